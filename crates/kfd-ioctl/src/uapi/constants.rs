@@ -1,0 +1,44 @@
+pub const QUEUE_TYPE_COMPUTE: u32 = 0;
+pub const QUEUE_TYPE_SDMA: u32 = 1;
+pub const QUEUE_TYPE_COMPUTE_AQL: u32 = 2;
+pub const QUEUE_TYPE_SDMA_XGMI: u32 = 3;
+pub const MAX_QUEUE_PERCENTAGE: u32 = 100;
+pub const MAX_QUEUE_PRIORITY: u32 = 15;
+
+pub const CACHE_POLICY_COHERENT: u32 = 0;
+pub const CACHE_POLICY_NONCOHERENT: u32 = 1;
+
+pub const EVENT_SIGNAL: u32 = 0;
+pub const EVENT_HW_EXCEPTION: u32 = 3;
+pub const EVENT_MEMORY: u32 = 8;
+pub const SIGNAL_EVENT_LIMIT: u32 = 4096;
+
+pub const WAIT_RESULT_COMPLETE: u32 = 0;
+pub const WAIT_RESULT_TIMEOUT: u32 = 1;
+pub const WAIT_RESULT_FAIL: u32 = 2;
+
+pub const RUNTIME_ENABLE_MODE_ENABLE_MASK: u32 = 1;
+
+/// The query of [`AmdgpuInfo`](super::AmdgpuInfo) that answers with the device's description.
+pub const AMDGPU_INFO_DEV_INFO: u32 = 0x16;
+
+bitflags::bitflags! {
+    /// What kind of memory a buffer is, and how GPUs may use it.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+    pub struct AllocFlags: u32 {
+        const VRAM = 1 << 0;
+        const GTT = 1 << 1;
+        const USERPTR = 1 << 2;
+        const DOORBELL = 1 << 3;
+        const MMIO_REMAP = 1 << 4;
+        const CONTIGUOUS = 1 << 23;
+        const EXT_COHERENT = 1 << 24;
+        const UNCACHED = 1 << 25;
+        const COHERENT = 1 << 26;
+        const AQL_QUEUE_MEM = 1 << 27;
+        const NO_SUBSTITUTE = 1 << 28;
+        const PUBLIC = 1 << 29;
+        const EXECUTABLE = 1 << 30;
+        const WRITABLE = 1 << 31;
+    }
+}
