@@ -1,0 +1,25 @@
+//! Decodes and executes AMD GPU machine code on the CPU.
+//!
+//! The crate knows nothing of drivers, queues or kernel descriptors. Its caller
+//!
+//! 1. implements [`Memory`], through which every access of a wave goes;
+//! 2. keeps one [`CodeCache`] for each GPU, as its instruction cache;
+//! 3. makes a [`WorkGroup`] and gives each [`Wave`] its initial registers;
+//! 4. calls [`WorkGroup::run`] until it returns [`Stop::Finished`].
+//!
+//! A work-group is `Send` and can be suspended between any two instructions,
+//! so many can share one thread, or be spread over several.
+
+mod arch;
+mod cache;
+mod group;
+mod memory;
+mod stop;
+mod wave;
+
+pub use arch::Arch;
+pub use cache::CodeCache;
+pub use group::{ConfigError, GroupConfig, WorkGroup};
+pub use memory::{Access, AtomicWidth, CacheControl, Clock, Fault, FaultKind, Memory, Span, Unit};
+pub use stop::{Event, EventKind, Stop};
+pub use wave::{POISON, TrapCause, TrapHandler, Wave};

@@ -1,0 +1,170 @@
+//! What a wave sees beyond its work-group.
+
+/// The part of a compute unit that makes an access. Each has its own first-level cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// `s_load_*`, `s_store_*` and `s_atomic_*`.
+    Scalar,
+    /// `global_*`, `flat_*`, `buffer_*` and `scratch_*`.
+    Vector,
+}
+
+/// How an instruction asks the caches to treat its access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Access {
+    /// The unit that makes the access.
+    pub unit: Unit,
+    /// Globally coherent: misses the first-level cache. On an atomic it only asks for the old value.
+    pub glc: bool,
+    /// System-level coherent: streams through the second-level cache.
+    pub slc: bool,
+    /// System cache coherent.
+    pub scc: bool,
+}
+
+impl Access {
+    /// An access with no cache bits set.
+    pub const fn plain(unit: Unit) -> Self {
+        Self {
+            unit,
+            glc: false,
+            slc: false,
+            scc: false,
+        }
+    }
+}
+
+/// Consecutive bytes that one or more neighbouring lanes access.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    /// The first byte. It need not be aligned, and `address + len` may overflow.
+    pub address: u64,
+    /// The number of bytes, from 1 to 1024.
+    pub len: usize,
+}
+
+/// The size of an atomic access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicWidth {
+    /// Four bytes.
+    Bits32,
+    /// Eight bytes.
+    Bits64,
+}
+
+impl AtomicWidth {
+    /// The size in bytes.
+    pub const fn bytes(self) -> usize {
+        match self {
+            Self::Bits32 => 4,
+            Self::Bits64 => 8,
+        }
+    }
+}
+
+/// An instruction that acts on a data cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CacheControl {
+    /// `buffer_wbl2`.
+    WriteBackL2,
+    /// `buffer_invl2`.
+    InvalidateL2,
+    /// `buffer_wbinvl1` and `buffer_wbinvl1_vol`.
+    InvalidateVectorL1,
+    /// `s_dcache_inv` and `s_dcache_inv_vol`.
+    InvalidateScalar,
+    /// `s_dcache_wb` and `s_dcache_wb_vol`.
+    WriteBackScalar,
+}
+
+/// A counter that a wave can read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clock {
+    /// `s_memtime`: shader clock cycles.
+    Shader,
+    /// `s_memrealtime`: the constant-rate counter.
+    RealTime,
+}
+
+/// What a refused access tried to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    /// Nothing is mapped at the address.
+    NotPresent,
+    /// A store or atomic met read-only memory.
+    ReadOnly,
+    /// A fetch met memory that is not executable.
+    NoExecute,
+}
+
+/// An access that [`Memory`] refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("memory fault at {address:#x} ({kind:?})")]
+pub struct Fault {
+    /// The first byte that could not be accessed.
+    pub address: u64,
+    /// Why not.
+    pub kind: FaultKind,
+}
+
+/// The GPU's address space and clocks, as one thread of the caller sees them.
+///
+/// LDS never comes here. Scratch does, as ordinary vector accesses at its swizzled addresses.
+///
+/// A vector instruction arrives as one call of [`gather`](Self::gather) or
+/// [`scatter`](Self::scatter), with neighbouring lanes already merged into spans. Their default
+/// bodies suit an implementation that remembers its last mapping. Where other threads share the
+/// memory, an aligned word of four or eight bytes within a span must not tear.
+pub trait Memory {
+    /// Reads one word of code. Called only when the [`CodeCache`](crate::CodeCache) misses.
+    fn fetch(&mut self, address: u64) -> Result<u32, Fault>;
+
+    /// Reads consecutive bytes.
+    fn load(&mut self, address: u64, bytes: &mut [u8], access: Access) -> Result<(), Fault>;
+
+    /// Writes consecutive bytes.
+    fn store(&mut self, address: u64, bytes: &[u8], access: Access) -> Result<(), Fault>;
+
+    /// Atomically replaces the value at an aligned address with `update(value)`, and returns the
+    /// old one. `update` is pure, so it may be retried. A 32-bit value travels in the low half.
+    fn atomic(
+        &mut self,
+        address: u64,
+        width: AtomicWidth,
+        access: Access,
+        update: &dyn Fn(u64) -> u64,
+    ) -> Result<u64, Fault>;
+
+    /// Writes back or invalidates a cache.
+    fn cache_control(&mut self, control: CacheControl);
+
+    /// Reads a counter.
+    fn clock(&mut self, clock: Clock) -> u64;
+
+    /// Reads each span in turn into `bytes`, whose length is the sum of theirs.
+    fn gather(
+        &mut self,
+        spans: &[Span],
+        mut bytes: &mut [u8],
+        access: Access,
+    ) -> Result<(), Fault> {
+        for span in spans {
+            let (head, rest) = bytes.split_at_mut(span.len);
+            self.load(span.address, head, access)?;
+            bytes = rest;
+        }
+        Ok(())
+    }
+
+    /// Writes each span in turn from `bytes`, whose length is the sum of theirs.
+    fn scatter(&mut self, spans: &[Span], mut bytes: &[u8], access: Access) -> Result<(), Fault> {
+        for span in spans {
+            let (head, rest) = bytes.split_at(span.len);
+            self.store(span.address, head, access)?;
+            bytes = rest;
+        }
+        Ok(())
+    }
+}
