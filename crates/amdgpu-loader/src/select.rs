@@ -1,0 +1,82 @@
+//! Picks the code object for a device.
+
+use std::borrow::Cow;
+
+use crate::format::{Format, identify};
+use crate::target::Fit;
+use crate::{Bundle, Entry, Error, Result, Target, bundles, elf};
+
+/// The most targets that an error lists.
+const MAX_LISTED: usize = 256;
+
+/// The code object in `image` that best suits `device`.
+///
+/// `image` is a code object, or one or more bundles joined. Code for the device's own processor
+/// beats generic code; then code that names more features wins; then the first. Plain bundles are
+/// borrowed from, and entries for other processors are not read.
+pub fn select<'a>(mut image: &'a [u8], device: &Target) -> Result<Cow<'a, [u8]>> {
+    let chosen = match identify(&mut image)? {
+        Format::Elf => Cow::Borrowed(image),
+        Format::Bundle | Format::CompressedBundle => best_entry(image, device)?,
+    };
+    // The code object has the last word over the name that a bundle gives it.
+    let target = elf::target_of(&chosen)?;
+    if !target.runs_on(device) {
+        return Err(Error::NoCodeForTarget {
+            wanted: *device,
+            found: vec![target.to_string()],
+        });
+    }
+    Ok(chosen)
+}
+
+fn best_entry<'a>(image: &'a [u8], device: &Target) -> Result<Cow<'a, [u8]>> {
+    let mut best: Option<(Fit, Cow<'a, [u8]>)> = None;
+    let mut found = Vec::new();
+    for bundle in bundles(image) {
+        let bundle = bundle?;
+        if let Some((fit, index)) = best_in(&bundle, device, &mut found)
+            && best.as_ref().is_none_or(|(best, _)| fit > *best)
+        {
+            best = Some((fit, bundle.into_entry(index)));
+            if Some(fit) == device.fit(device) {
+                break;
+            }
+        }
+    }
+    let wanted = *device;
+    best.map(|(_, code)| code)
+        .ok_or(Error::NoCodeForTarget { wanted, found })
+}
+
+/// The fit and index of the bundle's best entry. Adds those that do not fit to `found`.
+fn best_in(bundle: &Bundle, device: &Target, found: &mut Vec<String>) -> Option<(Fit, usize)> {
+    let mut best = None;
+    for (index, entry) in bundle.entries().enumerate() {
+        if entry.bytes.is_empty() {
+            continue;
+        }
+        let target = target_of(&entry, device);
+        if let Some(fit) = target.and_then(|target| target.fit(device)) {
+            if best.is_none_or(|(best, _)| fit > best) {
+                best = Some((fit, index));
+            }
+        } else if found.len() < MAX_LISTED && !entry.id.starts_with("host-") {
+            let spelling = || entry.target_id().unwrap_or(entry.id).to_owned();
+            let name = target.map_or_else(spelling, |target| target.to_string());
+            if !found.contains(&name) {
+                found.push(name);
+            }
+        }
+    }
+    best
+}
+
+/// Only `hipv4` identifiers are sure to name every feature; for other kinds, ask the code.
+fn target_of(entry: &Entry, device: &Target) -> Option<Target> {
+    let named = entry.target()?;
+    if entry.id.starts_with("hipv4-") || !named.runs_on(device) {
+        return Some(named);
+    }
+    Some(elf::target_of(entry.bytes).unwrap_or(named))
+}
