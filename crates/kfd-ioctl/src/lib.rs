@@ -1,6 +1,29 @@
 //! AMD's kernel compute driver (`/dev/kfd`) as owning Rust types.
+//!
+//! Open a [`Kfd`], pick nodes from [`topology::gpus`], and [`Gpu::acquire`] each. [`Buffer`]s,
+//! [`Event`]s and [`ComputeQueue`]s keep alive what they depend on, so they can be dropped in any
+//! order. Everything goes through a [`Driver`], which is [`Linux`] on a real machine.
 
+mod buffer;
+mod chip;
 mod driver;
+mod error;
+mod event;
+mod file;
+mod gpu;
+mod kfd;
+mod mapping;
+mod queue;
+mod save_area;
+pub mod topology;
 pub mod uapi;
 
+pub use buffer::{Buffer, HdpFlush, Memory};
+pub use chip::{Chip, Family, ScratchFormat};
 pub use driver::{Driver, Linux};
+pub use error::{Error, Result};
+pub use event::{Event, EventKind, EventPage, Report};
+pub use gpu::Gpu;
+pub use kfd::{Kfd, Version};
+pub use mapping::{ForkSentinel, PAGE_SIZE};
+pub use queue::{ComputeQueue, Doorbell, QueueSetup};

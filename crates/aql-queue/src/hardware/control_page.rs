@@ -1,0 +1,201 @@
+//! The page through which a queue's firmware and its host tell each other things.
+
+use std::mem::offset_of;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use kfd_ioctl::{Buffer, Chip, Event, Gpu, QueueSetup};
+
+use super::SLOTS;
+use super::scratch::ScratchRegisters;
+use super::signal_memory::AmdSignal;
+use crate::Fault;
+use crate::packet::Packet;
+
+/// `amd_queue_t`. The firmware finds it from the address of `read_index`.
+#[repr(C, align(64))]
+#[derive(Default)]
+struct AmdQueue {
+    kind: u32,
+    features: u32,
+    ring: u64,
+    doorbell_signal: u64,
+    slots: u32,
+    _unused_28: [u32; 7],
+    write_index: AtomicU64,
+    lds_aperture_high: u32,
+    scratch_aperture_high: u32,
+    last_compute_unit: u32,
+    last_wave: u32,
+    _unused_80: [u32; 12],
+    read_index: AtomicU64,
+    read_index_offset: u32,
+    scratch_ring_size: u32,
+    scratch_descriptor: [u32; 4],
+    scratch_address: u64,
+    scratch_size: u64,
+    scratch_bytes_per_lane: u32,
+    properties: u32,
+    _unused_184: u64,
+    inactive_signal: u64,
+}
+
+/// The offsets in AMD's `amd_hsa_queue.h`.
+const _: () = {
+    assert!(size_of::<AmdQueue>() == 256);
+    assert!(offset_of!(AmdQueue, slots) == 24 && offset_of!(AmdQueue, write_index) == 56);
+    assert!(offset_of!(AmdQueue, last_wave) == 76 && offset_of!(AmdQueue, read_index) == 128);
+    assert!(offset_of!(AmdQueue, scratch_descriptor) == 144);
+    assert!(offset_of!(AmdQueue, scratch_address) == 160);
+    assert!(offset_of!(AmdQueue, properties) == 180);
+    assert!(offset_of!(AmdQueue, inactive_signal) == 192);
+};
+
+const MULTI_PRODUCER: u32 = 0;
+const FEATURE_KERNEL_DISPATCH: u32 = 1;
+const PROPERTY_64_BIT_POINTERS: u32 = 1 << 1;
+const PROPERTY_TIMESTAMPS: u32 = 1 << 3;
+
+#[repr(C)]
+struct Layout {
+    queue: AmdQueue,
+    /// The firmware reports through this where the driver does not.
+    inactive: AmdSignal,
+    /// PM4 packets are only known to work with a signal. Nobody waits for this one.
+    ignored: AmdSignal,
+    invalidate_caches: [u32; 16],
+    error_word: AtomicU64,
+}
+
+/// A view of the page, valid while its queue exists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct ControlPage {
+    page: NonNull<Layout>,
+    gpu_id: u32,
+}
+
+// SAFETY: what others change in the page is read atomically; `set_scratch` states its own terms.
+unsafe impl Send for ControlPage {}
+
+impl ControlPage {
+    /// Describes a queue that has no scratch memory yet.
+    ///
+    /// # Safety
+    ///
+    /// `start` is an unused page of host memory, which outlives every use of the result.
+    pub(super) unsafe fn new(start: NonNull<u8>, gpu: &Gpu, ring: &Buffer, errors: &Event) -> Self {
+        let (node, apertures) = (gpu.node(), gpu.apertures());
+        let this = Self {
+            page: start.cast(),
+            gpu_id: node.gpu_id,
+        };
+        let mut layout = Layout {
+            queue: AmdQueue {
+                kind: MULTI_PRODUCER,
+                features: FEATURE_KERNEL_DISPATCH,
+                ring: ring.address(),
+                slots: SLOTS as u32,
+                lds_aperture_high: (apertures.lds_base >> 32) as u32,
+                scratch_aperture_high: (apertures.scratch_base >> 32) as u32,
+                last_compute_unit: node.compute_units - 1,
+                last_wave: node.waves_per_simd * node.simds_per_unit - 1,
+                read_index_offset: offset_of!(AmdQueue, read_index) as u32,
+                properties: PROPERTY_64_BIT_POINTERS | PROPERTY_TIMESTAMPS,
+                inactive_signal: this.address() + offset_of!(Layout, inactive) as u64,
+                ..AmdQueue::default()
+            },
+            inactive: AmdSignal::new(Some(errors.into())),
+            ignored: AmdSignal::new(None),
+            invalidate_caches: [0; 16],
+            error_word: AtomicU64::new(0),
+        };
+        let commands = gpu.chip().family.invalidate_caches;
+        layout.invalidate_caches[..commands.len()].copy_from_slice(commands);
+        // SAFETY: the caller gives us the page, and no queue reads it yet.
+        unsafe {
+            this.page.write(layout);
+            this.set_scratch(&ScratchRegisters::none(gpu.chip()));
+        }
+        this
+    }
+
+    pub(super) fn setup(ring: Buffer, control: Buffer, error_event: Arc<Event>) -> QueueSetup {
+        QueueSetup {
+            ring,
+            control,
+            write_index: offset_of!(Layout, queue.write_index),
+            read_index: offset_of!(Layout, queue.read_index),
+            error_word: offset_of!(Layout, error_word),
+            error_event,
+        }
+    }
+
+    pub(super) fn address(&self) -> u64 {
+        self.page.as_ptr().expose_provenance() as u64
+    }
+
+    #[inline]
+    pub(super) fn write_index(&self) -> &AtomicU64 {
+        // SAFETY: the page is live, and this borrows only an atomic.
+        unsafe { &(*self.page.as_ptr()).queue.write_index }
+    }
+
+    pub(super) fn read_index(&self) -> &AtomicU64 {
+        // SAFETY: the page is live, and this borrows only an atomic.
+        unsafe { &(*self.page.as_ptr()).queue.read_index }
+    }
+
+    pub(super) fn invalidate_caches(&self, chip: &Chip) -> Packet {
+        Packet::run_pm4(
+            self.address() + offset_of!(Layout, invalidate_caches) as u64,
+            chip.family.invalidate_caches.len() as u32,
+            self.address() + offset_of!(Layout, ignored) as u64,
+        )
+    }
+
+    /// # Safety
+    ///
+    /// The queue is suspended or not yet created, and no other thread calls this.
+    pub(super) unsafe fn set_scratch(&self, registers: &ScratchRegisters) {
+        let page = self.page.as_ptr();
+        // SAFETY: the page is live, and nobody else uses these fields now.
+        unsafe {
+            (*page).queue.scratch_ring_size = registers.ring_size;
+            (*page).queue.scratch_descriptor = registers.descriptor;
+            (*page).queue.scratch_address = registers.address;
+            (*page).queue.scratch_size = registers.descriptor[2].into();
+            (*page).queue.scratch_bytes_per_lane = registers.bytes_per_lane;
+        }
+    }
+
+    /// The error that the driver or the firmware has reported here, if any.
+    pub(super) fn fault(&self) -> Option<Fault> {
+        let page = self.page.as_ptr();
+        // SAFETY: the page is live, and this borrows only atomics.
+        let (error_word, inactive) = unsafe { (&(*page).error_word, &(*page).inactive.value) };
+        // Relaxed: each word is the whole report.
+        let (errors, inactive) = (
+            error_word.load(Ordering::Relaxed),
+            inactive.load(Ordering::Relaxed),
+        );
+        let gpu_id = self.gpu_id;
+        let has = |code: u32| errors & 1 << (code - 1) != 0;
+        let what = match () {
+            () if errors == 0 && inactive == 0 => return None,
+            () if has(4) => return Some(Fault::IllegalInstruction { gpu_id }),
+            () if has(5) || has(6) => "a wave's access outside its memory apertures",
+            () if has(1) || has(2) => return Some(Fault::Trap { gpu_id }),
+            () if has(3) => "a wave's arithmetic exception",
+            () if has(16) || inactive & 2 != 0 => "a dispatch with bad dimensions",
+            () if has(17) || inactive & 4 != 0 => "a dispatch with too much LDS",
+            () if has(18) || inactive & 8 != 0 => "a dispatch with a bad kernel address",
+            () if has(20) || has(23) || inactive & 0x120 != 0 => "a packet that it does not know",
+            () if has(21) || inactive & 64 != 0 => "a dispatch with too large a work-group",
+            () if has(22) || inactive & 128 != 0 => "a dispatch that needs too many registers",
+            () if inactive & 0x401 != 0 => "a dispatch that needs more scratch memory",
+            () => "an error that it did not name",
+        };
+        Some(Fault::Queue { gpu_id, what })
+    }
+}

@@ -1,0 +1,212 @@
+//! The memory and driver objects behind a queue.
+
+mod context;
+mod control_page;
+mod scratch;
+mod signal_memory;
+
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use kfd_ioctl::{Buffer, ComputeQueue, Event, Gpu, Memory, PAGE_SIZE};
+
+pub use context::Context;
+use control_page::ControlPage;
+use scratch::Scratch;
+pub(crate) use signal_memory::SignalMemory;
+use signal_memory::SignalSlabs;
+
+use crate::Result;
+use crate::packet::Packet;
+use crate::sync::lock;
+
+/// As many as ROCm's, so that a program can queue as much behind a blocked kernel.
+pub(crate) const SLOTS: u64 = 16_384;
+/// Room for most of a ring of kernels that carry the 256 bytes of hidden arguments.
+pub(crate) const KERNARG_BYTES: u64 = 4 << 20;
+
+/// Longer than a small kernel and its mark take, and than a sleep and an interrupt cost.
+const SPIN_TIME: Duration = Duration::from_micros(100);
+
+pub(crate) type ScratchMemory = Buffer;
+
+pub(crate) struct Hardware {
+    /// First, so that the GPU lets go of the queue before its memory is freed.
+    queue: ComputeQueue,
+    slots: NonNull<Packet>,
+    control: ControlPage,
+    kernarg: NonNull<u8>,
+    _kernarg_buffer: Buffer,
+    scratch: Mutex<Option<Buffer>>,
+    signals: Arc<SignalSlabs>,
+    event: Event,
+    context: Arc<Context>,
+}
+
+// SAFETY: the pointers are into buffers that the value owns. They are used atomically, or under
+// the queue's lock.
+unsafe impl Send for Hardware {}
+// SAFETY: as above.
+unsafe impl Sync for Hardware {}
+
+/// Pinned host memory, and the host's pointer to it.
+fn host_buffer(gpu: &Arc<Gpu>, size: usize) -> Result<(Buffer, NonNull<u8>)> {
+    let buffer = Buffer::new(gpu, Memory::Host, size)?;
+    let start = buffer.host().expect("host memory is mapped for the host");
+    Ok((buffer, start))
+}
+
+impl Hardware {
+    pub(crate) fn new(context: &Arc<Context>, gpu: &Arc<Gpu>) -> Result<Self> {
+        context.check()?;
+        let (ring, slots) = host_buffer(gpu, SLOTS as usize * size_of::<Packet>())?;
+        let slots = slots.cast::<Packet>();
+        for slot in 0..SLOTS as usize {
+            // SAFETY: the slot is inside the ring, which nobody else has yet.
+            unsafe { slots.add(slot).cast().write(Packet::EMPTY_HEADER) };
+        }
+        let (kernarg_buffer, kernarg) = host_buffer(gpu, KERNARG_BYTES as usize)?;
+        let event = context.new_signal_event()?;
+
+        let (page, start) = host_buffer(gpu, PAGE_SIZE)?;
+        // SAFETY: the page is fresh, and `queue` owns it for as long as `control` is used.
+        let control = unsafe { ControlPage::new(start, gpu, &ring, context.error_event()) };
+        let setup = ControlPage::setup(ring, page, context.error_event().clone());
+        // SAFETY: the offsets are those of the control page, and the ring holds no packet.
+        let queue = unsafe { ComputeQueue::new(gpu, setup) }?;
+        context.watch(control);
+        Ok(Self {
+            queue,
+            slots,
+            control,
+            kernarg,
+            _kernarg_buffer: kernarg_buffer,
+            scratch: Mutex::new(None),
+            signals: SignalSlabs::new(gpu, context.gpus(), &event),
+            event,
+            context: context.clone(),
+        })
+    }
+
+    pub(crate) fn descriptor_address(&self) -> u64 {
+        self.control.address()
+    }
+
+    /// Writes all but the packet's first word.
+    ///
+    /// # Safety
+    ///
+    /// The command processor is done with the slot, and no other thread writes it.
+    #[inline]
+    pub(crate) unsafe fn write_body(&self, slot: usize, packet: &Packet) {
+        let words = self.slot(slot).cast::<u64>();
+        for (index, &word) in packet.0.iter().enumerate().skip(1) {
+            // SAFETY: the word is inside the slot, which the caller has to itself.
+            unsafe { words.add(index).write(word) };
+        }
+    }
+
+    #[inline]
+    pub(crate) fn header(&self, slot: usize) -> &AtomicU64 {
+        // SAFETY: the slot is aligned and lives with `self`, and we only use its header atomically.
+        unsafe { self.slot(slot).cast().as_ref() }
+    }
+
+    #[inline]
+    fn slot(&self, slot: usize) -> NonNull<Packet> {
+        // SAFETY: the remainder keeps it inside the ring.
+        unsafe { self.slots.add(slot % SLOTS as usize) }
+    }
+
+    #[inline]
+    pub(crate) fn write_index(&self) -> &AtomicU64 {
+        self.control.write_index()
+    }
+
+    pub(crate) fn read_index(&self) -> &AtomicU64 {
+        self.control.read_index()
+    }
+
+    #[inline]
+    pub(crate) fn ring_doorbell(&self, last_packet: u64) {
+        self.queue.doorbell().ring(last_packet);
+    }
+
+    #[inline]
+    pub(crate) fn kernarg(&self, offset: usize) -> NonNull<u8> {
+        // SAFETY: the remainder keeps it inside the buffer.
+        unsafe { self.kernarg.add(offset % KERNARG_BYTES as usize) }
+    }
+
+    pub(crate) fn invalidate_caches(&self) -> Packet {
+        self.control.invalidate_caches(self.queue.gpu().chip())
+    }
+
+    pub(crate) fn new_signal(&self) -> Result<SignalMemory> {
+        self.signals.take()
+    }
+
+    /// Gives each wave at least `per_wave` bytes. Returns how many it has now, and the old
+    /// memory, which waves that are already running go on using.
+    pub(crate) fn grow_scratch(&self, per_wave: u64) -> Result<(u64, Option<ScratchMemory>)> {
+        let scratch = Scratch::allocate(self.queue.gpu(), per_wave)?;
+        // The firmware works from a copy of the description, taken when it maps the queue.
+        self.queue.suspend()?;
+        // SAFETY: the queue is suspended, and its lock keeps other writers away.
+        unsafe { self.control.set_scratch(&scratch.registers) };
+        let old = lock(&self.scratch).replace(scratch.buffer);
+        if self.queue.resume().is_err() {
+            // Nothing in the queue will ever finish, so waits must not go on, nor `old` be reused.
+            std::mem::forget(old);
+            return Err(self.context.fail(crate::Fault::Queue {
+                gpu_id: self.queue.gpu().node().gpu_id,
+                what: "a change of its scratch memory, after which the driver would not resume it",
+            }));
+        }
+        Ok((scratch.per_wave, old))
+    }
+
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        self.context.check()
+    }
+
+    pub(crate) fn poll_faults(&self) -> Result<()> {
+        self.context.poll()
+    }
+
+    /// Whether `done` came to hold within a short spin.
+    pub(crate) fn spin_until(&self, done: impl Fn() -> bool) -> bool {
+        let spin = || {
+            (0..64).any(|_| {
+                done() || {
+                    std::hint::spin_loop();
+                    false
+                }
+            })
+        };
+        if spin() {
+            return true;
+        }
+        let start = Instant::now();
+        while start.elapsed() < SPIN_TIME {
+            if spin() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Sleeps until a signal of this queue completes, a GPU faults, or a while has passed.
+    pub(crate) fn sleep(&self) -> Result<()> {
+        self.context.sleep(&self.event)
+    }
+}
+
+impl Drop for Hardware {
+    fn drop(&mut self) {
+        self.context.unwatch(self.control);
+    }
+}

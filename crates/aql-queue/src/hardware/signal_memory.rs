@@ -1,0 +1,150 @@
+//! Signals as the firmware sees them, and the pages that they are cut from.
+
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+use kfd_ioctl::{Buffer, Event, Gpu, PAGE_SIZE};
+
+use crate::Result;
+use crate::sync::lock;
+
+/// `amd_signal_t`
+#[repr(C, align(64))]
+#[derive(Default)]
+pub(super) struct AmdSignal {
+    kind: i64,
+    pub(super) value: AtomicI64,
+    mailbox: u64,
+    event_id: u32,
+    start_time: AtomicU64,
+    end_time: AtomicU64,
+}
+
+impl AmdSignal {
+    /// A signal whose completion interrupts and sets the event, if there is one.
+    pub(super) fn new(interrupt: Option<Interrupt>) -> Self {
+        const USER_SIGNAL: i64 = 1;
+        let Interrupt { mailbox, event_id } = interrupt.unwrap_or_default();
+        Self {
+            kind: USER_SIGNAL,
+            mailbox,
+            event_id,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Interrupt {
+    mailbox: u64,
+    event_id: u32,
+}
+
+impl From<&Event> for Interrupt {
+    fn from(event: &Event) -> Self {
+        Self {
+            mailbox: event.mailbox(),
+            event_id: event.id(),
+        }
+    }
+}
+
+/// The signals of one queue. They share its event, since a process has only 4,095 of those.
+pub(super) struct SignalSlabs {
+    gpu: Arc<Gpu>,
+    /// Their queues may wait for these signals too.
+    peers: Vec<Arc<Gpu>>,
+    interrupt: Interrupt,
+    stock: Mutex<Stock>,
+}
+
+#[derive(Default)]
+struct Stock {
+    slabs: Vec<Buffer>,
+    free: Vec<NonNull<AmdSignal>>,
+}
+
+// SAFETY: the pointers are into `slabs`, and nobody uses a free signal.
+unsafe impl Send for Stock {}
+
+impl SignalSlabs {
+    pub(super) fn new(gpu: &Arc<Gpu>, peers: &[Arc<Gpu>], event: &Event) -> Arc<Self> {
+        Arc::new(Self {
+            gpu: gpu.clone(),
+            peers: peers.to_vec(),
+            interrupt: event.into(),
+            stock: Mutex::default(),
+        })
+    }
+
+    pub(super) fn take(self: &Arc<Self>) -> Result<SignalMemory> {
+        let mut stock = lock(&self.stock);
+        loop {
+            if let Some(signal) = stock.free.pop() {
+                let home = self.clone();
+                return Ok(SignalMemory { signal, home });
+            }
+            // Each slab doubles the last, up to 4 MiB.
+            let size = PAGE_SIZE << stock.slabs.len().min(10);
+            let (mut slab, start) = super::host_buffer(&self.gpu, size)?;
+            for peer in &self.peers {
+                slab.share_with(peer)?;
+            }
+            for index in (0..size / size_of::<AmdSignal>()).rev() {
+                // SAFETY: the signal is inside the new slab, which is page-aligned.
+                let signal = unsafe { start.cast::<AmdSignal>().add(index) };
+                // SAFETY: nobody else has the slab yet.
+                unsafe { signal.write(AmdSignal::new(Some(self.interrupt))) };
+                stock.free.push(signal);
+            }
+            stock.slabs.push(slab);
+        }
+    }
+}
+
+/// One signal, which goes back to its slab when dropped.
+pub(crate) struct SignalMemory {
+    signal: NonNull<AmdSignal>,
+    home: Arc<SignalSlabs>,
+}
+
+// SAFETY: all that changes in a signal is atomic, and `home` keeps its memory alive.
+unsafe impl Send for SignalMemory {}
+// SAFETY: as above.
+unsafe impl Sync for SignalMemory {}
+
+impl SignalMemory {
+    pub(crate) fn address(&self) -> u64 {
+        self.signal.as_ptr().expose_provenance() as u64
+    }
+
+    #[inline]
+    pub(crate) fn value(&self) -> &AtomicI64 {
+        &self.get().value
+    }
+
+    pub(crate) fn end_time(&self) -> &AtomicU64 {
+        &self.get().end_time
+    }
+
+    #[inline]
+    fn get(&self) -> &AmdSignal {
+        // SAFETY: the signal was initialised with its slab, which `home` keeps alive.
+        unsafe { self.signal.as_ref() }
+    }
+}
+
+impl Drop for SignalMemory {
+    fn drop(&mut self) {
+        lock(&self.home.stock).free.push(self.signal);
+    }
+}
+
+/// The offsets in AMD's `amd_hsa_signal.h`.
+const _: () = {
+    use std::mem::offset_of;
+    assert!(size_of::<AmdSignal>() == 64);
+    assert!(offset_of!(AmdSignal, value) == 8 && offset_of!(AmdSignal, mailbox) == 16);
+    assert!(offset_of!(AmdSignal, event_id) == 24 && offset_of!(AmdSignal, end_time) == 40);
+};

@@ -1,0 +1,78 @@
+//! The ring of kernel arguments.
+
+use crate::hardware::KERNARG_BYTES;
+
+/// Each launch's arguments start a cache line, which is also more than any kernel asks for.
+pub(crate) const ALIGNMENT: u64 = 64;
+
+/// Its offsets only grow; their remainder by the ring's size is the place in memory.
+pub(crate) struct KernargRing {
+    /// Where the next arguments go.
+    head: u64,
+    /// Everything before this belongs to kernels that have finished.
+    tail: u64,
+}
+
+impl KernargRing {
+    pub(crate) fn new() -> Self {
+        Self { head: 0, tail: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn head(&self) -> u64 {
+        self.head
+    }
+
+    /// The next arguments' place in memory.
+    #[inline]
+    pub(crate) fn offset(&self) -> usize {
+        (self.head % KERNARG_BYTES) as usize
+    }
+
+    /// How far the head can move without wrapping, or overwriting live arguments.
+    pub(crate) fn limit(&self) -> u64 {
+        (self.tail + KERNARG_BYTES).min((self.head + 1).next_multiple_of(KERNARG_BYTES))
+    }
+
+    /// Whether `size` bytes fit in one piece, skipping the end of the ring if that is too short.
+    pub(crate) fn make_room(&mut self, size: u64) -> bool {
+        let start = if self.head % KERNARG_BYTES + size > KERNARG_BYTES {
+            self.head.next_multiple_of(KERNARG_BYTES)
+        } else {
+            self.head
+        };
+        let fits = start + size <= self.tail + KERNARG_BYTES;
+        if fits {
+            self.head = start;
+        }
+        fits
+    }
+
+    #[inline]
+    pub(crate) fn advance(&mut self, size: u64) {
+        self.head += size;
+    }
+
+    pub(crate) fn release_through(&mut self, offset: u64) {
+        self.tail = offset;
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_never_straddle_the_end_nor_overwrite_live_ones() {
+        let mut ring = KernargRing::new();
+        assert!(ring.make_room(KERNARG_BYTES - 64));
+        ring.advance(KERNARG_BYTES - 64);
+        assert!(!ring.make_room(128));
+        ring.release_through(64);
+        assert!(!ring.make_room(128));
+        ring.release_through(128);
+        assert!(ring.make_room(128));
+        assert_eq!(ring.offset(), 0);
+        assert_eq!(ring.limit() - ring.head(), 128);
+    }
+}

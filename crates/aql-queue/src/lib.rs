@@ -1,0 +1,32 @@
+//! The protocol between a host and an AMD GPU's command processor.
+//!
+//! A [`Queue`] runs its packets one after another. Its *position* is the number of packets that
+//! were submitted so far, and a [`Mark`] tells when all before some position have finished and
+//! their results are visible to the host. Kernel arguments and scratch memory are reused behind
+//! marks only: the read index says that a slot is free, not that its kernel has ended.
+//!
+//! Under `--cfg loom` the `hardware` module is swapped for a model, and all else is checked as it
+//! ships.
+#![cfg_attr(loom, allow(dead_code))]
+
+mod error;
+#[cfg_attr(loom, path = "loom_hardware.rs")]
+mod hardware;
+mod kernarg;
+mod lock;
+#[cfg(all(loom, test))]
+mod loom_tests;
+mod packet;
+mod queue;
+mod ring;
+mod signal;
+mod sleepers;
+mod sync;
+mod timeline;
+
+pub use error::{Error, Fault, Result};
+#[cfg(not(loom))]
+pub use hardware::Context;
+pub use packet::{Dispatch, Scope};
+pub use queue::{MAX_KERNARG_SIZE, Needs, Queue, Slot};
+pub use timeline::Mark;

@@ -1,0 +1,90 @@
+//! The lock around a queue's producer side.
+//!
+//! It is held for a few dozen stores, and never while waiting for the GPU. Unlike a mutex it is
+//! released with a plain store, which halves the atomic operations of a launch.
+
+use std::cell::UnsafeCell;
+use std::ops::{Deref, DerefMut};
+
+use crate::sync::atomic::{AtomicBool, Ordering};
+use crate::sync::back_off;
+
+/// Aligned so that it shares no cache line, nor pair of lines, with what waiters read.
+#[repr(align(128))]
+pub(crate) struct SpinLock<T> {
+    locked: AtomicBool,
+    value: UnsafeCell<T>,
+    /// Shows loom each access to `value`.
+    #[cfg(loom)]
+    witness: loom::cell::UnsafeCell<()>,
+}
+
+// SAFETY: `locked` lets one thread at a time reach the value.
+unsafe impl<T: Send> Sync for SpinLock<T> {}
+
+impl<T> SpinLock<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self {
+            locked: AtomicBool::new(false),
+            value: UnsafeCell::new(value),
+            #[cfg(loom)]
+            witness: loom::cell::UnsafeCell::new(()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> Guard<'_, T> {
+        if !self.try_acquire() {
+            self.acquire_contended();
+        }
+        #[cfg(loom)]
+        self.witness.with_mut(|_| ());
+        Guard(self)
+    }
+
+    #[inline]
+    fn try_acquire(&self) -> bool {
+        // Acquire: pairs with the store in `Guard::drop`.
+        !self.locked.swap(true, Ordering::Acquire)
+    }
+
+    #[cold]
+    fn acquire_contended(&self) {
+        let mut round = 0u32;
+        // Relaxed: only a hint of when to try, which leaves the cache line shared meanwhile.
+        while self.locked.load(Ordering::Relaxed) || !self.try_acquire() {
+            back_off(round);
+            round = round.saturating_add(1);
+        }
+    }
+}
+
+pub(crate) struct Guard<'a, T>(&'a SpinLock<T>);
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the guard holds the lock.
+        unsafe { &*self.0.value.get() }
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the guard holds the lock, and is borrowed mutably.
+        unsafe { &mut *self.0.value.get() }
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        #[cfg(loom)]
+        self.0.witness.with_mut(|_| ());
+        // Release: pairs with the swap in `try_acquire`.
+        self.0.locked.store(false, Ordering::Release);
+    }
+}

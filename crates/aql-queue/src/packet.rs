@@ -1,0 +1,140 @@
+//! AQL packets, as the HSA specification and AMD's firmware lay them out.
+
+/// How far a fence reaches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// No fence.
+    None = 0,
+    /// Other kernels of this GPU.
+    Agent = 1,
+    /// The host and other devices too.
+    System = 2,
+}
+
+/// One kernel launch.
+#[derive(Debug, Clone, Copy)]
+pub struct Dispatch {
+    /// The address of the kernel's descriptor.
+    pub kernel: u64,
+    /// Work-items, not groups, in each dimension.
+    pub grid: [u32; 3],
+    /// Work-items of a group in each dimension.
+    pub group: [u16; 3],
+    /// Bytes of scratch memory for each work-item.
+    pub private_size: u32,
+    /// Bytes of LDS for each group, static and dynamic together.
+    pub lds_size: u32,
+    /// Whose earlier writes the kernel must see. Its own are released to the agent; a
+    /// [`Mark`](crate::Mark) takes them further.
+    pub acquire: Scope,
+}
+
+const VENDOR: u64 = 0;
+const INVALID: u64 = 1;
+const KERNEL_DISPATCH: u64 = 2;
+const BARRIER_AND: u64 = 3;
+/// The packet starts only when all before it have finished.
+const IN_ORDER: u64 = 1 << 8;
+
+/// 64 bytes. The first word holds the header, and so publishes the rest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Packet(pub(crate) [u64; 8]);
+
+impl Packet {
+    /// A slot that holds no packet. Zeros would be a vendor packet.
+    pub(crate) const EMPTY_HEADER: u64 = INVALID;
+
+    #[inline]
+    pub(crate) fn dispatch(dispatch: &Dispatch, kernarg: u64) -> Self {
+        const DIMENSIONS: u64 = 3;
+        let [group_x, group_y, group_z] = dispatch.group.map(u64::from);
+        let [grid_x, grid_y, grid_z] = dispatch.grid.map(u64::from);
+        let header = header(KERNEL_DISPATCH, dispatch.acquire, Scope::Agent);
+        Self([
+            header | DIMENSIONS << 16 | group_x << 32 | group_y << 48,
+            group_z | grid_x << 32,
+            grid_y | grid_z << 32,
+            u64::from(dispatch.private_size) | u64::from(dispatch.lds_size) << 32,
+            dispatch.kernel,
+            kernarg,
+            0,
+            0,
+        ])
+    }
+
+    /// Holds the queue until the signal `dependency` is zero.
+    pub(crate) fn wait_for(dependency: u64, acquire: Scope) -> Self {
+        let header = header(BARRIER_AND, acquire, Scope::None);
+        Self([header, dependency, 0, 0, 0, 0, 0, 0])
+    }
+
+    /// Makes all earlier work visible to the system, and then decrements the signal `completion`.
+    pub(crate) fn mark(completion: u64) -> Self {
+        let header = header(BARRIER_AND, Scope::System, Scope::System);
+        Self([header, 0, 0, 0, 0, 0, 0, completion])
+    }
+
+    /// AMD's vendor packet that runs `words` words of PM4 commands at `commands`.
+    pub(crate) fn run_pm4(commands: u64, words: u32, completion: u64) -> Self {
+        const FORMAT_PM4: u64 = 1;
+        const INDIRECT_BUFFER: u64 = 0xc002_3f00;
+        const VALID: u64 = 1 << 23;
+        const WORDS_LEFT_IN_PACKET: u64 = 10;
+        Self([
+            VENDOR | FORMAT_PM4 << 16 | INDIRECT_BUFFER << 32,
+            commands,
+            u64::from(words) | VALID | WORDS_LEFT_IN_PACKET << 32,
+            0,
+            0,
+            0,
+            0,
+            completion,
+        ])
+    }
+}
+
+#[inline]
+fn header(kind: u64, acquire: Scope, release: Scope) -> u64 {
+    kind | IN_ORDER | (acquire as u64) << 9 | (release as u64) << 11
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(packet: Packet) -> Vec<u32> {
+        let halves = packet.0.map(|word| [word as u32, (word >> 32) as u32]);
+        halves.concat()
+    }
+
+    #[test]
+    fn the_pm4_packet_has_the_words_that_rocm_sends() {
+        let packet = words(Packet::run_pm4(0x7f12_3456_7000, 7, 0xabc0));
+        let seen = [
+            0x0001_0000,
+            0xc002_3f00,
+            0x3456_7000,
+            0x7f12,
+            0x0080_0007,
+            0xa,
+        ];
+        assert_eq!(packet[..6], seen);
+        assert_eq!(packet[14..], [0xabc0, 0]);
+    }
+
+    #[test]
+    fn a_dispatch_is_laid_out_as_in_hsa_h() {
+        let dispatch = Dispatch {
+            kernel: 0x11_0000_0040,
+            grid: [100, 200, 300],
+            group: [4, 5, 6],
+            private_size: 16,
+            lds_size: 32,
+            acquire: Scope::Agent,
+        };
+        let packet = words(Packet::dispatch(&dispatch, 0x22_0000_0080));
+        let head = [0x3_0b02, 0x5_0004, 6, 100, 200, 300, 16, 32];
+        assert_eq!(packet[..8], head);
+        assert_eq!(packet[8..], [0x40, 0x11, 0x80, 0x22, 0, 0, 0, 0]);
+    }
+}

@@ -1,0 +1,58 @@
+//! The producer's side of the packet ring.
+
+use crate::hardware::{Hardware, SLOTS};
+use crate::packet::Packet;
+use crate::sync::atomic::Ordering;
+
+/// Lives inside the queue's lock, so a packet is whole before the next one is begun, and the
+/// write index never covers an unfinished slot. The firmware may read up to that index at any time.
+pub(crate) struct Ring {
+    /// The index of the next packet.
+    next: u64,
+    /// Packets below this index fit, by the read index last seen.
+    limit: u64,
+}
+
+impl Ring {
+    pub(crate) fn new() -> Self {
+        Self { next: 0, limit: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn position(&self) -> u64 {
+        self.next
+    }
+
+    #[inline]
+    pub(crate) fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// Whether `count` more packets fit. It reads the GPU's index only if the last one says no.
+    pub(crate) fn has_room(&mut self, hardware: &Hardware, count: u64) -> bool {
+        if self.next + count > self.limit {
+            // Acquire: pairs with the command processor's store, made when it is done with a slot.
+            let read = hardware.read_index().load(Ordering::Acquire);
+            // One slot stays empty, so that a full ring cannot look like an empty one.
+            self.limit = read.min(self.next) + SLOTS - 1;
+        }
+        self.next + count <= self.limit
+    }
+
+    /// Submits a packet, for which there must be room.
+    #[inline]
+    pub(crate) fn push(&mut self, hardware: &Hardware, packet: &Packet) {
+        debug_assert!(self.next < self.limit);
+        let index = self.next;
+        let slot = (index % SLOTS) as usize;
+        self.next += 1;
+        // SAFETY: the read index has passed the slot's last packet, and `&mut self` is the lock.
+        unsafe { hardware.write_body(slot, packet) };
+        // Release: pairs with the command processor's read of the header, which it may poll
+        // without any doorbell. It publishes the body and the kernel's arguments.
+        hardware.header(slot).store(packet.0[0], Ordering::Release);
+        // Release: pairs with the firmware's read of the index when it maps the queue anew.
+        hardware.write_index().store(self.next, Ordering::Release);
+        hardware.ring_doorbell(index);
+    }
+}

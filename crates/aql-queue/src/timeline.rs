@@ -1,0 +1,89 @@
+//! What a queue knows of its own progress.
+
+use std::collections::VecDeque;
+
+use crate::Result;
+use crate::hardware::{Hardware, ScratchMemory};
+use crate::signal::{Signal, SignalPool};
+
+/// A point in one queue. It is reached when all packets before it have finished, and their writes
+/// are visible to the host and to other devices.
+#[derive(Clone)]
+pub struct Mark {
+    pub(crate) position: u64,
+    pub(crate) signal: Signal,
+}
+
+impl Mark {
+    /// The queue's position just after the mark.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Whether it was reached. This only reads memory, and so never notices a fault.
+    #[inline]
+    pub fn is_reached(&self) -> bool {
+        self.signal.is_done()
+    }
+
+    /// When it was reached, in the GPU's ticks.
+    pub fn timestamp(&self) -> Option<u64> {
+        self.signal.end_time()
+    }
+}
+
+/// What a packet in flight still reads.
+#[expect(dead_code, reason = "the values are only kept, and then dropped")]
+pub(crate) enum Held {
+    Dependency(Signal),
+    Scratch(ScratchMemory),
+}
+
+pub(crate) struct Timeline {
+    /// Marks not yet seen reached, each with the kernarg ring's head at its submission.
+    pending: VecDeque<(Mark, u64)>,
+    /// Each is kept until the queue has passed its position.
+    held: VecDeque<(u64, Held)>,
+    signals: SignalPool,
+}
+
+impl Timeline {
+    pub(crate) fn new(hardware: &Hardware) -> Result<Self> {
+        Ok(Self {
+            pending: VecDeque::with_capacity(SignalPool::WARM),
+            held: VecDeque::new(),
+            signals: SignalPool::new(hardware)?,
+        })
+    }
+
+    /// A new mark, whose packet the caller submits next.
+    pub(crate) fn add(&mut self, hardware: &Hardware, position: u64, kernarg: u64) -> Result<Mark> {
+        let signal = self.signals.take(hardware)?;
+        let mark = Mark { position, signal };
+        self.pending.push_back((mark.clone(), kernarg));
+        Ok(mark)
+    }
+
+    pub(crate) fn hold_until(&mut self, position: u64, held: Held) {
+        self.held.push_back((position, held));
+    }
+
+    /// The earliest pending mark at or after `position`.
+    pub(crate) fn first_covering(&self, position: u64) -> Option<&Mark> {
+        let earlier = |(mark, _): &(Mark, u64)| mark.position < position;
+        let index = self.pending.partition_point(earlier);
+        self.pending.get(index).map(|(mark, _)| mark)
+    }
+
+    /// Forgets the marks that were reached. Returns the last one's position and kernarg head.
+    pub(crate) fn reap(&mut self) -> Option<(u64, u64)> {
+        let mut reached = None;
+        while let Some((mark, kernarg)) = self.pending.pop_front_if(|(mark, _)| mark.is_reached()) {
+            reached = Some((mark.position, kernarg));
+            self.signals.give_back(mark.signal);
+        }
+        let (position, _) = reached?;
+        while self.held.pop_front_if(|held| held.0 <= position).is_some() {}
+        reached
+    }
+}

@@ -1,0 +1,155 @@
+//! Events: how a thread sleeps until the GPU interrupts, and how the driver reports faults.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{Buffer, Gpu, Kfd, Memory, Result, uapi};
+
+const MAILBOX_SIZE: u64 = 8;
+
+/// The mailboxes of a process's signal events. The driver takes one such page, once.
+pub struct EventPage {
+    kfd: Arc<Kfd>,
+    page: Buffer,
+}
+
+impl EventPage {
+    /// Allocates the page on `gpu`, maps it on `others` too, and gives it to the driver.
+    pub fn new(gpu: &Arc<Gpu>, others: &[Arc<Gpu>]) -> Result<Arc<Self>> {
+        let size = uapi::SIGNAL_EVENT_LIMIT as usize * MAILBOX_SIZE as usize;
+        let mut page = Buffer::new(gpu, Memory::Host, size)?;
+        for other in others {
+            page.share_with(other)?;
+        }
+        let this = Arc::new(Self {
+            kfd: gpu.kfd().clone(),
+            page,
+        });
+        // The page travels with the first event.
+        Event::create(&this, EventKind::Signal, this.page.handle())?;
+        Ok(this)
+    }
+}
+
+/// What sets an [`Event`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EventKind {
+    /// The GPU, through the event's mailbox. The wait that sees it clears it.
+    Signal,
+    /// As `Signal`, but it stays set, so that every waiter sees it.
+    Latch,
+    /// A bad access by any GPU of the process. It stays set.
+    MemoryFault,
+    /// A reset of any GPU of the process. It stays set.
+    Reset,
+}
+
+/// What the driver says of an event that is set.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Report {
+    /// A GPU made a bad access, and its queues have stopped.
+    MemoryFault(uapi::MemoryException),
+    /// A GPU was reset.
+    Reset(uapi::HardwareException),
+}
+
+/// An event of the driver's.
+pub struct Event {
+    page: Arc<EventPage>,
+    kind: EventKind,
+    id: u32,
+    slot: u32,
+}
+
+impl Event {
+    /// Makes an event. A process can have 4,095 of the kinds that have a mailbox.
+    pub fn new(page: &Arc<EventPage>, kind: EventKind) -> Result<Self> {
+        Self::create(page, kind, 0)
+    }
+
+    fn create(page: &Arc<EventPage>, kind: EventKind, new_page: u64) -> Result<Self> {
+        let request = uapi::CreateEvent {
+            event_page_offset: new_page,
+            event_type: match kind {
+                EventKind::Signal | EventKind::Latch => uapi::EVENT_SIGNAL,
+                EventKind::MemoryFault => uapi::EVENT_MEMORY,
+                EventKind::Reset => uapi::EVENT_HW_EXCEPTION,
+            },
+            auto_reset: u32::from(kind == EventKind::Signal),
+            ..Default::default()
+        };
+        // SAFETY: the request holds no address.
+        let answer = unsafe { page.kfd.file.request(request) }?;
+        Ok(Self {
+            page: page.clone(),
+            kind,
+            id: answer.event_id,
+            slot: answer.event_slot_index,
+        })
+    }
+
+    /// The number by which an interrupt names it.
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// The address that the GPU writes to before it interrupts.
+    pub fn mailbox(&self) -> u64 {
+        self.page.page.address() + u64::from(self.slot) * MAILBOX_SIZE
+    }
+
+    /// Sleeps until one of `events` is set or `timeout` has passed, and returns the first fault
+    /// among them. The driver does not say which signal event woke it: look at the signals.
+    pub fn wait_any<const N: usize>(
+        events: [&Self; N],
+        timeout: Duration,
+    ) -> Result<Option<Report>> {
+        let Some(first) = events.first() else {
+            return Ok(None);
+        };
+        let mut entries = events.map(|event| uapi::EventData {
+            event_id: event.id,
+            ..Default::default()
+        });
+        let wait = uapi::WaitEvents {
+            events_ptr: entries.as_mut_ptr().expose_provenance() as u64,
+            num_events: N as u32,
+            // All ones would mean no limit.
+            timeout: timeout.as_millis().min(u128::from(u32::MAX - 1)) as u32,
+            ..Default::default()
+        };
+        // SAFETY: `entries` holds `N` entries, and outlives the call.
+        unsafe { first.page.kfd.file.request(wait) }?;
+        Ok(std::iter::zip(events, entries).find_map(|(event, entry)| event.report(entry.payload)))
+    }
+
+    /// The driver fills a payload only for an event that is set, and no GPU's id is zero.
+    fn report(&self, payload: [u64; 4]) -> Option<Report> {
+        match self.kind {
+            EventKind::Signal | EventKind::Latch => None,
+            EventKind::MemoryFault => {
+                // SAFETY: the struct is 32 bytes of plain integers.
+                let fault: uapi::MemoryException = unsafe { std::mem::transmute(payload) };
+                (fault.gpu_id != 0).then_some(Report::MemoryFault(fault))
+            }
+            EventKind::Reset => {
+                // SAFETY: the struct is 16 bytes of plain integers.
+                let reset: uapi::HardwareException = unsafe { std::mem::transmute_copy(&payload) };
+                (reset.gpu_id != 0).then_some(Report::Reset(reset))
+            }
+        }
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        let destroy = uapi::DestroyEvent {
+            event_id: self.id,
+            pad: 0,
+        };
+        // SAFETY: the request holds no address. If it fails, the event goes with the process.
+        let _ = unsafe { self.page.kfd.file.request(destroy) };
+    }
+}

@@ -1,0 +1,92 @@
+//! An open device file of some [`Driver`].
+
+use std::io;
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+use crate::mapping::Mapping;
+use crate::uapi::Request;
+use crate::{Driver, Error, Result};
+
+/// `EAGAIN` is passing, as when user pages move during a call, but it must not become a hang.
+const MAX_RETRIES: u32 = 10_000;
+
+pub(crate) struct DeviceFile {
+    pub(crate) driver: Arc<dyn Driver>,
+    pub(crate) fd: RawFd,
+}
+
+impl DeviceFile {
+    pub(crate) fn open(driver: Arc<dyn Driver>, path: &str) -> Result<Self> {
+        match retrying(|| driver.open(path)) {
+            Ok(fd) => Ok(Self { driver, fd }),
+            Err(source) => Err(Error::Open {
+                path: path.to_owned(),
+                source,
+            }),
+        }
+    }
+
+    /// Makes a request, and returns its arguments as the driver left them.
+    ///
+    /// # Safety
+    ///
+    /// Each address in `arguments` is valid for what the request does with it.
+    pub(crate) unsafe fn request<R: Request>(&self, mut arguments: R) -> Result<R> {
+        // SAFETY: `R::NUMBER` encodes the size of `R`, and the caller vouches for the rest.
+        unsafe { self.request_in_place(&mut arguments) }.map(|()| arguments)
+    }
+
+    /// As [`request`](Self::request), for those that report progress even when they fail.
+    ///
+    /// # Safety
+    ///
+    /// As for [`request`](Self::request).
+    pub(crate) unsafe fn request_in_place<R: Request>(&self, arguments: &mut R) -> Result<()> {
+        let pointer = std::ptr::from_mut(arguments).cast();
+        // SAFETY: `R::NUMBER` encodes the size of `R`, and the caller vouches for the rest.
+        retrying(|| unsafe { self.driver.ioctl(self.fd, R::NUMBER, pointer) }).map_err(|source| {
+            Error::Request {
+                request: R::NAME,
+                source,
+            }
+        })
+    }
+
+    /// Puts the part of this device at `offset` in place of `mapping`'s pages.
+    pub(crate) fn map_over(&self, mapping: &Mapping, offset: u64) -> Result<()> {
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_SHARED | libc::MAP_FIXED;
+        let (start, size) = (mapping.start().as_ptr().cast(), mapping.size());
+        // SAFETY: `mapping` owns the range, and hands out only raw pointers into it.
+        retrying(|| unsafe {
+            self.driver
+                .mmap(start, size, protection, flags, self.fd, offset)
+        })
+        .map_err(|source| Error::Request {
+            request: "mmap",
+            source,
+        })?;
+        mapping.keep_from_children();
+        Ok(())
+    }
+}
+
+impl Drop for DeviceFile {
+    fn drop(&mut self) {
+        // SAFETY: this value owns the descriptor.
+        unsafe { self.driver.close(self.fd) };
+    }
+}
+
+fn retrying<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    for _ in 0..MAX_RETRIES {
+        match call() {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN)) => {
+                std::thread::yield_now();
+            }
+            result => return result,
+        }
+    }
+    call()
+}

@@ -1,0 +1,101 @@
+use std::sync::{Arc, OnceLock};
+
+use crate::file::DeviceFile;
+use crate::mapping::Mapping;
+use crate::topology::GpuNode;
+use crate::{Chip, Error, Kfd, Result, uapi};
+
+/// A GPU whose address space this process has acquired.
+pub struct Gpu {
+    /// All of this process's doorbells on the GPU, mapped with its first queue.
+    pub(crate) doorbells: OnceLock<Mapping>,
+    pub(crate) render_node: DeviceFile,
+    kfd: Arc<Kfd>,
+    node: GpuNode,
+    chip: &'static Chip,
+    apertures: uapi::Apertures,
+}
+
+impl Gpu {
+    /// Opens the node's render device, and binds its address space to the compute driver. Linux
+    /// allows that once for each process and GPU.
+    pub fn acquire(kfd: &Arc<Kfd>, node: GpuNode) -> Result<Arc<Self>> {
+        let chip = Chip::of(&node)?;
+        let path = node.render_node();
+        let render_node = DeviceFile::open(kfd.file.driver.clone(), &path)?;
+        let apertures = kfd.apertures(node.gpu_id)?;
+
+        let acquire = uapi::AcquireVm {
+            drm_fd: render_node.fd.cast_unsigned(),
+            gpu_id: node.gpu_id,
+        };
+        // SAFETY: the request holds no address.
+        unsafe { kfd.file.request(acquire) }.map_err(|error| match error.errno() {
+            Some(libc::EBUSY) => Error::AlreadyAcquired { path },
+            _ => error,
+        })?;
+        // Each buffer's own flags decide how it is cached; the alternate range is left empty.
+        let policy = uapi::SetMemoryPolicy {
+            gpu_id: node.gpu_id,
+            default_policy: uapi::CACHE_POLICY_NONCOHERENT,
+            alternate_policy: uapi::CACHE_POLICY_COHERENT,
+            ..Default::default()
+        };
+        // SAFETY: the request holds no address.
+        unsafe { kfd.file.request(policy) }?;
+
+        Ok(Arc::new(Self {
+            doorbells: OnceLock::new(),
+            render_node,
+            kfd: kfd.clone(),
+            node,
+            chip,
+            apertures,
+        }))
+    }
+
+    /// The driver.
+    pub fn kfd(&self) -> &Arc<Kfd> {
+        &self.kfd
+    }
+
+    /// What the topology says of it.
+    pub fn node(&self) -> &GpuNode {
+        &self.node
+    }
+
+    /// What is known of its processor.
+    pub fn chip(&self) -> &'static Chip {
+        self.chip
+    }
+
+    /// Where LDS, scratch and ordinary memory lie in its flat address space.
+    pub fn apertures(&self) -> &uapi::Apertures {
+        &self.apertures
+    }
+
+    /// The rate of the clock that stamps signals, in kHz. The rate that `GET_CLOCK_COUNTERS`
+    /// reports is the host clock's, so this asks the render node.
+    pub fn read_timestamp_khz(&self) -> Result<u32> {
+        let mut info = uapi::AmdgpuDeviceInfo::default();
+        let query = uapi::AmdgpuInfo {
+            return_pointer: (&raw mut info).expose_provenance() as u64,
+            return_size: size_of_val(&info) as u32,
+            query: uapi::AMDGPU_INFO_DEV_INFO,
+            ..Default::default()
+        };
+        // SAFETY: the driver writes at most `return_size` bytes, into `info`.
+        unsafe { self.render_node.request(query) }?;
+        Ok(info.gpu_counter_freq)
+    }
+
+    /// Bytes of device memory that could be allocated now.
+    pub fn available_memory(&self) -> Result<u64> {
+        let query = uapi::GetAvailableMemory {
+            gpu_id: self.node.gpu_id,
+            ..Default::default()
+        };
+        // SAFETY: the request holds no address.
+        Ok(unsafe { self.kfd.file.request(query) }?.available)
+    }
+}

@@ -1,0 +1,95 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crate::file::DeviceFile;
+use crate::{Driver, Error, Result, uapi};
+
+/// The version of the driver's interface.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version {
+    /// Has always been 1.
+    pub major: u32,
+    /// Grows with each added feature: 11 in Linux 6.1, 17 in Linux 6.12.
+    pub minor: u32,
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+const OLDEST_MINOR: u32 = 11;
+const RUNTIME_ENABLE_MINOR: u32 = 13;
+
+/// An open `/dev/kfd`.
+///
+/// Linux keeps the driver's state with the process and not with the file, so a process can make
+/// use of the real driver only once.
+pub struct Kfd {
+    pub(crate) file: DeviceFile,
+    version: Version,
+}
+
+impl Kfd {
+    /// Opens the driver, and checks that it is that of Linux 6.1 or later.
+    pub fn open(driver: Arc<dyn Driver>) -> Result<Arc<Self>> {
+        let file = DeviceFile::open(driver, uapi::KFD_DEVICE)?;
+        // SAFETY: the request holds no address.
+        let answer = unsafe { file.request(uapi::GetVersion::default()) }?;
+        let version = Version {
+            major: answer.major_version,
+            minor: answer.minor_version,
+        };
+        if version.major != 1 || version.minor < OLDEST_MINOR {
+            return Err(Error::Version { found: version });
+        }
+        Ok(Arc::new(Self { file, version }))
+    }
+
+    /// The version of the driver's interface.
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The driver that this was opened with.
+    pub fn driver(&self) -> &dyn Driver {
+        &*self.file.driver
+    }
+
+    /// Whether this process's GPUs retry a page fault (xnack), which code must be built for.
+    pub fn xnack_enabled(&self) -> Result<bool> {
+        let query = uapi::SetXnackMode { xnack_enabled: -1 };
+        // SAFETY: the request holds no address.
+        Ok(unsafe { self.file.request(query) }?.xnack_enabled > 0)
+    }
+
+    /// Asks the driver to pass queue errors on, which it otherwise drops. Call it once, before the
+    /// first queue is made. Older drivers leave that to the firmware, and need no request.
+    pub fn report_queue_errors(&self) -> Result<()> {
+        if self.version.minor >= RUNTIME_ENABLE_MINOR {
+            let enable = uapi::RuntimeEnable {
+                mode_mask: uapi::RUNTIME_ENABLE_MODE_ENABLE_MASK,
+                ..Default::default()
+            };
+            // SAFETY: the request's one address, for debuggers, is null.
+            unsafe { self.file.request(enable) }?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn apertures(&self, gpu_id: u32) -> Result<uapi::Apertures> {
+        // SAFETY: with a count of zero, the driver only reports the count.
+        let mut query = unsafe { self.file.request(uapi::GetProcessAperturesNew::default()) }?;
+        let mut all = vec![uapi::Apertures::default(); query.num_of_nodes as usize];
+        query.kfd_process_device_apertures_ptr = all.as_mut_ptr().expose_provenance() as u64;
+        // SAFETY: `all` has room for the count that the request gives.
+        unsafe { self.file.request(query) }?;
+        all.into_iter()
+            .find(|apertures| apertures.gpu_id == gpu_id)
+            .ok_or_else(|| Error::Topology {
+                path: uapi::TOPOLOGY.to_owned(),
+                problem: format!("GPU {gpu_id} is listed, but the driver gives it no apertures"),
+            })
+    }
+}

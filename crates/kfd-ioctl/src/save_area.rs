@@ -1,0 +1,66 @@
+//! The buffer into which the GPU saves a queue's waves when it is preempted.
+
+use crate::topology::GpuNode;
+use crate::{Chip, PAGE_SIZE, uapi};
+
+/// Scalar registers, LDS and hardware registers of a compute unit.
+const OTHER_STATE_BYTES_PER_UNIT: u64 = 0x1_5000;
+const CONTROL_STACK_FIXED_BYTES: u64 = 48;
+const DEBUGGER_BYTES_PER_WAVE: u64 = 32;
+
+/// The sizes that the driver demands, to the byte. Each is for one XCC.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct SaveArea {
+    pub(crate) control_stack: u32,
+    pub(crate) context: u32,
+    debug: u32,
+    xccs: u32,
+}
+
+impl SaveArea {
+    pub(crate) fn new(chip: &Chip, node: &GpuNode) -> Self {
+        let family = chip.family;
+        let pages = |bytes: u64| bytes.next_multiple_of(PAGE_SIZE as u64);
+        // A size too large for the ioctl becomes one that the driver refuses.
+        let narrow = |bytes: u64| u32::try_from(bytes).unwrap_or(0);
+
+        let units = u64::from(node.compute_units / node.xccs);
+        let engines = u64::from(node.shader_engines / node.xccs);
+        let waves = (units * u64::from(family.saved_waves_per_unit))
+            .min(engines * u64::from(family.saved_waves_per_engine));
+        let stack = pages(
+            CONTROL_STACK_FIXED_BYTES + waves * u64::from(family.control_stack_bytes_per_wave),
+        );
+        let unit_bytes = u64::from(chip.vector_register_bytes) + OTHER_STATE_BYTES_PER_UNIT;
+        let computed = (narrow(stack), narrow(stack + pages(units * unit_bytes)));
+        let (control_stack, context) = node.stated_save_sizes.unwrap_or(computed);
+        Self {
+            control_stack,
+            context,
+            debug: narrow((waves * DEBUGGER_BYTES_PER_WAVE).next_multiple_of(64)),
+            xccs: node.xccs,
+        }
+    }
+
+    pub(crate) fn buffer_size(&self) -> usize {
+        (self.context as usize + self.debug as usize) * self.xccs as usize
+    }
+
+    /// The header that opens each XCC's part, with its offset. The debugger's part comes last.
+    pub(crate) fn headers(
+        &self,
+        error_word: u64,
+        error_event: u32,
+    ) -> impl Iterator<Item = (usize, uapi::SaveAreaHeader)> {
+        (0..self.xccs).map(move |xcc| {
+            let header = uapi::SaveAreaHeader {
+                debug_offset: (self.xccs - xcc).saturating_mul(self.context),
+                debug_size: self.debug.saturating_mul(self.xccs),
+                err_payload_addr: error_word,
+                err_event_id: error_event,
+                ..Default::default()
+            };
+            (xcc as usize * self.context as usize, header)
+        })
+    }
+}

@@ -1,0 +1,211 @@
+//! The driver's description of the machine, from sysfs.
+
+use std::io::ErrorKind;
+
+use crate::{Driver, Error, Result, uapi};
+
+/// Far more than any machine has; it only bounds the search.
+const MAX_NODES: u32 = 4096;
+
+const HEAP_VISIBLE_VRAM: u64 = 1;
+const HEAP_PRIVATE_VRAM: u64 = 2;
+const CAPABILITY_SRAM_ECC: u64 = 1 << 26;
+
+/// One GPU of the topology. Counts are for the whole GPU, over all its XCCs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GpuNode {
+    /// The number of its folder under `nodes/`.
+    pub index: u32,
+    /// Its name in ioctls.
+    pub gpu_id: u32,
+    /// Major × 10,000 + minor × 100 + stepping: 90010 is gfx90a.
+    pub gfx_target_version: u32,
+    /// The number in `/dev/dri/renderD…`.
+    pub render_minor: u32,
+    /// Compute units.
+    pub compute_units: u32,
+    /// SIMD units in each compute unit.
+    pub simds_per_unit: u32,
+    /// Waves that can be resident on each SIMD unit.
+    pub waves_per_simd: u32,
+    /// Waves of one compute unit that can use scratch memory at once.
+    pub scratch_waves_per_unit: u32,
+    /// Work-items in a wave, by default.
+    pub wave_size: u32,
+    /// Shader engines.
+    pub shader_engines: u32,
+    /// Chiplets with a command processor of their own.
+    pub xccs: u32,
+    /// Bytes of LDS that a work-group can have.
+    pub lds_size: u32,
+    /// Bytes of device memory.
+    pub vram_size: u64,
+    /// Whether the host can map all device memory.
+    pub large_bar: bool,
+    /// Width of the memory bus, in bits.
+    pub memory_bus_width: u32,
+    /// Peak memory clock, in MHz.
+    pub memory_clock_mhz: u32,
+    /// Peak engine clock, in MHz.
+    pub engine_clock_mhz: u32,
+    /// Whether on-chip memory has error correction (sramecc), which code must be built for.
+    pub sram_ecc: bool,
+    /// The silicon's revision.
+    pub asic_revision: u32,
+    /// PCI device id.
+    pub device_id: u32,
+    /// PCI domain.
+    pub pci_domain: u32,
+    /// PCI bus << 8 | device << 3 | function.
+    pub pci_location: u32,
+    /// A serial number, or 0.
+    pub unique_id: u64,
+    /// Control stack and context-save sizes, where the driver states them.
+    pub(crate) stated_save_sizes: Option<(u32, u32)>,
+    cache_count: u32,
+}
+
+/// Lists the GPUs that this process may see, in the driver's order.
+pub fn gpus(driver: &dyn Driver) -> Result<Vec<GpuNode>> {
+    let mut gpus = Vec::new();
+    for index in 0..MAX_NODES {
+        let path = node_path(index, "gpu_id");
+        let text = match driver.read_to_string(&path) {
+            Ok(text) => text,
+            Err(error) if error.kind() == ErrorKind::NotFound => break,
+            // A device cgroup hides the GPUs that it does not grant in this way.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => continue,
+            Err(error) => return Err(malformed(&path, error.to_string())),
+        };
+        match text.trim().parse() {
+            Ok(0) => {}
+            Ok(gpu_id) => gpus.push(GpuNode::read(driver, index, gpu_id)?),
+            Err(_) => return Err(malformed(&path, format!("{text:?} is not a number"))),
+        }
+    }
+    Ok(gpus)
+}
+
+impl GpuNode {
+    fn read(driver: &dyn Driver, index: u32, gpu_id: u32) -> Result<Self> {
+        let node = Properties::read(driver, node_path(index, "properties"))?;
+        let mut vram = None;
+        for bank in 0..node.small("mem_banks_count") {
+            let path = node_path(index, &format!("mem_banks/{bank}/properties"));
+            let bank = Properties::read(driver, path)?;
+            if matches!(bank.get("heap_type"), HEAP_VISIBLE_VRAM | HEAP_PRIVATE_VRAM) {
+                vram = Some(bank);
+                break;
+            }
+        }
+        let vram = vram.unwrap_or_default();
+        let simds_per_unit = node.positive("simd_per_cu")?;
+        let stated = (node.small("ctl_stack_size"), node.small("cwsr_size"));
+        let at_least_one = |count: u32| count.max(1);
+        Ok(Self {
+            index,
+            gpu_id,
+            gfx_target_version: node.small("gfx_target_version"),
+            render_minor: node.small("drm_render_minor"),
+            compute_units: at_least_one(node.positive("simd_count")? / simds_per_unit),
+            simds_per_unit,
+            waves_per_simd: node.positive("max_waves_per_simd")?,
+            scratch_waves_per_unit: node.positive("max_slots_scratch_cu")?,
+            wave_size: node.positive("wave_front_size")?,
+            shader_engines: at_least_one(
+                node.positive("array_count")? / node.positive("simd_arrays_per_engine")?,
+            ),
+            // Linux 6.1 has no such property.
+            xccs: at_least_one(node.small("num_xcc")),
+            lds_size: node.small("lds_size_in_kb").saturating_mul(1024),
+            vram_size: vram.get("size_in_bytes"),
+            large_bar: vram.get("heap_type") == HEAP_VISIBLE_VRAM,
+            memory_bus_width: vram.small("width"),
+            memory_clock_mhz: vram.small("mem_clk_max"),
+            engine_clock_mhz: node.small("max_engine_clk_fcompute"),
+            sram_ecc: node.get("capability") & CAPABILITY_SRAM_ECC != 0,
+            asic_revision: node.small("capability") >> 22 & 0xf,
+            device_id: node.small("device_id"),
+            pci_domain: node.small("domain"),
+            pci_location: node.small("location_id"),
+            unique_id: node.get("unique_id"),
+            stated_save_sizes: (stated.0 != 0 && stated.1 != 0).then_some(stated),
+            cache_count: node.small("caches_count"),
+        })
+    }
+
+    /// The processor's name in LLVM, such as `gfx90a`.
+    pub fn processor(&self) -> String {
+        let version = self.gfx_target_version;
+        let (major, minor, stepping) = (version / 10_000, version / 100 % 100, version % 100);
+        format!("gfx{major}{minor:x}{stepping:x}")
+    }
+
+    /// The render node's path.
+    pub fn render_node(&self) -> String {
+        format!("/dev/dri/renderD{}", self.render_minor)
+    }
+
+    /// Bytes of level 2 cache, or 0 if none is listed. It may read many files, so it is not a field.
+    pub fn read_l2_cache_size(&self, driver: &dyn Driver) -> u64 {
+        // Shared caches come last, after one entry for each compute unit's own.
+        (0..self.cache_count)
+            .rev()
+            .map(|cache| node_path(self.index, &format!("caches/{cache}/properties")))
+            .map_while(|path| Properties::read(driver, path).ok())
+            .find(|cache| cache.get("level") == 2)
+            .map_or(0, |cache| cache.get("size").saturating_mul(1024))
+    }
+}
+
+fn node_path(index: u32, file: &str) -> String {
+    format!("{}/nodes/{index}/{file}", uapi::TOPOLOGY)
+}
+
+fn malformed(path: &str, problem: String) -> Error {
+    Error::Topology {
+        path: path.to_owned(),
+        problem,
+    }
+}
+
+/// A file of `name value` lines.
+#[derive(Default)]
+struct Properties {
+    path: String,
+    text: String,
+}
+
+impl Properties {
+    fn read(driver: &dyn Driver, path: String) -> Result<Self> {
+        match driver.read_to_string(&path) {
+            Ok(text) => Ok(Self { path, text }),
+            Err(error) => Err(malformed(&path, error.to_string())),
+        }
+    }
+
+    /// The value, or 0 where this version of the driver has none.
+    fn get(&self, name: &str) -> u64 {
+        self.text
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(' '))
+            .and_then(|value| value.trim().parse().ok())
+            .unwrap_or(0)
+    }
+
+    fn small(&self, name: &str) -> u32 {
+        u32::try_from(self.get(name)).unwrap_or(0)
+    }
+
+    /// A count that sizes are computed from, and so must be present and sane.
+    fn positive(&self, name: &str) -> Result<u32> {
+        match self.small(name) {
+            count @ 1..=0xffff => Ok(count),
+            _ => Err(malformed(
+                &self.path,
+                format!("`{name}` is missing, or not between 1 and 65535"),
+            )),
+        }
+    }
+}
