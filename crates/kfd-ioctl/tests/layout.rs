@@ -14,8 +14,6 @@ const ADDED_IN: &[(&str, u32)] = &[
     ("ext_coherent", 15),
     ("contiguous", 16),
     ("sdma_engine_id", 17),
-    ("struct kfd_ioctl_create_queue_args, pad", 17),
-    ("kfd_ioctl_create_queue_args *)0)->pad", 17),
     ("sizeof(struct kfd_ioctl_create_queue_args)", 17),
     ("amdkfd_ioc_create_queue", 17),
 ];
@@ -33,6 +31,8 @@ fn struct_facts() -> Vec<Fact> {
         }
         for &(field, offset, size) in layout.fields {
             let field = match field {
+                // Later headers give padding a name and a meaning; the struct's size covers it.
+                "pad" => continue,
                 "payload" => "memory_exception_data",
                 "selector" => "read_mmr_reg",
                 "not_present" => "failure.NotPresent",
