@@ -1,8 +1,12 @@
 //! The workspace's chores. They are a library so that the system tests can build what they need.
 
+pub mod abi;
+pub mod clients;
+pub mod dist;
 pub mod kernels;
 
-use std::path::Path;
+use std::env;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +16,29 @@ pub fn workspace_root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .parent()
         .expect("xtask lies inside the workspace")
+}
+
+/// Where builds go: `$CARGO_TARGET_DIR`, or `target` in the workspace.
+pub fn target_dir() -> PathBuf {
+    workspace_root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+/// A Cargo command that works on this workspace and builds into [`target_dir`].
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo
+        .current_dir(workspace_root())
+        .env("CARGO_TARGET_DIR", target_dir());
+    cargo
+}
+
+/// Runs a command to its end, with its output shown.
+pub fn run(command: &mut Command) -> Result<()> {
+    let status = command
+        .status()
+        .with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    ensure!(status.success(), "{command:?} failed ({status})");
+    Ok(())
 }
 
 /// Runs a command to its end and returns its standard output. A failure carries its standard error.

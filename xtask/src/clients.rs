@@ -1,0 +1,90 @@
+//! `cargo xtask clients`: runs the tests that need real toolchains and AMD's own libraries.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use crate::{cargo, run};
+
+/// The variable that tells the system tests which [`Profile`](crate::dist::Profile) to build and test.
+pub const PROFILE_VARIABLE: &str = "BAREHIP_TEST_PROFILE";
+
+/// Where Debian's packages put ROCm 5.2's libraries.
+pub const DEBIAN_LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
+
+const PROGRAMS: [&str; 7] = [
+    "hipcc",
+    "clang-15",
+    "clang-19",
+    "clang++-19",
+    "ld.lld-19",
+    "llvm-objdump-19",
+    "clang-offload-bundler-19",
+];
+const DEBIAN_FILES: [&str; 2] = ["libamdhip64.so.5", "librocrand.so"];
+const ROCM_FILES: [&str; 3] = [
+    "lib/libamdhip64.so.6",
+    "lib/amdgcn/bitcode/ocml.bc",
+    "include/hip/hip_runtime.h",
+];
+
+/// The folder that holds ROCm 6.3.3 and HIP 6's headers: `$BAREHIP_ROCM`, or `~/.cache/barehip/rocm-6.3.3`.
+pub fn rocm_prefix() -> PathBuf {
+    let default = || {
+        env::home_dir()
+            .unwrap_or_default()
+            .join(".cache/barehip/rocm-6.3.3")
+    };
+    env::var_os("BAREHIP_ROCM").map_or_else(default, PathBuf::from)
+}
+
+/// Fails, with the remedy, unless every toolchain is installed.
+pub fn check_toolchains() -> Result<()> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let is_on_path =
+        |program: &&str| env::split_paths(&path).any(|folder| folder.join(program).is_file());
+    let mut missing: Vec<_> = PROGRAMS
+        .into_iter()
+        .filter(|program| !is_on_path(program))
+        .map(String::from)
+        .collect();
+
+    let debian = DEBIAN_FILES.map(|file| Path::new(DEBIAN_LIBRARIES).join(file));
+    let rocm = ROCM_FILES.map(|file| rocm_prefix().join(file));
+    missing.extend(
+        debian
+            .iter()
+            .chain(&rocm)
+            .filter(|file| !file.exists())
+            .map(|file| file.display().to_string()),
+    );
+    ensure!(
+        missing.is_empty(),
+        "these are not installed:\n  {}\nOn Debian 12, `.ci/install-toolchains` installs them all; it needs pip and micromamba.\n\
+         If ROCm 6.3.3 is in another folder, set BAREHIP_ROCM to it.",
+        missing.join("\n  ")
+    );
+    Ok(())
+}
+
+/// Runs the workspace's ignored tests, on the release libraries. `arguments` go to the test binaries.
+pub fn run_tests(arguments: &[String]) -> Result<()> {
+    check_toolchains()?;
+    let mut test = cargo();
+    // `--tests` leaves out doc examples, where "ignore" means "not meant to compile".
+    test.args([
+        "test",
+        "--workspace",
+        "--tests",
+        "--no-fail-fast",
+        "--",
+        "--ignored",
+    ])
+    .args(arguments);
+    test.env("BAREHIP_ROCM", std::path::absolute(rocm_prefix())?);
+    if env::var_os(PROFILE_VARIABLE).is_none() {
+        test.env(PROFILE_VARIABLE, "release");
+    }
+    run(&mut test)
+}

@@ -1,0 +1,149 @@
+//! `cargo xtask dist`: builds the folder that users run, which may then be moved anywhere.
+//!
+//! Cargo cannot build `libamdhip64.so` itself: a cdylib always gets rustc's own version script, and
+//! so cannot carry AMD's symbol versions. hip-capi is built as an archive, and `cc` links each ABI.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::abi::{ABIS, Abi};
+use crate::{cargo, output_of, run, target_dir};
+
+/// What `libamdhip64.so`, with no number, points to.
+const DEFAULT_ABI: Abi = Abi::HIP_6;
+
+/// The Cargo profile to build with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Profile {
+    /// Quick to build, with debug assertions. Goes to `target/debug/dist`.
+    Dev,
+    /// What users run. Goes to `target/dist`.
+    Release,
+}
+
+/// A built distribution folder.
+#[derive(Clone, Debug)]
+pub struct Dist {
+    root: PathBuf,
+}
+
+impl Dist {
+    /// Builds the launcher, the HIP libraries and the software GPU.
+    pub fn build(profile: Profile) -> Result<Self> {
+        let target = target_dir();
+        let (name, built, root) = match profile {
+            Profile::Dev => ("dev", target.join("debug"), target.join("debug/dist")),
+            Profile::Release => ("release", target.join("release"), target.join("dist")),
+        };
+        let dist = Self { root };
+        fs::create_dir_all(dist.lib())?;
+        fs::create_dir_all(dist.root.join("bin"))?;
+
+        // Test processes may build side by side, and others may be running the files meanwhile.
+        // So builders take turns, and each file is finished elsewhere and then renamed into place.
+        let turn = File::create(target.join("dist.lock"))?;
+        turn.lock()?;
+        let staging = tempfile::tempdir_in(&dist.root)?;
+        let staged = staging.path().join("file");
+
+        run(cargo().args([
+            "build",
+            "--profile",
+            name,
+            "-p",
+            "barehip",
+            "-p",
+            "kfd-sim-preload",
+        ]))?;
+        for (from, to) in [
+            ("barehip", dist.launcher()),
+            ("libkfd_sim_preload.so", dist.software_gpu()),
+        ] {
+            fs::copy(built.join(from), &staged)
+                .with_context(|| format!("cargo did not build {from}"))?;
+            fs::rename(&staged, to)?;
+        }
+
+        // Cargo skips LTO for a crate that is also an rlib, so ask for the archive alone.
+        let mut archive_build = cargo();
+        archive_build.args([
+            "rustc",
+            "--profile",
+            name,
+            "-p",
+            "hip-capi",
+            "--lib",
+            "--crate-type=staticlib",
+        ]);
+        if profile == Profile::Release {
+            archive_build.args(["--", "-Clto=fat"]);
+        }
+        run(&mut archive_build)?;
+        for abi in ABIS {
+            link(&built.join("libhip_capi.a"), abi, &staged)?;
+            fs::rename(&staged, dist.hip_library(abi))?;
+        }
+        std::os::unix::fs::symlink(DEFAULT_ABI.soname(), &staged)?;
+        fs::rename(&staged, dist.lib().join("libamdhip64.so"))?;
+        Ok(dist)
+    }
+
+    /// The folder itself.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The `barehip` command.
+    pub fn launcher(&self) -> PathBuf {
+        self.root.join("bin/barehip")
+    }
+
+    /// The folder of libraries.
+    pub fn lib(&self) -> PathBuf {
+        self.root.join("lib")
+    }
+
+    /// Our `libamdhip64.so` for one ABI.
+    pub fn hip_library(&self, abi: Abi) -> PathBuf {
+        self.lib().join(abi.soname())
+    }
+
+    /// The library that puts the software GPU under a program.
+    pub fn software_gpu(&self) -> PathBuf {
+        self.lib().join("libkfd_sim.so")
+    }
+}
+
+fn link(archive: &Path, abi: Abi, output: &Path) -> Result<()> {
+    let index = output_of(Command::new("readelf").arg("--archive-index").arg(archive))?;
+    let defined: Vec<_> = index
+        .lines()
+        .filter_map(|line| line.strip_prefix('\t'))
+        .collect();
+    let initialiser = abi.initialiser();
+    // The linker would ignore a missing one without a word.
+    ensure!(
+        defined.contains(&&*initialiser),
+        "hip-capi does not define {initialiser}"
+    );
+    let script = output.with_extension("map");
+    fs::write(&script, abi.version_script(&defined))?;
+
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-static-libgcc", "-o"]).arg(output);
+    cc.arg("-Wl,--whole-archive")
+        .arg(archive)
+        .arg("-Wl,--no-whole-archive");
+    cc.args(["-Xlinker", "--version-script", "-Xlinker"])
+        .arg(script);
+    cc.arg(format!("-Wl,-soname,{},-init,{initialiser}", abi.soname()));
+    cc.arg("-Wl,--gc-sections,--strip-debug,-Bsymbolic,-z,defs,-z,relro,-z,now,-z,noexecstack");
+    // Threads and thread-local destructors may still point into the library after a dlclose.
+    cc.arg("-Wl,-z,nodelete");
+    // Before glibc 2.34 these were libraries of their own.
+    cc.args(["-Wl,--as-needed", "-lm", "-lpthread", "-ldl", "-lrt"]);
+    output_of(&mut cc).map(drop)
+}
