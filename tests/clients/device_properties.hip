@@ -3,9 +3,9 @@
 
 __global__ void __launch_bounds__(128) report(int *out) {
   __shared__ int staged[100];
-  staged[threadIdx.x] = __builtin_amdgcn_wavefrontsize();
+  staged[threadIdx.x] = __popcll(__ballot(1));
   __syncthreads();
-  *out = staged[99 - threadIdx.x];
+  if (threadIdx.x == 99) *out = staged[99 - threadIdx.x];
 }
 
 int attribute(hipDeviceAttribute_t which) {

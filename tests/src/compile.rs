@@ -1,0 +1,168 @@
+//! Compiles test programs with real toolchains, and keeps the results under `target/programs`.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use xtask::abi::Abi;
+use xtask::clients::{DEBIAN_LIBRARIES, check_toolchains, rocm_prefix};
+
+use crate::{files_in, finish, fixture, stem};
+
+/// A release of HIP: its compiler, its headers and AMD's runtime for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hip {
+    /// Debian's hipcc and ROCm 5.2.3.
+    Five,
+    /// clang-19, HIP 6.2's headers and ROCm 6.3.3.
+    Six,
+}
+
+impl Hip {
+    /// The ABI that programs built with this release need.
+    pub fn abi(self) -> Abi {
+        match self {
+            Self::Five => Abi::HIP_5,
+            Self::Six => Abi::HIP_6,
+        }
+    }
+
+    /// The folder that holds AMD's runtime.
+    pub fn amd_lib(self) -> PathBuf {
+        match self {
+            Self::Five => DEBIAN_LIBRARIES.into(),
+            Self::Six => rocm_prefix().join("lib"),
+        }
+    }
+
+    /// AMD's `libamdhip64.so`.
+    pub fn amd_library(self) -> PathBuf {
+        self.amd_lib().join(self.abi().soname())
+    }
+}
+
+/// How to compile one source file.
+#[derive(Clone, Debug)]
+pub struct Program {
+    compiler: &'static str,
+    source: PathBuf,
+    before_source: Vec<OsString>,
+    after_source: Vec<OsString>,
+}
+
+impl Program {
+    /// A C program, which needs only `cc`.
+    pub fn c(source: &Path) -> Self {
+        Self {
+            compiler: "cc",
+            source: source.into(),
+            before_source: vec!["-Wall".into(), "-Werror".into()],
+            after_source: vec![],
+        }
+    }
+
+    /// A HIP program for gfx90a, at `-O2` unless a flag says otherwise, linked against AMD's library.
+    pub fn hip(source: &Path, hip: Hip) -> Self {
+        check_toolchains().unwrap();
+        let mut program = Self {
+            compiler: "hipcc",
+            source: source.into(),
+            before_source: vec![],
+            after_source: vec![],
+        };
+        if hip == Hip::Six {
+            let prefix = rocm_prefix().display().to_string();
+            program.compiler = "clang++-19";
+            program = program
+                .flag("--hip-version=6.2.41134")
+                .flag(format!("--rocm-path={prefix}"))
+                .flag(format!(
+                    "--rocm-device-lib-path={prefix}/lib/amdgcn/bitcode"
+                ))
+                .flag(format!("-isystem{prefix}/include"))
+                .flag("-xhip")
+                .link(format!("-L{prefix}/lib"))
+                .link("-lamdhip64");
+        }
+        program
+            .flag("-std=c++17")
+            .flag("--offload-arch=gfx90a")
+            .flag("-O2")
+    }
+
+    /// One of the HIP programs in `clients/`.
+    pub fn client(name: &str, hip: Hip) -> Self {
+        Self::hip(&fixture(&format!("clients/{name}.hip")), hip)
+    }
+
+    /// Adds a compiler flag. A level of optimisation replaces the one before it.
+    pub fn flag(mut self, flag: impl Into<OsString>) -> Self {
+        let is_level = |flag: &OsString| flag.as_encoded_bytes().starts_with(b"-O");
+        let flag = flag.into();
+        if is_level(&flag) {
+            self.before_source.retain(|earlier| !is_level(earlier));
+        }
+        self.before_source.push(flag);
+        self
+    }
+
+    /// Adds a library or a linker flag.
+    pub fn link(mut self, flag: impl Into<OsString>) -> Self {
+        self.after_source.push(flag.into());
+        self
+    }
+
+    /// The compiled file. It is reused while the compiler, the flags, the source and the headers beside it are unchanged.
+    pub fn compile(&self) -> PathBuf {
+        let folder = xtask::target_dir()
+            .join("programs")
+            .join(format!("{:016x}", self.fingerprint()));
+        fs::create_dir_all(&folder).unwrap();
+        let turn = File::create(folder.join(".lock")).unwrap();
+        turn.lock().unwrap();
+        let output = folder.join(stem(&self.source));
+        if !output.exists() {
+            let unfinished = output.with_extension("part");
+            let mut compiler = Command::new(self.compiler);
+            // hipcc hands its arguments to a shell, so the source's path is kept out of them.
+            compiler.current_dir(self.source.parent().unwrap());
+            compiler
+                .args(&self.before_source)
+                .arg(self.source.file_name().unwrap());
+            finish(compiler.arg("-o").arg(&unfinished).args(&self.after_source)).succeeded();
+            fs::rename(unfinished, &output).unwrap();
+        }
+        output
+    }
+
+    fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (
+            self.source.file_name(),
+            &self.before_source,
+            &self.after_source,
+        )
+            .hash(&mut hasher);
+        // Asking hipcc makes it search for GPUs, so ask the compiler behind it.
+        let versioned = if self.compiler == "hipcc" {
+            "clang++-15"
+        } else {
+            self.compiler
+        };
+        finish(Command::new(versioned).arg("--version"))
+            .succeeded()
+            .stdout
+            .hash(&mut hasher);
+        for file in files_in(self.source.parent().unwrap(), "h")
+            .iter()
+            .chain([&self.source])
+        {
+            let content =
+                fs::read(file).unwrap_or_else(|error| panic!("{}: {error}", file.display()));
+            content.hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+}

@@ -1,0 +1,69 @@
+//! The harness of the system tests: it builds the distribution, compiles programs, and runs them.
+//!
+//! Everything here panics on failure, with what a reader of the test log needs.
+//!
+//! ```no_run
+//! use system_tests::{Hip, Program, Run};
+//!
+//! let saxpy = Program::client("saxpy", Hip::Six).flag("-O0").compile();
+//! let outcome = Run::on("gfx90a").options("small-bar").program(&saxpy);
+//! assert!(outcome.succeeded().stdout.starts_with("ok: saxpy"));
+//! ```
+
+mod compile;
+mod process;
+mod run;
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+pub use compile::{Hip, Program};
+pub use process::{Outcome, finish, finish_within};
+pub use run::{Run, barehip};
+use xtask::clients::PROFILE_VARIABLE;
+use xtask::dist::{Dist, Profile};
+
+/// The distribution under test, built on first use.
+pub fn dist() -> &'static Dist {
+    static DIST: OnceLock<Result<Dist, String>> = OnceLock::new();
+    let built = DIST.get_or_init(|| {
+        let profile = match env::var(PROFILE_VARIABLE).as_deref() {
+            Ok("release") => Profile::Release,
+            Ok("dev") | Err(_) => Profile::Dev,
+            Ok(other) => return Err(format!("{PROFILE_VARIABLE} is dev or release, not {other}")),
+        };
+        Dist::build(profile).map_err(|error| format!("{error:#}"))
+    });
+    built.as_ref().unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// A file or folder of this crate.
+pub fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// The names of the programs in `clients/`, or of those that `$BAREHIP_CLIENTS` lists with commas.
+pub fn client_names() -> Vec<String> {
+    if let Ok(chosen) = env::var("BAREHIP_CLIENTS") {
+        return chosen.split(',').map(String::from).collect();
+    }
+    let sources = files_in(&fixture("clients"), "hip");
+    sources.iter().map(|source| stem(source)).collect()
+}
+
+fn files_in(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let entries = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> = entries
+        .filter(|path| path.extension().is_some_and(|found| found == extension))
+        .collect();
+    files.sort();
+    files
+}
+
+fn stem(path: &Path) -> String {
+    path.file_stem().unwrap().display().to_string()
+}

@@ -1,0 +1,91 @@
+//! Runs programs through `barehip run`, on the software GPU.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::{Hip, Outcome, dist, finish};
+
+/// The launcher, in an environment with none of the variables that it reads or extends.
+pub fn barehip() -> Command {
+    let mut command = Command::new(dist().launcher());
+    for variable in [
+        "LD_PRELOAD",
+        "LD_LIBRARY_PATH",
+        "KFD_SIM_GPUS",
+        "KFD_SIM_OPTIONS",
+    ] {
+        command.env_remove(variable);
+    }
+    command
+}
+
+/// Which software GPUs, and which runtime, to run a program on.
+#[derive(Clone, Debug)]
+pub struct Run {
+    gpus: String,
+    options: Option<String>,
+    amd_runtime: Option<Hip>,
+}
+
+impl Run {
+    /// Our runtime, on the GPUs that `--sim` would name.
+    pub fn on(gpus: &str) -> Self {
+        Self {
+            gpus: gpus.into(),
+            options: None,
+            amd_runtime: None,
+        }
+    }
+
+    /// Sets `KFD_SIM_OPTIONS`.
+    pub fn options(mut self, options: &str) -> Self {
+        self.options = Some(options.into());
+        self
+    }
+
+    /// Uses AMD's runtime in place of ours.
+    pub fn amd_runtime(mut self, hip: Hip) -> Self {
+        self.amd_runtime = Some(hip);
+        self
+    }
+
+    /// The command that runs `program`, for a test that adds arguments or variables.
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = barehip();
+        command.args(["run", "--sim", &self.gpus]);
+        if let Some(options) = &self.options {
+            command.env("KFD_SIM_OPTIONS", options);
+        }
+        if let Some(hip) = self.amd_runtime {
+            command
+                .args(["--runtime", "system"])
+                .env("LD_LIBRARY_PATH", hip.amd_lib());
+        }
+        command.arg("--").arg(program.as_ref());
+        command
+    }
+
+    /// Runs `program` to its end.
+    pub fn program(&self, program: impl AsRef<Path>) -> Outcome {
+        finish(&mut self.command(program))
+    }
+
+    /// Runs a program of `clients/` that was built for `hip`. It passes only if its results were right, the
+    /// intended runtime was the only one loaded, and neither that nor the software GPU had anything to say.
+    pub fn check_client(&self, program: &Path, hip: Hip) -> Result<(), Outcome> {
+        let library = match self.amd_runtime {
+            Some(amd) => amd.amd_library(),
+            None => dist().hip_library(hip.abi()),
+        };
+        let outcome = self.program(program);
+        let loaded = outcome
+            .stdout
+            .strip_prefix("ok: ")
+            .and_then(|line| line.trim_end().split_once(", on "));
+        let loaded = loaded.and_then(|(_, path)| Path::new(path).canonicalize().ok());
+        let passed = outcome.status.success()
+            && outcome.stderr.is_empty()
+            && loaded == Some(library.canonicalize().unwrap());
+        if passed { Ok(()) } else { Err(outcome) }
+    }
+}
