@@ -1,0 +1,68 @@
+//! HIP's small structs.
+
+use std::ffi::c_void;
+
+use super::declare::c_struct;
+
+c_struct! {
+    /// A grid or block size, passed by value.
+    struct Dim3 = dim3 {
+        x: u32 = x,
+        y: u32 = y,
+        z: u32 = z,
+    }
+}
+
+c_struct! {
+    struct Uuid = hipUUID {
+        bytes: [u8; 16] = bytes,
+    }
+}
+
+c_struct! {
+    struct FuncAttributes = hipFuncAttributes {
+        binary_version: i32 = binaryVersion,
+        cache_mode_ca: i32 = cacheModeCA,
+        const_size_bytes: usize = constSizeBytes,
+        local_size_bytes: usize = localSizeBytes,
+        max_dynamic_shared_size_bytes: i32 = maxDynamicSharedSizeBytes,
+        max_threads_per_block: i32 = maxThreadsPerBlock,
+        num_regs: i32 = numRegs,
+        preferred_shmem_carveout: i32 = preferredShmemCarveout,
+        ptx_version: i32 = ptxVersion,
+        shared_size_bytes: usize = sharedSizeBytes,
+    }
+}
+
+c_struct! {
+    struct PointerAttributes = hipPointerAttribute_t {
+        /// HIP 5 calls it `memoryType`, and numbers it differently.
+        memory_type: i32 = type,
+        device: i32 = device,
+        device_pointer: *mut c_void = devicePointer,
+        host_pointer: *mut c_void = hostPointer,
+        is_managed: i32 = isManaged,
+        allocation_flags: u32 = allocationFlags,
+    }
+}
+
+/// What the compiler passes to `__hipRegisterFatBinary`. No header declares it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct FatBinaryWrapper {
+    /// [`Self::MAGIC`].
+    pub magic: u32,
+    /// [`Self::VERSION`].
+    pub version: u32,
+    /// The offload bundle, whose size is not given.
+    pub binary: *const c_void,
+    /// Null.
+    pub unused: *const c_void,
+}
+
+impl FatBinaryWrapper {
+    /// "HIPF", read from the high byte down.
+    pub const MAGIC: u32 = 0x4849_5046;
+    /// The only version.
+    pub const VERSION: u32 = 1;
+}

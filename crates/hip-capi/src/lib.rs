@@ -1,0 +1,3 @@
+//! HIP's C interface, linked into `libamdhip64.so`.
+
+pub mod abi;

@@ -1,0 +1,180 @@
+//! Checks `src/abi` against AMD's headers and libraries, and against clang.
+
+use std::fmt::Write;
+use std::mem::offset_of;
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+// Compiled here as well, because its tables of facts exist only under `cfg(test)`.
+#[path = "../src/abi/mod.rs"]
+pub mod abi;
+
+use abi::{Fact, FatBinaryWrapper, HipError};
+
+const FACTS: &[&[Fact]] = &[
+    abi::Dim3::FACTS,
+    abi::Uuid::FACTS,
+    abi::FuncAttributes::FACTS,
+    abi::PointerAttributes::FACTS,
+    abi::DevicePropertiesR0000::FACTS,
+    abi::DevicePropertiesR0600::FACTS,
+    abi::compute_mode::FACTS,
+    abi::device_arch::FACTS,
+    abi::device_attribute::FACTS,
+    abi::device_flags::FACTS,
+    abi::event_flags::FACTS,
+    abi::func_attribute::FACTS,
+    abi::func_cache::FACTS,
+    abi::function_attribute::FACTS,
+    abi::host_malloc_flags::FACTS,
+    abi::host_register_flags::FACTS,
+    abi::jit_option::FACTS,
+    abi::launch_flags::FACTS,
+    abi::launch_param::FACTS,
+    abi::limit::FACTS,
+    abi::malloc_flags::FACTS,
+    abi::mem_attach_flags::FACTS,
+    abi::memcpy_kind::FACTS,
+    abi::memory_type::FACTS,
+    abi::memory_type_hip5::FACTS,
+    abi::pointer_attribute::FACTS,
+    abi::shared_mem_config::FACTS,
+    abi::stream_flags::FACTS,
+    abi::stream_handle::FACTS,
+];
+
+const PRELUDE: &str = r#"
+#include <cstddef>
+#include <cstdio>
+#include <cstring>
+#include <hip/hip_runtime_api.h>
+#if HIP_VERSION_MAJOR >= 6
+#include <hip/hip_deprecated.h>
+#else
+#define hipDeviceProp_tR0000 hipDeviceProp_t
+#define type memoryType
+#endif
+#define ARCH_BIT(field) \
+  [] { hipDeviceArch_t a{}; a.field = 1; unsigned bits; memcpy(&bits, &a, 4); return bits; }()
+"#;
+
+/// Past the highest error code.
+const CODES_PROBED: i32 = 1100;
+
+fn rocm() -> PathBuf {
+    let default = || env::home_dir().unwrap().join(".cache/barehip/rocm-6.3.3");
+    env::var_os("BAREHIP_ROCM").map_or_else(default, PathBuf::from)
+}
+
+fn stdout_of(command: &mut Command) -> String {
+    let output = command.output();
+    let output = output.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?} failed:\n{errors}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// What a `main` with this body prints, when built for this major version of HIP.
+fn run_cpp(major: u32, body: &str, link_hip: bool) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, program) = (folder.path().join("probe.cpp"), folder.path().join("probe"));
+    let version_check = format!("static_assert(HIP_VERSION_MAJOR == {major});");
+    let text = format!("{PRELUDE}{version_check}\nint main() {{\n{body}}}\n");
+    fs::write(&source, text).unwrap();
+
+    let mut compile = Command::new("clang++-19");
+    compile.args(["-std=c++17", "-w", "-D__HIP_PLATFORM_AMD__"]);
+    compile.arg(&source).arg("-o").arg(&program);
+    if major == 6 {
+        let libraries = rocm().join("lib");
+        compile.arg("-I").arg(rocm().join("include"));
+        compile.arg("-L").arg(&libraries);
+        compile.arg("-rpath").arg(&libraries);
+    }
+    stdout_of(compile.args(link_hip.then_some("-lamdhip64")));
+    stdout_of(Command::new(program).env_remove("LD_LIBRARY_PATH"))
+}
+
+fn check_headers(major: u32) {
+    let applies = |fact: &&Fact| fact.only_in.is_empty() || fact.only_in.contains(&major);
+    let facts = FACTS.iter().copied().flatten().filter(applies);
+    let codes = HipError::ALL.iter();
+    let ours: Vec<(&str, i64)> = facts
+        .map(|fact| (fact.expression, fact.value))
+        .chain(codes.map(|code| (code.name().to_str().unwrap(), code.0.into())))
+        .chain([("sizeof(hipError_t)", size_of::<HipError>() as i64)])
+        .collect();
+
+    let mut body = String::new();
+    for (expression, _) in &ours {
+        let expression = match expression.strip_prefix("hipDeviceArch_t::") {
+            Some(field) => format!("ARCH_BIT({field})"),
+            None => expression.to_string(),
+        };
+        writeln!(body, r#"printf("%lld\n", (long long)({expression}));"#).unwrap();
+    }
+    let output = run_cpp(major, &body, false);
+    assert_eq!(output.lines().count(), ours.len());
+    let wrong: Vec<_> = (ours.iter().zip(output.lines()))
+        .filter(|((_, value), theirs)| value.to_string() != *theirs)
+        .map(|((expression, value), theirs)| format!("{expression} is {theirs}, not {value}"))
+        .collect();
+    assert!(wrong.is_empty(), "in HIP {major}: {wrong:#?}");
+}
+
+fn check_error_text(major: u32, string_of: fn(HipError) -> &'static std::ffi::CStr) {
+    let body = format!(
+        r#"for (int i = 0; i < {CODES_PROBED}; i++)
+             printf("%s|%s\n", hipGetErrorName((hipError_t)i), hipGetErrorString((hipError_t)i));"#
+    );
+    let output = run_cpp(major, &body, true);
+    assert_eq!(output.lines().count(), CODES_PROBED as usize);
+    for (code, theirs) in (0..).map(HipError).zip(output.lines()) {
+        let [name, string] = [code.name(), string_of(code)].map(|text| text.to_str().unwrap());
+        assert_eq!(format!("{name}|{string}"), theirs, "code {}", code.0);
+    }
+}
+
+#[test]
+#[ignore = "needs clang-19 and Debian's libamdhip64-dev"]
+fn layouts_and_values_are_those_of_hip_5() {
+    check_headers(5);
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn layouts_and_values_are_those_of_hip_6() {
+    check_headers(6);
+}
+
+#[test]
+#[ignore = "needs clang-19 and Debian's libamdhip64-dev"]
+fn hip_5_describes_each_error_by_its_name() {
+    check_error_text(5, HipError::name);
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn error_names_and_descriptions_are_those_of_hip_6() {
+    check_error_text(6, HipError::description);
+}
+
+#[test]
+#[ignore = "needs clang-19"]
+fn the_fat_binary_wrapper_is_what_clang_emits() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = folder.path().join("variable.hip");
+    fs::write(&source, "__attribute__((device)) int variable;").unwrap();
+    let flags = "--cuda-host-only -nogpuinc -nogpulib -S -emit-llvm -o -".split(' ');
+    let ir = stdout_of(Command::new("clang++-19").args(flags).arg(source));
+
+    let (magic, version) = (FatBinaryWrapper::MAGIC, FatBinaryWrapper::VERSION);
+    let expected =
+        format!("{{ i32, i32, ptr, ptr }} {{ i32 {magic}, i32 {version}, ptr @__hip_fatbin");
+    assert!(ir.contains(&expected), "{ir}");
+    assert_eq!(offset_of!(FatBinaryWrapper, magic), 0);
+    assert_eq!(offset_of!(FatBinaryWrapper, version), 4);
+    assert_eq!(offset_of!(FatBinaryWrapper, binary), 8);
+    assert_eq!(size_of::<FatBinaryWrapper>(), 24);
+}
