@@ -57,9 +57,9 @@ impl Header {
         let total_size = match (total_size, method) {
             (Some(size), _) => end_of(0, size)?,
             (None, Compression::Zstd) => zstd_end(source, header_size, plain_size)?,
-            // One byte at a time, since only the decoder knows whether there is another.
+            // Asks for one byte at a time, since only the decoder knows whether there is another.
             (None, Compression::Zlib) => inflate_zlib(
-                |at| source.bytes(header_size + at, 1, STREAM),
+                |at| source.fetch(header_size + at, 1),
                 plain_size,
                 |_| Ok(()),
             )
@@ -83,7 +83,7 @@ impl Header {
         match self.method {
             Compression::Zstd => decode_zstd(stream, self.plain_size, &mut plain)?,
             Compression::Zlib => {
-                let rest = |at| Ok({ stream }.fetch(at, stream.len()));
+                let rest = |at| &stream[at as usize..];
                 inflate_zlib(rest, self.plain_size, |bytes| {
                     reserve(&mut plain, bytes.len() as u64)?;
                     plain.extend_from_slice(bytes);
@@ -113,7 +113,7 @@ fn check_stream_length(length: u64, plain_size: u64) -> Result<()> {
 
 /// Decodes the stream that `input` gives by offset, and returns its length.
 fn inflate_zlib<'a>(
-    mut input: impl FnMut(u64) -> Result<&'a [u8]>,
+    mut input: impl FnMut(u64) -> &'a [u8],
     plain_size: u64,
     mut output: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<u64> {
@@ -136,7 +136,7 @@ fn inflate_zlib<'a>(
             Ok(MZStatus::StreamEnd) => return Ok(consumed),
             Ok(MZStatus::Ok) | Err(MZError::Buf) if !stalled => {}
             Ok(MZStatus::Ok) | Err(MZError::Buf) if pending.is_empty() => {
-                pending = input(consumed)?;
+                pending = input(consumed);
                 if pending.is_empty() {
                     return Err(Error::Truncated(STREAM));
                 }

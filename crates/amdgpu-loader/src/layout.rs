@@ -32,6 +32,11 @@ impl<'a> Layout<'a> {
     pub(crate) fn read(elf: &Elf<'a>) -> Result<Self> {
         let mut segments: Vec<_> = elf.segments().filter(|s| s.p_type == PT_LOAD).collect();
         segments.retain(|segment| segment.p_memsz != 0);
+        limits::check(
+            "number of segments",
+            segments.len() as u64,
+            limits::SEGMENTS,
+        )?;
         segments.sort_by_key(|segment| segment.p_vaddr);
         let Some(first) = segments.first() else {
             return Err(invalid!("it has no loadable segment"));

@@ -16,6 +16,8 @@ pub const BUNDLE_ENTRIES: u64 = 4096;
 pub const ENTRY_ID_LENGTH: u64 = 1024;
 /// Sections in one ELF file.
 pub const SECTIONS: u64 = 1 << 20;
+/// Loadable segments in one code object.
+pub const SEGMENTS: u64 = 64;
 /// Symbols in one code object.
 pub const SYMBOLS: u64 = 1 << 22;
 /// Dynamic relocations in one code object.

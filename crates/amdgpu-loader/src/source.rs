@@ -6,7 +6,7 @@ use crate::{Error, Result, limits};
 
 /// Where an image's bytes come from: a slice, or the caller of `image_size`.
 pub(crate) trait Source<'a> {
-    /// The bytes asked for, or fewer if the image ends first.
+    /// The bytes asked for: fewer if the image ends first, and more if they are at hand.
     fn fetch(&mut self, offset: u64, length: usize) -> &'a [u8];
 
     /// Exactly `length` bytes of the part called `what`.

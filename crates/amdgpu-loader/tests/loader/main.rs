@@ -1,0 +1,9 @@
+//! The loader through its public interface.
+
+mod bad_input;
+mod bundles;
+mod kernels;
+mod loading;
+mod support;
+mod targets;
+mod witnesses;
