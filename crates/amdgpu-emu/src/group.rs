@@ -1,6 +1,16 @@
 //! A work-group: its waves, LDS and barrier.
 
-use crate::{Arch, CodeCache, Event, EventKind, Memory, Stop, Wave};
+use std::sync::Arc;
+
+use crate::cache::Cursor;
+use crate::exec::{Context, Lds, Pause, Workspace};
+use crate::host::{DefaultFloats, has_vector_unit};
+use crate::wave::State;
+use crate::{Arch, CodeCache, Event, GlobalWaveSync, Memory, Stop, Wave};
+
+/// How many instructions a wave runs before the next has its turn, so that one that spins
+/// cannot starve the one that it waits for.
+const TURN: u64 = 1024;
 
 /// What a work-group is given when it is launched. Start from [`GroupConfig::new`].
 #[derive(Clone, Debug)]
@@ -26,6 +36,8 @@ pub struct GroupConfig {
     pub doorbell_id: u32,
     /// The first wave's HW_ID register. Later waves count up in its low four bits.
     pub hardware_id: u32,
+    /// The queue's global wave sync unit. Without one, `ds_gws_*` is illegal.
+    pub global_sync: Option<Arc<GlobalWaveSync>>,
 }
 
 impl GroupConfig {
@@ -35,13 +47,14 @@ impl GroupConfig {
             arch,
             waves: 1,
             lds_bytes: 0,
-            sgprs: 102,
+            sgprs: arch.generation().numbered_sgprs.into(),
             vgprs: 256,
             accum_offset: None,
             shared_aperture: 1 << 48,
             private_aperture: 2 << 48,
             doorbell_id: 0,
             hardware_id: 0,
+            global_sync: None,
         }
     }
 }
@@ -61,17 +74,37 @@ pub struct ConfigError {
 /// A work-group in flight.
 #[derive(Debug)]
 pub struct WorkGroup {
+    config: GroupConfig,
     waves: Vec<Wave>,
+    lds: Lds,
+    workspace: Box<Workspace>,
+    /// The wave whose turn is next.
+    next: usize,
     executed: u64,
 }
 
 impl WorkGroup {
     /// A group whose registers and LDS hold poison.
     pub fn new(config: &GroupConfig) -> Result<Self, ConfigError> {
+        let mut group = Self {
+            config: config.clone(),
+            waves: Vec::new(),
+            lds: Lds::default(),
+            workspace: Box::default(),
+            next: 0,
+            executed: 0,
+        };
+        group.reset(config)?;
+        Ok(group)
+    }
+
+    /// Makes this a new group, as [`new`](Self::new) does, but reuses its allocations.
+    pub fn reset(&mut self, config: &GroupConfig) -> Result<(), ConfigError> {
+        let generation = config.arch.generation();
         for (resource, asked, limit) in [
-            ("waves", config.waves, 16),
-            ("bytes of LDS", config.lds_bytes, 65536),
-            ("vector registers", config.vgprs, 512),
+            ("waves", config.waves, generation.max_waves),
+            ("bytes of LDS", config.lds_bytes, generation.max_lds_bytes),
+            ("vector registers", config.vgprs, generation.max_vgprs),
         ] {
             if asked > limit {
                 return Err(ConfigError {
@@ -81,13 +114,15 @@ impl WorkGroup {
                 });
             }
         }
-        let waves = (0..config.waves).map(|_| Wave::new(config)).collect();
-        Ok(Self { waves, executed: 0 })
-    }
-
-    /// Makes this a new group, as [`new`](Self::new) does, but reuses its allocations.
-    pub fn reset(&mut self, config: &GroupConfig) -> Result<(), ConfigError> {
-        *self = Self::new(config)?;
+        self.waves.truncate(config.waves as usize);
+        for index in 0..config.waves {
+            match self.waves.get_mut(index as usize) {
+                Some(wave) => *wave = Wave::new(config, index, std::mem::take(&mut wave.vectors)),
+                None => self.waves.push(Wave::new(config, index, Vec::new())),
+            }
+        }
+        self.lds.reset(config.lds_bytes);
+        (self.config, self.next, self.executed) = (config.clone(), 0, 0);
         Ok(())
     }
 
@@ -107,36 +142,65 @@ impl WorkGroup {
     }
 
     /// Runs the waves in turn, for at most `budget` wave-instructions in all.
-    pub fn run(&mut self, _code: &CodeCache, memory: &mut dyn Memory, budget: u64) -> Stop {
-        const S_ENDPGM: u32 = 0xBF81_0000;
-        let mut live = self
-            .waves
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, wave)| !wave.ended);
-        for (index, wave) in live.by_ref().take(budget as usize) {
-            let kind = match memory.fetch(wave.pc) {
-                Ok(S_ENDPGM) => {
-                    wave.ended = true;
-                    self.executed += 1;
-                    continue;
-                }
-                Ok(word) => EventKind::IllegalInstruction {
-                    instruction: format!("{word:#010x}"),
-                    reason: "only s_endpgm is executed",
-                },
-                Err(fault) => EventKind::MemoryFault { fault, lane: None },
+    pub fn run(&mut self, code: &CodeCache, memory: &mut dyn Memory, budget: u64) -> Stop {
+        let _floats = DefaultFloats::enter();
+        let mut cursor = Cursor::new(code);
+        let end = self.executed.saturating_add(budget);
+        let mut sleepers = 0;
+        loop {
+            let index = match self.next_wave() {
+                Ok(index) => index,
+                Err(stop) => return stop,
             };
-            return Stop::Event(Event {
-                wave: index,
-                pc: wave.pc,
-                kind,
-            });
+            if sleepers >> index & 1 != 0 {
+                return Stop::Sleeping;
+            }
+            if self.executed == end {
+                return Stop::Yielded;
+            }
+            let mut context = Context {
+                wave: &mut self.waves[index],
+                lds: &mut self.lds,
+                workspace: &mut self.workspace,
+                config: &self.config,
+                memory,
+                has_vector_unit: has_vector_unit(),
+            };
+            let (executed, pause) = context.run(&mut cursor, TURN.min(end - self.executed));
+            self.executed += executed;
+            self.next = index + 1;
+            match pause {
+                Pause::Turn => sleepers = 0u64,
+                Pause::Sleep => sleepers |= 1 << index,
+                Pause::Event { pc, kind } => {
+                    self.next = index;
+                    return Stop::Event(Event {
+                        wave: index,
+                        pc,
+                        kind,
+                    });
+                }
+            }
         }
-        if live.next().is_some() {
-            Stop::Yielded
-        } else {
-            Stop::Finished
+    }
+
+    /// Opens the barrier if every wave that has not ended is there, and picks a wave to run.
+    fn next_wave(&mut self) -> Result<usize, Stop> {
+        if self.waves.iter().all(|wave| wave.state == State::Ended) {
+            return Err(Stop::Finished);
         }
+        if self.waves.iter().all(|wave| wave.state != State::Running) {
+            for wave in self
+                .waves
+                .iter_mut()
+                .filter(|wave| wave.state == State::AtBarrier)
+            {
+                wave.state = State::Running;
+            }
+        }
+        (self.next..self.waves.len())
+            .chain(0..self.next)
+            .find(|&index| self.waves[index].can_run())
+            .ok_or(Stop::Halted)
     }
 }

@@ -12,14 +12,24 @@
 
 mod arch;
 mod cache;
+mod exec;
+mod float;
+mod gfx9;
 mod group;
+mod gws;
+mod host;
+mod instruction;
 mod memory;
+mod op;
+mod ops;
+mod row;
 mod stop;
 mod wave;
 
 pub use arch::Arch;
 pub use cache::CodeCache;
 pub use group::{ConfigError, GroupConfig, WorkGroup};
+pub use gws::GlobalWaveSync;
 pub use memory::{Access, AtomicWidth, CacheControl, Clock, Fault, FaultKind, Memory, Span, Unit};
 pub use stop::{Event, EventKind, Stop};
 pub use wave::{POISON, TrapCause, TrapHandler, Wave};

@@ -1,26 +1,30 @@
 //! One wave's registers.
 
 use crate::GroupConfig;
+use crate::float::Mode;
+use crate::instruction::{Operand, Place, Registers};
+use crate::row::{Row, join};
 
 /// What registers and LDS hold until written: a NaN, and as half of a pointer, unmapped.
 pub const POISON: u32 = 0xFFDE_ADBF;
 
-/// The most lanes that a wave has.
-pub(crate) const LANES: usize = 64;
-
-/// One vector register: a word for each lane.
-pub(crate) type Row = [u32; LANES];
-
 /// Places in the scalar file, after the numbered registers.
 pub(crate) mod sreg {
+    pub(crate) const FLAT_SCRATCH: u8 = 102;
+    pub(crate) const VCC: u8 = 106;
     pub(crate) const TTMP: u8 = 108;
+    pub(crate) const M0: u8 = 124;
     pub(crate) const EXEC: u8 = 126;
     pub(crate) const COUNT: usize = 128;
 }
 
 /// Bits of the STATUS register.
 pub(crate) mod status {
+    pub(crate) const SCC: u32 = 1;
     pub(crate) const PRIV: u32 = 1 << 5;
+    pub(crate) const EXECZ: u32 = 1 << 9;
+    pub(crate) const VCCZ: u32 = 1 << 10;
+    pub(crate) const VALID: u32 = 1 << 16;
     pub(crate) const HALT: u32 = 1 << 13;
 }
 
@@ -52,22 +56,58 @@ pub struct Wave {
     pub(crate) pc: u64,
     pub(crate) scalars: [u32; sreg::COUNT],
     pub(crate) vectors: Vec<Row>,
-    pub(crate) mode: u32,
+    pub(crate) scc: bool,
+    pub(crate) mode: Mode,
+    /// The bits of STATUS that follow from nothing else.
     pub(crate) status: u32,
     pub(crate) trap_status: u32,
-    pub(crate) ended: bool,
+    pub(crate) hardware_id: u32,
+    pub(crate) state: State,
+    /// Set while it waits for the global wave sync unit.
+    pub(crate) sync_ticket: Option<u64>,
+    pub(crate) has: Registers,
+    first_accumulator: usize,
+    numbered_sgprs: usize,
+    /// A bit for each lane that exists.
+    all_lanes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    Running,
+    AtBarrier,
+    Ended,
 }
 
 impl Wave {
-    pub(crate) fn new(config: &GroupConfig) -> Self {
+    /// The bits of an address that the program counter holds.
+    pub(crate) const PC_MASK: u64 = (1 << 48) - 1;
+
+    /// Wave number `index` of its group. `vectors` is an allocation to reuse.
+    pub(crate) fn new(config: &GroupConfig, index: u32, mut vectors: Vec<Row>) -> Self {
+        let generation = config.arch.generation();
+        let first_accumulator = config.accum_offset.unwrap_or(config.vgprs);
+        vectors.clear();
+        vectors.resize(config.vgprs as usize, Row::splat(POISON));
         let mut wave = Self {
             pc: 0,
             scalars: [POISON; sreg::COUNT],
-            vectors: vec![[POISON; LANES]; config.vgprs as usize],
-            mode: 0,
-            status: 0,
+            vectors,
+            scc: true,
+            mode: Mode(0),
+            status: status::VALID,
             trap_status: 0,
-            ended: false,
+            hardware_id: config.hardware_id & !0xF | config.hardware_id.wrapping_add(index) & 0xF,
+            state: State::Running,
+            sync_ticket: None,
+            has: Registers {
+                scalar: config.sgprs.min(generation.numbered_sgprs.into()) as u16,
+                vector: config.vgprs.min(256) as u16,
+                accumulator: config.vgprs.saturating_sub(first_accumulator).min(256) as u16,
+            },
+            first_accumulator: first_accumulator as usize,
+            numbered_sgprs: generation.numbered_sgprs.into(),
+            all_lanes: u64::MAX >> (64 - generation.lanes),
         };
         wave.set_exec(u64::MAX);
         wave
@@ -84,8 +124,9 @@ impl Wave {
     }
 
     /// The mask of enabled lanes.
+    #[inline]
     pub fn exec(&self) -> u64 {
-        self.pair(sreg::EXEC)
+        self.mask(sreg::EXEC)
     }
 
     /// Sets the mask of enabled lanes.
@@ -96,17 +137,17 @@ impl Wave {
     /// Sets MODE: rounding in bits 0-3, denormals in 4-7, DX10_CLAMP in 8, IEEE in 9 and
     /// FP16_OVFL in 23.
     pub fn set_mode(&mut self, mode: u32) {
-        self.mode = mode;
+        self.mode = Mode(mode);
     }
 
     /// The numbered scalar registers, from `s0`.
     pub fn sgprs(&self) -> &[u32] {
-        &self.scalars[..102]
+        &self.scalars[..self.numbered_sgprs]
     }
 
     /// The numbered scalar registers, to set.
     pub fn sgprs_mut(&mut self) -> &mut [u32] {
-        &mut self.scalars[..102]
+        &mut self.scalars[..self.numbered_sgprs]
     }
 
     /// The sixteen trap temporaries, to set.
@@ -140,20 +181,97 @@ impl Wave {
             TrapCause::MemoryViolation => (self.pc, 0, 1 << 8),
         };
         self.trap_status |= exception;
-        self.set_pair(sreg::TTMP, pc & 0xFFFF_FFFF_FFFF | u64::from(id) << 48);
+        self.set_pair(sreg::TTMP, pc & Self::PC_MASK | u64::from(id) << 48);
         self.status |= status::PRIV;
-        self.scalars[sreg::TTMP as usize + 12] = self.status;
+        self.scalars[sreg::TTMP as usize + 12] = self.status_register();
+        // The first level clears the bit that says a debugger is attached, and saves IB_STS.
+        self.scalars[sreg::TTMP as usize + 11] &= !(1 << 23 | 0x3F << 26);
         self.set_pair(sreg::TTMP + 14, handler.data);
         self.set_pc(handler.code);
     }
 
-    pub(crate) fn pair(&self, index: u8) -> u64 {
-        let index = index as usize;
-        u64::from(self.scalars[index]) | u64::from(self.scalars[index + 1]) << 32
+    pub(crate) fn lanes(&self) -> usize {
+        self.all_lanes.count_ones() as usize
     }
 
-    pub(crate) fn set_pair(&mut self, index: u8, value: u64) {
-        self.scalars[index as usize] = value as u32;
-        self.scalars[index as usize + 1] = (value >> 32) as u32;
+    /// A trap handler runs even if the wave is to halt.
+    pub(crate) fn can_run(&self) -> bool {
+        self.state == State::Running && self.status & (status::HALT | status::PRIV) != status::HALT
+    }
+
+    pub(crate) fn status_register(&self) -> u32 {
+        let derived = [
+            (self.scc, status::SCC),
+            (self.exec() == 0, status::EXECZ),
+            (self.mask(sreg::VCC) == 0, status::VCCZ),
+        ];
+        derived
+            .iter()
+            .filter(|(set, _)| *set)
+            .fold(self.status, |status, (_, bit)| status | bit)
+    }
+
+    pub(crate) fn m0(&self) -> u32 {
+        self.scalars[usize::from(sreg::M0)]
+    }
+
+    #[inline(always)]
+    pub(crate) fn pair(&self, index: u8) -> u64 {
+        join(
+            self.scalars[usize::from(index)],
+            self.scalars[usize::from(index) + 1],
+        )
+    }
+
+    /// A bit for each lane, from scalar registers.
+    #[inline(always)]
+    pub(crate) fn mask(&self, index: u8) -> u64 {
+        self.pair(index) & self.all_lanes
+    }
+
+    #[inline(always)]
+    fn set_pair(&mut self, index: u8, value: u64) {
+        self.scalars[usize::from(index)] = value as u32;
+        self.scalars[usize::from(index) + 1] = (value >> 32) as u32;
+    }
+
+    /// Writes an operand of one or two scalar registers, if there is one.
+    #[inline(always)]
+    pub(crate) fn write_scalar(&mut self, operand: &Operand, value: u64) {
+        match operand.place {
+            Place::Scalar(index) if operand.dwords == 1 => {
+                self.scalars[usize::from(index)] = value as u32
+            }
+            Place::Scalar(index) => self.set_pair(index, value),
+            _ => {}
+        }
+    }
+
+    /// Where an operand lies in `vectors`. [`has`](Self::has) was checked before execution.
+    #[inline(always)]
+    fn span(&self, operand: &Operand) -> Option<std::ops::Range<usize>> {
+        let first = match operand.place {
+            Place::Vector(index) => usize::from(index),
+            Place::Accumulator(index) => self.first_accumulator + usize::from(index),
+            _ => return None,
+        };
+        Some(first..first + usize::from(operand.dwords))
+    }
+
+    /// An operand's registers, if it is in vector registers.
+    #[inline(always)]
+    pub(crate) fn rows(&self, operand: &Operand) -> Option<&[Row]> {
+        self.span(operand).map(|span| &self.vectors[span])
+    }
+
+    /// Writes some lanes of an operand in vector registers, if there is one.
+    #[inline(always)]
+    pub(crate) fn write_rows(&mut self, operand: &Operand, new: &[Row], lanes: u64) {
+        let Some(span) = self.span(operand) else {
+            return;
+        };
+        for (row, new) in self.vectors[span].iter_mut().zip(new) {
+            row.blend(new, lanes);
+        }
     }
 }

@@ -1,0 +1,199 @@
+//! Where each lane of a vector memory instruction goes.
+
+use super::{Break, Context};
+use crate::instruction::{Addressing, Instruction, Operand, Place, Space, Word, slot};
+use crate::row::{LANES, Row, join, lanes_of};
+use crate::wave::{Wave, sreg};
+
+/// A buffer resource: four scalar registers.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Descriptor {
+    pub(super) base: u64,
+    pub(super) stride: u32,
+    pub(super) records: u32,
+    /// How many records are interleaved word by word, if any are.
+    interleave: Option<u32>,
+    /// The lane's number is added to the index.
+    per_lane: bool,
+}
+
+impl Descriptor {
+    pub(super) fn read(wave: &Wave, operand: &Operand) -> Self {
+        let first = if let Place::Scalar(first) = operand.place {
+            usize::from(first)
+        } else {
+            0
+        };
+        let [low, high, records, flags] =
+            [0, 1, 2, 3].map(|index| Word(wave.scalars[first + index]));
+        Self {
+            base: join(low.0, high.bits(15, 0)),
+            stride: high.bits(29, 16),
+            records: records.0,
+            interleave: high.bit(31).then(|| 8 << flags.bits(22, 21)),
+            per_lane: flags.bit(23),
+        }
+    }
+
+    /// A wave's scratch, as flat and scratch instructions see it.
+    fn scratch(wave: &Wave) -> Self {
+        let interleave = Some(wave.lanes() as u32);
+        Self {
+            base: wave.pair(sreg::FLAT_SCRATCH),
+            stride: 0,
+            records: 0,
+            interleave,
+            per_lane: true,
+        }
+    }
+}
+
+/// Lanes that go through a descriptor.
+pub(super) struct Records {
+    descriptor: Descriptor,
+    /// `None` for a raw buffer, whose size is in bytes.
+    indices: Option<Row>,
+    pub(super) offsets: Row,
+    pub(super) lanes: u64,
+}
+
+impl Records {
+    pub(super) fn is_interleaved(&self) -> bool {
+        self.descriptor.interleave.is_some()
+    }
+
+    /// The address of the `bytes` that lie `skip` into each lane's datum, and the lanes for which
+    /// they are in range.
+    #[inline(always)]
+    pub(super) fn locate(&self, skip: u32, bytes: u32) -> ([u64; LANES], u64) {
+        let Descriptor {
+            base,
+            stride,
+            records,
+            interleave,
+            per_lane,
+        } = self.descriptor;
+        let indices = self.indices.as_ref().unwrap_or(&Row::ZERO);
+        let (group, shift) = interleave.map_or((0, 0), |count| (count - 1, count.trailing_zeros()));
+        let mut addresses = [0; LANES];
+        for (lane, address) in addresses.iter_mut().enumerate() {
+            let index = indices[lane].wrapping_add(if per_lane { lane as u32 } else { 0 });
+            let offset = self.offsets[lane].wrapping_add(skip);
+            let within =
+                (u64::from(offset & !3) << shift) + u64::from(4 * (index & group) + (offset & 3));
+            *address = base.wrapping_add(u64::from(index & !group) * u64::from(stride) + within);
+        }
+        let in_range = |lane: usize| match &self.indices {
+            Some(indices) => indices[lane] < records,
+            None => {
+                u64::from(self.offsets[lane].wrapping_add(skip)) + u64::from(bytes)
+                    <= records.into()
+            }
+        };
+        // Scratch is not checked.
+        let lanes = if per_lane {
+            self.lanes
+        } else {
+            lanes_of(self.lanes)
+                .filter(|&lane| in_range(lane))
+                .map(|lane| 1 << lane)
+                .sum()
+        };
+        (addresses, lanes)
+    }
+}
+
+/// The lanes of one instruction, by the kind of memory that they reach. Flat ones may reach all three.
+#[derive(Default)]
+pub(super) struct Targets {
+    pub(super) global: Option<([u64; LANES], u64)>,
+    pub(super) records: Option<Records>,
+    pub(super) lds: Option<(Row, u64)>,
+}
+
+impl Context<'_> {
+    /// For every space but LDS and scalar memory.
+    #[inline(always)]
+    pub(super) fn targets(
+        &self,
+        inst: &Instruction,
+        addressing: &Addressing,
+        bytes: usize,
+    ) -> Result<Targets, Break> {
+        let (address, base) = (&inst.sources[slot::ADDRESS], &inst.sources[slot::BASE]);
+        let (low, lanes) = (self.row(address, 0), self.wave.exec());
+        let plus = |row: &Row, offset: u32| Row::from_fn(|lane| row[lane].wrapping_add(offset));
+        let mut targets = Targets::default();
+        match addressing.space {
+            Space::Buffer { indexed, offset } => {
+                let mut descriptor = Descriptor::read(self.wave, base);
+                descriptor.base += u64::from(self.source(inst, slot::OFFSET) as u32);
+                let offsets = if offset {
+                    self.row(address, indexed.into())
+                } else {
+                    Row::ZERO
+                };
+                let offsets = plus(&offsets, addressing.offset as u32);
+                targets.records = Some(Records {
+                    descriptor,
+                    indices: indexed.then_some(low),
+                    offsets,
+                    lanes,
+                });
+            }
+            Space::Scratch => {
+                let offsets = plus(
+                    &low,
+                    (self.scalar(base) as u32).wrapping_add_signed(addressing.offset),
+                );
+                targets.records = Some(self.scratch(offsets, lanes));
+            }
+            _ => {
+                let (high, start) = (
+                    self.row(address, 1),
+                    self.scalar(base)
+                        .wrapping_add_signed(addressing.offset.into()),
+                );
+                let mut addresses = [0; LANES];
+                for (lane, address) in addresses.iter_mut().enumerate() {
+                    *address = start.wrapping_add(join(low[lane], high[lane]));
+                }
+                let mut global = lanes;
+                if addressing.space == Space::Flat {
+                    // The aperture is chosen before the instruction's offset is added.
+                    let within = |aperture: u64| {
+                        Row::from_fn(|lane| {
+                            u32::from(high[lane] == (aperture >> 32) as u32).wrapping_neg()
+                        })
+                        .to_mask()
+                            & lanes
+                    };
+                    let (shared, private) = (
+                        within(self.config.shared_aperture),
+                        within(self.config.private_aperture),
+                    );
+                    let offsets = plus(&low, addressing.offset as u32);
+                    if let Some(lane) =
+                        lanes_of(shared).find(|&lane| !self.lds.holds(offsets[lane], bytes))
+                    {
+                        return Err(Break::Violation(addresses[lane]));
+                    }
+                    targets.lds = (shared != 0).then_some((offsets, shared));
+                    targets.records = (private != 0).then(|| self.scratch(offsets, private));
+                    global &= !(shared | private);
+                }
+                targets.global = (global != 0).then_some((addresses, global));
+            }
+        }
+        Ok(targets)
+    }
+
+    fn scratch(&self, offsets: Row, lanes: u64) -> Records {
+        Records {
+            descriptor: Descriptor::scratch(self.wave),
+            indices: None,
+            offsets,
+            lanes,
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! A work-group's local data share. As on hardware, words past its end read as zero and are not
+//! written.
+
+use crate::POISON;
+use crate::row::{LANES, Row, lanes_of};
+
+/// LDS is allocated in blocks of this many bytes.
+const GRANULE: u32 = 512;
+
+#[derive(Debug, Default)]
+pub(crate) struct Lds {
+    words: Vec<u32>,
+}
+
+impl Lds {
+    pub(crate) fn reset(&mut self, bytes: u32) {
+        self.words.clear();
+        self.words
+            .resize(bytes.next_multiple_of(GRANULE) as usize / 4, POISON);
+    }
+
+    pub(super) fn holds(&self, address: u32, bytes: usize) -> bool {
+        address as usize + bytes <= 4 * self.words.len()
+    }
+
+    /// Reads up to eight bytes, at any alignment.
+    pub(crate) fn read(&self, address: u32, bytes: usize) -> u64 {
+        let word = |index: usize| {
+            u128::from(
+                self.words
+                    .get(address as usize / 4 + index)
+                    .copied()
+                    .unwrap_or(0),
+            )
+        };
+        let window = (word(0) | word(1) << 32 | word(2) << 64) >> (8 * (address % 4));
+        window as u64 & u64::MAX >> (64 - 8 * bytes)
+    }
+
+    /// Writes up to eight bytes, at any alignment.
+    pub(crate) fn write(&mut self, address: u32, bytes: usize, value: u64) {
+        let shift = 8 * (address % 4);
+        let (mask, value) = (
+            u128::from(u64::MAX >> (64 - 8 * bytes)) << shift,
+            u128::from(value) << shift,
+        );
+        for (index, word) in self
+            .words
+            .iter_mut()
+            .skip(address as usize / 4)
+            .take(3)
+            .enumerate()
+        {
+            let mask = (mask >> (32 * index)) as u32;
+            *word = *word & !mask | (value >> (32 * index)) as u32 & mask;
+        }
+    }
+
+    /// The index of each lane's first word, if all `lanes` access whole words within the share.
+    /// The other lanes get zero.
+    #[inline(always)]
+    fn word_indices(&self, addresses: &Row, lanes: u64, bytes: usize) -> Option<Row> {
+        let mut indices = Row::ZERO;
+        indices.blend(addresses, lanes);
+        let (mut any, mut highest) = (bytes as u32, 0);
+        for index in indices.iter_mut() {
+            (any, highest) = (any | *index, highest.max(*index));
+            *index /= 4;
+        }
+        (any % 4 == 0 && self.holds(highest, bytes)).then_some(indices)
+    }
+
+    /// Loads `bytes` for each of `lanes`. The other lanes of `rows` are left meaningless.
+    #[inline(always)]
+    pub(super) fn load(&self, addresses: &Row, lanes: u64, bytes: usize, rows: &mut [Row]) {
+        let rows = &mut rows[..bytes.div_ceil(4)];
+        let Some(indices) = self.word_indices(addresses, lanes, bytes) else {
+            return self.load_anywhere(addresses, lanes, bytes, rows);
+        };
+        for (word, row) in rows.iter_mut().enumerate() {
+            for lane in 0..LANES {
+                // SAFETY: `word_indices` found all of every lane's words to be in bounds.
+                row[lane] = unsafe { *self.words.get_unchecked(indices[lane] as usize + word) };
+            }
+        }
+    }
+
+    fn load_anywhere(&self, addresses: &Row, lanes: u64, bytes: usize, rows: &mut [Row]) {
+        for (word, row) in rows.iter_mut().enumerate() {
+            for lane in lanes_of(lanes) {
+                row[lane] =
+                    self.read(addresses[lane].wrapping_add(4 * word as u32), bytes.min(4)) as u32;
+            }
+        }
+    }
+
+    /// Stores `bytes` for each of `lanes`.
+    #[inline(always)]
+    pub(super) fn store(&mut self, addresses: &Row, lanes: u64, bytes: usize, rows: &[Row]) {
+        let indices = self.word_indices(addresses, lanes, bytes);
+        for (word, row) in rows.iter().enumerate() {
+            match &indices {
+                Some(indices) => lanes_of(lanes)
+                    .for_each(|lane| self.words[indices[lane] as usize + word] = row[lane]),
+                None => lanes_of(lanes).for_each(|lane| {
+                    self.write(
+                        addresses[lane].wrapping_add(4 * word as u32),
+                        bytes.min(4),
+                        row[lane].into(),
+                    );
+                }),
+            }
+        }
+    }
+}

@@ -1,0 +1,303 @@
+//! The interpreter: runs one wave, and gives operations their operands.
+
+mod address;
+mod lds;
+mod scalar_memory;
+mod vector;
+mod vector_memory;
+
+pub(crate) use lds::Lds;
+
+use crate::cache::Cursor;
+use crate::float::Mode;
+use crate::host::for_vector_unit;
+use crate::instruction::{Form, Instruction, Operand, Place, Space, Supplied};
+use crate::op::{Action, Outputs, SOURCES};
+use crate::row::{LANES, Row};
+use crate::wave::{State, Wave, sreg};
+use crate::{EventKind, Fault, GroupConfig, Memory, Span};
+
+/// Why an instruction does not simply lead to the next.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Break {
+    End,
+    Barrier,
+    Sleep,
+    /// Sleep, then execute the same instruction again.
+    Retry,
+    /// The wave may have halted.
+    Reschedule,
+    InvalidateCode,
+    Trap(u8),
+    Message(u16),
+    Fault(Fault, Option<u8>),
+    Violation(u64),
+    Illegal(&'static str),
+}
+
+pub(crate) type Step = Result<(), Break>;
+
+/// How a wave's turn ended.
+pub(crate) enum Pause {
+    Turn,
+    Sleep,
+    Event { pc: u64, kind: EventKind },
+}
+
+/// Temporaries that are too large to set up for each instruction.
+#[derive(Debug)]
+pub(crate) struct Workspace {
+    sources: [[Row; 2]; SOURCES],
+    outputs: Outputs,
+    /// The low element of a packed result, while the high one is computed.
+    low_element: Row,
+    /// What a memory instruction has loaded.
+    loaded: [Row; 4],
+    spans: [Span; LANES],
+    bytes: [u8; 16 * LANES],
+}
+
+impl Default for Workspace {
+    fn default() -> Self {
+        Self {
+            sources: [[Row::ZERO; 2]; SOURCES],
+            outputs: Outputs {
+                value: [Row::ZERO; 2],
+                flag: Row::ZERO,
+            },
+            low_element: Row::ZERO,
+            loaded: [Row::ZERO; 4],
+            spans: [Span::default(); LANES],
+            bytes: [0; 16 * LANES],
+        }
+    }
+}
+
+/// All that an instruction can reach.
+pub(crate) struct Context<'a> {
+    pub(crate) wave: &'a mut Wave,
+    pub(crate) lds: &'a mut Lds,
+    pub(crate) workspace: &'a mut Workspace,
+    pub(crate) config: &'a GroupConfig,
+    pub(crate) memory: &'a mut dyn Memory,
+    /// What [`has_vector_unit`](crate::host::has_vector_unit) says.
+    pub(crate) has_vector_unit: bool,
+}
+
+/// The value of an operand that is the same in every lane.
+#[inline(always)]
+fn uniform(wave: &Wave, config: &GroupConfig, operand: &Operand) -> u64 {
+    match operand.place {
+        Place::Scalar(index) if operand.dwords == 1 => wave.scalars[usize::from(index)].into(),
+        Place::Scalar(index) => wave.pair(index),
+        Place::Inline(value) | Place::Literal(value) | Place::Immediate(value) => value,
+        Place::Supplied(which) => supplied(wave, config, which),
+        Place::None | Place::Vector(_) | Place::Accumulator(_) => 0,
+    }
+}
+
+#[cold]
+fn supplied(wave: &Wave, config: &GroupConfig, which: Supplied) -> u64 {
+    match which {
+        Supplied::SharedBase => config.shared_aperture,
+        Supplied::SharedLimit => config.shared_aperture | 0xFFFF_FFFF,
+        Supplied::PrivateBase => config.private_aperture,
+        Supplied::PrivateLimit => config.private_aperture | 0xFFFF_FFFF,
+        Supplied::VccIsZero => (wave.mask(sreg::VCC) == 0).into(),
+        Supplied::ExecIsZero => (wave.exec() == 0).into(),
+        Supplied::Scc => wave.scc.into(),
+    }
+}
+
+impl Context<'_> {
+    #[inline(always)]
+    pub(crate) fn scalar(&self, operand: &Operand) -> u64 {
+        uniform(self.wave, self.config, operand)
+    }
+
+    #[inline(always)]
+    pub(crate) fn source(&self, inst: &Instruction, index: usize) -> u64 {
+        self.scalar(&inst.sources[index])
+    }
+
+    /// One word of any operand, in every lane. Zero past its end.
+    #[inline(always)]
+    pub(crate) fn row(&self, operand: &Operand, word: usize) -> Row {
+        match self.wave.rows(operand) {
+            Some(rows) => rows.get(word).copied().unwrap_or(Row::ZERO),
+            None => Row::splat(self.scalar(operand).unbounded_shr(32 * word as u32) as u32),
+        }
+    }
+
+    /// Writes a scalar result.
+    #[inline(always)]
+    pub(crate) fn finish(&mut self, inst: &Instruction, value: u64) -> Step {
+        self.wave.write_scalar(&inst.result, value);
+        Ok(())
+    }
+
+    /// Writes a vector result to the enabled lanes.
+    pub(crate) fn finish_rows(&mut self, inst: &Instruction, rows: &[Row]) -> Step {
+        self.wave.write_rows(&inst.result, rows, self.wave.exec());
+        Ok(())
+    }
+
+    /// Runs the wave for at most `budget` instructions, and returns how many it executed.
+    pub(crate) fn run(&mut self, cursor: &mut Cursor, budget: u64) -> (u64, Pause) {
+        for_vector_unit! {
+            fn vectorised(context: &mut Context, cursor: &mut Cursor, budget: u64) -> (u64, Pause) {
+                context.interpret(cursor, budget)
+            }
+        }
+        let run: unsafe fn(&mut Context, &mut Cursor, u64) -> (u64, Pause) = if self.has_vector_unit
+        {
+            vectorised
+        } else {
+            |context, cursor, budget| context.interpret(cursor, budget)
+        };
+        // SAFETY: the vectorised copy was chosen only if the CPU has its features.
+        unsafe { run(self, cursor, budget) }
+    }
+
+    #[inline(always)]
+    fn interpret(&mut self, cursor: &mut Cursor, budget: u64) -> (u64, Pause) {
+        let mut page = cursor.page(self.wave.pc);
+        for executed in 0..budget {
+            let pc = self.wave.pc;
+            if !page.holds(pc) {
+                page = cursor.page(pc);
+            }
+            let inst = match page.instruction(self.config.arch, pc, self.memory) {
+                Ok(inst) => inst,
+                Err(kind) => return (executed, Pause::Event { pc, kind }),
+            };
+            self.wave.pc = pc.wrapping_add(inst.bytes.into());
+            if let Err(reason) = self.execute(inst) {
+                let pause = self.pause(reason, inst, pc);
+                if matches!(reason, Break::InvalidateCode) {
+                    cursor.invalidate();
+                }
+                let failed = matches!(
+                    reason,
+                    Break::Fault(..) | Break::Violation(_) | Break::Illegal(_)
+                );
+                if failed || matches!(reason, Break::Retry) {
+                    self.wave.pc = pc;
+                }
+                return (executed + u64::from(!failed), pause);
+            }
+        }
+        (budget, Pause::Turn)
+    }
+
+    fn pause(&mut self, reason: Break, inst: &Instruction, pc: u64) -> Pause {
+        let kind = match reason {
+            Break::End | Break::Barrier => {
+                self.wave.state = if matches!(reason, Break::End) {
+                    State::Ended
+                } else {
+                    State::AtBarrier
+                };
+                return Pause::Turn;
+            }
+            Break::Reschedule | Break::InvalidateCode => return Pause::Turn,
+            Break::Sleep | Break::Retry => return Pause::Sleep,
+            Break::Trap(id) => EventKind::Trap { id },
+            Break::Message(message) => EventKind::Message {
+                message,
+                m0: self.wave.m0(),
+            },
+            Break::Fault(fault, lane) => EventKind::MemoryFault { fault, lane },
+            Break::Violation(address) => EventKind::MemoryViolation { address },
+            Break::Illegal(reason) => EventKind::IllegalInstruction {
+                instruction: inst.opcode.name.clone(),
+                reason,
+            },
+        };
+        Pause::Event { pc, kind }
+    }
+
+    #[inline(always)]
+    fn execute(&mut self, inst: &Instruction) -> Step {
+        let (needs, has) = (inst.needs, self.wave.has);
+        if (needs.scalar > has.scalar)
+            | (needs.vector > has.vector)
+            | (needs.accumulator > has.accumulator)
+        {
+            return Err(Break::Illegal(
+                "it names a register beyond those that the kernel descriptor asks for",
+            ));
+        }
+        let indexed;
+        let inst = if self.wave.mode.has(Mode::INDEX_VGPRS | Mode::SKIP_VECTOR) {
+            let Some(changed) = self.in_unusual_mode(inst) else {
+                return Ok(());
+            };
+            indexed = changed;
+            &indexed
+        } else {
+            inst
+        };
+        match (&inst.opcode.op.action, &inst.form) {
+            (Action::Scalar(compute), _) => {
+                let (value, flag) =
+                    compute([self.source(inst, 0), self.source(inst, 1)], self.wave.scc);
+                if inst.opcode.op.flag {
+                    self.wave.scc = flag;
+                }
+                self.finish(inst, value)
+            }
+            (Action::Lanes(op), _) => {
+                self.compute_lanes(inst, op);
+                Ok(())
+            }
+            (Action::Special(run), _) => run(self, inst),
+            (&Action::Transfer(transfer), Form::Memory(addressing)) => match addressing.space {
+                Space::Scalar => self.scalar_transfer(inst, transfer, addressing),
+                _ => self.vector_transfer(inst, transfer, addressing),
+            },
+            (Action::Matrix(shape), &Form::Matrix(sharing)) => {
+                shape.multiply(self, inst, sharing);
+                Ok(())
+            }
+            (Action::Refused(reason), _) => Err(Break::Illegal(reason)),
+            (Action::Transfer(_) | Action::Matrix(_), _) => {
+                Err(Break::Illegal("its encoding does not suit its operation"))
+            }
+        }
+    }
+
+    /// The instruction as `s_set_gpr_idx_on` changes it, or `None` if `s_setvskip` skips it.
+    #[cold]
+    fn in_unusual_mode(&self, inst: &Instruction) -> Option<Box<Instruction>> {
+        let mut inst = Box::new(inst.clone());
+        match inst.form {
+            Form::Scalar => return Some(inst),
+            Form::Memory(addressing) if addressing.space == Space::Scalar => return Some(inst),
+            _ if self.wave.mode.has(Mode::SKIP_VECTOR) => return None,
+            Form::Memory(_) => return Some(inst),
+            _ => {}
+        }
+        let m0 = self.wave.m0();
+        let [a, b, c, _] = &mut inst.sources;
+        for (bit, operand) in [a, b, c, &mut inst.result].into_iter().enumerate() {
+            let Place::Vector(first) = operand.place else {
+                continue;
+            };
+            // An accumulating source moves with the destination.
+            let moved = first
+                + if m0 >> (12 + if operand.implicit { 3 } else { bit }) & 1 != 0 {
+                    m0 as u16 & 0xFF
+                } else {
+                    0
+                };
+            // Out of range, hardware reads v0 and writes nothing.
+            operand.place = match moved + u16::from(operand.dwords) <= self.wave.has.vector {
+                true => Place::Vector(moved),
+                false if bit == 3 => Place::None,
+                false => Place::Vector(0),
+            };
+        }
+        Some(inst)
+    }
+}

@@ -1,0 +1,240 @@
+//! Lane-wise operations: sources in, through their modifiers, and results out through theirs.
+
+use super::{Context, uniform};
+use crate::float::{Env, F16, Float, Mode};
+use crate::instruction::{Field, Form, Instruction, Operand, Reading, Rest, Writing};
+use crate::op::{Inputs, LaneOp, Outputs, Traits, Type};
+use crate::ops::lane_sources;
+use crate::row::{LANES, Row, join, lanes_of};
+
+impl Context<'_> {
+    #[inline(always)]
+    pub(super) fn compute_lanes(&mut self, inst: &Instruction, op: &LaneOp) {
+        let traits = inst.opcode.traits;
+        let elements = if traits.contains(Traits::PACKED) {
+            2
+        } else {
+            1
+        };
+        let mut lanes = 0;
+        for element in 0..elements {
+            if element == 1 {
+                self.workspace.low_element = self.workspace.outputs.value[0];
+            }
+            lanes = self.compute_element(inst, op, element == 1);
+        }
+        let value = &mut self.workspace.outputs.value;
+        if elements == 2 && inst.result.dwords == 2 {
+            *value = [self.workspace.low_element, value[0]];
+        } else if elements == 2 {
+            value[0] = Row::from_fn(|lane| self.workspace.low_element[lane] | value[0][lane] << 16);
+        } else if inst.writing.field != Field::WHOLE
+            && let Some([old]) = self.wave.rows(&inst.result)
+        {
+            place(&mut value[0], old, inst.writing);
+        }
+        self.wave.write_rows(&inst.result, value, lanes);
+        if inst.flag.is_some() {
+            let flags = self.workspace.outputs.flag.to_mask() & lanes;
+            self.wave.write_scalar(&inst.flag, flags);
+            if traits.contains(Traits::WRITES_EXEC) {
+                self.wave.set_exec(flags);
+            }
+        }
+    }
+
+    /// Leaves the result in the workspace, and returns the lanes that are to be written.
+    #[inline(always)]
+    fn compute_element(&mut self, inst: &Instruction, op: &LaneOp, high: bool) -> u64 {
+        let (wave, workspace) = (&*self.wave, &mut *self.workspace);
+        let (mode, mut lanes) = (wave.mode, wave.exec());
+        let mut inputs: Inputs = [[&Row::ZERO; 2]; _];
+        let operands = inst
+            .sources
+            .iter()
+            .zip(inst.opcode.op.sources)
+            .zip(&mut workspace.sources);
+        for (index, ((operand, &wanted), words)) in operands.enumerate() {
+            let reading = if high {
+                operand.high_reading
+            } else {
+                operand.reading
+            };
+            let flush = mode.flushes_sources(operand.ty) && !op.sees_denormals;
+            let dpp = if let (Form::Dpp(dpp), 0) = (&inst.form, index) {
+                Some(dpp)
+            } else {
+                None
+            };
+            let plain =
+                reading == Reading::PLAIN && !flush && dpp.is_none() && operand.ty == wanted;
+            match wave.rows(operand) {
+                Some(rows) if plain => {
+                    inputs[index] = [&rows[0], &rows[rows.len() - 1]];
+                    continue;
+                }
+                Some([low, high]) => *words = [*low, *high],
+                Some(rows) => words[0] = rows[0],
+                None => spread(words, operand, uniform(wave, self.config, operand)),
+            }
+            if let Some(dpp) = dpp {
+                lanes = dpp.apply(&mut words[..operand.dwords.into()], lanes);
+            }
+            if !plain {
+                modify(words, operand, reading);
+                if flush {
+                    flush_denormals(words, operand.ty);
+                }
+                if operand.ty == Type::F16 && wanted == Type::F32 {
+                    words[0].update(|half| f32::nearest(F16(half as u16).wide()).to_bits());
+                }
+            }
+            inputs[index] = [&words[0], &words[1]];
+        }
+
+        let (ty, outputs) = (inst.result.ty, &mut workspace.outputs);
+        let env = Env {
+            mode,
+            saturate: inst.writing.clamp && !ty.is_float(),
+            condition: op.condition,
+            lane: 0,
+        };
+        if self.has_vector_unit && env.is_default() {
+            // SAFETY: the CPU has the features for which `all` was compiled.
+            unsafe { (op.all)(&env, &inputs, outputs) };
+        } else {
+            one_by_one(op, env, &inputs, outputs, lanes);
+        }
+        if ty.is_float()
+            && (inst.writing.clamp || inst.writing.scale != 0 || mode.flushes_results(ty))
+        {
+            match ty {
+                Type::F16 => finish_float::<F16>(&mut outputs.value, &env, inst.writing),
+                Type::F32 => finish_float::<f32>(&mut outputs.value, &env, inst.writing),
+                _ => finish_float::<f64>(&mut outputs.value, &env, inst.writing),
+            }
+        }
+        lanes
+    }
+}
+
+fn one_by_one(op: &LaneOp, env: Env, inputs: &Inputs, outputs: &mut Outputs, lanes: u64) {
+    for lane in lanes_of(lanes) {
+        let (value, flag) = (op.one)(
+            &Env {
+                lane: lane as u32,
+                ..env
+            },
+            lane_sources(inputs, lane),
+        );
+        outputs.value[0][lane] = value as u32;
+        outputs.value[1][lane] = (value >> 32) as u32;
+        outputs.flag[lane] = u32::from(flag).wrapping_neg();
+    }
+}
+
+/// Gives every lane a scalar, or its own bit of a mask.
+#[inline(always)]
+fn spread(words: &mut [Row; 2], operand: &Operand, value: u64) {
+    if operand.ty == Type::Mask {
+        words[0] = Row::from_mask(value);
+        return;
+    }
+    words[0] = Row::splat(value as u32);
+    if operand.dwords > 1 {
+        words[1] = Row::splat((value >> 32) as u32);
+    }
+}
+
+#[inline(always)]
+fn modify(words: &mut [Row; 2], operand: &Operand, reading: Reading) {
+    let Field { shift, width } = reading.field;
+    let signs = |reading: Reading, sign: u32| {
+        let (clear, flip) = (
+            if reading.absolute { sign } else { 0 },
+            if reading.negate { sign } else { 0 },
+        );
+        move |word: u32| word & !clear ^ flip
+    };
+    if operand.ty.is_pair() {
+        let half = |reading: Reading, word: u32| {
+            signs(reading, 0x8000)(word >> reading.field.shift & 0xFFFF)
+        };
+        words[0].update(|word| half(reading, word) | half(operand.high_reading, word) << 16);
+        return;
+    }
+    let (above, unused) = (32u8.saturating_sub(shift + width), 32 - width);
+    if shift == 32 {
+        words[0] = words[1];
+    } else if reading.sign_extend {
+        words[0].update(|word| ((word << above) as i32 >> unused) as u32);
+    } else if width < 32 {
+        words[0].update(|word| word << above >> unused);
+    }
+    if reading.absolute || reading.negate {
+        let sign = if operand.ty.is_half() {
+            1 << 15
+        } else {
+            1 << 31
+        };
+        words[usize::from(operand.ty.dwords() > 1)].update(signs(reading, sign));
+    }
+}
+
+#[inline(always)]
+fn update_floats<T: Float>(words: &mut [Row; 2], change: impl Fn(T) -> T) {
+    let [low, high] = words;
+    for lane in 0..LANES {
+        let bits = change(T::from_raw(join(low[lane], high[lane]))).raw();
+        low[lane] = bits as u32;
+        if T::TYPE == Type::F64 {
+            high[lane] = (bits >> 32) as u32;
+        }
+    }
+}
+
+fn flush_denormals(words: &mut [Row; 2], ty: Type) {
+    match ty {
+        Type::F16 => update_floats(words, F16::flushed),
+        Type::F32 => update_floats(words, f32::flushed),
+        _ => update_floats(words, f64::flushed),
+    }
+}
+
+/// The output modifier, the denormal mode and the clamp, in that order.
+fn finish_float<T: Float>(words: &mut [Row; 2], env: &Env, writing: Writing) {
+    if env.mode.flushes_results(T::TYPE) {
+        // Hardware ignores the output modifier in IEEE mode, and where denormals are kept.
+        if writing.scale != 0 && !env.mode.has(Mode::IEEE) {
+            update_floats(words, |value: T| {
+                let scaled = env.ldexp(value, writing.scale.into()).flushed();
+                if scaled.magnitude() == 0 {
+                    T::from_raw(0)
+                } else {
+                    scaled
+                }
+            });
+        }
+        update_floats(words, T::flushed);
+    }
+    if writing.clamp {
+        let (keeps_nan, one) = (!env.mode.has(Mode::DX10_CLAMP), T::nearest(1.0));
+        update_floats(words, |value: T| match value.wide() {
+            wide if wide > 1.0 => one,
+            wide if wide > 0.0 || (wide.is_nan() && keeps_nan) => value,
+            _ => T::from_raw(0),
+        });
+    }
+}
+
+/// Moves a narrow result to its field of the register.
+#[inline(always)]
+fn place(value: &mut Row, old: &Row, writing: Writing) {
+    let (shift, unused) = (writing.field.shift, 32 - writing.field.width);
+    let mask = u32::MAX >> unused << shift;
+    match writing.rest {
+        Rest::Zero => value.update(|word| word << shift & mask),
+        Rest::Sign => value.update(|word| ((word << unused) as i32 >> unused << shift) as u32),
+        Rest::Keep => *value = Row::from_fn(|lane| value[lane] << shift & mask | old[lane] & !mask),
+    }
+}

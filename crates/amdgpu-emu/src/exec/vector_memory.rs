@@ -1,0 +1,432 @@
+//! Vector loads, stores and atomics, in every address space.
+
+use super::address::{Records, Targets};
+use super::{Break, Context, Step, Workspace};
+use crate::float::Env;
+use crate::instruction::{Addressing, Instruction, Space, slot};
+use crate::op::Traits;
+use crate::ops::transfer::{Atomic, Part, Transfer};
+use crate::row::{LANES, Row, join, lanes_of};
+use crate::{Access, Fault, Memory, Span};
+
+/// The data of one instruction: at most four words for each lane.
+type Data = [Row; 4];
+
+impl Context<'_> {
+    #[inline(always)]
+    pub(super) fn vector_transfer(
+        &mut self,
+        inst: &Instruction,
+        transfer: Transfer,
+        addressing: &Addressing,
+    ) -> Step {
+        let lanes = self.wave.exec();
+        if lanes == 0 {
+            return Ok(());
+        }
+        if addressing.space == Space::Lds {
+            self.lds_transfer(inst, transfer, addressing.offset as u32)?;
+        } else {
+            let targets = self.targets(inst, addressing, transfer.bytes().into())?;
+            match transfer {
+                Transfer::Load { bytes, .. } => {
+                    self.load(&targets, bytes.into(), addressing.access)?
+                }
+                Transfer::Store { bytes, part } => {
+                    self.store(inst, &targets, bytes.into(), part, addressing.access)?
+                }
+                Transfer::Atomic(atomic) => {
+                    self.atomic(inst, &targets, atomic, addressing.access)?
+                }
+            }
+        }
+        if let Transfer::Load {
+            bytes: bytes @ ..4,
+            signed,
+            part,
+        } = transfer
+        {
+            let old = self.row(&inst.result, 0);
+            widen(&mut self.workspace.loaded[0], &old, bytes, signed, part);
+        }
+        if addressing.to_lds {
+            let addresses = self.lane_addresses(addressing.offset as u32);
+            self.lds
+                .store(&addresses, lanes, 4, &self.workspace.loaded[..1]);
+        }
+        self.wave
+            .write_rows(&inst.result, &self.workspace.loaded, lanes);
+        Ok(())
+    }
+
+    /// A word of LDS for each lane, from M0 on.
+    fn lane_addresses(&self, offset: u32) -> Row {
+        let first = (self.wave.m0() & 0xFFFF).wrapping_add(offset);
+        Row::from_fn(|lane| first.wrapping_add(4 * lane as u32))
+    }
+
+    #[inline(always)]
+    fn lds_transfer(&mut self, inst: &Instruction, transfer: Transfer, offset: u32) -> Step {
+        let (traits, lanes, bytes) = (
+            inst.opcode.traits,
+            self.wave.exec(),
+            usize::from(transfer.bytes()),
+        );
+        let base = if traits.contains(Traits::LANE_ADDRESSED) {
+            self.lane_addresses(0)
+        } else {
+            self.row(&inst.sources[slot::ADDRESS], 0)
+        };
+        let step = bytes as u32
+            * if traits.contains(Traits::STRIDE_64) {
+                64
+            } else {
+                1
+            };
+        let offsets: &[u32] = if traits.contains(Traits::PAIRED) {
+            &[(offset & 0xFF) * step, (offset >> 8) * step]
+        } else {
+            &[offset]
+        };
+        for (index, offset) in offsets.iter().enumerate() {
+            let addresses = Row::from_fn(|lane| base[lane].wrapping_add(*offset));
+            let (first, data) = (index * bytes / 4, &inst.sources[slot::DATA + index]);
+            match transfer {
+                Transfer::Load { .. } => self.lds.load(
+                    &addresses,
+                    lanes,
+                    bytes,
+                    &mut self.workspace.loaded[first..],
+                ),
+                Transfer::Store {
+                    part: Part::High, ..
+                } => self
+                    .lds
+                    .store(&addresses, lanes, bytes, &[high_halves(self.row(data, 0))]),
+                Transfer::Store { .. } => self.lds.store(
+                    &addresses,
+                    lanes,
+                    bytes,
+                    self.wave.rows(data).unwrap_or_default(),
+                ),
+                Transfer::Atomic(atomic) => {
+                    let operands = [data, &inst.sources[slot::DATA_2]]
+                        .map(|data| [self.row(data, 0), self.row(data, 1)]);
+                    self.lds_atomic(&addresses, lanes, atomic, &operands, first)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves the old values in the workspace, from word `first`.
+    fn lds_atomic(
+        &mut self,
+        addresses: &Row,
+        lanes: u64,
+        atomic: Atomic,
+        operands: &[[Row; 2]; 2],
+        first: usize,
+    ) -> Step {
+        let (env, bytes) = (Env::new(self.wave.mode), atomic.width.bytes());
+        check_alignment(lanes_of(lanes).map(|lane| addresses[lane].into()), bytes)?;
+        for lane in lanes_of(lanes) {
+            let old = self.lds.read(addresses[lane], bytes);
+            self.lds.write(
+                addresses[lane],
+                bytes,
+                (atomic.update)(&env, old, operands_of(operands, lane)),
+            );
+            keep_old(&mut self.workspace.loaded[first..][..bytes / 4], lane, old);
+        }
+        Ok(())
+    }
+
+    fn atomic(
+        &mut self,
+        inst: &Instruction,
+        targets: &Targets,
+        atomic: Atomic,
+        access: Access,
+    ) -> Step {
+        let (env, bytes) = (Env::new(self.wave.mode), atomic.width.bytes());
+        let data = &inst.sources[slot::DATA];
+        let operands =
+            [0, bytes / 4].map(|first| [self.row(data, first), self.row(data, first + 1)]);
+        self.workspace.loaded = [Row::ZERO; 4];
+        if let Some((addresses, lanes)) = &targets.lds {
+            self.lds_atomic(addresses, *lanes, atomic, &operands, 0)?;
+        }
+        if let Some(records) = targets
+            .records
+            .as_ref()
+            .filter(|records| records.is_interleaved() && bytes > 4)
+        {
+            // The two words of a lane are not neighbours there.
+            return Err(Break::Violation(
+                records.locate(0, 4).0[records.lanes.trailing_zeros() as usize],
+            ));
+        }
+        let records = targets
+            .records
+            .as_ref()
+            .map(|records| records.locate(0, bytes as u32));
+        for (addresses, lanes) in targets.global.iter().chain(&records) {
+            check_alignment(lanes_of(*lanes).map(|lane| addresses[lane]), bytes)?;
+            for lane in lanes_of(*lanes) {
+                let operands = operands_of(&operands, lane);
+                let old = self
+                    .memory
+                    .atomic(addresses[lane], atomic.width, access, &|old| {
+                        (atomic.update)(&env, old, operands)
+                    });
+                let old = old.map_err(|fault| Break::Fault(fault, Some(lane as u8)))?;
+                keep_old(&mut self.workspace.loaded[..bytes / 4], lane, old);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn load(&mut self, targets: &Targets, bytes: usize, access: Access) -> Step {
+        let Workspace {
+            loaded,
+            spans,
+            bytes: buffer,
+            ..
+        } = &mut *self.workspace;
+        let mut port = Port {
+            memory: self.memory,
+            spans,
+            buffer,
+            access,
+        };
+        // LDS goes first, since it overwrites every lane.
+        if let Some((addresses, lanes)) = &targets.lds {
+            self.lds.load(addresses, *lanes, bytes, loaded);
+        }
+        if let Some((addresses, lanes)) = &targets.global {
+            port.gather(addresses, *lanes, bytes, loaded)?;
+        }
+        if let Some(records) = &targets.records {
+            let piece = piece_size(records, bytes);
+            for skip in (0..bytes).step_by(piece) {
+                // Lanes out of range read zero.
+                let (mut word, (addresses, lanes)) =
+                    ([Row::ZERO], records.locate(skip as u32, piece as u32));
+                port.gather(&addresses, lanes, piece, &mut word)?;
+                let row = &mut loaded[skip / 4];
+                if skip % 4 != 0 {
+                    word[0] = Row::from_fn(|lane| row[lane] | word[0][lane] << (8 * (skip % 4)));
+                }
+                row.blend(&word[0], records.lanes);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn store(
+        &mut self,
+        inst: &Instruction,
+        targets: &Targets,
+        bytes: usize,
+        part: Part,
+        access: Access,
+    ) -> Step {
+        let mut data = self
+            .wave
+            .rows(&inst.sources[slot::DATA])
+            .unwrap_or_default();
+        let high;
+        if part == Part::High {
+            high = [high_halves(data[0])];
+            data = &high;
+        }
+        let Workspace {
+            spans,
+            bytes: buffer,
+            ..
+        } = &mut *self.workspace;
+        let mut port = Port {
+            memory: self.memory,
+            spans,
+            buffer,
+            access,
+        };
+        if let Some((addresses, lanes)) = &targets.lds {
+            self.lds.store(addresses, *lanes, bytes, data);
+        }
+        if let Some((addresses, lanes)) = &targets.global {
+            port.scatter(addresses, *lanes, bytes, data)?;
+        }
+        if let Some(records) = &targets.records {
+            let piece = piece_size(records, bytes);
+            for skip in (0..bytes).step_by(piece) {
+                let (addresses, lanes) = records.locate(skip as u32, piece as u32);
+                port.scatter(
+                    &addresses,
+                    lanes,
+                    piece,
+                    &[Row::from_fn(|lane| {
+                        data[skip / 4][lane] >> (8 * (skip % 4))
+                    })],
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Buffers are checked and interleaved word by word. A piece must not straddle two interleaved words.
+#[inline(always)]
+fn piece_size(records: &Records, bytes: usize) -> usize {
+    let piece = bytes.min(4);
+    let straddles =
+        Row::from_fn(|lane| u32::from(records.offsets[lane] % 4 + piece as u32 > 4).wrapping_neg());
+    if records.is_interleaved() && straddles.to_mask() & records.lanes != 0 {
+        1
+    } else {
+        piece
+    }
+}
+
+fn high_halves(mut row: Row) -> Row {
+    row.update(|word| word >> 16);
+    row
+}
+
+/// Extends a loaded byte or half to its part of the register.
+fn widen(row: &mut Row, old: &Row, bytes: u8, signed: bool, part: Part) {
+    let unused = 32 - 8 * bytes;
+    if signed {
+        row.update(|word| ((word << unused) as i32 >> unused) as u32);
+    }
+    match part {
+        Part::Whole => {}
+        Part::Low => *row = Row::from_fn(|lane| old[lane] & 0xFFFF_0000 | row[lane] & 0xFFFF),
+        Part::High => *row = Row::from_fn(|lane| old[lane] & 0xFFFF | row[lane] << 16),
+    }
+}
+
+fn check_alignment(mut addresses: impl Iterator<Item = u64>, bytes: usize) -> Step {
+    addresses
+        .find(|address| address & (bytes as u64 - 1) != 0)
+        .map_or(Ok(()), |address| Err(Break::Violation(address)))
+}
+
+fn operands_of(operands: &[[Row; 2]; 2], lane: usize) -> [u64; 2] {
+    operands
+        .each_ref()
+        .map(|[low, high]| join(low[lane], high[lane]))
+}
+
+fn keep_old(rows: &mut [Row], lane: usize, old: u64) {
+    for (row, word) in rows.iter_mut().zip([old, old >> 32]) {
+        row[lane] = word as u32;
+    }
+}
+
+/// Turns the lanes of one access into one call of [`Memory`].
+struct Port<'a> {
+    memory: &'a mut dyn Memory,
+    spans: &'a mut [Span; LANES],
+    /// The data of the enabled lanes, one after another.
+    buffer: &'a mut [u8; size_of::<Data>()],
+    access: Access,
+}
+
+impl Port<'_> {
+    /// Merges neighbouring lanes, and returns the number of spans.
+    #[inline(always)]
+    fn merge(&mut self, addresses: &[u64; LANES], lanes: u64, bytes: usize) -> usize {
+        let mut follows = Row::ZERO;
+        for lane in 1..LANES {
+            follows[lane] =
+                u32::from(addresses[lane] == addresses[lane - 1].wrapping_add(bytes as u64))
+                    .wrapping_neg();
+        }
+        let continuing = follows.to_mask() & lanes & lanes << 1;
+        let starts = lanes & !continuing;
+        for (span, lane) in self.spans.iter_mut().zip(lanes_of(starts)) {
+            *span = Span {
+                address: addresses[lane],
+                len: bytes * (1 + (continuing >> lane >> 1).trailing_ones() as usize),
+            };
+        }
+        starts.count_ones() as usize
+    }
+
+    #[inline(always)]
+    fn gather(
+        &mut self,
+        addresses: &[u64; LANES],
+        lanes: u64,
+        bytes: usize,
+        rows: &mut [Row],
+    ) -> Step {
+        if lanes == 0 {
+            return Ok(());
+        }
+        let count = self.merge(addresses, lanes, bytes);
+        let buffer = &mut self.buffer[..bytes * lanes.count_ones() as usize];
+        self.memory
+            .gather(&self.spans[..count], buffer, self.access)
+            .map_err(|fault| blame(fault, addresses, lanes, bytes))?;
+        let words = buffer.as_chunks().0;
+        if lanes == u64::MAX && bytes == 4 {
+            rows[0] = Row::from_fn(|lane| u32::from_le_bytes(words[lane]));
+        } else if bytes >= 4 {
+            for (word, row) in rows.iter_mut().enumerate().take(bytes / 4) {
+                for (index, lane) in lanes_of(lanes).enumerate() {
+                    row[lane] = u32::from_le_bytes(words[index * (bytes / 4) + word]);
+                }
+            }
+        } else {
+            for (lane, datum) in lanes_of(lanes).zip(buffer.chunks_exact(bytes)) {
+                rows[0][lane] = datum
+                    .iter()
+                    .rfold(0, |word, &byte| word << 8 | u32::from(byte));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn scatter(
+        &mut self,
+        addresses: &[u64; LANES],
+        lanes: u64,
+        bytes: usize,
+        rows: &[Row],
+    ) -> Step {
+        if lanes == 0 {
+            return Ok(());
+        }
+        let count = self.merge(addresses, lanes, bytes);
+        if lanes == u64::MAX && bytes == 4 {
+            for (datum, word) in self.buffer.as_chunks_mut().0.iter_mut().zip(rows[0].iter()) {
+                *datum = word.to_le_bytes();
+            }
+        } else {
+            // A narrow datum's excess is overwritten by the next lane's, or lies past the end.
+            for (index, lane) in lanes_of(lanes).enumerate() {
+                for (word, row) in rows.iter().enumerate() {
+                    self.buffer[index * bytes + 4 * word..][..4]
+                        .copy_from_slice(&row[lane].to_le_bytes());
+                }
+            }
+        }
+        let buffer = &self.buffer[..bytes * lanes.count_ones() as usize];
+        self.memory
+            .scatter(&self.spans[..count], buffer, self.access)
+            .map_err(|fault| blame(fault, addresses, lanes, bytes))
+    }
+}
+
+#[cold]
+fn blame(fault: Fault, addresses: &[u64; LANES], lanes: u64, bytes: usize) -> Break {
+    let lane =
+        lanes_of(lanes).find(|&lane| fault.address.wrapping_sub(addresses[lane]) < bytes as u64);
+    Break::Fault(fault, lane.map(|lane| lane as u8))
+}

@@ -1,0 +1,311 @@
+//! The three float formats, and arithmetic on them as the MODE register asks.
+
+pub(crate) mod soft;
+
+use crate::op::{Type, Value};
+use soft::{Direction, Exact, Format, Rounding};
+
+/// The bits of a half-precision float.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct F16(pub(crate) u16);
+
+pub(crate) trait Float: Value {
+    const FORMAT: Format;
+
+    /// The same value as a double.
+    fn wide(self) -> f64;
+
+    fn nearest(value: f64) -> Self;
+
+    /// `self * b + c`, rounded once, to nearest.
+    fn fused(self, b: Self, c: Self) -> Self;
+
+    #[inline(always)]
+    fn magnitude(self) -> u64 {
+        self.raw() & !Self::FORMAT.sign()
+    }
+
+    #[inline(always)]
+    fn negative(self) -> bool {
+        self.raw() & Self::FORMAT.sign() != 0
+    }
+
+    #[inline(always)]
+    fn negated(self) -> Self {
+        Self::from_raw(self.raw() ^ if self.nan() { 0 } else { Self::FORMAT.sign() })
+    }
+
+    #[inline(always)]
+    fn biased_exponent(self) -> i32 {
+        (self.magnitude() >> Self::FORMAT.fraction_bits) as i32
+    }
+
+    #[inline(always)]
+    fn nan(self) -> bool {
+        self.magnitude() > Self::FORMAT.infinity()
+    }
+
+    #[inline(always)]
+    fn signalling(self) -> bool {
+        self.nan() && self.raw() & Self::FORMAT.quiet() == 0
+    }
+
+    #[inline(always)]
+    fn quieted(self) -> Self {
+        Self::from_raw(self.raw() | Self::FORMAT.quiet())
+    }
+
+    /// Zero of the same sign, if it is denormal.
+    #[inline(always)]
+    fn flushed(self) -> Self {
+        let keep = if self.biased_exponent() == 0 {
+            Self::FORMAT.sign()
+        } else {
+            u64::MAX
+        };
+        Self::from_raw(self.raw() & keep)
+    }
+}
+
+impl Float for F16 {
+    const FORMAT: Format = Format {
+        exponent_bits: 5,
+        fraction_bits: 10,
+    };
+
+    #[inline(always)]
+    fn wide(self) -> f64 {
+        let shifted = self.magnitude() << 42;
+        let magnitude = match self.biased_exponent() {
+            0 => f64::from(self.0 & 0x3FF) * power_of_two(-24),
+            31 => f64::from_bits(shifted | f64::FORMAT.infinity()),
+            _ => f64::from_bits(shifted + ((1023 - 15) << 52)),
+        };
+        if self.negative() {
+            -magnitude
+        } else {
+            magnitude
+        }
+    }
+
+    fn nearest(value: f64) -> Self {
+        if value.is_finite() {
+            return Self::from_raw(Exact::new(value).round(Self::FORMAT, Rounding::NEAREST));
+        }
+        let special = Self((value.raw() >> 48 & 0x8000 | value.raw() >> 42 & 0x7FFF) as u16);
+        if value.is_nan() {
+            special.quieted()
+        } else {
+            special
+        }
+    }
+
+    #[inline(always)]
+    fn fused(self, b: Self, c: Self) -> Self {
+        // A double holds the sum exactly unless the product is too small to bring it near a tie.
+        Self::nearest(self.wide() * b.wide() + c.wide())
+    }
+}
+
+macro_rules! native_float {
+    ($float:ty, $exponent_bits:literal, $fraction_bits:literal) => {
+        impl Float for $float {
+            const FORMAT: Format = Format {
+                exponent_bits: $exponent_bits,
+                fraction_bits: $fraction_bits,
+            };
+
+            #[inline(always)]
+            fn wide(self) -> f64 {
+                self.into()
+            }
+
+            #[inline(always)]
+            fn nearest(value: f64) -> Self {
+                value as Self
+            }
+
+            #[inline(always)]
+            fn fused(self, b: Self, c: Self) -> Self {
+                self.mul_add(b, c)
+            }
+
+            #[inline(always)]
+            fn nan(self) -> bool {
+                self.is_nan()
+            }
+        }
+    };
+}
+native_float!(f32, 8, 23);
+native_float!(f64, 11, 52);
+
+/// `2^power`, for a power in a double's normal range.
+#[inline(always)]
+pub(crate) fn power_of_two(power: i32) -> f64 {
+    f64::from_bits(((power + 1023) as u64) << 52)
+}
+
+/// The MODE register.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mode(pub(crate) u32);
+
+impl Mode {
+    const ROUNDING: u32 = 0xF;
+    pub(crate) const DX10_CLAMP: u32 = 1 << 8;
+    pub(crate) const IEEE: u32 = 1 << 9;
+    const FP16_OVERFLOW: u32 = 1 << 23;
+    pub(crate) const INDEX_VGPRS: u32 = 1 << 27;
+    pub(crate) const SKIP_VECTOR: u32 = 1 << 28;
+
+    #[inline(always)]
+    pub(crate) fn has(self, bits: u32) -> bool {
+        self.0 & bits != 0
+    }
+
+    /// Single precision has the low two bits of each field; half and double share the high two.
+    #[inline(always)]
+    fn field(self, first: u32, ty: Type) -> u32 {
+        self.0 >> (first + if ty == Type::F32 { 0 } else { 2 }) & 3
+    }
+
+    #[inline(always)]
+    pub(crate) fn flushes_sources(self, ty: Type) -> bool {
+        ty.is_float() && self.field(4, ty) & 1 == 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn flushes_results(self, ty: Type) -> bool {
+        ty.is_float() && self.field(4, ty) & 2 == 0
+    }
+}
+
+/// All that a lane's result depends on, besides its sources.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Env {
+    pub(crate) mode: Mode,
+    /// Integer results saturate: the instruction has the clamp bit.
+    pub(crate) saturate: bool,
+    /// Which orders make a comparison true: less 1, equal 2, greater 4, unordered 8.
+    pub(crate) condition: u8,
+    pub(crate) lane: u32,
+}
+
+impl Env {
+    pub(crate) fn new(mode: Mode) -> Self {
+        Self {
+            mode,
+            saturate: false,
+            condition: 0,
+            lane: 0,
+        }
+    }
+
+    /// Whether results round and overflow as the host's do.
+    #[inline(always)]
+    pub(crate) fn is_default(&self) -> bool {
+        !self.saturate && !self.mode.has(Mode::ROUNDING | Mode::FP16_OVERFLOW)
+    }
+
+    /// One lane's view of an environment that [`is_default`](Self::is_default), in a form that
+    /// lets the compiler drop the other cases.
+    #[inline(always)]
+    pub(crate) fn default_for(&self, lane: usize) -> Self {
+        let mode = Mode(self.mode.0 & !(Mode::ROUNDING | Mode::FP16_OVERFLOW));
+        Self {
+            mode,
+            saturate: false,
+            condition: self.condition,
+            lane: lane as u32,
+        }
+    }
+
+    /// How `T` rounds, unless it is as the host does.
+    #[inline(always)]
+    fn unusual_rounding<T: Float>(&self) -> Option<Rounding> {
+        use Direction::{Down, Nearest, TowardZero, Up};
+        let direction = self.mode.field(0, T::TYPE);
+        let saturate = T::TYPE == Type::F16 && self.mode.has(Mode::FP16_OVERFLOW);
+        (direction != 0 || saturate).then(|| Rounding {
+            direction: [Nearest, Up, Down, TowardZero][direction as usize],
+            saturate,
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn round<T: Float>(&self, value: f64) -> T {
+        match self.unusual_rounding::<T>() {
+            Some(rounding) => round_as(value, rounding),
+            None => T::nearest(value),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn add<T: Float>(&self, a: T, b: T) -> T {
+        match self.unusual_rounding::<T>() {
+            Some(_) => self.scaled_fma(a, T::nearest(1.0), b, 0),
+            None => T::nearest(a.wide() + b.wide()),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn sub<T: Float>(&self, a: T, b: T) -> T {
+        self.add(a, b.negated())
+    }
+
+    #[inline(always)]
+    pub(crate) fn mul<T: Float>(&self, a: T, b: T) -> T {
+        match self.unusual_rounding::<T>() {
+            // Adding a zero of the product's own sign changes nothing in any direction.
+            Some(_) => {
+                self.scaled_fma(a, b, T::from_raw((a.raw() ^ b.raw()) & T::FORMAT.sign()), 0)
+            }
+            None => T::nearest(a.wide() * b.wide()),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn fma<T: Float>(&self, a: T, b: T, c: T) -> T {
+        match self.unusual_rounding::<T>() {
+            Some(_) => self.scaled_fma(a, b, c, 0),
+            None => a.fused(b, c),
+        }
+    }
+
+    /// `(a * b + c) * 2^power`, rounded once.
+    pub(crate) fn scaled_fma<T: Float>(&self, a: T, b: T, c: T, power: i32) -> T {
+        if ![a, b, c].iter().all(|value| value.wide().is_finite()) {
+            return a.fused(b, c);
+        }
+        let rounding = self.unusual_rounding::<T>().unwrap_or(Rounding::NEAREST);
+        let [a, b, c] = [a, b, c].map(|value| Exact::new(value.wide()));
+        T::from_raw(
+            a.times(b)
+                .plus(c, rounding.direction)
+                .scaled(power)
+                .round(T::FORMAT, rounding),
+        )
+    }
+
+    /// `value * 2^power`.
+    #[inline(always)]
+    pub(crate) fn ldexp<T: Float>(&self, value: T, power: i32) -> T {
+        if self.unusual_rounding::<T>().is_none() && power.unsigned_abs() <= 800 {
+            return T::nearest(value.wide() * power_of_two(power));
+        }
+        self.scaled_fma(
+            value,
+            T::nearest(1.0),
+            T::from_raw(value.raw() & T::FORMAT.sign()),
+            power,
+        )
+    }
+}
+
+pub(crate) fn round_as<T: Float>(value: f64, rounding: Rounding) -> T {
+    if value.is_finite() {
+        T::from_raw(Exact::new(value).round(T::FORMAT, rounding))
+    } else {
+        T::nearest(value)
+    }
+}

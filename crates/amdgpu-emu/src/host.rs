@@ -1,0 +1,68 @@
+//! The host CPU: its vector unit and its floating-point environment.
+
+/// Compiles a function for the vector unit that [`has_vector_unit`] detects.
+macro_rules! for_vector_unit {
+    ($function:item) => {
+        #[cfg_attr(
+            target_arch = "x86_64",
+            target_feature(enable = "avx2,fma,bmi2,lzcnt,popcnt")
+        )]
+        $function
+    };
+}
+pub(crate) use for_vector_unit;
+
+/// Whether functions built with [`for_vector_unit`] can run here.
+#[inline(always)]
+pub(crate) fn has_vector_unit() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::is_x86_feature_detected as has;
+        has!("avx2") && has!("fma") && has!("bmi2") && has!("lzcnt") && has!("popcnt")
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    true
+}
+
+/// Holds the IEEE default floating-point environment while it lives.
+///
+/// Our threads inherit theirs from a host program, which flushes denormals if it was linked
+/// with `-ffast-math`, and may have changed the rounding mode.
+pub(crate) struct DefaultFloats {
+    saved: u64,
+}
+
+impl DefaultFloats {
+    pub(crate) fn enter() -> Self {
+        let default = if cfg!(target_arch = "x86_64") {
+            0x1F80
+        } else {
+            0
+        };
+        Self {
+            saved: swap_float_control(default),
+        }
+    }
+}
+
+impl Drop for DefaultFloats {
+    fn drop(&mut self) {
+        swap_float_control(self.saved);
+    }
+}
+
+fn swap_float_control(new: u64) -> u64 {
+    let mut old = 0;
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: both pointers are to live locals of at least four bytes. The value loaded is the
+    // environment that Rust assumes, or the one that the thread came with.
+    unsafe {
+        std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &raw mut old, in(reg) &raw const new);
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: the value set is the environment that Rust assumes, or the one that the thread came with.
+    unsafe {
+        std::arch::asm!("mrs {}, fpcr", "msr fpcr, {}", out(reg) old, in(reg) new);
+    }
+    old
+}

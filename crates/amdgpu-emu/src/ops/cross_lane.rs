@@ -1,0 +1,165 @@
+//! Operations that move data between lanes, registers or waves.
+
+use crate::exec::{Break, Context, Step};
+use crate::gws::Request;
+use crate::instruction::{Dpp, Form, Instruction, Shuffle, Word, slot};
+use crate::row::{LANES, Row, lanes_of};
+
+special_ops! { cx, inst;
+    v_readfirstlane_b32(B32) -> B32 = cx.finish(inst, first_lane(cx, inst).into());
+    v_readlane_b32(B32, B32) -> B32 = cx.finish(inst, cx.row(&inst.sources[0], 0)[named_lane(cx, inst)].into());
+    v_writelane_b32(B32, B32) -> B32 = {
+        let (value, lane) = (cx.row(&inst.sources[0], 0), named_lane(cx, inst));
+        cx.wave.write_rows(&inst.result, &[value], 1 << lane);
+        Ok(())
+    };
+    v_swap_b32(B32) -> B32 = {
+        let (source, result) = (cx.row(&inst.sources[0], 0), cx.row(&inst.result, 0));
+        cx.wave.write_rows(&inst.sources[0], &[result], cx.wave.exec());
+        cx.finish_rows(inst, &[source])
+    };
+    v_pk_mov_b32(B32, B32) -> B32 = {
+        let words = [0, 1].map(|i| cx.row(&inst.sources[i], usize::from(inst.sources[i].reading.field.shift / 32)));
+        cx.finish_rows(inst, &words)
+    };
+
+    ds_swizzle_b32(B32) -> B32 = pull(cx, inst, slot::ADDRESS, |lane| swizzle_source(offset(inst), lane));
+    ds_bpermute_b32(B32, B32) -> B32 = {
+        let lanes = addressed_lanes(cx, inst);
+        pull(cx, inst, slot::DATA, |lane| lanes[lane] as usize)
+    };
+    ds_permute_b32(B32, B32) -> B32 = {
+        let (lanes, data, mut pushed) = (addressed_lanes(cx, inst), cx.row(&inst.sources[slot::DATA], 0), Row::ZERO);
+        for lane in lanes_of(cx.wave.exec()) {
+            pushed[lanes[lane] as usize] = data[lane];
+        }
+        cx.finish_rows(inst, &[pushed])
+    };
+    ds_append() -> B32 = count_lanes(cx, inst, u32::wrapping_add);
+    ds_consume() -> B32 = count_lanes(cx, inst, u32::wrapping_sub);
+
+    ds_gws_init(B32) = synchronise(cx, inst, Request::Init(first_lane(cx, inst)));
+    ds_gws_barrier(B32) = synchronise(cx, inst, Request::Barrier(first_lane(cx, inst)));
+    ds_gws_sema_v() = synchronise(cx, inst, Request::Signal(1));
+    ds_gws_sema_br(B32) = synchronise(cx, inst, Request::Signal(first_lane(cx, inst)));
+    ds_gws_sema_p() = synchronise(cx, inst, Request::Wait);
+    ds_gws_sema_release_all() = synchronise(cx, inst, Request::ReleaseAll);
+}
+
+/// The first source in the first enabled lane, or in lane 0 if there is none.
+fn first_lane(cx: &Context, inst: &Instruction) -> u32 {
+    cx.row(&inst.sources[0], 0)[lanes_of(cx.wave.exec()).next().unwrap_or(0)]
+}
+
+fn named_lane(cx: &Context, inst: &Instruction) -> usize {
+    cx.source(inst, 1) as usize % cx.wave.lanes()
+}
+
+fn offset(inst: &Instruction) -> u32 {
+    match inst.form {
+        Form::Memory(addressing) => addressing.offset as u32,
+        _ => 0,
+    }
+}
+
+fn addressed_lanes(cx: &Context, inst: &Instruction) -> Row {
+    let mut lanes = cx.row(&inst.sources[slot::ADDRESS], 0);
+    let (offset, last) = (offset(inst), cx.wave.lanes() as u32 - 1);
+    lanes.update(|address| (address.wrapping_add(offset) / 4) & last);
+    lanes
+}
+
+/// Gives each lane the datum of another, or zero if that one is disabled.
+fn pull(
+    cx: &mut Context,
+    inst: &Instruction,
+    slot: usize,
+    source: impl Fn(usize) -> usize,
+) -> Step {
+    let mut data = Row::ZERO;
+    data.blend(&cx.row(&inst.sources[slot], 0), cx.wave.exec());
+    cx.finish_rows(inst, &[Row::from_fn(|lane| data[source(lane)])])
+}
+
+fn quad_source(selectors: u8, lane: usize) -> usize {
+    lane & !3 | usize::from(selectors >> (2 * (lane & 3)) & 3)
+}
+
+fn swizzle_source(pattern: u32, lane: usize) -> usize {
+    let (word, index) = (Word(pattern), lane as u32 & 31);
+    let (mask, middle) = (word.bits(4, 0), word.bits(9, 5));
+    let source = match pattern {
+        0xE000.. => index.reverse_bits() >> 27 >> mask.count_ones() | index & mask,
+        0xC000.. => {
+            index & mask | (index + if word.bit(10) { 32 - middle } else { middle }) & !mask
+        }
+        0x8000.. => return quad_source(pattern as u8, lane),
+        _ => (index & mask | middle) ^ word.bits(14, 10),
+    };
+    lane & 32 | source as usize & 31
+}
+
+/// Adds the number of enabled lanes to a counter in LDS, or subtracts it, and returns the old count.
+fn count_lanes(cx: &mut Context, inst: &Instruction, combine: fn(u32, u32) -> u32) -> Step {
+    let address = (cx.wave.m0() & 0xFFFF) + offset(inst);
+    let old = cx.lds.read(address, 4) as u32;
+    cx.lds
+        .write(address, 4, combine(old, cx.wave.exec().count_ones()).into());
+    cx.finish_rows(inst, &[Row::splat(old)])
+}
+
+fn synchronise(cx: &mut Context, inst: &Instruction, request: Request) -> Step {
+    let unit = cx
+        .config
+        .global_sync
+        .as_ref()
+        .ok_or(Break::Illegal("the queue has no global wave sync"))?;
+    let resource = Word(cx.wave.m0()).bits(21, 16) + offset(inst);
+    if unit.serve(resource, request, &mut cx.wave.sync_ticket) {
+        Ok(())
+    } else {
+        Err(Break::Retry)
+    }
+}
+
+impl Shuffle {
+    fn source(self, lane: usize) -> Option<usize> {
+        let (row, column) = (lane & !15, lane & 15);
+        match self {
+            Self::Quad(selectors) => Some(quad_source(selectors, lane)),
+            Self::RowShiftLeft(by) => {
+                (column + usize::from(by) < 16).then(|| lane + usize::from(by))
+            }
+            Self::RowShiftRight(by) => column.checked_sub(by.into()).map(|column| row | column),
+            Self::RowRotateRight(by) => Some(row | column.wrapping_sub(by.into()) & 15),
+            Self::WaveShiftLeft => (lane + 1 < LANES).then_some(lane + 1),
+            Self::WaveRotateLeft => Some((lane + 1) % LANES),
+            Self::WaveShiftRight => lane.checked_sub(1),
+            Self::WaveRotateRight => Some((lane + LANES - 1) % LANES),
+            Self::RowMirror => Some(lane ^ 15),
+            Self::HalfRowMirror => Some(lane ^ 7),
+            Self::Broadcast15 => row.checked_sub(1),
+            Self::Broadcast31 => (lane >= 32).then_some(31),
+            Self::RowBroadcast(column) => Some(row | usize::from(column)),
+        }
+    }
+}
+
+impl Dpp {
+    /// Shuffles a source in place, and returns the lanes of `exec` that stay enabled.
+    pub(crate) fn apply(&self, words: &mut [Row], exec: u64) -> u64 {
+        let sources: [_; LANES] = std::array::from_fn(|lane| {
+            self.shuffle
+                .source(lane)
+                .filter(|source| exec >> source & 1 != 0)
+        });
+        for row in words {
+            *row = Row::from_fn(|lane| sources[lane].map_or(0, |source| row[source]));
+        }
+        lanes_of(exec)
+            .filter(|lane| self.row_mask >> (lane / 16) & self.bank_mask >> (lane / 4 % 4) & 1 != 0)
+            .filter(|&lane| self.zero_fill || sources[lane].is_some())
+            .map(|lane| 1 << lane)
+            .sum()
+    }
+}
