@@ -1,0 +1,168 @@
+//! Which machine to model.
+
+use std::path::PathBuf;
+
+use crate::chip::{CHIPS, Chip};
+
+const MAX_GPUS: usize = 16;
+
+/// The GPUs to model, and how.
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub(crate) chips: Vec<&'static Chip>,
+    pub(crate) execute: bool,
+    pub(crate) small_bar: bool,
+    pub(crate) linux_6_1: bool,
+    pub(crate) hostile: Option<u64>,
+    pub(crate) record: Option<PathBuf>,
+    vram_bytes: Option<u64>,
+}
+
+/// Why a list of GPUs or options was refused.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// A name that is not one of the modelled GPUs.
+    #[error("no software GPU is named {0:?}; the known ones are: {known}", known = known_names())]
+    UnknownGpu(String),
+    /// No GPU, or too many.
+    #[error("name 1 to {MAX_GPUS} software GPUs, not {0}; the known ones are: {known}", known = known_names())]
+    GpuCount(usize),
+    /// An option that is unknown, or has a bad value.
+    #[error(
+        "{0:?} is not an option of the software GPU; use no-execute, small-bar, linux-6.1, \
+         vram=BYTES, hostile=SEED or record=FILE, with numbers in decimal"
+    )]
+    BadOption(String),
+}
+
+fn known_names() -> String {
+    let names: Vec<_> = CHIPS.iter().map(|chip| chip.name).collect();
+    names.join(", ")
+}
+
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+}
+
+impl Config {
+    /// One GPU for each name in a comma-separated list, such as `"gfx90a,gfx90a"`.
+    pub fn new(gpus: &str) -> Result<Self, ConfigError> {
+        let find = |name: &str| {
+            let chip = CHIPS
+                .iter()
+                .find(|chip| chip.name.eq_ignore_ascii_case(name));
+            chip.ok_or_else(|| ConfigError::UnknownGpu(name.into()))
+        };
+        let chips = items(gpus).map(find).collect::<Result<Vec<_>, _>>()?;
+        if !(1..=MAX_GPUS).contains(&chips.len()) {
+            return Err(ConfigError::GpuCount(chips.len()));
+        }
+        Ok(Self {
+            chips,
+            execute: true,
+            small_bar: false,
+            linux_6_1: false,
+            hostile: None,
+            record: None,
+            vram_bytes: None,
+        })
+    }
+
+    /// The GPUs in `KFD_SIM_GPUS` (one gfx90a if it is unset or blank), with the
+    /// [options](Self::options) in `KFD_SIM_OPTIONS`.
+    pub fn from_env() -> Result<Self, ConfigError> {
+        let variable = |name| {
+            let value = std::env::var_os(name).unwrap_or_default();
+            value.to_string_lossy().into_owned()
+        };
+        let gpus = variable("KFD_SIM_GPUS");
+        let gpus = if gpus.trim().is_empty() {
+            CHIPS[0].name
+        } else {
+            &gpus
+        };
+        Self::new(gpus)?.options(&variable("KFD_SIM_OPTIONS"))
+    }
+
+    /// Applies a comma-separated list of `no-execute`, `small-bar`, `linux-6.1`, `vram=BYTES`,
+    /// `hostile=SEED` and `record=FILE`.
+    pub fn options(self, options: &str) -> Result<Self, ConfigError> {
+        items(options).try_fold(self, |config, option| {
+            let bad = || ConfigError::BadOption(option.into());
+            let (name, value) = match option.split_once('=') {
+                Some((name, value)) => (name.trim(), Some(value.trim())),
+                None => (option, None),
+            };
+            Ok(match (name.to_ascii_lowercase().as_str(), value) {
+                ("no-execute", None) => config.execute(false),
+                ("small-bar", None) => config.small_bar(true),
+                ("linux-6.1", None) => config.linux_6_1(true),
+                ("vram", Some(bytes)) => config.vram_bytes(bytes.parse().map_err(|_| bad())?),
+                ("hostile", Some(seed)) => config.hostile(seed.parse().map_err(|_| bad())?),
+                ("record", Some(file)) if !file.is_empty() => config.record(file),
+                _ => return Err(bad()),
+            })
+        })
+    }
+
+    /// With `false`, packets retire without running their kernels, and the checks that cost time
+    /// for each packet are left out. The copy engine still copies.
+    #[must_use]
+    pub fn execute(self, execute: bool) -> Self {
+        Self { execute, ..self }
+    }
+
+    /// Hides device memory from the host, and from other GPUs.
+    #[must_use]
+    pub fn small_bar(self, small_bar: bool) -> Self {
+        Self { small_bar, ..self }
+    }
+
+    /// Offers the interface of Linux 6.1 (KFD 1.11) in place of that of 6.12 (KFD 1.17).
+    #[must_use]
+    pub fn linux_6_1(self, linux_6_1: bool) -> Self {
+        Self { linux_6_1, ..self }
+    }
+
+    /// Sets the memory of each GPU.
+    #[must_use]
+    pub fn vram_bytes(self, bytes: u64) -> Self {
+        Self {
+            vram_bytes: Some(bytes),
+            ..self
+        }
+    }
+
+    /// Delays and reorders all that hardware may, by choices drawn from `seed`.
+    #[must_use]
+    pub fn hostile(self, seed: u64) -> Self {
+        Self {
+            hostile: Some(seed),
+            ..self
+        }
+    }
+
+    /// Appends all that the model is given to `file`, as JSON lines.
+    #[must_use]
+    pub fn record(self, file: impl Into<PathBuf>) -> Self {
+        Self {
+            record: Some(file.into()),
+            ..self
+        }
+    }
+
+    pub(crate) fn vram_of(&self, gpu: usize) -> u64 {
+        self.vram_bytes.unwrap_or(self.chips[gpu].vram_bytes)
+    }
+
+    /// Whether two GPUs are joined by xGMI, and so can map each other's memory.
+    pub(crate) fn linked(&self, a: usize, b: usize) -> bool {
+        a != b
+            && !self.small_bar
+            && std::ptr::eq(self.chips[a], self.chips[b])
+            && self.chips[a].sdma_xgmi_engines > 0
+    }
+}

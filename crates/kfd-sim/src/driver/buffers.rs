@@ -1,0 +1,303 @@
+//! The ioctls that allocate buffers and map them to GPUs (`amdgpu_amdkfd_gpuvm.c`).
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io;
+use std::sync::Arc;
+
+use kfd_ioctl::uapi::*;
+
+use super::process::GPUVM_LIMIT;
+use super::{Context, mmap, user};
+use crate::gpu::{DOORBELL_BYTES, Gpu};
+use crate::host::{self, errno, lock, require};
+use crate::memory::{Backing, Buffer, PAGE};
+
+const KINDS: AllocFlags = AllocFlags::from_bits_retain(0x1f);
+const FIRST_MMAP_OFFSET: u64 = 1 << 32;
+/// More GPUs than any machine has.
+const MAX_DEVICE_IDS: u32 = 1 << 16;
+
+/// What a buffer's size is charged to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Account {
+    Vram(usize),
+    Gtt,
+    User,
+}
+
+pub(super) struct Entry {
+    pub buffer: Arc<Buffer>,
+    /// A bit for each GPU.
+    mapped_on: u32,
+    account: Option<Account>,
+    mmap_offset: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Buffers {
+    by_handle: HashMap<u64, Entry>,
+    by_mmap_offset: BTreeMap<u64, u64>,
+    /// Linux hands out the lowest free number, so a stale handle soon names another buffer.
+    spare_handles: BTreeSet<u64>,
+    handles_made: HashMap<u32, u64>,
+    mmap_bytes: u64,
+    charged: HashMap<Account, u64>,
+}
+
+impl Buffers {
+    pub(super) fn get(&self, handle: u64) -> Option<&Arc<Buffer>> {
+        self.by_handle.get(&handle).map(|entry| &entry.buffer)
+    }
+
+    pub(super) fn at_mmap_offset(&self, offset: u64) -> Option<&Arc<Buffer>> {
+        self.get(*self.by_mmap_offset.get(&offset)?)
+    }
+
+    fn charged(&self, account: Account) -> u64 {
+        self.charged.get(&account).copied().unwrap_or(0)
+    }
+
+    /// Returns the handle and the offset at which to map the buffer.
+    pub(super) fn insert(
+        &mut self,
+        gpu: &Gpu,
+        buffer: Buffer,
+        account: Option<Account>,
+    ) -> (u64, u64) {
+        let first = u64::from(gpu.id) << 32;
+        let handle = self
+            .spare_handles
+            .range(first..first + (1 << 32))
+            .next()
+            .copied();
+        let handle = handle.unwrap_or_else(|| {
+            let made = self.handles_made.entry(gpu.id).or_default();
+            *made += 1;
+            first + *made - 1
+        });
+        self.spare_handles.remove(&handle);
+        let mmap_offset = FIRST_MMAP_OFFSET + self.mmap_bytes;
+        self.mmap_bytes += buffer.size;
+        if let Some(account) = account {
+            *self.charged.entry(account).or_default() += buffer.size;
+        }
+        self.by_mmap_offset.insert(mmap_offset, handle);
+        self.by_handle.insert(
+            handle,
+            Entry {
+                buffer: Arc::new(buffer),
+                mapped_on: 0,
+                account,
+                mmap_offset,
+            },
+        );
+        (handle, mmap_offset)
+    }
+
+    fn remove(&mut self, handle: u64) -> io::Result<Entry> {
+        require(
+            self.by_handle
+                .get(&handle)
+                .is_none_or(|entry| entry.mapped_on == 0),
+            libc::EBUSY,
+        )?;
+        let entry = self.by_handle.remove(&handle).ok_or(errno(libc::EINVAL))?;
+        self.by_mmap_offset.remove(&entry.mmap_offset);
+        self.spare_handles.insert(handle);
+        if let Some(account) = entry.account {
+            *self.charged.entry(account).or_default() -= entry.buffer.size;
+        }
+        Ok(entry)
+    }
+}
+
+fn user_pages(address: u64, size: u64) -> io::Result<Backing> {
+    require(address != 0 && address.is_multiple_of(PAGE), libc::EINVAL)?;
+    require(host::is_mapped(address, size), libc::EFAULT)?;
+    // The driver asks for write access whatever the flags say.
+    for page in [address, address + size - PAGE] {
+        if !host::may_access(page, true) {
+            return Err(errno(if host::may_access(page, false) {
+                libc::EPERM
+            } else {
+                libc::EFAULT
+            }));
+        }
+    }
+    Ok(Backing::User(address))
+}
+
+impl Context {
+    fn limit(&self, account: Account) -> u64 {
+        match account {
+            Account::Vram(gpu) => self.machine.config.vram_of(gpu),
+            Account::Gtt => host::memory_bytes() / 2,
+            Account::User => host::memory_bytes() / 16 * 15,
+        }
+    }
+
+    pub(super) fn available_memory(&self, arguments: &mut GetAvailableMemory) -> io::Result<()> {
+        let account = Account::Vram(self.gpu(arguments.gpu_id)?.index);
+        let free = self.limit(account) - lock(&self.state).buffers.charged(account);
+        arguments.available = free & !((2 << 20) - 1);
+        Ok(())
+    }
+
+    pub(super) fn allocate(&self, arguments: &mut AllocMemoryOfGpu) -> io::Result<()> {
+        use AllocFlags as F;
+        let flags = F::from_bits_retain(arguments.flags);
+        require(arguments.size != 0, libc::EINVAL)?;
+        let gpu = self.gpu(arguments.gpu_id)?;
+        require(
+            !(self.machine.config.small_bar && flags.contains(F::VRAM | F::PUBLIC)),
+            libc::EINVAL,
+        )?;
+        let mut state = lock(&self.state);
+        state.require_vm(gpu)?;
+
+        // Of several kinds, the lowest bit wins.
+        let kind = (flags & KINDS).iter().next().ok_or(errno(libc::EINVAL))?;
+        let size = arguments.size >> u32::from(flags.contains(F::AQL_QUEUE_MEM));
+        let size = size
+            .checked_next_multiple_of(PAGE)
+            .filter(|&size| size > 0)
+            .ok_or(errno(libc::EINVAL))?;
+        let account = match kind {
+            F::VRAM => Some(Account::Vram(gpu.index)),
+            F::GTT => Some(Account::Gtt),
+            F::USERPTR => Some(Account::User),
+            _ => None,
+        };
+        if let Some(account) = account {
+            require(
+                size <= self.limit(account) - state.buffers.charged(account),
+                libc::ENOMEM,
+            )?;
+        }
+        let backing = match kind {
+            F::USERPTR => user_pages(arguments.mmap_offset, size)?,
+            F::DOORBELL if arguments.size == DOORBELL_BYTES => {
+                Backing::Pages(gpu.doorbells.clone())
+            }
+            F::MMIO_REMAP if arguments.size == PAGE => Backing::Pages(gpu.hdp.registers.clone()),
+            F::DOORBELL | F::MMIO_REMAP => return Err(errno(libc::EINVAL)),
+            _ => Backing::Pages(Arc::new(self.machine.store.allocate(size)?)),
+        };
+
+        let buffer = Buffer::new(
+            gpu.index,
+            arguments.va_addr,
+            size,
+            (flags - KINDS) | kind,
+            backing,
+        );
+        (arguments.handle, arguments.mmap_offset) = state.buffers.insert(gpu, buffer, account);
+        if kind == F::MMIO_REMAP {
+            arguments.mmap_offset = mmap::kfd_offset(mmap::MMIO, gpu.id);
+        }
+        self.machine.tally.live_buffers.add(1);
+        self.machine
+            .tally
+            .live_vram_bytes
+            .add(if kind == F::VRAM { size } else { 0 });
+        Ok(())
+    }
+
+    pub(super) fn free(&self, arguments: &mut FreeMemoryOfGpu) -> io::Result<()> {
+        let mut state = lock(&self.state);
+        require(state.event_page != Some(arguments.handle), libc::EPERM)?;
+        let entry = state.buffers.remove(arguments.handle)?;
+        self.machine.tally.live_buffers.subtract(1);
+        if let Some(Account::Vram(_)) = entry.account {
+            self.machine
+                .tally
+                .live_vram_bytes
+                .subtract(entry.buffer.size);
+        }
+        Ok(())
+    }
+
+    /// Applies `step` to each listed GPU, from where an earlier call left off.
+    fn for_each_gpu(
+        &self,
+        handle: u64,
+        (ids, count): (u64, u32),
+        done: &mut u32,
+        step: impl Fn(&mut Entry, &Gpu, bool) -> io::Result<()>,
+    ) -> io::Result<()> {
+        require(count != 0 && *done <= count, libc::EINVAL)?;
+        require(count <= MAX_DEVICE_IDS, libc::ENOMEM)?;
+        let ids = user::read::<u32>(ids, count as usize)?;
+        self.gpu((handle >> 32) as u32)?;
+        let state = &mut *lock(&self.state);
+        let entry = state
+            .buffers
+            .by_handle
+            .get_mut(&handle)
+            .ok_or(errno(libc::ENOMEM))?;
+        for &id in &ids[*done as usize..] {
+            let gpu = self.gpu(id)?;
+            step(entry, gpu, state.acquired[gpu.index].is_some())?;
+            *done += 1;
+        }
+        Ok(())
+    }
+
+    pub(super) fn map_to_gpus(&self, arguments: &mut MapMemoryToGpu) -> io::Result<()> {
+        let ids = (arguments.device_ids_array_ptr, arguments.n_devices);
+        self.for_each_gpu(
+            arguments.handle,
+            ids,
+            &mut arguments.n_success,
+            |entry, gpu, acquired| {
+                require(acquired, libc::ENODEV)?;
+                if entry.mapped_on & 1 << gpu.index != 0 {
+                    return Ok(());
+                }
+                let buffer = &entry.buffer;
+                let reachable = buffer.gpu == gpu.index
+                    || buffer
+                        .flags
+                        .intersects(AllocFlags::GTT | AllocFlags::USERPTR)
+                    || !self.machine.config.small_bar;
+                let placed = buffer.address != 0
+                    && buffer.address.is_multiple_of(PAGE)
+                    && buffer.address.saturating_add(buffer.size - 1) <= GPUVM_LIMIT;
+                require(
+                    reachable && placed && gpu.space_mut().map(buffer.clone()),
+                    libc::EINVAL,
+                )?;
+                entry.mapped_on |= 1 << gpu.index;
+                Ok(())
+            },
+        )
+    }
+
+    pub(super) fn unmap_from_gpus(&self, arguments: &mut UnmapMemoryFromGpu) -> io::Result<()> {
+        let ids = (arguments.device_ids_array_ptr, arguments.n_devices);
+        self.for_each_gpu(
+            arguments.handle,
+            ids,
+            &mut arguments.n_success,
+            |entry, gpu, _| {
+                require(entry.mapped_on & 1 << gpu.index != 0, libc::EINVAL)?;
+                let Buffer { address, size, .. } = *entry.buffer;
+                // Held to the end, so that no engine has a window on the buffer.
+                let queues = self.machine.queues.lock();
+                if let Some(queue) = queues
+                    .iter()
+                    .find(|queue| queue.uses(gpu, address..address + size))
+                {
+                    require(self.is_linux_6_1(), libc::EBUSY)?;
+                    queue.port.report(
+                        &self.machine,
+                        &format!("its buffer at {address:#x} was unmapped under it"),
+                    );
+                }
+                gpu.space_mut().unmap(address);
+                entry.mapped_on &= !(1 << gpu.index);
+                Ok(())
+            },
+        )
+    }
+}

@@ -1,0 +1,125 @@
+//! Buffers shared as file descriptors.
+//!
+//! An exported buffer is a fresh open file on the exporter's store, positioned at the spare page
+//! before the buffer, which describes it. So it can be sent to a model in another process.
+
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use kfd_ioctl::uapi::{AllocFlags, ExportDmabuf, GetDmabufInfo, ImportDmabuf};
+
+use super::Context;
+use crate::host::{errno, lock, require};
+use crate::memory::{Backing, Buffer, PAGE, Region};
+
+const MAGIC: u64 = u64::from_le_bytes(*b"kfd-dmab");
+
+fn reopen(fd: i32) -> io::Result<File> {
+    File::options()
+        .read(true)
+        .write(true)
+        .open(format!("/proc/self/fd/{fd}"))
+}
+
+struct Exported {
+    offset: u64,
+    size: u64,
+    flags: AllocFlags,
+    gpu_id: u32,
+}
+
+impl Exported {
+    fn read(fd: u32) -> io::Result<Self> {
+        // SAFETY: no pointers are involved.
+        let is_open = unsafe { libc::fcntl(fd.cast_signed(), libc::F_GETFD) } >= 0;
+        require(is_open, libc::EBADF)?;
+        // SAFETY: the descriptor is open, and the caller of the ioctl lent it.
+        let mut file =
+            File::from(unsafe { BorrowedFd::borrow_raw(fd.cast_signed()) }.try_clone_to_owned()?);
+        let mut words = [[0; 8]; 4];
+        let position = file.stream_position().map_err(|_| errno(libc::EINVAL))?;
+        let read = file.read_exact_at(words.as_flattened_mut(), position);
+        let [magic, size, flags, gpu_id] = words.map(u64::from_le_bytes);
+        require(read.is_ok() && magic == MAGIC, libc::EINVAL)?;
+        let flags = AllocFlags::from_bits_retain(flags as u32);
+        Ok(Self {
+            offset: position + PAGE,
+            size,
+            flags,
+            gpu_id: gpu_id as u32,
+        })
+    }
+}
+
+impl Context {
+    pub(super) fn export_dmabuf(&self, arguments: &mut ExportDmabuf) -> io::Result<()> {
+        let buffer = lock(&self.state)
+            .buffers
+            .get(arguments.handle)
+            .cloned()
+            .ok_or(errno(libc::EINVAL))?;
+        let region = buffer.region().ok_or(errno(libc::EPERM))?;
+        let words = [
+            MAGIC,
+            buffer.size,
+            buffer.flags.bits().into(),
+            self.machine.gpus[buffer.gpu].id.into(),
+        ];
+        region.file.write_all_at(
+            words.map(u64::to_le_bytes).as_flattened(),
+            region.offset - PAGE,
+        )?;
+        let mut file = reopen(region.file.as_raw_fd())?;
+        file.seek(SeekFrom::Start(region.offset - PAGE))?;
+        if arguments.flags.cast_signed() & libc::O_CLOEXEC == 0 {
+            // SAFETY: no pointers are involved.
+            unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFD, 0) };
+        }
+        // Read only when the last holder drops the region, which `Arc` orders after this.
+        region.shared.store(true, Relaxed);
+        arguments.dmabuf_fd = file.into_raw_fd().cast_unsigned();
+        Ok(())
+    }
+
+    pub(super) fn get_dmabuf_info(&self, arguments: &mut GetDmabufInfo) -> io::Result<()> {
+        let exported = Exported::read(arguments.dmabuf_fd)?;
+        arguments.size = exported.size;
+        arguments.metadata_size = 0;
+        arguments.gpu_id = exported.gpu_id;
+        arguments.flags =
+            (exported.flags & (AllocFlags::VRAM | AllocFlags::GTT | AllocFlags::PUBLIC)).bits();
+        Ok(())
+    }
+
+    pub(super) fn import_dmabuf(&self, arguments: &mut ImportDmabuf) -> io::Result<()> {
+        let gpu = self.bound_gpu(arguments.gpu_id, libc::ENODEV)?;
+        let exported = Exported::read(arguments.dmabuf_fd)?;
+        require(
+            exported
+                .flags
+                .intersects(AllocFlags::VRAM | AllocFlags::GTT),
+            libc::EINVAL,
+        )?;
+        let owner = self.gpu(exported.gpu_id)?;
+        // A file of its own, since looking for untouched pages moves the position.
+        let file = Arc::new(reopen(arguments.dmabuf_fd.cast_signed())?);
+        let mut region = Region::new(file, exported.offset, exported.size)?;
+        *region.shared.get_mut() = true;
+        let flags = exported.flags | AllocFlags::WRITABLE | AllocFlags::EXECUTABLE;
+        let backing = Backing::Pages(Arc::new(region));
+        let buffer = Buffer::new(
+            owner.index,
+            arguments.va_addr,
+            exported.size,
+            flags,
+            backing,
+        );
+        (arguments.handle, _) = lock(&self.state).buffers.insert(gpu, buffer, None);
+        self.machine.tally.live_buffers.add(1);
+        Ok(())
+    }
+}

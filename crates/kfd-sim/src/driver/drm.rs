@@ -1,0 +1,123 @@
+//! The queries that a render node answers: enough for libdrm to open a device and describe it.
+
+use std::io;
+
+use kfd_ioctl::uapi::{AMDGPU_INFO_DEV_INFO, AmdgpuInfo, Request};
+use serde_json::json;
+
+use super::{Context, user};
+use crate::gpu::Gpu;
+use crate::host::{errno, require};
+
+const VERSION: u8 = 0x00;
+const GET_CLIENT: u8 = 0x05;
+
+const INFO_ACCEL_WORKING: u32 = 0x00;
+const INFO_TIMESTAMP: u32 = 0x05;
+const INFO_READ_MMR_REG: u32 = 0x15;
+
+/// `struct drm_version`
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Version {
+    numbers: [u32; 4],
+    /// The length and address of the name, the date and the description.
+    texts: [[u64; 2]; 3],
+}
+
+impl Context {
+    pub(super) fn drm_ioctl(&self, gpu: &Gpu, request: u32, argument: u64) -> io::Result<()> {
+        require((request >> 8) as u8 == b'd', libc::ENOTTY)?;
+        self.machine
+            .recorder
+            .write(|| json!({"kind": "drm_ioctl", "gpu": gpu.index, "command": request as u8}));
+        match request as u8 {
+            VERSION => self.drm_version(argument),
+            // libdrm cannot see that this is a render node, and asks who has authenticated: nobody.
+            GET_CLIENT => user::write(argument, &[0u32; 2]),
+            AmdgpuInfo::COMMAND => info(gpu, user::read::<AmdgpuInfo>(argument, 1)?[0]),
+            _ => Err(errno(libc::EINVAL)),
+        }
+    }
+
+    fn drm_version(&self, argument: u64) -> io::Result<()> {
+        let mut version = user::read::<Version>(argument, 1)?[0];
+        version.numbers = [3, if self.is_linux_6_1() { 49 } else { 61 }, 0, 0];
+        for ([length, address], text) in version
+            .texts
+            .iter_mut()
+            .zip(["amdgpu", "20150101", "AMD GPU"])
+        {
+            if *address != 0 {
+                user::write(
+                    *address,
+                    &text.as_bytes()[..text.len().min(*length as usize)],
+                )?;
+            }
+            *length = text.len() as u64;
+        }
+        user::write(argument, &[version])
+    }
+}
+
+fn info(gpu: &Gpu, query: AmdgpuInfo) -> io::Result<()> {
+    const GB_ADDR_CONFIG: u32 = 0x263e;
+    require(
+        query.return_size != 0 && query.return_pointer != 0,
+        libc::EINVAL,
+    )?;
+    let words = match query.query {
+        INFO_ACCEL_WORKING => vec![1],
+        INFO_TIMESTAMP => halves(gpu.ticks()).into(),
+        INFO_READ_MMR_REG if query.selector[..2] == [GB_ADDR_CONFIG, 1] => {
+            vec![gpu.chip.gb_addr_config]
+        }
+        AMDGPU_INFO_DEV_INFO => device_info(gpu),
+        _ => return Err(errno(libc::EINVAL)),
+    };
+    let bytes: Vec<_> = words
+        .into_iter()
+        .flat_map(u32::to_le_bytes)
+        .take(query.return_size as usize)
+        .collect();
+    user::write(query.return_pointer, &bytes)
+}
+
+fn halves(value: u64) -> [u32; 2] {
+    [value as u32, (value >> 32) as u32]
+}
+
+/// `struct drm_amdgpu_info_device`, up to the width of the memory bus.
+fn device_info(gpu: &Gpu) -> Vec<u32> {
+    let chip = gpu.chip;
+    let mut words = vec![0; 46];
+    let mut put =
+        |offset: usize, values: &[u32]| words[offset / 4..][..values.len()].copy_from_slice(values);
+    put(
+        0,
+        &[chip.device_id, 1, chip.external_revision, 2, chip.family],
+    );
+    put(
+        20,
+        &[
+            chip.shader_engines,
+            chip.arrays_per_engine,
+            chip.counter_khz,
+        ],
+    );
+    put(
+        32,
+        &[
+            chip.engine_mhz * 1000,
+            0,
+            chip.memory_mhz * 1000,
+            0,
+            chip.compute_units,
+        ],
+    );
+    // The first address, the end of the lower half, and the alignment of mappings.
+    put(144, [halves(0x1_0000), halves(1 << 47)].as_flattened());
+    put(160, &[4096, 2 << 20, 4096]);
+    put(180, &[chip.memory_bus_bits]);
+    words
+}

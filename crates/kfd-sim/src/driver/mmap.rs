@@ -1,0 +1,99 @@
+//! CPU mappings: buffers through a render node; doorbells, registers and events through `/dev/kfd`.
+
+use std::ffi::{c_int, c_void};
+use std::io;
+use std::sync::Arc;
+
+use super::{Context, DeviceFile};
+use crate::gpu::DOORBELL_BYTES;
+use crate::host::{errno, lock, require};
+use crate::memory::{self, PAGE, Region};
+
+pub(super) const MMIO: u64 = 0;
+pub(super) const EVENTS: u64 = 2;
+pub(super) const DOORBELLS: u64 = 3;
+
+pub(super) fn kfd_offset(kind: u64, gpu_id: u32) -> u64 {
+    kind << 62 | u64::from(gpu_id) << 46
+}
+
+impl Context {
+    /// # Safety
+    ///
+    /// With `MAP_FIXED`, the caller owns the range that is replaced.
+    pub(crate) unsafe fn mmap(
+        &self,
+        address: *mut c_void,
+        length: usize,
+        protection: c_int,
+        flags: c_int,
+        file: DeviceFile,
+        offset: u64,
+    ) -> io::Result<*mut c_void> {
+        let pages = (length as u64)
+            .checked_next_multiple_of(PAGE)
+            .ok_or(errno(libc::ENOMEM))?;
+        let accessible = protection != libc::PROT_NONE;
+        require(
+            offset.is_multiple_of(PAGE) && (flags & libc::MAP_SHARED != 0 || !accessible),
+            libc::EINVAL,
+        )?;
+        let region = match file.gpu {
+            Some(_) => self.buffer_pages(file, offset, pages, accessible)?,
+            None => self.device_pages(offset, pages)?,
+        };
+        // SAFETY: passed on to the caller.
+        let mapped = unsafe {
+            memory::map(
+                address,
+                length,
+                protection,
+                flags,
+                &region.file,
+                region.offset,
+            )?
+        };
+        if file.gpu.is_none() {
+            // SAFETY: the range was mapped just now, and its contents do not change.
+            unsafe { libc::madvise(mapped, length, libc::MADV_DONTFORK) };
+        }
+        Ok(mapped)
+    }
+
+    fn device_pages(&self, offset: u64, length: u64) -> io::Result<Arc<Region>> {
+        let gpu = || {
+            self.gpu((offset >> 46) as u32 & 0xffff)
+                .map_err(|_| errno(libc::ENODEV))
+        };
+        let (region, size) = match offset >> 62 {
+            EVENTS => return self.machine.events.map_page(length),
+            DOORBELLS => (&gpu()?.doorbells, DOORBELL_BYTES),
+            MMIO => (&gpu()?.hdp.registers, PAGE),
+            _ => return Err(errno(libc::EINVAL)),
+        };
+        require(length == size, libc::EINVAL)?;
+        Ok(region.clone())
+    }
+
+    fn buffer_pages(
+        &self,
+        file: DeviceFile,
+        offset: u64,
+        length: u64,
+        accessible: bool,
+    ) -> io::Result<Arc<Region>> {
+        let state = lock(&self.state);
+        let buffer = state.buffers.at_mmap_offset(offset);
+        let buffer = buffer.filter(|buffer| file.gpu == Some(buffer.gpu) && length <= buffer.size);
+        let buffer = buffer.ok_or(errno(libc::EINVAL))?;
+        require(state.acquired[buffer.gpu] == Some(file), libc::EACCES)?;
+        if accessible && buffer.is_vram() && self.machine.config.small_bar {
+            let (gpu, address) = (buffer.gpu, buffer.address);
+            self.machine.diagnostics.add(format!(
+                "GPU {gpu}: the host cannot map device memory at {address:#x} through a small BAR"
+            ));
+            return Err(errno(libc::EPERM));
+        }
+        buffer.region().cloned().ok_or(errno(libc::EPERM))
+    }
+}

@@ -1,0 +1,140 @@
+//! Linux's amdkfd, and the little of amdgpu that its clients use.
+
+mod buffers;
+mod dmabuf;
+mod drm;
+mod files;
+mod ioctl;
+mod mmap;
+mod process;
+mod queues;
+pub(crate) mod user;
+mod waiting;
+
+use std::io;
+use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+pub(crate) use files::DeviceFile;
+
+use crate::Config;
+use crate::gpu::Gpu;
+use crate::host::{errno, require};
+use crate::machine::Machine;
+
+/// The driver's state for one process.
+pub(crate) struct Context {
+    pub id: u64,
+    pub machine: Arc<Machine>,
+    process: u32,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// For each GPU, the render node that ACQUIRE_VM gave it.
+    acquired: Vec<Option<DeviceFile>>,
+    buffers: buffers::Buffers,
+    /// The handle of the buffer that serves as the event page.
+    event_page: Option<u64>,
+    /// The command processor, which starts with the first queue.
+    processor: Option<JoinHandle<()>>,
+}
+
+impl State {
+    fn require_vm(&self, gpu: &Gpu) -> io::Result<()> {
+        require(self.acquired[gpu.index].is_some(), libc::ENODEV)
+    }
+}
+
+impl Context {
+    fn new(config: Config) -> io::Result<Box<Self>> {
+        let state = State {
+            acquired: vec![None; config.chips.len()],
+            ..State::default()
+        };
+        Ok(Box::new(Self {
+            id: files::unique(),
+            machine: Arc::new(Machine::new(config)?),
+            process: std::process::id(),
+            state: Mutex::new(state),
+        }))
+    }
+
+    fn gpu(&self, id: u32) -> io::Result<&Gpu> {
+        self.machine
+            .gpus
+            .iter()
+            .find(|gpu| gpu.id == id)
+            .ok_or(errno(libc::EINVAL))
+    }
+
+    fn is_linux_6_1(&self) -> bool {
+        self.machine.config.linux_6_1
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        self.machine.queues.shut_down();
+        if let Some(processor) = crate::host::lock(&self.state).processor.take() {
+            let _ = processor.join();
+        }
+    }
+}
+
+/// The context of this process. A forked child leaves its parent's alone for ever, since its
+/// locks may be taken and its pages are shared, and makes its own when it opens a device.
+pub(crate) struct Contexts {
+    pub config: Config,
+    newest: AtomicPtr<Context>,
+}
+
+impl Contexts {
+    pub(crate) fn new(config: Config) -> io::Result<Self> {
+        let newest = AtomicPtr::new(Box::into_raw(Context::new(config.clone())?));
+        Ok(Self { config, newest })
+    }
+
+    fn newest(&self) -> &Context {
+        // SAFETY: a context that was stored here is freed only when `self` is dropped.
+        unsafe { &*self.newest.load(SeqCst) }
+    }
+
+    pub(crate) fn current(&self) -> Option<&Context> {
+        Some(self.newest()).filter(|context| context.process == std::process::id())
+    }
+
+    pub(crate) fn current_or_new(&self) -> io::Result<&Context> {
+        let inherited = self.newest.load(SeqCst);
+        if self.current().is_none() {
+            let fresh = Box::into_raw(Context::new(self.config.clone())?);
+            if self
+                .newest
+                .compare_exchange(inherited, fresh, SeqCst, SeqCst)
+                .is_err()
+            {
+                // SAFETY: another thread won, so this one was never shared.
+                drop(unsafe { Box::from_raw(fresh) });
+            }
+        }
+        Ok(self.newest())
+    }
+
+    pub(crate) fn owner_of(&self, fd: RawFd) -> io::Result<(&Context, DeviceFile)> {
+        let pair = self.current().zip(DeviceFile::identify(fd));
+        pair.filter(|(context, file)| context.id == file.context)
+            .ok_or(errno(libc::EBADF))
+    }
+}
+
+impl Drop for Contexts {
+    fn drop(&mut self) {
+        if self.current().is_some() {
+            // SAFETY: it came from `Box::into_raw`, and no borrow of `self` is left.
+            drop(unsafe { Box::from_raw(*self.newest.get_mut()) });
+        }
+    }
+}

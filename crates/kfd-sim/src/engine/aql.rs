@@ -1,0 +1,371 @@
+//! The command processor's handling of one AQL queue.
+
+mod fetch;
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use self::fetch::{Fetcher, Slots};
+use super::firmware::Firmware;
+use super::launch::{self, Launch};
+use super::packet::{DispatchPacket, Kind, Packet};
+use super::pm4;
+use super::port::{Halt, QueueError};
+use super::queue::Pass;
+use super::schedule::{Delay, Schedule};
+use super::signal::Signal;
+
+const MAX_OVERLAPPING_DISPATCHES: usize = 8;
+/// Keeps one full ring from holding up the other queues and the driver.
+const MAX_PACKETS_IN_A_PASS: usize = 512;
+const NEED_SCRATCH: u64 = 1;
+const RECLAIM_SCRATCH: u64 = 512;
+
+struct Running {
+    index: u64,
+    packet: Packet,
+    started: u64,
+    launch: Launch,
+}
+
+/// Where the queue stands in asking the host for scratch, through the inactive signal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stall {
+    None,
+    AwaitingScratch,
+    /// A dispatch is using scratch that is good for it alone.
+    UsingScratchOnce,
+    AwaitingReclaim,
+}
+
+pub(super) struct AqlQueue {
+    fetcher: Fetcher,
+    /// Taken at the first packet after the queue was mapped.
+    firmware: Option<Firmware>,
+    running: Vec<Running>,
+    stall: Stall,
+    /// When the packet at the head of the queue first came up, and how long it is held back.
+    head: Option<(u64, Delay)>,
+    schedule: Schedule,
+}
+
+impl AqlQueue {
+    pub(super) fn new(schedule: Schedule) -> Self {
+        Self {
+            fetcher: Fetcher::default(),
+            firmware: None,
+            running: Vec::new(),
+            stall: Stall::None,
+            head: None,
+            schedule,
+        }
+    }
+
+    pub(super) fn remap(&mut self) {
+        self.firmware = None;
+        self.fetcher.remap();
+    }
+
+    pub(super) fn poll(&mut self, pass: &Pass) -> Result<bool, Halt> {
+        let mut moved = self.fetcher.listen(pass, &mut self.schedule)?;
+        if self.fetcher.is_drained() && self.running.is_empty() && self.stall == Stall::None {
+            return Ok(moved);
+        }
+        let slots = Slots::new(pass)?;
+        let firmware = match self.firmware {
+            Some(firmware) => firmware,
+            None => self.load_firmware(pass)?,
+        };
+        while let Some(position) = self
+            .running
+            .iter()
+            .position(|running| running.launch.dispatch.is_finished())
+        {
+            let Running {
+                packet,
+                started,
+                launch,
+                ..
+            } = self.running.remove(position);
+            launch.end(pass, &packet);
+            self.complete(pass, &slots, &firmware, &packet, started)?;
+            moved = true;
+        }
+        if self.stall != Stall::None {
+            return Ok(self.continue_stall(pass, &firmware)? | moved);
+        }
+        for _ in 0..MAX_PACKETS_IN_A_PASS {
+            if self.stall != Stall::None || !self.start_next(pass, &slots, &firmware)? {
+                break;
+            }
+            moved = true;
+        }
+        self.free_slots(&slots, !moved);
+        Ok(moved)
+    }
+
+    fn load_firmware(&mut self, pass: &Pass) -> Result<Firmware, Halt> {
+        let firmware = Firmware::load(pass)?;
+        pass.port
+            .inactive_signal
+            .store(firmware.inactive_signal(), SeqCst);
+        Ok(*self.firmware.insert(firmware))
+    }
+
+    /// Moves the read index. It passes the oldest running dispatch, and so says nothing of
+    /// completion; a hostile schedule also lets it lag, unless the queue is `quiet`.
+    fn free_slots(&mut self, slots: &Slots, quiet: bool) {
+        let end = self
+            .running
+            .first()
+            .map_or(self.fetcher.head(), |oldest| oldest.index + 1);
+        let lag = if quiet && (!self.schedule.is_hostile() || self.schedule.one_in(4)) {
+            0
+        } else {
+            self.schedule.below(8)
+        };
+        self.fetcher.free_up_to(slots, end.saturating_sub(lag));
+    }
+
+    /// Returns whether the packet at the head of the queue could be started.
+    fn start_next(
+        &mut self,
+        pass: &Pass,
+        slots: &Slots,
+        firmware: &Firmware,
+    ) -> Result<bool, Halt> {
+        let Some(packet) = self.fetcher.peek(pass, slots) else {
+            return Ok(false);
+        };
+        let kind = packet.kind()?;
+        if self.running.len()
+            >= if packet.has_barrier_bit() {
+                1
+            } else {
+                MAX_OVERLAPPING_DISPATCHES
+            }
+        {
+            return Ok(false);
+        }
+        let now = || {
+            if firmware.is_profiling() && packet.completion_signal() != 0 {
+                pass.gpu.ticks()
+            } else {
+                0
+            }
+        };
+        let (started, delay) = *self
+            .head
+            .get_or_insert_with(|| (now(), self.schedule.delay()));
+        if !delay.is_over() {
+            return Ok(false);
+        }
+        let execute = pass.machine.config.execute;
+        let body = (kind == Kind::Dispatch)
+            .then(|| packet.dispatch(pass.gpu.chip))
+            .transpose()?;
+        let ready = match &body {
+            Some(body) => self.has_scratch(pass, slots, firmware, body)?,
+            None => dependencies_met(pass, &packet, kind)?,
+        };
+        if !ready {
+            return Ok(false);
+        }
+        if execute && let Some(field) = firmware.first_difference(&Firmware::peek(pass)?) {
+            return Err(Halt::Hang(format!(
+                "amd_queue_t's {field} was edited while the firmware held its copy; suspend the queue first"
+            )));
+        }
+
+        self.head = None;
+        let (index, early_arguments) = self.fetcher.take(pass, slots);
+        count(pass, &packet, kind);
+        if execute && packet.acquires_system() {
+            pass.gpu.hdp.flush();
+            pass.gpu.space_mut().invalidate();
+        }
+        let commands = (kind == Kind::Pm4)
+            .then(|| pm4::read_commands(pass.gpu, &packet))
+            .transpose()?;
+        pass.machine.recorder.write(|| {
+            let mut entry = packet.record(kind);
+            (entry["gpu"], entry["queue"], entry["index"]) =
+                (pass.gpu.index.into(), pass.port.id.into(), index.into());
+            body.inspect(|body| launch::record(pass, body, &mut entry));
+            commands
+                .iter()
+                .for_each(|commands| entry["commands"] = commands.clone().into());
+            entry
+        });
+        if let Some(commands) = commands {
+            pm4::run(pass.gpu, &commands)?;
+        }
+        if body.is_some_and(|body| body.private_bytes > 0) && firmware.uses_scratch_once() {
+            self.stall = Stall::UsingScratchOnce;
+        }
+        match body.filter(|_| execute) {
+            Some(body) => {
+                let launch = Launch::start(
+                    pass,
+                    firmware,
+                    index,
+                    body,
+                    early_arguments,
+                    self.schedule.fork(),
+                )?;
+                self.running.push(Running {
+                    index,
+                    packet,
+                    started,
+                    launch,
+                });
+            }
+            None => self.complete(pass, slots, firmware, &packet, started)?,
+        }
+        Ok(true)
+    }
+
+    /// If the queue has too little scratch for a dispatch, asks the host for more.
+    fn has_scratch(
+        &mut self,
+        pass: &Pass,
+        slots: &Slots,
+        firmware: &Firmware,
+        packet: &DispatchPacket,
+    ) -> Result<bool, Halt> {
+        if packet.private_bytes == 0 {
+            return Ok(true);
+        }
+        if firmware.has_scratch_for(packet.private_bytes) {
+            firmware.check_scratch(pass)?;
+            return Ok(!self
+                .running
+                .iter()
+                .any(|running| running.launch.uses_scratch));
+        }
+        if !self.running.is_empty() {
+            return Ok(false);
+        }
+        if firmware.inactive_signal() == 0 {
+            let edited = firmware.first_difference(&Firmware::peek(pass)?).is_some();
+            return Err(Halt::Hang(format!(
+                "a dispatch needs {} bytes of scratch for each lane, more than the queue has, and there is no inactive signal{}",
+                packet.private_bytes,
+                if edited {
+                    "; amd_queue_t was edited while the firmware held its copy"
+                } else {
+                    ""
+                },
+            )));
+        }
+        // The host finds the packet by the read index.
+        self.fetcher.free_up_to(slots, self.fetcher.head());
+        self.stall = Stall::AwaitingScratch;
+        tell_host(pass, firmware, NEED_SCRATCH)?;
+        Ok(false)
+    }
+
+    fn continue_stall(&mut self, pass: &Pass, firmware: &Firmware) -> Result<bool, Halt> {
+        let answered = match self.stall {
+            Stall::UsingScratchOnce if self.running.is_empty() => {
+                self.stall = Stall::AwaitingReclaim;
+                return tell_host(pass, firmware, RECLAIM_SCRATCH).map(|()| true);
+            }
+            Stall::None | Stall::UsingScratchOnce => false,
+            Stall::AwaitingScratch => {
+                Signal::at(&pass.gpu.space(), firmware.inactive_signal())?.value() == 0
+            }
+            Stall::AwaitingReclaim => !Firmware::peek(pass)?.uses_scratch_once(),
+        };
+        if answered {
+            (self.stall, self.firmware) = (Stall::None, None);
+        }
+        Ok(answered)
+    }
+
+    fn complete(
+        &mut self,
+        pass: &Pass,
+        slots: &Slots,
+        firmware: &Firmware,
+        packet: &Packet,
+        started: u64,
+    ) -> Result<(), Halt> {
+        let machine = pass.machine;
+        if machine.config.execute && packet.releases_system() {
+            pass.gpu.space().write_back();
+        }
+        let handle = packet.completion_signal();
+        if handle == 0 {
+            return Ok(());
+        }
+        self.free_slots(slots, false);
+        let space = pass.gpu.space();
+        let signal = Signal::at(&space, handle)?;
+        if !signal.is_user_signal() {
+            pass.report(&format!(
+                "the completion signal at {handle:#x} is not of the user kind"
+            ));
+        }
+        if self.schedule.one_in(8) {
+            signal.notify_spuriously(machine, &space)?;
+            std::thread::yield_now();
+        }
+        if firmware.is_profiling() {
+            signal.stamp(started, pass.gpu.ticks());
+        }
+        signal.complete(machine, &space)
+    }
+}
+
+fn tell_host(pass: &Pass, firmware: &Firmware, value: u64) -> Result<(), Halt> {
+    let space = pass.gpu.space();
+    Signal::at(&space, firmware.inactive_signal())?.set(pass.machine, &space, value)
+}
+
+fn count(pass: &Pass, packet: &Packet, kind: Kind) {
+    let tally = &pass.machine.tally;
+    tally.packets.add_alone(1);
+    match kind {
+        Kind::Dispatch => tally.dispatches.add_alone(1),
+        Kind::BarrierAnd | Kind::BarrierOr | Kind::BarrierValue => tally.barriers.add_alone(1),
+        Kind::Pm4 => {}
+    }
+    tally
+        .signals
+        .add_alone((packet.completion_signal() != 0).into());
+    tally
+        .system_fences
+        .add_alone(u64::from(packet.acquires_system()) + u64::from(packet.releases_system()));
+}
+
+fn dependencies_met(pass: &Pass, packet: &Packet, kind: Kind) -> Result<bool, Halt> {
+    let value = |handle| Ok::<_, Halt>(Signal::at(&pass.gpu.space(), handle)?.value());
+    match kind {
+        Kind::BarrierAnd | Kind::BarrierOr => {
+            let (mut any, mut all) = (false, true);
+            for handle in (1..=5)
+                .map(|field| packet.field(8 * field))
+                .filter(|&handle| handle != 0)
+            {
+                let done = value(handle)? == 0;
+                (any, all) = (any || done, all && done);
+            }
+            Ok(if kind == Kind::BarrierAnd { all } else { any })
+        }
+        Kind::BarrierValue if packet.field(8) != 0 => {
+            let masked = (value(packet.field(8))? & packet.field(24)).cast_signed();
+            let reference = packet.field(16).cast_signed();
+            match packet.0[8] {
+                0 => Ok(masked == reference),
+                1 => Ok(masked != reference),
+                2 => Ok(masked < reference),
+                3 => Ok(masked >= reference),
+                other => Err(Halt::Error(
+                    QueueError::VendorPacket,
+                    format!("a barrier-value packet has condition {other}"),
+                )),
+            }
+        }
+        _ => Ok(true),
+    }
+}

@@ -1,0 +1,197 @@
+//! The ring of an AQL queue: its doorbell, its indices, and the fetching of packets.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Release, SeqCst};
+
+use crate::engine::launch::Arguments;
+use crate::engine::packet::{BYTES, INVALID, Kind, Packet};
+use crate::engine::port::Halt;
+use crate::engine::queue::{NEVER_RUNG, Pass};
+use crate::engine::schedule::{Patience, Schedule};
+use crate::memory::{Intent, Window};
+
+const MAX_PREFETCHED: usize = 256;
+
+/// The ring and the read index, for the length of one pass.
+pub(super) struct Slots {
+    ring: Window,
+    read_index: Window,
+}
+
+impl Slots {
+    pub(super) fn new(pass: &Pass) -> Result<Self, Halt> {
+        let space = pass.gpu.space();
+        space.window(pass.ring.address, pass.ring.bytes, Intent::Execute)?;
+        Ok(Self {
+            ring: space.window(pass.ring.address, pass.ring.bytes, Intent::Write)?,
+            read_index: space.window(pass.given.read_pointer_address, 8, Intent::Write)?,
+        })
+    }
+
+    fn offset(&self, index: u64) -> u64 {
+        index.wrapping_mul(BYTES) & (self.ring.len() - 1)
+    }
+
+    fn packet(&self, index: u64) -> Packet {
+        Packet(self.ring.words(self.offset(index)))
+    }
+}
+
+pub(super) struct Fetcher {
+    doorbell: u64,
+    /// The read index, as the host sees it.
+    freed: u64,
+    /// The next packet to start.
+    head: u64,
+    /// Packets below this have been announced.
+    limit: u64,
+    /// From the head on.
+    prefetched: VecDeque<(Packet, Option<Arguments>)>,
+    remapped: bool,
+    patience: Patience,
+}
+
+impl Default for Fetcher {
+    fn default() -> Self {
+        Self {
+            doorbell: NEVER_RUNG,
+            freed: 0,
+            head: 0,
+            limit: 0,
+            prefetched: VecDeque::new(),
+            remapped: false,
+            patience: Patience::default(),
+        }
+    }
+}
+
+impl Fetcher {
+    pub(super) fn head(&self) -> u64 {
+        self.head
+    }
+
+    pub(super) fn is_drained(&self) -> bool {
+        self.freed == self.limit
+    }
+
+    /// A queue that is put back on the hardware goes by its write index, doorbell or not.
+    pub(super) fn remap(&mut self) {
+        self.remapped = true;
+    }
+
+    /// Learns of new packets, and returns whether there are any.
+    pub(super) fn listen(&mut self, pass: &Pass, schedule: &mut Schedule) -> Result<bool, Halt> {
+        let rung = std::mem::replace(&mut self.doorbell, pass.doorbell) != pass.doorbell;
+        // The scheduler may remap a queue at any time.
+        let remapped = std::mem::take(&mut self.remapped) || schedule.one_in(16);
+        if !(rung || remapped || pass.audit) {
+            return Ok(false);
+        }
+        let written = pass
+            .gpu
+            .space()
+            .window(pass.given.write_pointer_address, 8, Intent::Read)?
+            .u64(0)
+            .load(SeqCst);
+        let before = self.limit;
+        // Producers reserve slots before they are free, so the write index may be further on.
+        let end_of_ring = self.freed + pass.ring.bytes / BYTES;
+        let announced = pass.doorbell.wrapping_add(1);
+        if announced > written {
+            return Err(Halt::Hang(format!(
+                "the doorbell holds {}, but the write index is {written}; ring the index of the last packet, after moving the write index",
+                pass.doorbell
+            )));
+        }
+        if announced > end_of_ring {
+            return Err(Halt::Hang(format!(
+                "packet {} overwrote a slot that the read index, {}, had not freed",
+                pass.doorbell, self.freed
+            )));
+        }
+        self.limit = self.limit.max(if remapped {
+            written.min(end_of_ring)
+        } else {
+            announced
+        });
+        if pass.audit {
+            self.audit(pass, written.min(end_of_ring), announced)?;
+        }
+        Ok(self.limit > before)
+    }
+
+    /// Reports a write index that stays ahead of the packets or of the doorbell.
+    fn audit(&mut self, pass: &Pass, written: u64, announced: u64) -> Result<(), Halt> {
+        let next = self.head + self.prefetched.len() as u64;
+        let unwritten = next < written && !Slots::new(pass)?.packet(next).is_published();
+        let unannounced = self.limit < written;
+        if !self
+            .patience
+            .runs_out((unwritten || unannounced).then_some(next))
+        {
+            return Ok(());
+        }
+        if unwritten {
+            pass.report(&format!(
+                "the write index, {written}, covers slot {next}, which has not been written"
+            ));
+        } else {
+            pass.report(&format!(
+                "the write index is {written}, but the doorbell announced only {announced} packets"
+            ));
+            // Hardware would get to them too, at its next remapping.
+            self.limit = written;
+        }
+        Ok(())
+    }
+
+    /// The packet at the head of the queue. Those behind it are fetched as early as they can be.
+    pub(super) fn peek(&mut self, pass: &Pass, slots: &Slots) -> Option<Packet> {
+        let strict = pass.machine.config.execute;
+        while self.prefetched.len() < if strict { MAX_PREFETCHED } else { 1 } {
+            let index = self.head + self.prefetched.len() as u64;
+            let Some(packet) = (index < self.limit)
+                .then(|| slots.packet(index))
+                .filter(Packet::is_published)
+            else {
+                break;
+            };
+            let has_arguments = strict && matches!(packet.kind(), Ok(Kind::Dispatch));
+            self.prefetched.push_back((
+                packet,
+                has_arguments
+                    .then(|| Arguments::early(pass, &packet))
+                    .flatten(),
+            ));
+        }
+        self.prefetched.front().map(|&(packet, _)| packet)
+    }
+
+    /// Moves past the packet that `peek` gave. Returns its index, and its arguments as fetched.
+    pub(super) fn take(&mut self, pass: &Pass, slots: &Slots) -> (u64, Option<Arguments>) {
+        let index = self.head;
+        self.head += 1;
+        let arguments = self.prefetched.pop_front().and_then(|(packet, arguments)| {
+            if pass.machine.config.execute && slots.packet(index) != packet {
+                pass.report(&format!(
+                    "packet {index} changed after its header was published"
+                ));
+            }
+            arguments
+        });
+        (index, arguments)
+    }
+
+    pub(super) fn free_up_to(&mut self, slots: &Slots, end: u64) {
+        if end <= self.freed {
+            return;
+        }
+        // These releases pair with the producer's load of the read index, before it reuses a slot.
+        for index in self.freed..end {
+            let first_word = slots.ring.u32(slots.offset(index));
+            first_word.store(first_word.load(SeqCst) & !0xffff | INVALID, Release);
+        }
+        slots.read_index.u64(0).store(end, Release);
+        self.freed = end;
+    }
+}

@@ -1,0 +1,71 @@
+//! What a wave sees beyond its work-group.
+
+use amdgpu_emu::{Access, AtomicWidth, CacheControl, Clock, Fault, Memory};
+
+use crate::gpu::Gpu;
+use crate::memory::{AddressSpace, CachedView, Intent};
+
+pub(super) struct Bus<'a> {
+    gpu: &'a Gpu,
+    space: &'a AddressSpace,
+    view: CachedView<'a, 128>,
+}
+
+impl<'a> Bus<'a> {
+    pub(super) fn new(gpu: &'a Gpu, space: &'a AddressSpace) -> Self {
+        Self {
+            gpu,
+            space,
+            view: CachedView::new(space),
+        }
+    }
+}
+
+impl Memory for Bus<'_> {
+    fn fetch(&mut self, address: u64) -> Result<u32, Fault> {
+        let [word] = self.view.words(address, Intent::Execute)?;
+        self.gpu.code.note_fetch(address, word);
+        Ok(word)
+    }
+
+    #[inline]
+    fn load(&mut self, address: u64, bytes: &mut [u8], _: Access) -> Result<(), Fault> {
+        self.view.read(address, bytes, Intent::Read)
+    }
+
+    #[inline]
+    fn store(&mut self, address: u64, bytes: &[u8], _: Access) -> Result<(), Fault> {
+        self.view.write(address, bytes)
+    }
+
+    fn atomic(
+        &mut self,
+        address: u64,
+        width: AtomicWidth,
+        _: Access,
+        update: &dyn Fn(u64) -> u64,
+    ) -> Result<u64, Fault> {
+        self.view.update(address, width, update)
+    }
+
+    fn cache_control(&mut self, control: CacheControl) {
+        // First-level caches are not modelled, but their fences must still order the host's cores.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+        match control {
+            CacheControl::WriteBackL2 => self.space.write_back(),
+            CacheControl::InvalidateL2 => self.space.refresh(),
+            _ => {}
+        }
+    }
+
+    fn clock(&mut self, clock: Clock) -> u64 {
+        let chip = self.gpu.chip;
+        match clock {
+            Clock::RealTime => self.gpu.ticks(),
+            Clock::Shader => self
+                .gpu
+                .ticks()
+                .wrapping_mul((chip.engine_mhz * 1000 / chip.counter_khz).into()),
+        }
+    }
+}

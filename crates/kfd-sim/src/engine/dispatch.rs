@@ -1,0 +1,301 @@
+//! A running kernel: its work-groups, taken in time slices by any number of threads.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+use amdgpu_emu::{Event, EventKind, Stop, TrapCause, WorkGroup};
+
+use super::bus::Bus;
+use super::kernel::{Kernel, successor};
+use super::port::{Halt, Port, QueueError};
+use super::schedule::{Delay, Schedule};
+use crate::host::lock;
+use crate::machine::Machine;
+use crate::memory::AddressSpace;
+
+/// Wave-instructions in a time slice: about a millisecond.
+const SLICE: u64 = 16_384;
+/// What starting or resuming a work-group is charged, in wave-instructions.
+const SWITCH: u64 = 64;
+/// Caches do not keep lines for ever, so a kernel that runs this many slices sees the host's
+/// writes, and shows its own, without a fence.
+const SLICES_BETWEEN_EVICTIONS: u64 = 128;
+
+const DEBUG_TRAP: u8 = 3;
+const INTERRUPT_MESSAGE: u16 = 1;
+
+pub(crate) struct Dispatch {
+    pub(super) port: Arc<Port>,
+    pub(super) kernel: Kernel,
+    progress: Mutex<Progress>,
+    start: Delay,
+    slices: AtomicU64,
+    finished: AtomicBool,
+    /// One report is enough when every wave does the same.
+    reported: AtomicBool,
+}
+
+struct Progress {
+    next: Option<[u32; 3]>,
+    parked: VecDeque<Resident>,
+    /// Places on the GPU that have been used and are free again.
+    free_slots: Vec<u32>,
+    slots_used: u32,
+    resume_next: bool,
+    /// Flips the low bits of x, to start groups out of order.
+    shuffle: u32,
+    schedule: Schedule,
+}
+
+struct Resident {
+    group: WorkGroup,
+    id: [u32; 3],
+    slot: u32,
+    /// A bit for each wave that is in the trap handler for good.
+    trapped: u32,
+}
+
+/// What a time slice came to.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Slice {
+    NothingToRun,
+    /// Every group only slept, waiting for someone else.
+    Slept,
+    Worked,
+    Finished,
+}
+
+impl Dispatch {
+    pub(super) fn new(port: Arc<Port>, kernel: Kernel, mut schedule: Schedule) -> Self {
+        let empty = kernel.groups.contains(&0);
+        Self {
+            port,
+            kernel,
+            start: schedule.delay(),
+            progress: Mutex::new(Progress {
+                next: (!empty).then_some([0; 3]),
+                parked: VecDeque::new(),
+                free_slots: Vec::new(),
+                slots_used: 0,
+                resume_next: false,
+                shuffle: schedule.below(8) as u32,
+                schedule,
+            }),
+            slices: AtomicU64::new(0),
+            finished: AtomicBool::new(empty),
+            reported: AtomicBool::new(false),
+        }
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.finished.load(SeqCst)
+    }
+
+    /// A group to run, and for how long. New and parked groups take turns, so that a group can
+    /// wait for any other that the GPU has room for.
+    fn take(&self, spare: &mut Option<WorkGroup>) -> Result<Option<(Resident, u64)>, Halt> {
+        let mut progress = lock(&self.progress);
+        let budget = SLICE - progress.schedule.below(SLICE - SWITCH);
+        let has_room =
+            !progress.free_slots.is_empty() || progress.slots_used < self.kernel.capacity;
+        progress.resume_next ^= true;
+        let resume = progress.resume_next && !progress.parked.is_empty();
+        let Some(mut id) = progress.next.filter(|_| has_room && !resume) else {
+            return Ok(progress
+                .parked
+                .pop_front()
+                .map(|resident| (resident, budget)));
+        };
+        progress.next = successor(id, self.kernel.groups);
+        if id[0] | 7 < self.kernel.groups[0] && self.kernel.capacity >= 8 {
+            id[0] ^= progress.shuffle;
+        }
+        // From the top, where scratch that is too short ends.
+        let slot = progress.free_slots.pop().unwrap_or_else(|| {
+            progress.slots_used += 1;
+            self.kernel.capacity - progress.slots_used
+        });
+        drop(progress);
+        let group = self.kernel.start(id, slot, spare.take())?;
+        Ok(Some((
+            Resident {
+                group,
+                id,
+                slot,
+                trapped: 0,
+            },
+            budget,
+        )))
+    }
+
+    /// Returns whether that was the last group.
+    fn retire(&self, slot: u32) -> bool {
+        let mut progress = lock(&self.progress);
+        progress.free_slots.push(slot);
+        let last =
+            progress.next.is_none() && progress.free_slots.len() == progress.slots_used as usize;
+        self.finished.store(last, SeqCst);
+        last
+    }
+
+    pub(super) fn run_slice(&self, machine: &Machine, spare: &mut Option<WorkGroup>) -> Slice {
+        if !self.start.is_over() || self.is_finished() {
+            return Slice::NothingToRun;
+        }
+        let gpu = &machine.gpus[self.port.gpu];
+        let outcome = self.run_groups(machine, &gpu.space(), spare);
+        if matches!(outcome, Slice::Slept | Slice::Worked)
+            && (self.slices.fetch_add(1, SeqCst) + 1).is_multiple_of(SLICES_BETWEEN_EVICTIONS)
+        {
+            let mut space = gpu.space_mut();
+            space.write_back();
+            space.invalidate();
+        }
+        outcome
+    }
+
+    fn run_groups(
+        &self,
+        machine: &Machine,
+        space: &AddressSpace,
+        spare: &mut Option<WorkGroup>,
+    ) -> Slice {
+        let gpu = &machine.gpus[self.port.gpu];
+        space.distrust_user_memory();
+        let mut bus = Bus::new(gpu, space);
+        let (mut outcome, mut spent) = (Slice::NothingToRun, 0);
+        while spent < SLICE && self.port.may_run(machine) {
+            let (mut resident, budget) = match self.take(spare) {
+                Ok(Some(taken)) => taken,
+                Ok(None) => break,
+                Err(halt) => {
+                    self.port
+                        .halt(machine, space, halt, "starting a work-group");
+                    break;
+                }
+            };
+            let before = resident.group.executed();
+            let stop = resident.group.run(&gpu.code.decoded, &mut bus, budget);
+            spent += SWITCH + resident.group.executed() - before;
+            outcome = outcome.max(if stop == Stop::Sleeping {
+                Slice::Slept
+            } else {
+                Slice::Worked
+            });
+            match stop {
+                Stop::Finished => {
+                    *spare = Some(resident.group);
+                    if self.retire(resident.slot) {
+                        return Slice::Finished;
+                    }
+                }
+                // It keeps its place for ever, and the dispatch never completes.
+                Stop::Halted => {
+                    self.report_once(machine, &format!("{} has halted", self.describe(&resident)))
+                }
+                Stop::Yielded | Stop::Sleeping => lock(&self.progress).parked.push_back(resident),
+                Stop::Event(event) => {
+                    self.attend(machine, space, &mut resident, &event);
+                    lock(&self.progress).parked.push_front(resident);
+                }
+            }
+        }
+        outcome
+    }
+
+    fn describe(&self, resident: &Resident) -> String {
+        format!(
+            "work-group {:?} of the kernel whose code starts at {:#x}",
+            resident.id, self.kernel.entry
+        )
+    }
+
+    fn report_once(&self, machine: &Machine, message: &str) {
+        if !self.reported.swap(true, SeqCst) {
+            self.port.report(machine, message);
+        }
+    }
+
+    /// Does for one wave what the hardware and the driver's first-level trap handler would.
+    fn attend(
+        &self,
+        machine: &Machine,
+        space: &AddressSpace,
+        resident: &mut Resident,
+        event: &Event,
+    ) {
+        let trapped = resident.trapped & 1 << event.wave != 0;
+        let cause = match event.kind {
+            EventKind::Message { message, m0 } => {
+                if message & 0xf == INTERRUPT_MESSAGE {
+                    self.interrupt(machine, m0, trapped);
+                }
+                return;
+            }
+            EventKind::MemoryFault { fault, lane } => {
+                let lane = lane
+                    .map(|lane| format!("lane {lane} of "))
+                    .unwrap_or_default();
+                let culprit = format!(
+                    "{lane}wave {} at pc {:#x}, in {}",
+                    event.wave,
+                    event.pc,
+                    self.describe(resident)
+                );
+                return self.port.halt(machine, space, fault.into(), &culprit);
+            }
+            EventKind::Trap { id } => TrapCause::Trap(id),
+            EventKind::MemoryViolation { .. } => TrapCause::MemoryViolation,
+            EventKind::IllegalInstruction { .. } => TrapCause::IllegalInstruction,
+        };
+        let what = format!("{event}, in {}", self.describe(resident));
+        let fatal = cause != TrapCause::Trap(DEBUG_TRAP);
+        let handler = lock(&machine.gpus[self.port.gpu].trap_handler).filter(|_| !trapped);
+        let wave = &mut resident.group.waves_mut()[event.wave];
+        match (handler, cause) {
+            (Some(handler), _) => {
+                if fatal {
+                    resident.trapped |= 1 << event.wave;
+                    self.report_once(machine, &what);
+                }
+                wave.enter_trap_handler(handler, cause);
+            }
+            (None, TrapCause::Trap(_)) if !fatal => {}
+            (None, TrapCause::Trap(_)) => self.report_once(
+                machine,
+                &format!("with no trap handler, this is stepped over: {what}"),
+            ),
+            (None, TrapCause::MemoryViolation) => {
+                self.report_once(
+                    machine,
+                    &format!("with no trap handler, this halts the wave: {what}"),
+                );
+                wave.halt();
+            }
+            // It may be a gap in the emulator, so it must not pass for a kernel that hangs.
+            (None, TrapCause::IllegalInstruction) => {
+                self.port.halt(
+                    machine,
+                    space,
+                    Halt::Error(QueueError::IllegalInstruction, what),
+                    "",
+                );
+            }
+        }
+    }
+
+    /// From a trap handler, the payload holds a doorbell and exception bits (`kfd_int_process_v9.c`).
+    fn interrupt(&self, machine: &Machine, payload: u32, from_trap_handler: bool) {
+        let exceptions = u64::from(payload >> 10 & 0x3f);
+        if from_trap_handler
+            && exceptions != 0
+            && payload & 0x3ff == self.port.doorbell
+            && machine.runtime_enabled.load(SeqCst)
+        {
+            self.port.send_exceptions(machine, exceptions);
+        } else {
+            machine.interrupt(payload & 0xff_ffff);
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! The firmware's copy of `amd_queue_t` (`amd_hsa_queue.h`), and the scratch that it describes.
+
+use serde_json::json;
+
+use super::packet::pair;
+use super::port::Halt;
+use super::queue::Pass;
+use crate::chip::Chip;
+use crate::gpu::{LDS_APERTURE, SCRATCH_APERTURE};
+use crate::memory::{Intent, PAGE};
+use crate::record;
+
+const WRITE_INDEX: u64 = 56;
+const READ_INDEX: u64 = 128;
+const APERTURES: usize = 64;
+const READ_INDEX_OFFSET: usize = 136;
+const TMPRING_SIZE: usize = 140;
+const SCRATCH_DESCRIPTOR: usize = 144;
+const SCRATCH_ADDRESS: usize = 160;
+const SCRATCH_LANE_BYTES: usize = 176;
+const PROPERTIES: usize = 180;
+const INACTIVE_SIGNAL: usize = 192;
+
+const POINTERS_ARE_64_BITS: u32 = 1 << 1;
+const PROFILING: u32 = 1 << 3;
+const SCRATCH_ONCE: u32 = 1 << 4;
+
+/// The fields that only the host uses, and the indices that both sides move.
+const LIVE_FIELDS: &[(&str, usize, usize)] = &[
+    ("type", 0, 4),
+    ("features", 4, 4),
+    ("base_address", 8, 8),
+    ("doorbell_signal", 16, 8),
+    ("size", 24, 4),
+    ("id", 32, 8),
+    ("caps", 40, 4),
+    ("write_dispatch_id", 56, 8),
+    ("read_dispatch_id", 128, 8),
+];
+
+/// The fields that the firmware copies.
+const COPIED_FIELDS: &[(&str, usize, usize)] = &[
+    ("group_segment_aperture_base_hi", APERTURES, 4),
+    ("private_segment_aperture_base_hi", APERTURES + 4, 4),
+    ("max_cu_id", 72, 4),
+    ("max_wave_id", 76, 4),
+    (
+        "read_dispatch_id_field_base_byte_offset",
+        READ_INDEX_OFFSET,
+        4,
+    ),
+    ("compute_tmpring_size", TMPRING_SIZE, 4),
+    ("scratch_resource_descriptor_0", SCRATCH_DESCRIPTOR, 4),
+    ("scratch_resource_descriptor_1", SCRATCH_DESCRIPTOR + 4, 4),
+    ("scratch_resource_descriptor_2", SCRATCH_DESCRIPTOR + 8, 4),
+    ("scratch_resource_descriptor_3", SCRATCH_DESCRIPTOR + 12, 4),
+    ("scratch_backing_memory_location", SCRATCH_ADDRESS, 8),
+    ("scratch_backing_memory_byte_size", 168, 8),
+    ("scratch_wave64_lane_byte_size", SCRATCH_LANE_BYTES, 4),
+    ("queue_properties", PROPERTIES, 4),
+    ("queue_inactive_signal", INACTIVE_SIGNAL, 8),
+];
+
+#[derive(Clone, Copy)]
+pub(super) struct Firmware {
+    /// Where `amd_queue_t` is.
+    pub address: u64,
+    words: [u32; 50],
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Scratch {
+    pub descriptor: [u32; 4],
+    pub address: u64,
+    pub wave_bytes: u32,
+    pub waves: u32,
+}
+
+impl Firmware {
+    /// What `amd_queue_t` holds now.
+    pub(super) fn peek(pass: &Pass) -> Result<Self, Halt> {
+        let address = pass.given.read_pointer_address.wrapping_sub(READ_INDEX);
+        if !address.is_multiple_of(64) || pass.given.write_pointer_address != address + WRITE_INDEX
+        {
+            return Err(Halt::Hang(
+                "the read and write pointers are not those of an aligned amd_queue_t".into(),
+            ));
+        }
+        Ok(Self {
+            address,
+            words: pass
+                .gpu
+                .space()
+                .window(address, 256, Intent::Read)?
+                .words(0),
+        })
+    }
+
+    /// Puts the queue on the hardware.
+    pub(super) fn load(pass: &Pass) -> Result<Self, Halt> {
+        let copy = Self::peek(pass)?;
+        pass.machine.recorder.write(|| {
+            let fields = record::fields(&[LIVE_FIELDS, COPIED_FIELDS].concat(), copy.words.map(u32::to_le_bytes).as_flattened());
+            json!({"kind": "amd_queue", "gpu": pass.gpu.index, "queue": pass.port.id, "fields": fields})
+        });
+        let apertures = [LDS_APERTURE, SCRATCH_APERTURE].map(|base| (base >> 32) as u32);
+        let rules = [
+            (
+                u64::from(copy.word(READ_INDEX_OFFSET)) == READ_INDEX,
+                "does not give the offset of its read index",
+            ),
+            (
+                copy.word(PROPERTIES) & POINTERS_ARE_64_BITS != 0,
+                "does not ask for 64-bit pointers",
+            ),
+            (
+                [copy.word(APERTURES), copy.word(APERTURES + 4)] == apertures,
+                "does not hold the LDS and scratch apertures",
+            ),
+        ];
+        if let Some((_, rule)) = rules.iter().find(|(holds, _)| !holds) {
+            return Err(Halt::Hang(format!("amd_queue_t {rule}")));
+        }
+        check_buffers(pass)?;
+        Ok(copy)
+    }
+
+    fn word(&self, offset: usize) -> u32 {
+        self.words[offset / 4]
+    }
+
+    fn field(&self, offset: usize) -> u64 {
+        pair(self.word(offset), self.word(offset + 4))
+    }
+
+    pub(super) fn is_profiling(&self) -> bool {
+        self.word(PROPERTIES) & PROFILING != 0
+    }
+
+    pub(super) fn uses_scratch_once(&self) -> bool {
+        self.word(PROPERTIES) & SCRATCH_ONCE != 0
+    }
+
+    pub(super) fn inactive_signal(&self) -> u64 {
+        self.field(INACTIVE_SIGNAL)
+    }
+
+    /// The first field of this copy that differs in `other`.
+    pub(super) fn first_difference(&self, other: &Self) -> Option<&'static str> {
+        let differs = |&&(_, offset, size): &&(_, usize, usize)| {
+            let range = offset / 4..(offset + size) / 4;
+            self.words[range.clone()] != other.words[range]
+        };
+        COPIED_FIELDS.iter().find(differs).map(|&(name, ..)| name)
+    }
+
+    pub(super) fn scratch(&self, chip: &Chip) -> Scratch {
+        let tmpring = self.word(TMPRING_SIZE);
+        Scratch {
+            descriptor: std::array::from_fn(|index| self.word(SCRATCH_DESCRIPTOR + 4 * index)),
+            address: self.field(SCRATCH_ADDRESS),
+            wave_bytes: (tmpring >> 12 & ((1 << chip.scratch_wavesize_bits) - 1))
+                * chip.scratch_granule,
+            waves: tmpring & 0xfff,
+        }
+    }
+
+    /// The firmware looks at this field alone to decide whether a packet's scratch is there.
+    pub(super) fn has_scratch_for(&self, private_bytes: u32) -> bool {
+        private_bytes <= self.word(SCRATCH_LANE_BYTES)
+    }
+
+    /// Checks that the scratch words agree with each other, and with the memory.
+    pub(super) fn check_scratch(&self, pass: &Pass) -> Result<(), Halt> {
+        let chip = pass.gpu.chip;
+        let Scratch {
+            descriptor: [low, high, size, format],
+            address,
+            wave_bytes,
+            waves,
+        } = self.scratch(chip);
+        let bytes = u64::from(waves) * u64::from(wave_bytes);
+        let lane_bytes = u64::from(self.word(SCRATCH_LANE_BYTES));
+        let space = pass.gpu.space();
+        let mapped = |address| space.buffer_at(address).is_some();
+        let rules = [
+            (
+                u64::from(wave_bytes) >= 64 * lane_bytes,
+                "WAVESIZE is less than 64 times the bytes for each lane",
+            ),
+            (
+                waves > 0 && waves.is_multiple_of(chip.shader_engines),
+                "WAVES is not a multiple of the shader engines",
+            ),
+            (
+                waves
+                    <= chip.compute_units.next_multiple_of(chip.shader_engines)
+                        * chip.scratch_slots_per_cu,
+                "WAVES is more than the GPU has slots",
+            ),
+            (
+                pair(low, high & 0xffff) == address,
+                "the descriptor and the backing address differ",
+            ),
+            (
+                [high & !0xffff, format] == chip.scratch_descriptor,
+                "the descriptor's flags or format are wrong for this GPU",
+            ),
+            (
+                u64::from(size) >= bytes,
+                "the descriptor's size is less than WAVES times WAVESIZE",
+            ),
+            (
+                mapped(address) && mapped(address.wrapping_add(bytes).wrapping_sub(1)),
+                "the memory is not all mapped",
+            ),
+        ];
+        match rules.iter().find(|(holds, _)| !holds) {
+            Some((_, rule)) => Err(Halt::Hang(format!("bad scratch set-up: {rule}"))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// What the hardware needs of the buffers, whether or not the driver checked.
+fn check_buffers(pass: &Pass) -> Result<(), Halt> {
+    let given = pass.given;
+    if given.eop_buffer_address == 0 || given.eop_buffer_size < PAGE {
+        return Err(Halt::Hang(
+            "the queue has no end-of-pipe buffer of a page or more".into(),
+        ));
+    }
+    let space = pass.gpu.space();
+    space.window(given.eop_buffer_address, PAGE, Intent::Execute)?;
+    let area = pass.gpu.chip.save_area();
+    let size = u64::from(given.ctx_save_restore_size);
+    let mapped = space.buffer_at(given.ctx_save_restore_address);
+    if size < u64::from(area.size - area.control_stack) + u64::from(given.ctl_stack_size)
+        || mapped.is_none_or(|buffer| {
+            given.ctx_save_restore_address + size > buffer.address + buffer.size
+        })
+    {
+        return Err(Halt::Hang(
+            "the context-save area is too small for the GPU's waves, or not mapped".into(),
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,181 @@
+//! A dispatch from its packet to its end, and the checks on what must hold still meanwhile.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::dispatch::Dispatch;
+use super::firmware::Firmware;
+use super::kernel::{Descriptor, Kernel, Origin};
+use super::packet::{BYTES, DispatchPacket, Packet};
+use super::port::Halt;
+use super::queue::Pass;
+use super::schedule::Schedule;
+use crate::memory::{AddressSpace, CachedView, Intent};
+use crate::record;
+
+const MAX_CHECKED_KERNARG_BYTES: u32 = 1 << 16;
+
+/// A kernel's arguments, as they were at some moment.
+#[derive(PartialEq, Eq)]
+pub(super) struct Arguments {
+    address: u64,
+    bytes: Vec<u8>,
+}
+
+impl Arguments {
+    fn read(space: &AddressSpace, address: u64, length: usize) -> Option<Self> {
+        let mut bytes = vec![0; length];
+        <CachedView>::new(space)
+            .read(address, &mut bytes, Intent::Read)
+            .ok()?;
+        Some(Self { address, bytes })
+    }
+
+    fn of(space: &AddressSpace, descriptor: &Descriptor, packet: &DispatchPacket) -> Option<Self> {
+        Self::read(
+            space,
+            packet.kernarg,
+            descriptor.kernarg_bytes().min(MAX_CHECKED_KERNARG_BYTES) as usize,
+        )
+    }
+
+    /// The arguments of a packet that has only been fetched. Those in cached memory are left
+    /// alone, since a kernel that is still to run may write them.
+    pub(super) fn early(pass: &Pass, packet: &Packet) -> Option<Self> {
+        let body = packet.dispatch(pass.gpu.chip).ok()?;
+        let space = pass.gpu.space();
+        space
+            .buffer_at(body.kernarg)
+            .filter(|buffer| !buffer.is_cached())?;
+        Self::of(
+            &space,
+            &Descriptor::read(&space, body.kernel_object).ok()?,
+            &body,
+        )
+    }
+}
+
+/// Adds the descriptor and the arguments to a dispatch's record.
+pub(super) fn record(pass: &Pass, packet: &DispatchPacket, entry: &mut Value) {
+    let space = pass.gpu.space();
+    if let Ok(descriptor) = Descriptor::read(&space, packet.kernel_object) {
+        entry["descriptor"] = descriptor.record();
+        entry["kernarg"] = Arguments::of(&space, &descriptor, packet)
+            .map(|all| record::hex(&all.bytes))
+            .into();
+    }
+}
+
+pub(super) struct Launch {
+    pub dispatch: Arc<Dispatch>,
+    pub uses_scratch: bool,
+    index: u64,
+    arguments: Option<Arguments>,
+    /// The packet's slot, if the kernel reads it.
+    slot: Option<u64>,
+}
+
+impl Launch {
+    pub(super) fn start(
+        pass: &Pass,
+        firmware: &Firmware,
+        index: u64,
+        packet: DispatchPacket,
+        early: Option<Arguments>,
+        schedule: Schedule,
+    ) -> Result<Self, Halt> {
+        let Pass { gpu, .. } = pass;
+        let space = gpu.space();
+        let descriptor = Descriptor::read(&space, packet.kernel_object)?;
+        let origin = Origin {
+            queue_address: firmware.address,
+            packet_address: pass.ring.address + index.wrapping_mul(BYTES) % pass.ring.bytes,
+            packet_index: index,
+            doorbell: pass.port.doorbell,
+            scratch: firmware.scratch(gpu.chip),
+        };
+        let kernel = Kernel::new(gpu.chip, &space, descriptor, packet, &origin)?;
+        let report = |what: &str| pass.report(&format!("packet {index} {what}"));
+        if packet.lds_bytes < descriptor.fixed_lds_bytes()
+            || packet.private_bytes < descriptor.fixed_private_bytes()
+        {
+            report("asks for less LDS or scratch than its kernel's descriptor");
+        }
+        if !packet.kernarg.is_multiple_of(16) {
+            report("has kernel arguments that are not aligned to 16 bytes");
+        }
+        if let Some(address) = gpu.code.first_stale_word(&space, kernel.entry) {
+            report(&format!(
+                "runs stale code: {address:#x} changed, and the instruction cache was not invalidated"
+            ));
+        }
+
+        let arguments = Arguments::of(&space, &descriptor, &packet);
+        let length = arguments
+            .as_ref()
+            .map_or(0, |arguments| arguments.bytes.len());
+        let in_vram = space
+            .buffer_at(packet.kernarg)
+            .is_some_and(|buffer| buffer.is_vram());
+        // Reading the last byte back serves as a flush too, but cannot be seen from here.
+        if in_vram
+            && schedule.is_hostile()
+            && gpu.hdp.is_unflushed(&space, packet.kernarg, length)?
+        {
+            report("has kernel arguments in device memory that the host wrote with no HDP flush");
+        }
+        // The descriptor may not have been uploaded yet when the packet was fetched.
+        let arguments = early
+            .filter(|early| early.bytes.len() == length)
+            .or(arguments);
+
+        let dispatch = Arc::new(Dispatch::new(pass.port.clone(), kernel, schedule));
+        pass.machine.shaders.add(dispatch.clone());
+        let slot = descriptor
+            .reads_its_packet()
+            .then_some(origin.packet_address);
+        Ok(Self {
+            dispatch,
+            uses_scratch: packet.private_bytes > 0,
+            index,
+            arguments,
+            slot,
+        })
+    }
+
+    pub(super) fn end(self, pass: &Pass, packet: &Packet) {
+        pass.machine
+            .shaders
+            .retain(|dispatch| !std::ptr::eq(dispatch, &*self.dispatch));
+        let space = pass.gpu.space();
+        let report = |what: &str| {
+            pass.report(&format!(
+                "{what} reused before packet {} finished",
+                self.index
+            ))
+        };
+        if let Some(before) = self.arguments
+            && Arguments::read(&space, before.address, before.bytes.len()).as_ref() != Some(&before)
+        {
+            report(&format!(
+                "the kernel arguments at {:#x} were",
+                before.address
+            ));
+        }
+        if let Some(address) = pass
+            .gpu
+            .code
+            .first_stale_word(&space, self.dispatch.kernel.entry)
+        {
+            report(&format!("the code at {address:#x} is stale, or was"));
+        }
+        if let Some(slot) = self.slot
+            && space
+                .window(slot, BYTES, Intent::Read)
+                .is_ok_and(|slot| slot.words::<15>(4) != packet.0[1..])
+        {
+            report("the ring slot, which the kernel reads, was");
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! What AQL and copy-engine queues have in common.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+
+use kfd_ioctl::uapi::CreateQueue;
+
+use super::aql::AqlQueue;
+use super::port::Port;
+use super::schedule::Schedule;
+use super::sdma::SdmaQueue;
+use crate::gpu::Gpu;
+use crate::machine::Machine;
+
+/// What a doorbell holds until it is first rung.
+pub(super) const NEVER_RUNG: u64 = u64::MAX;
+
+#[derive(Clone, Copy)]
+pub(crate) enum QueueKind {
+    Aql,
+    Sdma,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Ring {
+    pub address: u64,
+    pub bytes: u64,
+    pub active: bool,
+}
+
+enum Engine {
+    Aql(Box<AqlQueue>),
+    Sdma(SdmaQueue),
+}
+
+pub(crate) struct Queue {
+    pub port: Arc<Port>,
+    pub has_gws: bool,
+    given: CreateQueue,
+    ring: Ring,
+    engine: Engine,
+}
+
+/// One look at a queue.
+pub(super) struct Pass<'a> {
+    pub machine: &'a Machine,
+    pub gpu: &'a Gpu,
+    pub port: &'a Arc<Port>,
+    pub given: &'a CreateQueue,
+    pub ring: Ring,
+    pub doorbell: u64,
+    /// Whether to look for work that the doorbell has not announced.
+    pub audit: bool,
+}
+
+impl Pass<'_> {
+    pub(super) fn report(&self, message: &str) {
+        self.port.report(self.machine, message);
+    }
+}
+
+impl Queue {
+    pub(crate) fn new(
+        machine: &Machine,
+        gpu: &Gpu,
+        kind: QueueKind,
+        doorbell: u32,
+        given: &CreateQueue,
+        ring: Ring,
+    ) -> Self {
+        gpu.doorbells
+            .word64(doorbell as usize)
+            .store(NEVER_RUNG, SeqCst);
+        let port = Arc::new(Port {
+            id: given.queue_id,
+            gpu: gpu.index,
+            doorbell,
+            save_area: given.ctx_save_restore_address,
+            inactive_signal: AtomicU64::new(0),
+            suspended: AtomicBool::new(!ring.active),
+            stopped: AtomicBool::new(false),
+        });
+        let schedule = Schedule::new(machine.config.hostile, port.id);
+        let engine = match kind {
+            QueueKind::Aql => Engine::Aql(Box::new(AqlQueue::new(schedule))),
+            QueueKind::Sdma => Engine::Sdma(SdmaQueue::new(schedule)),
+        };
+        Self {
+            port,
+            has_gws: false,
+            given: *given,
+            ring,
+            engine,
+        }
+    }
+
+    /// Whether one of the queue's own buffers lies in `range`.
+    pub(crate) fn uses(&self, gpu: &Gpu, range: Range<u64>) -> bool {
+        let given = &self.given;
+        let common = [
+            given.ring_base_address,
+            given.read_pointer_address,
+            given.write_pointer_address,
+        ];
+        let compute = [given.eop_buffer_address, given.ctx_save_restore_address];
+        let compute = if matches!(self.engine, Engine::Aql(_)) {
+            &compute[..]
+        } else {
+            &[]
+        };
+        self.port.gpu == gpu.index
+            && common
+                .iter()
+                .chain(compute)
+                .any(|address| range.contains(address))
+    }
+
+    /// Takes the queue off the hardware, with its waves frozen, and puts it back if `ring` is active.
+    pub(crate) fn update(&mut self, machine: &Machine, ring: Ring) {
+        self.port.suspended.store(true, SeqCst);
+        drop(machine.gpus[self.port.gpu].space_mut());
+        if ring.address != 0 {
+            self.given.ring_base_address = ring.address;
+        }
+        self.ring = ring;
+        if let Engine::Aql(queue) = &mut self.engine {
+            queue.remap();
+        }
+        self.port.suspended.store(!ring.active, SeqCst);
+        machine.queues.wake();
+    }
+
+    /// Discards whatever is still running.
+    pub(crate) fn destroy(self, machine: &Machine) {
+        self.port.stopped.store(true, SeqCst);
+        drop(machine.gpus[self.port.gpu].space_mut());
+        machine
+            .shaders
+            .retain(|dispatch| !Arc::ptr_eq(&dispatch.port, &self.port));
+    }
+
+    /// Returns whether anything moved.
+    pub(super) fn poll(&mut self, machine: &Machine, audit: bool) -> bool {
+        let port = &self.port;
+        if !port.may_run(machine) {
+            return false;
+        }
+        let gpu = &machine.gpus[port.gpu];
+        if audit {
+            gpu.space().distrust_user_memory();
+        }
+        let doorbell = gpu.doorbells.word64(port.doorbell as usize).load(SeqCst);
+        let pass = Pass {
+            machine,
+            gpu,
+            port,
+            given: &self.given,
+            ring: self.ring,
+            doorbell,
+            audit,
+        };
+        let (outcome, culprit) = match &mut self.engine {
+            Engine::Aql(queue) => (queue.poll(&pass), "the command processor"),
+            Engine::Sdma(queue) => (queue.poll(&pass), "the copy engine"),
+        };
+        outcome.unwrap_or_else(|halt| {
+            port.halt(machine, &gpu.space(), halt, culprit);
+            false
+        })
+    }
+}

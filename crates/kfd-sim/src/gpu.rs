@@ -1,0 +1,66 @@
+//! One GPU, as the driver and the engines share it.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use amdgpu_emu::TrapHandler;
+
+use crate::chip::Chip;
+use crate::engine::{HostDataPath, InstructionCache};
+use crate::memory::{AddressSpace, PAGE, Region, Store};
+use crate::{host, topology};
+
+pub(crate) const DOORBELL_BYTES: u64 = 8192;
+pub(crate) const LDS_APERTURE: u64 = 1 << 48;
+pub(crate) const SCRATCH_APERTURE: u64 = 2 << 48;
+
+pub(crate) struct Gpu {
+    pub index: usize,
+    pub id: u32,
+    pub chip: &'static Chip,
+    pub doorbells: Arc<Region>,
+    pub hdp: HostDataPath,
+    pub code: InstructionCache,
+    pub trap_handler: Mutex<Option<TrapHandler>>,
+    /// A page fault stops every queue of the process on this GPU, for good.
+    pub faulted: AtomicBool,
+    space: RwLock<AddressSpace>,
+}
+
+impl Gpu {
+    pub(crate) fn new(index: usize, chip: &'static Chip, store: &Store) -> io::Result<Self> {
+        Ok(Self {
+            index,
+            id: topology::gpu_id(index),
+            chip,
+            doorbells: Arc::new(store.allocate(DOORBELL_BYTES)?),
+            hdp: HostDataPath::new(store.allocate(PAGE)?),
+            code: InstructionCache::new(chip.arch),
+            trap_handler: Mutex::new(None),
+            faulted: AtomicBool::new(false),
+            space: RwLock::new(AddressSpace::new(u64::from(chip.l2_kib) * 1024)),
+        })
+    }
+
+    /// Shaders hold this for one time slice.
+    pub(crate) fn space(&self) -> RwLockReadGuard<'_, AddressSpace> {
+        self.space.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits until no shader is running.
+    pub(crate) fn space_mut(&self) -> RwLockWriteGuard<'_, AddressSpace> {
+        self.space.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn has_faulted(&self) -> bool {
+        self.faulted.load(SeqCst)
+    }
+
+    /// The constant-rate counter. Its origin is no host clock's, as on hardware.
+    pub(crate) fn ticks(&self) -> u64 {
+        let nanoseconds = u128::from(host::nanoseconds(libc::CLOCK_MONOTONIC_RAW));
+        let origin = (self.index as u64 + 1) << 36;
+        origin + (nanoseconds * u128::from(self.chip.counter_khz) / 1_000_000) as u64
+    }
+}

@@ -1,0 +1,146 @@
+//! A software AMD GPU: a strict model of Linux's compute driver, the command processor and the
+//! copy engine, which runs kernels with [`amdgpu_emu`].
+//!
+//! [`SoftwareGpu`] stands where the kernel does, as a [`kfd_ioctl::Driver`]. What Linux would
+//! refuse, it refuses. What hardware leaves undefined gives wrong data or a
+//! [diagnostic](SoftwareGpu::diagnostics).
+//!
+//! ```
+//! use kfd_ioctl::{Driver, uapi::TOPOLOGY};
+//! use kfd_sim::{Config, SoftwareGpu};
+//!
+//! let gpu = SoftwareGpu::new(Config::new("gfx90a")?.small_bar(true))?;
+//! let properties = gpu.read_to_string(&format!("{TOPOLOGY}/nodes/1/properties"))?;
+//! assert!(properties.contains("gfx_target_version 90010"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod chip;
+mod config;
+mod driver;
+mod engine;
+mod events;
+mod gpu;
+mod host;
+mod machine;
+mod memory;
+mod record;
+mod report;
+mod topology;
+
+use std::ffi::{c_int, c_void};
+use std::io;
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+pub use config::{Config, ConfigError};
+use driver::{Contexts, DeviceFile};
+use host::errno;
+use kfd_ioctl::uapi::KFD_DEVICE;
+pub use report::Counters;
+use topology::Entry;
+
+const RENDER_NODE: &str = "/dev/dri/renderD";
+
+/// A machine with software GPUs. Clones share it, and dropping the last one ends its threads.
+#[derive(Clone)]
+pub struct SoftwareGpu(Arc<Contexts>);
+
+impl SoftwareGpu {
+    /// Starts a machine that shares nothing with any other.
+    pub fn new(config: Config) -> io::Result<Self> {
+        Contexts::new(config).map(|contexts| Self(Arc::new(contexts)))
+    }
+
+    /// How much this process has asked of the model.
+    pub fn counters(&self) -> Counters {
+        self.0
+            .current()
+            .map(|context| context.machine.tally.read())
+            .unwrap_or_default()
+    }
+
+    /// The first hundred rule breaches, faults and stops. Each also went to standard error.
+    pub fn diagnostics(&self) -> Vec<String> {
+        self.0
+            .current()
+            .map(|context| context.machine.diagnostics.all())
+            .unwrap_or_default()
+    }
+
+    /// The names in a folder of the topology.
+    pub fn read_dir(&self, path: &str) -> io::Result<Vec<String>> {
+        match topology::look_up(&self.0.config, path) {
+            Some(Entry::Folder(names)) => Ok(names),
+            Some(Entry::File(_)) => Err(errno(libc::ENOTDIR)),
+            None => Err(errno(libc::ENOENT)),
+        }
+    }
+
+    /// Whether `path` is the driver's to answer for: `/dev/kfd`, a render node, or the topology.
+    pub fn claims_path(path: &str) -> bool {
+        path == KFD_DEVICE || path.starts_with(RENDER_NODE) || topology::relative(path).is_some()
+    }
+
+    /// The device that `fd` stands for, if a software GPU opened it.
+    pub fn device_path(fd: RawFd) -> Option<String> {
+        DeviceFile::identify(fd).map(|file| device_path(file.gpu))
+    }
+}
+
+fn device_path(gpu: Option<usize>) -> String {
+    gpu.map_or(KFD_DEVICE.into(), |gpu| {
+        format!("{RENDER_NODE}{}", topology::render_minor(gpu))
+    })
+}
+
+impl std::fmt::Debug for SoftwareGpu {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("SoftwareGpu").field(&self.0.config).finish()
+    }
+}
+
+// SAFETY: `mmap` makes a real mapping of the length asked for, and `ioctl` writes only what the
+// request of the same number does in Linux.
+unsafe impl kfd_ioctl::Driver for SoftwareGpu {
+    fn read_to_string(&self, path: &str) -> io::Result<String> {
+        match topology::look_up(&self.0.config, path) {
+            Some(Entry::File(text)) => Ok(text),
+            Some(Entry::Folder(_)) => Err(errno(libc::EISDIR)),
+            None => Err(errno(libc::ENOENT)),
+        }
+    }
+
+    fn open(&self, path: &str) -> io::Result<RawFd> {
+        let mut devices = (0..self.0.config.chips.len()).map(Some).chain([None]);
+        let gpu = devices
+            .find(|&gpu| device_path(gpu) == path)
+            .ok_or(errno(libc::ENOENT))?;
+        DeviceFile::open(self.0.current_or_new()?.id, gpu)
+    }
+
+    unsafe fn close(&self, fd: RawFd) {
+        // SAFETY: the caller gives the descriptor up. As in Linux, the process's state stays.
+        unsafe { libc::close(fd) };
+    }
+
+    unsafe fn ioctl(&self, fd: RawFd, request: u32, argument: *mut c_void) -> io::Result<()> {
+        let (context, file) = self.0.owner_of(fd)?;
+        // SAFETY: the caller vouches for `argument`.
+        unsafe { context.ioctl(file, request, argument) }
+    }
+
+    unsafe fn mmap(
+        &self,
+        address: *mut c_void,
+        length: usize,
+        protection: c_int,
+        flags: c_int,
+        fd: RawFd,
+        offset: u64,
+    ) -> io::Result<*mut c_void> {
+        let (context, file) = self.0.owner_of(fd)?;
+        // SAFETY: the caller owns any range that this replaces.
+        unsafe { context.mmap(address, length, protection, flags, file, offset) }
+    }
+}

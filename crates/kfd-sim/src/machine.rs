@@ -1,0 +1,77 @@
+//! All that the driver and the engines share.
+//!
+//! Locks are taken in this order: the driver's state, the queue list, an address space, the rest.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use amdgpu_emu::{Fault, FaultKind};
+
+use crate::Config;
+use crate::engine::{Queues, Shaders};
+use crate::events::Events;
+use crate::gpu::Gpu;
+use crate::memory::{PAGE, Store};
+use crate::record::Recorder;
+use crate::report::{Diagnostics, Tally};
+
+pub(crate) struct Machine {
+    pub config: Config,
+    pub store: Store,
+    pub gpus: Vec<Gpu>,
+    pub events: Events,
+    pub queues: Queues,
+    pub shaders: Shaders,
+    /// Whether RUNTIME_ENABLE has asked for queue errors.
+    pub runtime_enabled: AtomicBool,
+    pub tally: Tally,
+    pub diagnostics: Diagnostics,
+    pub recorder: Recorder,
+}
+
+impl Machine {
+    pub(crate) fn new(config: Config) -> io::Result<Self> {
+        let store = Store::new()?;
+        let gpus = config
+            .chips
+            .iter()
+            .enumerate()
+            .map(|(index, chip)| Gpu::new(index, chip, &store));
+        Ok(Self {
+            gpus: gpus.collect::<io::Result<_>>()?,
+            store,
+            events: Events::default(),
+            queues: Queues::default(),
+            shaders: Shaders::default(),
+            runtime_enabled: AtomicBool::new(false),
+            tally: Tally::default(),
+            diagnostics: Diagnostics::default(),
+            recorder: Recorder::new(config.record.as_deref())?,
+            config,
+        })
+    }
+
+    pub(crate) fn interrupt(&self, event_id: u32) {
+        self.tally.interrupts.add(1);
+        self.events.interrupt(event_id);
+    }
+
+    /// Stops the GPU, and tells the process which page it could not reach.
+    pub(crate) fn page_fault(&self, gpu: &Gpu, fault: Fault, culprit: &str) {
+        if gpu.faulted.swap(true, SeqCst) {
+            return;
+        }
+        let (why, failure) = match fault.kind {
+            FaultKind::NotPresent => ("is not mapped to this GPU", [1, 0]),
+            FaultKind::ReadOnly => ("is read-only", [1 << 32, 0]),
+            FaultKind::NoExecute => ("is not executable", [0, 1]),
+        };
+        let address = fault.address;
+        self.diagnostics.add(format!(
+            "GPU {}: memory fault: {address:#x} {why} ({culprit})",
+            gpu.index
+        ));
+        self.events
+            .memory_fault([failure[0], failure[1], address & !(PAGE - 1), gpu.id.into()]);
+    }
+}

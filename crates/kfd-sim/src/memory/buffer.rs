@@ -1,0 +1,112 @@
+//! One allocation.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+use amdgpu_emu::POISON;
+use kfd_ioctl::uapi::AllocFlags;
+
+use super::{PAGE, Region};
+use crate::host::lock;
+
+pub(crate) enum Backing {
+    Pages(Arc<Region>),
+    /// The process's own memory, at this address.
+    User(u64),
+}
+
+pub(crate) struct Buffer {
+    pub gpu: usize,
+    pub address: u64,
+    pub size: u64,
+    pub flags: AllocFlags,
+    pub backing: Backing,
+    /// A bit for each page of device memory that a GPU has reached; empty for other memory.
+    touched: Box<[AtomicU64]>,
+    poisoning: Mutex<()>,
+}
+
+impl Buffer {
+    pub(crate) fn new(
+        gpu: usize,
+        address: u64,
+        size: u64,
+        flags: AllocFlags,
+        backing: Backing,
+    ) -> Self {
+        let pages = if flags.contains(AllocFlags::VRAM) {
+            size / PAGE
+        } else {
+            0
+        };
+        // SAFETY: zero is a valid integer.
+        let touched = unsafe { super::zeroed(pages.div_ceil(64)) };
+        Self {
+            gpu,
+            address,
+            size,
+            flags,
+            backing,
+            touched,
+            poisoning: Mutex::new(()),
+        }
+    }
+
+    pub(crate) fn is_vram(&self) -> bool {
+        self.flags.contains(AllocFlags::VRAM)
+    }
+
+    /// Whether a GPU may keep this memory in its L2 cache until a fence.
+    pub(crate) fn is_cached(&self) -> bool {
+        use AllocFlags as F;
+        !self
+            .flags
+            .intersects(F::COHERENT | F::EXT_COHERENT | F::UNCACHED | F::DOORBELL | F::MMIO_REMAP)
+    }
+
+    pub(crate) fn region(&self) -> Option<&Arc<Region>> {
+        match &self.backing {
+            Backing::Pages(region) => Some(region),
+            Backing::User(_) => None,
+        }
+    }
+
+    pub(super) fn pointer(&self, offset: u64) -> *mut u8 {
+        match &self.backing {
+            Backing::Pages(region) => region.base().wrapping_add(offset as usize),
+            Backing::User(address) => (address + offset) as *mut u8,
+        }
+    }
+
+    /// Poisons the pages of a range that nobody has written yet. `overwritten` spares those that
+    /// lie wholly inside it.
+    pub(super) fn touch(&self, offset: u64, length: u64, overwritten: bool) {
+        let Some(region) = self.region().filter(|_| self.is_vram()) else {
+            return;
+        };
+        for page in offset / PAGE..(offset + length).div_ceil(PAGE) {
+            let (word, bit) = (&self.touched[page as usize / 64], 1 << (page % 64));
+            // Pairs with the release below, so that no store can land before the poison.
+            if word.load(Acquire) & bit != 0 {
+                continue;
+            }
+            let _only_one = lock(&self.poisoning);
+            let start = page * PAGE;
+            let spared = overwritten && start >= offset && start + PAGE <= offset + length;
+            if !spared && word.load(Relaxed) & bit == 0 && region.is_untouched(start) {
+                self.poison(start);
+            }
+            word.fetch_or(bit, Release);
+        }
+    }
+
+    fn poison(&self, start: u64) {
+        for offset in (start..start + PAGE).step_by(4) {
+            // SAFETY: aligned, and inside a region that `self` keeps mapped.
+            let word = unsafe { AtomicU32::from_ptr(self.pointer(offset).cast()) };
+            // An exchange, in case the host has begun to write this page just now.
+            let _ = word.compare_exchange(0, POISON, Relaxed, Relaxed);
+        }
+    }
+}

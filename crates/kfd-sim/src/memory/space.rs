@@ -1,0 +1,202 @@
+//! One GPU's page table, and accesses that go straight to memory.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
+
+use amdgpu_emu::{Fault, FaultKind};
+use kfd_ioctl::uapi::AllocFlags;
+
+use super::l2::L2;
+use super::{Backing, Buffer, PAGE};
+use crate::host;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Intent {
+    Read,
+    Write,
+    /// A write of every byte, which need not be poisoned first.
+    Overwrite,
+    Execute,
+}
+
+pub(super) struct Mapping {
+    pub buffer: Arc<Buffer>,
+    /// For each page, its L2 frame's number plus one; empty if the buffer is not cached.
+    pub frames: Box<[AtomicU16]>,
+    /// The epoch in which user memory was last seen to exist.
+    seen: AtomicU64,
+}
+
+pub(crate) struct AddressSpace {
+    mappings: BTreeMap<u64, Mapping>,
+    pub(super) l2: L2,
+    epoch: AtomicU64,
+}
+
+impl AddressSpace {
+    pub(crate) fn new(l2_bytes: u64) -> Self {
+        Self {
+            mappings: BTreeMap::new(),
+            l2: L2::new(l2_bytes),
+            epoch: AtomicU64::new(1),
+        }
+    }
+
+    /// Returns false if the buffer overlaps another.
+    pub(crate) fn map(&mut self, buffer: Arc<Buffer>) -> bool {
+        let below = self
+            .mappings
+            .range(..buffer.address + buffer.size)
+            .next_back();
+        if below.is_some_and(|(start, other)| start + other.buffer.size > buffer.address) {
+            return false;
+        }
+        // SAFETY: zero is a valid integer.
+        let frames = unsafe {
+            super::zeroed(if buffer.is_cached() {
+                buffer.size / PAGE
+            } else {
+                0
+            })
+        };
+        self.mappings.insert(
+            buffer.address,
+            Mapping {
+                buffer,
+                frames,
+                seen: AtomicU64::new(0),
+            },
+        );
+        true
+    }
+
+    pub(crate) fn unmap(&mut self, address: u64) {
+        self.evict(address);
+        self.mappings.remove(&address);
+    }
+
+    pub(super) fn mapping(&self, address: u64) -> Option<&Mapping> {
+        let (start, mapping) = self.mappings.range(..=address).next_back()?;
+        (address - start < mapping.buffer.size).then_some(mapping)
+    }
+
+    pub(crate) fn buffer_at(&self, address: u64) -> Option<&Arc<Buffer>> {
+        self.mapping(address).map(|mapping| &mapping.buffer)
+    }
+
+    /// The process may have unmapped user memory since the last call, so look again before use.
+    pub(crate) fn distrust_user_memory(&self) {
+        self.epoch.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn exists(&self, mapping: &Mapping) -> bool {
+        let Backing::User(address) = mapping.buffer.backing else {
+            return true;
+        };
+        let epoch = self.epoch.load(Relaxed);
+        if mapping.seen.load(Relaxed) == epoch {
+            return true;
+        }
+        let exists =
+            host::is_mapped(address, mapping.buffer.size) && host::may_access(address, true);
+        mapping.seen.store(if exists { epoch } else { 0 }, Relaxed);
+        exists
+    }
+
+    pub(super) fn translate(&self, address: u64, intent: Intent) -> Result<&Mapping, Fault> {
+        let fault = |kind| Fault { address, kind };
+        let mapping = self.mapping(address).filter(|mapping| self.exists(mapping));
+        let mapping = mapping.ok_or(fault(FaultKind::NotPresent))?;
+        let allows = |flag| mapping.buffer.flags.contains(flag);
+        match intent {
+            Intent::Write | Intent::Overwrite if !allows(AllocFlags::WRITABLE) => {
+                Err(fault(FaultKind::ReadOnly))
+            }
+            Intent::Execute if !allows(AllocFlags::EXECUTABLE) => Err(fault(FaultKind::NoExecute)),
+            _ => Ok(mapping),
+        }
+    }
+
+    /// As much of a range as lies in the buffer that holds its start.
+    pub(crate) fn window_up_to(
+        &self,
+        address: u64,
+        length: u64,
+        intent: Intent,
+    ) -> Result<Window, Fault> {
+        let buffer = self.translate(address, intent)?.buffer.clone();
+        let offset = address - buffer.address;
+        let length = length.min(buffer.size - offset);
+        buffer.touch(offset, length, intent == Intent::Overwrite);
+        Ok(Window {
+            base: buffer.pointer(offset),
+            length,
+            _buffer: buffer,
+        })
+    }
+
+    /// A range that lies in one buffer.
+    pub(crate) fn window(
+        &self,
+        address: u64,
+        length: u64,
+        intent: Intent,
+    ) -> Result<Window, Fault> {
+        let window = self.window_up_to(address, length, intent)?;
+        if window.length < length {
+            return Err(Fault {
+                address: address + window.length,
+                kind: FaultKind::NotPresent,
+            });
+        }
+        Ok(window)
+    }
+}
+
+/// Memory behind the cache. It must not be kept past the lock that holds off unmapping, since
+/// user memory is only borrowed.
+pub(crate) struct Window {
+    base: *mut u8,
+    length: u64,
+    _buffer: Arc<Buffer>,
+}
+
+impl Window {
+    pub(crate) fn len(&self) -> u64 {
+        self.length
+    }
+
+    /// Like hardware, ignores the address bits below the item's size.
+    fn aligned<T>(&self, offset: u64) -> *mut T {
+        assert!(offset + size_of::<T>() as u64 <= self.length);
+        let pointer = self.base.wrapping_add(offset as usize);
+        pointer
+            .map_addr(|address| address & !(size_of::<T>() - 1))
+            .cast()
+    }
+
+    pub(crate) fn u32(&self, offset: u64) -> &AtomicU32 {
+        // SAFETY: aligned, and inside the buffer, which starts on a page.
+        unsafe { AtomicU32::from_ptr(self.aligned(offset)) }
+    }
+
+    pub(crate) fn u64(&self, offset: u64) -> &AtomicU64 {
+        // SAFETY: as for `u32`.
+        unsafe { AtomicU64::from_ptr(self.aligned(offset)) }
+    }
+
+    /// Reads in rising order, so what was written before the first word is seen with it.
+    pub(crate) fn words<const N: usize>(&self, offset: u64) -> [u32; N] {
+        std::array::from_fn(|index| self.u32(offset + 4 * index as u64).load(SeqCst))
+    }
+
+    /// Copies as much as both windows hold, and says how much that is.
+    pub(crate) fn copy_to(&self, target: &Window) -> u64 {
+        let length = self.length.min(target.length);
+        // SAFETY: both ranges are mapped. A client that races with the copy gets mixed bytes.
+        unsafe { std::ptr::copy(self.base, target.base, length as usize) };
+        length
+    }
+}
