@@ -1,0 +1,85 @@
+//! Finds the folder of libraries that `cargo xtask dist` builds.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+const REMEDY: &str = "Run `cargo xtask dist` in barehip's source folder, then use target/dist/bin/barehip. \
+                      That folder can be moved, but bin/ and lib/ must stay side by side";
+
+/// Where to look, from the folder above the binary's: in a distribution, then in Cargo's target folder.
+const PLACES: [&str; 2] = ["lib", "dist/lib"];
+
+/// The loader splits its lists at the first three and expands the last, with no way to escape them.
+const SPECIAL_TO_LOADER: &[u8] = b" :;$";
+
+/// Clear of the descriptors that shells redirect, and within the usual limit of 1024.
+const FIRST_ALIAS_DESCRIPTOR: i32 = 200;
+
+pub(super) struct Libraries {
+    real_folder: PathBuf,
+    loader_folder: PathBuf,
+}
+
+impl Libraries {
+    pub(super) fn find() -> Result<Self> {
+        let binary =
+            std::env::current_exe().context("cannot find barehip's own file; is /proc mounted?")?;
+        let above = binary.ancestors().nth(2).unwrap_or(Path::new("/"));
+        // The software GPU marks the folder as ours: /usr/lib, say, may hold AMD's libamdhip64.
+        let is_ours = |folder: &PathBuf| folder.join("libkfd_sim.so").exists();
+        let real_folder = PLACES.iter().map(|place| above.join(place)).find(is_ours);
+        let real_folder = real_folder.with_context(|| {
+            format!(
+                "barehip's libraries are not in {:?}. {REMEDY}",
+                above.join(PLACES[0])
+            )
+        })?;
+
+        let is_awkward = real_folder
+            .as_os_str()
+            .as_encoded_bytes()
+            .iter()
+            .any(|byte| SPECIAL_TO_LOADER.contains(byte));
+        let loader_folder = if is_awkward {
+            alias(&real_folder).with_context(|| format!("the dynamic loader cannot be told of {real_folder:?}; move it to a path with no space, colon, semicolon or $"))?
+        } else {
+            real_folder.clone()
+        };
+        Ok(Self {
+            real_folder,
+            loader_folder,
+        })
+    }
+
+    /// The folder, by a name that the dynamic loader takes literally.
+    pub(super) fn folder(&self) -> &Path {
+        &self.loader_folder
+    }
+
+    /// One library in it. The loader would only warn of a missing one, and carry on with AMD's.
+    pub(super) fn file(&self, name: &str) -> Result<PathBuf> {
+        ensure!(
+            self.real_folder.join(name).exists(),
+            "the program needs {name}, which is not among barehip's libraries in {:?}. \
+             Build the program with a release of HIP that is, or use `--runtime system`",
+            self.real_folder
+        );
+        Ok(self.loader_folder.join(name))
+    }
+}
+
+/// Names a folder through a descriptor that stays open across exec. The name holds our process id,
+/// not `self`, so that it also works for children that do not inherit the descriptor.
+fn alias(folder: &Path) -> io::Result<PathBuf> {
+    let opened = File::open(folder)?;
+    // SAFETY: F_DUPFD takes no pointers, and `opened` is a live descriptor.
+    let kept = unsafe { libc::fcntl(opened.as_raw_fd(), libc::F_DUPFD, FIRST_ALIAS_DESCRIPTOR) };
+    if kept < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(fs::canonicalize("/proc/self")?.join(format!("fd/{kept}")))
+}
