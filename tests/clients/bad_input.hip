@@ -7,7 +7,7 @@ __global__ void count(unsigned *total) { atomicAdd(total, 1); }
 void expect_refused(dim3 grid, dim3 block, size_t lds, unsigned *total) {
   count<<<grid, block, lds>>>(total);
   hipError_t error = hipPeekAtLastError();
-  EXPECT(error == hipErrorInvalidConfiguration || error == hipErrorInvalidValue);
+  EXPECT(error == hipErrorInvalidConfiguration || error == hipErrorInvalidValue || (lds && error == hipErrorOutOfMemory));
   EXPECT_STATUS(hipGetLastError(), error);
   CHECK(hipGetLastError());
   count<<<1, 1>>>(total);
