@@ -45,7 +45,9 @@ impl<T> SpinLock<T> {
     #[inline]
     fn try_acquire(&self) -> bool {
         // Acquire: pairs with the store in `Guard::drop`.
-        !self.locked.swap(true, Ordering::Acquire)
+        (self.locked)
+            .compare_exchange(false, true, Ordering::Acquire, Ordering::Relaxed)
+            .is_ok()
     }
 
     #[cold]
@@ -84,7 +86,7 @@ impl<T> Drop for Guard<'_, T> {
     fn drop(&mut self) {
         #[cfg(loom)]
         self.0.witness.with_mut(|_| ());
-        // Release: pairs with the swap in `try_acquire`.
+        // Release: pairs with the exchange in `try_acquire`.
         self.0.locked.store(false, Ordering::Release);
     }
 }

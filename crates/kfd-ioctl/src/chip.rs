@@ -17,10 +17,6 @@ pub struct Chip {
     pub family: &'static Family,
     /// Bytes of vector registers in a compute unit.
     pub vector_register_bytes: u32,
-    /// Whether target ids name the `sramecc` feature.
-    pub has_sramecc: bool,
-    /// Whether target ids name the `xnack` feature.
-    pub has_xnack: bool,
 }
 
 /// What a generation of chips has in common.
@@ -73,8 +69,6 @@ const CHIPS: &[Chip] = &[Chip {
     gfx_target_version: 90010,
     family: &GFX9,
     vector_register_bytes: 0x8_0000,
-    has_sramecc: true,
-    has_xnack: true,
 }];
 
 impl Chip {

@@ -1,0 +1,146 @@
+//! The forms in which callers give a kernel its arguments.
+
+use std::ffi::c_void;
+
+use bytemuck::Pod;
+
+use super::Plan;
+use super::plan::Parameter;
+use crate::error::error;
+use crate::{Device, DeviceBuffer, Error, PinnedBuffer, Result};
+
+/// What can be passed to a kernel: any plain value, or a buffer for a pointer.
+pub trait Arg: sealed::Bytes {}
+
+mod sealed {
+    pub trait Bytes {
+        /// The bytes that the kernel gets, and the only device where they mean anything.
+        fn bytes(&self) -> (&[u8], Option<&crate::Device>);
+    }
+}
+
+impl<T: sealed::Bytes> Arg for T {}
+
+impl<T: Pod> sealed::Bytes for T {
+    fn bytes(&self) -> (&[u8], Option<&Device>) {
+        (bytemuck::bytes_of(self), None)
+    }
+}
+
+impl<T> sealed::Bytes for DeviceBuffer<T> {
+    fn bytes(&self) -> (&[u8], Option<&Device>) {
+        (self.address_bytes(), Some(self.device()))
+    }
+}
+
+impl<T> sealed::Bytes for PinnedBuffer<T> {
+    fn bytes(&self) -> (&[u8], Option<&Device>) {
+        (self.address_bytes(), None)
+    }
+}
+
+/// A kernel's arguments as C passes them.
+#[derive(Debug, Clone, Copy)]
+pub enum Arguments<'a> {
+    /// An array with a pointer to each argument. It may be null if the kernel takes none.
+    Pointers(*const *const c_void),
+    /// The arguments, already at the kernel's offsets.
+    Packed(&'a [u8]),
+}
+
+impl Plan {
+    #[inline]
+    pub(super) fn check_typed(&self, arguments: &[&dyn Arg], device: &Device) -> Result<()> {
+        if arguments.len() != self.parameters.len() {
+            return Err(self.wrong_count(arguments.len()));
+        }
+        for (index, (argument, parameter)) in arguments.iter().zip(&self.parameters).enumerate() {
+            let (bytes, home) = argument.bytes();
+            if bytes.len() != parameter.size as usize {
+                return Err(error!(
+                    InvalidValue,
+                    "{} of kernel {:?} takes {} bytes, and {} were given",
+                    self.describe(index),
+                    self.kernel.name,
+                    parameter.size,
+                    bytes.len()
+                ));
+            }
+            if let Some(home) = home.filter(|&home| home != device) {
+                return Err(error!(
+                    InvalidDevice,
+                    "{} of kernel {:?} is a buffer of device {}, which the stream's device \
+                     cannot reach; copy it over first",
+                    self.describe(index),
+                    self.kernel.name,
+                    home.ordinal()
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn wrong_count(&self, given: usize) -> Error {
+        let wanted = self.parameters.len();
+        let verdict = if given < wanted {
+            "missing"
+        } else {
+            "one too many"
+        };
+        error!(
+            InvalidValue,
+            "kernel {:?} takes {wanted} arguments, and {given} were given: {} is {verdict}",
+            self.kernel.name,
+            self.describe(given.min(wanted))
+        )
+    }
+
+    /// # Safety
+    ///
+    /// Unless it is null, `pointers` has an entry for each parameter.
+    #[inline]
+    pub(super) unsafe fn check_pointers(&self, pointers: *const *const c_void) -> Result<()> {
+        if pointers.is_null() && !self.parameters.is_empty() {
+            return Err(self.wrong_count(0));
+        }
+        // SAFETY: the caller's array has this many entries.
+        let is_null = |&index: &usize| unsafe { *pointers.add(index) }.is_null();
+        match (0..self.parameters.len()).find(is_null) {
+            None => Ok(()),
+            Some(index) => Err(error!(
+                InvalidValue,
+                "the pointer to {} of kernel {:?} is null",
+                self.describe(index),
+                self.kernel.name
+            )),
+        }
+    }
+
+    /// Copies each parameter from where `source` says that it is.
+    ///
+    /// # Safety
+    ///
+    /// `kernarg` is writable for the kernel's argument size, and each source is readable for its
+    /// parameter's size.
+    #[inline]
+    pub(super) unsafe fn gather(&self, kernarg: *mut u8, source: impl Fn(usize) -> *const u8) {
+        for (index, &Parameter { offset, size }) in self.parameters.iter().enumerate() {
+            let from = source(index);
+            // SAFETY: the loader found each parameter to be in range.
+            unsafe {
+                let to = kernarg.add(offset as usize);
+                // Nearly all are one of two sizes, for which a call to `memcpy` costs too much.
+                match size {
+                    8 => to
+                        .cast::<u64>()
+                        .write_unaligned(from.cast::<u64>().read_unaligned()),
+                    4 => to
+                        .cast::<u32>()
+                        .write_unaligned(from.cast::<u32>().read_unaligned()),
+                    _ => to.copy_from_nonoverlapping(from, size as usize),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! The arguments that the runtime, and not the caller, gives a kernel.
+
+use amdgpu_loader::{ArgumentKind, Hidden, Kernel};
+use aql_queue::Queue;
+
+use crate::{Device, LaunchConfig};
+
+/// Where code objects of version 5 and later keep the grid's shape, from its first field.
+const GEOMETRY: [(Hidden, u32); 13] = [
+    (Hidden::BlockCountX, 0),
+    (Hidden::BlockCountY, 4),
+    (Hidden::BlockCountZ, 8),
+    (Hidden::GroupSizeX, 12),
+    (Hidden::GroupSizeY, 14),
+    (Hidden::GroupSizeZ, 16),
+    (Hidden::RemainderX, 18),
+    (Hidden::RemainderY, 20),
+    (Hidden::RemainderZ, 22),
+    (Hidden::GlobalOffsetX, 40),
+    (Hidden::GlobalOffsetY, 48),
+    (Hidden::GlobalOffsetZ, 56),
+    (Hidden::GridDims, 64),
+];
+
+/// HIP's grids always have three, as their packets do.
+const GRID_DIMENSIONS: u16 = 3;
+
+#[derive(Clone, Copy)]
+enum Value {
+    Constant(u64),
+    BlockCount(usize),
+    GroupSize(usize),
+    DynamicLds,
+    Queue,
+}
+
+struct Field {
+    offset: u32,
+    size: u32,
+    value: Value,
+}
+
+/// The hidden arguments that one kernel reads.
+pub(super) struct HiddenArguments {
+    /// Where the shape starts, if it has its usual layout and so takes a few plain stores.
+    geometry: Option<u32>,
+    others: Box<[Field]>,
+}
+
+impl HiddenArguments {
+    pub(super) fn new(kernel: &Kernel, device: &Device) -> Self {
+        let hidden =
+            Vec::from_iter(
+                kernel
+                    .arguments
+                    .iter()
+                    .filter_map(|argument| match argument.kind {
+                        ArgumentKind::Hidden(Hidden::None) => None,
+                        ArgumentKind::Hidden(kind) => Some((kind, argument.offset)),
+                        _ => None,
+                    }),
+            );
+        let geometry = hidden.first().map(|&(_, start)| start).filter(|&start| {
+            let usual = GEOMETRY.map(|(kind, offset)| (kind, start.saturating_add(offset)));
+            hidden.starts_with(&usual)
+        });
+        let others = &hidden[geometry.map_or(0, |_| GEOMETRY.len())..];
+        let field = |&(kind, offset): &(Hidden, u32)| Field {
+            offset,
+            size: kind.size().unwrap_or(0),
+            value: Value::of(kind, device),
+        };
+        Self {
+            geometry,
+            others: others.iter().map(field).collect(),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `kernarg` is writable for the kernel's whole argument size.
+    #[inline]
+    pub(super) unsafe fn write(&self, kernarg: *mut u8, config: &LaunchConfig, queue: &Queue) {
+        let (grid, block) = (config.grid.sides(), config.block.sides());
+        if let Some(start) = self.geometry {
+            let [count_x, count_y, count_z] = grid.map(u64::from);
+            let [size_x, size_y, size_z] = block.map(u64::from);
+            // Grids are whole blocks, so the remainders are zero, as are the global offsets.
+            let shape = [
+                count_x | count_y << 32,
+                count_z | size_x << 32 | size_y << 48,
+                size_z,
+            ];
+            // SAFETY: these are the fields of `GEOMETRY`, which the loader found to be in range.
+            unsafe {
+                let start = kernarg.add(start as usize);
+                start.cast::<[u64; 3]>().write_unaligned(shape);
+                start.add(40).cast::<[u64; 3]>().write_unaligned([0; 3]);
+                start.add(64).cast::<u16>().write_unaligned(GRID_DIMENSIONS);
+            }
+        }
+        for field in &self.others {
+            let value = match field.value {
+                Value::Constant(value) => value,
+                Value::BlockCount(side) => grid[side].into(),
+                Value::GroupSize(side) => block[side].into(),
+                Value::DynamicLds => config.dynamic_lds as u64,
+                Value::Queue => queue.descriptor_address(),
+            };
+            // SAFETY: the loader found the field to be in range, and of this size.
+            unsafe {
+                let at = kernarg.add(field.offset as usize);
+                match field.size {
+                    8 => at.cast::<u64>().write_unaligned(value),
+                    4 => at.cast::<u32>().write_unaligned(value as u32),
+                    _ => at.cast::<u16>().write_unaligned(value as u16),
+                }
+            }
+        }
+    }
+}
+
+impl Value {
+    fn of(kind: Hidden, device: &Device) -> Self {
+        let apertures = device.state.gpu.apertures();
+        match kind {
+            Hidden::BlockCountX => Self::BlockCount(0),
+            Hidden::BlockCountY => Self::BlockCount(1),
+            Hidden::BlockCountZ => Self::BlockCount(2),
+            Hidden::GroupSizeX => Self::GroupSize(0),
+            Hidden::GroupSizeY => Self::GroupSize(1),
+            Hidden::GroupSizeZ => Self::GroupSize(2),
+            Hidden::GridDims => Self::Constant(GRID_DIMENSIONS.into()),
+            Hidden::DynamicLdsSize => Self::DynamicLds,
+            Hidden::QueuePointer => Self::Queue,
+            Hidden::PrivateBase => Self::Constant(apertures.scratch_base >> 32),
+            Hidden::SharedBase => Self::Constant(apertures.lds_base >> 32),
+            Hidden::RemainderX
+            | Hidden::RemainderY
+            | Hidden::RemainderZ
+            | Hidden::GlobalOffsetX
+            | Hidden::GlobalOffsetY
+            | Hidden::GlobalOffsetZ
+            | Hidden::None => Self::Constant(0),
+            // No such services are offered. Unoptimised kernels list these without using them, so
+            // they cannot be refused; one that does use them faults at address 0.
+            Hidden::PrintfBuffer
+            | Hidden::HostcallBuffer
+            | Hidden::Heap
+            | Hidden::MultigridSync
+            | Hidden::DefaultQueue
+            | Hidden::CompletionAction => Self::Constant(0),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The launch path: check, copy the arguments, write the packet, ring the doorbell.
+//!
+//! Once warm, it does not allocate, make a system call or take any lock but its queue's.
+
+mod arguments;
+mod config;
+mod function;
+mod hidden;
+mod plan;
+
+use std::sync::atomic::Ordering;
+
+use aql_queue::{Dispatch, Needs, Queue, Scope, Slot};
+
+pub use arguments::{Arg, Arguments};
+pub use config::{Dim3, LaunchConfig};
+pub use function::{Function, FunctionAttributes};
+pub(crate) use plan::Plan;
+
+use crate::{Result, Stream};
+
+impl Stream {
+    /// Starts a kernel after the stream's earlier work, and returns without waiting for it.
+    ///
+    /// The number and sizes of `arguments` are checked against the kernel's metadata. Buffers and
+    /// the function may be dropped at once: their memory is kept until the kernel has finished.
+    ///
+    /// # Safety
+    ///
+    /// Nothing can check what the kernel does. It must stay within the memory that it is given,
+    /// take the arguments as the types that they are, and not race with the host on pinned memory.
+    #[inline]
+    pub unsafe fn launch(
+        &self,
+        function: &Function,
+        config: LaunchConfig,
+        arguments: &[&dyn Arg],
+    ) -> Result<()> {
+        let plan = &*function.plan;
+        plan.check_typed(arguments, self.device())?;
+        let source = |index: usize| arguments[index].bytes().0.as_ptr();
+        // SAFETY: each argument has its parameter's size, and the caller vouches for the kernel.
+        unsafe { self.dispatch(plan, &config, |kernarg| plan.gather(kernarg, source)) }
+    }
+
+    /// As [`launch`](Self::launch), with the arguments as C passes them.
+    ///
+    /// # Safety
+    ///
+    /// As for `launch`. Also, [`Arguments::Pointers`] has an entry for each of the kernel's
+    /// arguments, which points to as many bytes as that takes.
+    #[inline]
+    pub unsafe fn launch_raw(
+        &self,
+        function: &Function,
+        config: LaunchConfig,
+        arguments: Arguments<'_>,
+    ) -> Result<()> {
+        let plan = &*function.plan;
+        // SAFETY: the caller vouches for the pointers and the kernel, and packed arguments are
+        // cut to the size of the kernel's.
+        unsafe {
+            match arguments {
+                Arguments::Pointers(pointers) => plan.check_pointers(pointers)?,
+                Arguments::Packed(bytes) => plan.check_packed_size(bytes.len())?,
+            }
+            self.dispatch(plan, &config, |kernarg| match arguments {
+                Arguments::Pointers(pointers) => {
+                    plan.gather(kernarg, |index| pointers.add(index).read().cast());
+                }
+                Arguments::Packed(bytes) => {
+                    let size = bytes.len().min(plan.kernarg_size as usize);
+                    kernarg.copy_from_nonoverlapping(bytes.as_ptr(), size);
+                }
+            })
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch). `write` fills the parameters, within the kernel's size.
+    #[inline]
+    pub(crate) unsafe fn dispatch(
+        &self,
+        plan: &Plan,
+        config: &LaunchConfig,
+        write: impl FnOnce(*mut u8),
+    ) -> Result<()> {
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.dispatch_with_payload(plan, config, 0, |kernarg, _| write(kernarg)) }
+    }
+
+    /// As [`dispatch`](Self::dispatch), with `payload` more bytes that live as long as the
+    /// arguments do. `write` gets the address of both.
+    ///
+    /// # Safety
+    ///
+    /// As for `dispatch`.
+    #[inline(always)]
+    pub(crate) unsafe fn dispatch_with_payload(
+        &self,
+        plan: &Plan,
+        config: &LaunchConfig,
+        payload: u32,
+        write: impl FnOnce(*mut u8, *mut u8),
+    ) -> Result<()> {
+        let (device, kernel) = (self.device(), &plan.kernel);
+        let grid = plan.check(config, device)?;
+        let private_size = if kernel.uses_dynamic_stack {
+            kernel.private_size.max(device.stack_size())
+        } else {
+            kernel.private_size
+        };
+        let needs = Needs {
+            kernarg_size: plan.kernarg_size.saturating_add(payload),
+            scratch_per_wave: u64::from(private_size) * u64::from(kernel.wave_size),
+            // Acquire: pairs with the update in `Segment::freeze`.
+            code_version: device.state.code_version.load(Ordering::Acquire),
+        };
+        let queue = self.begin_work()?;
+        let slot = match queue.reserve(needs) {
+            Ok(slot) => slot,
+            Err(error) => self.reserve_with_spare_memory(queue, needs, error)?,
+        };
+
+        let kernarg = slot.kernarg().as_ptr();
+        write(kernarg, kernarg.wrapping_add(plan.kernarg_size as usize));
+        // SAFETY: the slot has room for all of the kernel's arguments.
+        unsafe { plan.hidden.write(kernarg, config, queue) };
+        let dispatch = Dispatch {
+            kernel: plan.descriptor,
+            grid,
+            // The check bounds both the block and the LDS.
+            group: config.block.sides().map(|side| side as u16),
+            lds_size: kernel.lds_size + config.dynamic_lds as u32,
+            private_size,
+            // Host memory is not cached by the GPU, and all else arrives behind a system fence.
+            acquire: Scope::Agent,
+        };
+        // SAFETY: the caller vouches for the kernel, and memory is only reused behind a fence.
+        unsafe { slot.dispatch(&dispatch, |position| self.end_dispatch(position)) };
+        Ok(())
+    }
+
+    /// Scratch memory may fit once the heap has given its empty blocks back.
+    #[cold]
+    fn reserve_with_spare_memory<'a>(
+        &self,
+        queue: &'a Queue,
+        needs: Needs,
+        error: aql_queue::Error,
+    ) -> Result<Slot<'a>> {
+        match error {
+            aql_queue::Error::Driver(error) if error.is_out_of_memory() => {
+                self.device().state.heap.trim();
+                Ok(queue.reserve(needs)?)
+            }
+            error => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! A HIP runtime that talks straight to AMD's kernel driver.
+//!
+//! ```no_run
+//! use hip_rt::{LaunchConfig, Runtime};
+//!
+//! let device = Runtime::open()?.device(0)?;
+//! let saxpy = device.load_module_file("saxpy.co")?.function("saxpy")?;
+//! let stream = device.default_stream();
+//! let x = stream.upload(&[1.0f32; 1000])?;
+//! let y = stream.upload(&[2.0f32; 1000])?;
+//! let config = LaunchConfig::new(4, 256);
+//! // SAFETY: the kernel stays within the first 1000 elements of each buffer.
+//! unsafe { stream.launch(&saxpy, config, &[&3.0f32, &x, &y, &1000u32]) }?;
+//! assert_eq!(stream.download(&y)?, [5.0; 1000]);
+//! # Ok::<(), hip_rt::Error>(())
+//! ```
+//!
+//! To run with no GPU, give [`Runtime::with_driver`] the software GPU of the `kfd-sim` crate.
+//!
+//! Every value keeps alive what it needs. Buffers and modules can be dropped while kernels that use
+//! them are in flight: their memory is reused only after those have finished.
+
+mod device;
+mod error;
+mod event;
+mod lanes;
+mod launch;
+mod memory;
+mod module;
+mod properties;
+mod runtime;
+mod segment;
+mod stream;
+mod transfer;
+
+pub use bytemuck::Pod;
+pub use device::Device;
+pub use error::{Error, ErrorKind, Result};
+pub use event::Event;
+pub use kfd_ioctl::Driver;
+pub use launch::{Arg, Dim3, Function, FunctionAttributes, LaunchConfig};
+pub use memory::{DeviceBuffer, PinnedBuffer};
+pub use module::{Global, Module};
+pub use properties::Properties;
+pub use runtime::Runtime;
+pub use stream::{Stream, StreamKind};
+
+/// What the methods that work on bare addresses take and return, as C's HIP does.
+pub mod raw {
+    pub use crate::launch::Arguments;
+    pub use crate::memory::{Allocation, MemoryKind};
+    pub use crate::module::image_at;
+    pub use crate::transfer::{Completion, Extent, Pitched};
+}

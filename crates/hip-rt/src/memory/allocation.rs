@@ -1,0 +1,184 @@
+//! Allocating and freeing by bare address.
+
+use std::ptr::NonNull;
+
+use kfd_ioctl::{Buffer, PAGE_SIZE};
+
+use super::{Allocation, Backing, Heap, MemoryKind};
+use crate::error::error;
+use crate::{Device, Error, Result, Runtime};
+
+impl Device {
+    /// Allocates device memory, aligned to 256 bytes and holding leftovers. It lives until
+    /// [`Runtime::free_raw`].
+    pub fn allocate_raw(&self, size: usize) -> Result<u64> {
+        self.allocate_from(MemoryKind::Device, size, 0)
+    }
+
+    /// As [`allocate_raw`](Self::allocate_raw), for pinned host memory. `tag` is kept with it.
+    pub fn allocate_pinned_raw(&self, size: usize, tag: u32) -> Result<u64> {
+        self.allocate_from(MemoryKind::Pinned, size, tag)
+    }
+
+    fn allocate_from(&self, kind: MemoryKind, size: usize, tag: u32) -> Result<u64> {
+        self.runtime.0.context.check()?;
+        let heap = self.runtime.heap_of(kind, self.ordinal());
+        let piece = heap.allocate(size as u64)?;
+        let allocation = self.describe(kind, piece.address, size as u64, tag);
+        self.runtime.record(allocation, Backing::Heap(piece))?;
+        Ok(piece.address)
+    }
+
+    pub(crate) fn describe(
+        &self,
+        kind: MemoryKind,
+        address: u64,
+        size: u64,
+        tag: u32,
+    ) -> Allocation {
+        Allocation {
+            kind,
+            address,
+            device_address: address,
+            size,
+            device: self.ordinal(),
+            tag,
+        }
+    }
+
+    /// Lets every device reach `size` bytes of the program's own memory, until
+    /// [`Runtime::unregister_raw`]. Returns their address in kernels. `tag` is kept with them.
+    ///
+    /// # Safety
+    ///
+    /// The memory stays mapped and writable until then.
+    pub unsafe fn register_raw(&self, start: NonNull<u8>, size: usize, tag: u32) -> Result<u64> {
+        let runtime = &self.runtime.0;
+        runtime.context.check()?;
+        let address = start.as_ptr().expose_provenance() as u64;
+        let refuse = |why: &dyn std::fmt::Display| {
+            error!(
+                InvalidValue,
+                "cannot register {size} bytes at {address:#x}: {why}"
+            )
+        };
+        if size == 0 || address.checked_add(size as u64).is_none() {
+            return Err(refuse(&"the range is empty, or wraps around"));
+        }
+        if runtime.registry.find(address).is_some() {
+            return Err(already_known(address));
+        }
+        // SAFETY: the caller keeps the pages mapped.
+        let mut pages = match unsafe { Buffer::from_user_pages(&self.state.gpu, start, size) } {
+            Err(error) if !error.is_out_of_memory() => return Err(refuse(&error)),
+            other => other?,
+        };
+        for gpu in runtime.context.gpus() {
+            pages.share_with(gpu)?;
+        }
+        let allocation = Allocation {
+            device_address: pages.address() + address % PAGE_SIZE as u64,
+            ..self.describe(MemoryKind::Registered, address, size as u64, tag)
+        };
+        self.runtime.record(allocation, Backing::UserPages(pages))?;
+        let view = allocation.device_address;
+        runtime.registry.insert(view, allocation, Backing::Borrowed);
+        Ok(view)
+    }
+}
+
+fn already_known(address: u64) -> Error {
+    error!(
+        AlreadyRegistered,
+        "the memory at {address:#x} overlaps some that is registered; unregister that first"
+    )
+}
+
+impl Runtime {
+    /// The live allocation that `address` lies in. A module's variables are parts of one.
+    pub fn allocation_at(&self, address: u64) -> Result<Option<Allocation>> {
+        // A forked child may have inherited the lock from a thread that it does not have.
+        if self.0.context.is_forked() {
+            self.0.context.check()?;
+        }
+        Ok(self.0.registry.find(address))
+    }
+
+    /// Frees device or pinned memory as `hipFree` does: it first waits for the memory's device.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns the allocation, and the host does not touch it again.
+    pub unsafe fn free_raw(&self, address: u64) -> Result<()> {
+        let not_ours = || {
+            error!(
+                InvalidValue,
+                "cannot free {address:#x}: it is not the start of a live allocation"
+            )
+        };
+        let allocation = self.allocation_at(address)?;
+        let allocation = allocation.filter(|found| found.address == address);
+        self.device(allocation.ok_or_else(not_ours)?.device)?
+            .synchronize()?;
+        self.release(address).then_some(()).ok_or_else(not_ours)
+    }
+
+    /// Frees memory without waiting. It is reused after all work that is now in flight.
+    pub(crate) fn release(&self, address: u64) -> bool {
+        if self.0.context.is_forked() {
+            return false;
+        }
+        let is_heap = |backing: &Backing| matches!(backing, Backing::Heap(_));
+        let Some((allocation, Backing::Heap(piece))) = self.0.registry.remove(address, is_heap)
+        else {
+            return false;
+        };
+        let heap = self.heap_of(allocation.kind, allocation.device);
+        heap.free(piece, self.work_in_flight());
+        true
+    }
+
+    /// Undoes [`Device::register_raw`], after waiting for all work in flight.
+    pub fn unregister_raw(&self, address: u64) -> Result<()> {
+        self.0.context.check()?;
+        self.work_in_flight().wait()?;
+        let is_registered = |backing: &Backing| matches!(backing, Backing::UserPages(_));
+        let removed = self.0.registry.remove(address, is_registered);
+        let (allocation, _pages) = removed.ok_or_else(|| {
+            error!(
+                NotRegistered,
+                "{address:#x} is not the start of registered memory"
+            )
+        })?;
+        self.0.registry.remove(allocation.device_address, |_| true);
+        Ok(())
+    }
+
+    pub(crate) fn record(&self, allocation: Allocation, backing: Backing) -> Result<()> {
+        // Our own memory can only collide with a registration whose pages were unmapped early.
+        let is_new = self
+            .0
+            .registry
+            .insert(allocation.address, allocation, backing);
+        is_new
+            .then_some(())
+            .ok_or_else(|| already_known(allocation.address))
+    }
+
+    /// Whether `address` is in memory that the runtime holds, whether or not it is allocated.
+    pub(crate) fn holds(&self, address: u64) -> bool {
+        self.0.host_heap.contains(address)
+            || self.0.devices.iter().any(|device| {
+                let code = device.code.get();
+                device.heap.contains(address)
+                    || code.is_some_and(|code| code.heap.contains(address))
+            })
+    }
+
+    fn heap_of(&self, kind: MemoryKind, device: usize) -> &Heap {
+        match kind {
+            MemoryKind::Device => &self.0.devices[device].heap,
+            _ => &self.0.host_heap,
+        }
+    }
+}

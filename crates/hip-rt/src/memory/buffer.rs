@@ -1,0 +1,136 @@
+//! Typed, owned memory.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::Pod;
+
+use super::heap::ALIGNMENT;
+use crate::error::error;
+use crate::{Device, Result};
+
+/// Frees its memory when dropped, for reuse after all work that is then in flight.
+struct Owned<T> {
+    address: u64,
+    len: usize,
+    device: Device,
+    element: PhantomData<T>,
+}
+
+impl<T> Owned<T> {
+    fn new(device: &Device, len: usize, allocate: impl Fn(usize) -> Result<u64>) -> Result<Self> {
+        const { assert!(align_of::<T>() as u64 <= ALIGNMENT) };
+        let element = size_of::<T>();
+        let size = len.checked_mul(element).ok_or_else(|| {
+            error!(
+                OutOfMemory,
+                "{len} elements of {element} bytes overflow the address space"
+            )
+        })?;
+        Ok(Self {
+            address: allocate(size)?,
+            len,
+            device: device.clone(),
+            element: PhantomData,
+        })
+    }
+}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        self.device.runtime.release(self.address);
+    }
+}
+
+/// An array in a device's memory.
+///
+/// It may be dropped while kernels use it: the memory is kept until they have finished.
+pub struct DeviceBuffer<T>(Owned<T>);
+
+/// An array in pinned host memory, which kernels of every device can use in place.
+///
+/// It may be dropped while kernels use it: the memory is kept until they have finished.
+pub struct PinnedBuffer<T>(Owned<T>);
+
+impl Device {
+    /// Allocates `len` elements, which hold leftovers until they are written.
+    pub fn allocate<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
+        Owned::new(self, len, |size| self.allocate_raw(size)).map(DeviceBuffer)
+    }
+
+    /// Allocates `len` zeros in pinned host memory.
+    pub fn allocate_pinned<T: Pod>(&self, len: usize) -> Result<PinnedBuffer<T>> {
+        let buffer = PinnedBuffer::<T>(Owned::new(self, len, |size| {
+            self.allocate_pinned_raw(size, 0)
+        })?);
+        // SAFETY: the memory is new, host-visible and `len` elements long.
+        unsafe { buffer.start().write_bytes(0, len) };
+        Ok(buffer)
+    }
+}
+
+impl<T> DeviceBuffer<T> {
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.0.len
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.0.len == 0
+    }
+
+    /// The address of the first element, in kernels.
+    pub fn address(&self) -> u64 {
+        self.0.address
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    pub(crate) fn address_bytes(&self) -> &[u8] {
+        bytemuck::bytes_of(&self.0.address)
+    }
+}
+
+impl<T> PinnedBuffer<T> {
+    fn start(&self) -> *mut T {
+        std::ptr::with_exposed_provenance_mut(self.0.address as usize)
+    }
+
+    pub(crate) fn address_bytes(&self) -> &[u8] {
+        bytemuck::bytes_of(&self.0.address)
+    }
+}
+
+impl<T: Pod> Deref for PinnedBuffer<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        // SAFETY: the buffer owns `len` aligned elements, for which any bytes are valid. Whoever
+        // launches a kernel on it promises not to look meanwhile.
+        unsafe { std::slice::from_raw_parts(self.start(), self.0.len) }
+    }
+}
+
+impl<T: Pod> DerefMut for PinnedBuffer<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `deref`, and the borrow is exclusive.
+        unsafe { std::slice::from_raw_parts_mut(self.start(), self.0.len) }
+    }
+}
+
+impl<T> fmt::Debug for DeviceBuffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DeviceBuffer({} at {:#x})", self.0.len, self.0.address)
+    }
+}
+
+impl<T> fmt::Debug for PinnedBuffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PinnedBuffer({} at {:#x})", self.0.len, self.0.address)
+    }
+}

@@ -1,0 +1,77 @@
+use amdgpu_loader::Target;
+use kfd_ioctl::Gpu;
+
+/// What a device is, and its limits.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Properties {
+    /// The product line.
+    pub name: &'static str,
+    /// What code must be compiled for, such as `gfx90a:sramecc+:xnack-`.
+    pub target: String,
+    /// The processor's major version, minor version and stepping: 9, 0 and 10 for gfx90a.
+    pub version: [u32; 3],
+    /// The silicon's revision.
+    pub revision: u32,
+    /// Bytes of device memory.
+    pub total_memory: u64,
+    /// Whether the host can map all device memory.
+    pub large_bar: bool,
+    /// Compute units.
+    pub compute_units: u32,
+    /// Work-items in a wave.
+    pub wave_size: u32,
+    /// The most work-items in a block.
+    pub max_block_size: u32,
+    /// The most work-items that are resident on one compute unit.
+    pub max_threads_per_unit: u32,
+    /// 32-bit vector registers in a compute unit.
+    pub registers_per_unit: u32,
+    /// Bytes of LDS (shared memory) that a block can have.
+    pub lds_size: u32,
+    /// Peak engine clock, in MHz.
+    pub clock_mhz: u32,
+    /// Peak memory clock, in MHz.
+    pub memory_clock_mhz: u32,
+    /// Width of the memory bus, in bits.
+    pub memory_bus_width: u32,
+    /// Whether on-chip memory has error correction.
+    pub ecc: bool,
+    /// PCI domain, bus, device and function.
+    pub pci_address: [u32; 4],
+    /// A serial number, or 0 if the GPU has none.
+    pub unique_id: u64,
+}
+
+impl Properties {
+    pub(crate) fn new(gpu: &Gpu, target: Target) -> Self {
+        let (node, chip) = (gpu.node(), gpu.chip());
+        let (version, location) = (node.gfx_target_version, node.pci_location);
+        Self {
+            name: chip.product,
+            target: target.to_string(),
+            version: [version / 10_000, version / 100 % 100, version % 100],
+            revision: node.asic_revision,
+            total_memory: node.vram_size,
+            large_bar: node.large_bar,
+            compute_units: node.compute_units,
+            wave_size: node.wave_size,
+            max_block_size: chip.family.max_group_size,
+            max_threads_per_unit: (node.waves_per_simd * node.simds_per_unit)
+                .saturating_mul(node.wave_size),
+            registers_per_unit: chip.vector_register_bytes / 4,
+            lds_size: node.lds_size,
+            clock_mhz: node.engine_clock_mhz,
+            memory_clock_mhz: node.memory_clock_mhz,
+            memory_bus_width: node.memory_bus_width,
+            ecc: node.sram_ecc,
+            pci_address: [
+                node.pci_domain,
+                location >> 8 & 0xff,
+                location >> 3 & 0x1f,
+                location & 7,
+            ],
+            unique_id: node.unique_id,
+        }
+    }
+}

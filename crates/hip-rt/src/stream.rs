@@ -1,0 +1,247 @@
+//! Streams, and the order between them.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use aql_queue::{Queue, Scope};
+
+use crate::error::error;
+use crate::lanes::{Fence, Lane, NULL_LANE};
+use crate::{Device, Result};
+
+/// How a stream is ordered against its device's null stream.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StreamKind {
+    /// Its work waits for the null stream's earlier work, and the other way round.
+    Blocking,
+    /// It ignores the null stream.
+    NonBlocking,
+}
+
+/// A sequence of work on one device.
+///
+/// Streams are cheap: they share a few hardware queues (`GPU_MAX_HW_QUEUES`, 4 by default), and
+/// those on one queue take turns. Work goes on after its stream is dropped.
+pub struct Stream {
+    state: Arc<StreamState>,
+    /// `None` for the null stream.
+    kind: Option<StreamKind>,
+    lane: usize,
+    device: Device,
+}
+
+/// Aligned so that launches on different streams write to different cache lines.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct StreamState {
+    /// Its queue's position after its latest work.
+    ///
+    /// This and the positions in [`Lane`] are all used with relaxed ordering. They only matter
+    /// for work whose submission happened before, and queues synchronise their own contents.
+    end: AtomicU64,
+}
+
+impl Device {
+    /// The device's null stream, which waits for all blocking streams as they wait for it.
+    pub fn default_stream(&self) -> Stream {
+        self.stream(self.state.null_stream.clone(), None, NULL_LANE)
+    }
+
+    /// A new stream.
+    pub fn create_stream(&self, kind: StreamKind) -> Stream {
+        let lanes = &self.state.lanes;
+        if kind == StreamKind::Blocking {
+            lanes.any_blocking_stream.store(true, Ordering::Relaxed);
+        }
+        self.stream(Arc::default(), Some(kind), lanes.least_used())
+    }
+
+    /// A stream that no work of the program's can hold up.
+    pub(crate) fn private_stream(&self) -> Stream {
+        let lane = self.state.lanes.private();
+        self.stream(Arc::default(), Some(StreamKind::NonBlocking), lane)
+    }
+
+    fn stream(&self, state: Arc<StreamState>, kind: Option<StreamKind>, lane: usize) -> Stream {
+        if kind.is_some() {
+            self.state.lanes.join(lane);
+        }
+        let device = self.clone();
+        Stream {
+            state,
+            kind,
+            lane,
+            device,
+        }
+    }
+}
+
+impl Stream {
+    /// The device that it runs on.
+    #[inline]
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// How it is ordered against the null stream, or `None` if it is that stream.
+    pub fn kind(&self) -> Option<StreamKind> {
+        self.kind
+    }
+
+    /// Waits for its work so far. The null stream also waits for all blocking streams.
+    pub fn synchronize(&self) -> Result<()> {
+        if self.spans_lanes() {
+            self.device.runtime.0.context.poll()?;
+            return self.work_of_all_blocking_streams().wait();
+        }
+        match self.lane().queue() {
+            Some(queue) => Ok(queue.wait_through(self.end())?),
+            None => Ok(self.device.runtime.0.context.poll()?),
+        }
+    }
+
+    /// Whether [`synchronize`](Self::synchronize) has nothing left to wait for. It never waits.
+    pub fn is_idle(&self) -> Result<bool> {
+        self.device.runtime.0.context.poll()?;
+        if self.spans_lanes() {
+            return self.work_of_all_blocking_streams().query();
+        }
+        match self.lane().queue() {
+            Some(queue) => Ok(queue.query(self.end())?),
+            None => Ok(true),
+        }
+    }
+
+    #[inline]
+    fn lane(&self) -> &Lane {
+        self.device.state.lanes.get(self.lane)
+    }
+
+    fn end(&self) -> u64 {
+        self.state.end.load(Ordering::Relaxed)
+    }
+
+    /// Whether this is the null stream, and has other streams to answer for.
+    #[inline]
+    fn spans_lanes(&self) -> bool {
+        let lanes = &self.device.state.lanes;
+        self.kind.is_none() && lanes.any_blocking_stream.load(Ordering::Relaxed)
+    }
+
+    fn work_of_all_blocking_streams(&self) -> Fence {
+        let lanes = self.device.state.lanes.shared().iter().enumerate();
+        Fence::at(lanes.filter_map(|(index, lane)| {
+            let own = if index == self.lane { self.end() } else { 0 };
+            let blocking = lane.blocking_work.load(Ordering::Relaxed);
+            Some((lane.queue()?, own.max(blocking)))
+        }))
+    }
+
+    /// The end of its own work so far, with a mark on its way.
+    pub(crate) fn fence(&self) -> Result<Fence> {
+        let fence = Fence::at(
+            self.lane()
+                .queue()
+                .map(|queue| (queue, self.end()))
+                .into_iter(),
+        );
+        fence.query()?;
+        Ok(fence)
+    }
+
+    pub(crate) fn check_runtime(&self, other: &Device, what: &str) -> Result<()> {
+        if Arc::ptr_eq(&self.device.runtime.0, &other.runtime.0) {
+            return Ok(());
+        }
+        Err(error!(
+            InvalidDevice,
+            "the {what} belongs to another runtime than the stream"
+        ))
+    }
+
+    /// The queue for its next piece of work, already waiting for all that must come before.
+    #[inline]
+    pub(crate) fn begin_work(&self) -> Result<&Arc<Queue>> {
+        let (device, lane) = (&*self.device.state, self.lane());
+        let queue = match lane.queue() {
+            Some(queue) => queue,
+            None => device.lanes.create_queue(lane)?,
+        };
+        if self.spans_lanes() {
+            for other in &device.lanes.shared()[NULL_LANE + 1..] {
+                follow(queue, other, &other.blocking_work, &other.awaited_by_null)?;
+            }
+        } else if self.kind == Some(StreamKind::Blocking) && self.lane != NULL_LANE {
+            let null_lane = device.lanes.get(NULL_LANE);
+            follow(
+                queue,
+                null_lane,
+                &device.null_stream.end,
+                &lane.null_awaited,
+            )?;
+        }
+        Ok(queue)
+    }
+
+    /// Notes the position after a dispatch. The queue's lock is held, so plain stores only grow.
+    #[inline]
+    pub(crate) fn end_dispatch(&self, position: u64) {
+        self.state.end.store(position, Ordering::Relaxed);
+        if self.kind == Some(StreamKind::Blocking) {
+            let blocking_work = &self.lane().blocking_work;
+            blocking_work.store(position, Ordering::Relaxed);
+        }
+    }
+
+    /// Notes the position after other work, once the queue's lock is free again.
+    pub(crate) fn end_work(&self, position: u64) {
+        self.state.end.fetch_max(position, Ordering::Relaxed);
+        if self.kind == Some(StreamKind::Blocking) {
+            let blocking_work = &self.lane().blocking_work;
+            blocking_work.fetch_max(position, Ordering::Relaxed);
+        }
+    }
+}
+
+/// Makes `queue` wait for `leader` to reach the position in `work`, unless `awaited` shows that it
+/// already does.
+#[inline]
+fn follow(queue: &Queue, leader: &Lane, work: &AtomicU64, awaited: &AtomicU64) -> Result<()> {
+    #[cold]
+    fn add_barrier(queue: &Queue, leader: &Lane, work: u64, awaited: &AtomicU64) -> Result<()> {
+        if let Some(leader) = leader.queue()
+            && let Some(mark) = leader.mark_covering(work)?
+        {
+            queue.wait_on_device(&mark, Scope::None)?;
+        }
+        // Release: pairs with the load below, so that a thread that skips the barrier submits
+        // after it.
+        awaited.fetch_max(work, Ordering::Release);
+        Ok(())
+    }
+
+    let work = work.load(Ordering::Relaxed);
+    // Acquire: pairs with the update above.
+    if work > awaited.load(Ordering::Acquire) {
+        return add_barrier(queue, leader, work, awaited);
+    }
+    Ok(())
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if self.kind.is_some() {
+            self.device.state.lanes.leave(self.lane);
+        }
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stream")
+            .field("device", &self.device)
+            .field("kind", &self.kind)
+            .finish()
+    }
+}

@@ -1,0 +1,121 @@
+//! Copies between a device and host memory that it cannot reach.
+
+use super::shape::{Tile, copy_on_host};
+use super::{Extent, Pitched};
+use crate::lanes::Fence;
+use crate::memory::Piece;
+use crate::{Device, Result, Stream};
+
+/// Up to this many bytes travel with the kernel's arguments, so the host need not wait.
+const INLINE_LIMIT: usize = 32 << 10;
+/// Larger copies go in tiles of this size, two at a time: the host copies one while the GPU
+/// copies the other.
+const TILE_LIMIT: usize = 1 << 20;
+
+/// Pinned memory for two tiles.
+struct Staging<'a> {
+    piece: Piece,
+    tile_size: usize,
+    device: &'a Device,
+    /// Whether the GPU is known to be done with it.
+    is_idle: bool,
+}
+
+impl<'a> Staging<'a> {
+    fn new(device: &'a Device, extent: Extent) -> Result<Self> {
+        let tile_size = extent.bytes().min(TILE_LIMIT);
+        let size = extent
+            .bytes()
+            .min(2 * TILE_LIMIT)
+            .next_multiple_of(tile_size);
+        Ok(Self {
+            piece: device.runtime.0.host_heap.allocate(size as u64)?,
+            tile_size,
+            device,
+            is_idle: false,
+        })
+    }
+
+    fn half(&self, number: usize, tile: &Tile) -> Pitched {
+        let offset = number % 2 * self.tile_size;
+        tile.extent.packed_at(self.piece.address + offset as u64)
+    }
+}
+
+impl Drop for Staging<'_> {
+    fn drop(&mut self) {
+        let runtime = &self.device.runtime;
+        let in_use = if self.is_idle {
+            Fence::default()
+        } else {
+            runtime.work_in_flight()
+        };
+        runtime.0.host_heap.free(self.piece, in_use);
+    }
+}
+
+impl Stream {
+    /// Copies from the host. `source` is free again on return, though the copy may still be going.
+    ///
+    /// # Safety
+    ///
+    /// The device can reach `target`, and the host can read `source`. The extent is not empty.
+    pub(crate) unsafe fn stage_to_device(
+        &self,
+        target: Pitched,
+        source: Pitched,
+        extent: Extent,
+    ) -> Result<()> {
+        if extent.bytes() <= INLINE_LIMIT {
+            // SAFETY: the caller's terms are the same.
+            return unsafe { self.run_inline_copy(target, source, extent) };
+        }
+        let mut staging = Staging::new(self.device(), extent)?;
+        let mut last_use = [Fence::default(), Fence::default()];
+        for (number, tile) in extent.tiles(TILE_LIMIT).enumerate() {
+            last_use[number % 2].wait()?;
+            let half = staging.half(number, &tile);
+            // SAFETY: the tile is inside both ranges, and its half of the staging memory is idle.
+            unsafe {
+                copy_on_host(half, source.at(&tile), tile.extent);
+                self.run_copy(target.at(&tile), half, tile.extent)?;
+            }
+            last_use[number % 2] = self.fence()?;
+        }
+        self.synchronize()?;
+        staging.is_idle = true;
+        Ok(())
+    }
+
+    /// Copies to the host, and waits for that.
+    ///
+    /// # Safety
+    ///
+    /// The host can write `target`, and the device can reach `source`. The extent is not empty.
+    pub(super) unsafe fn stage_to_host(
+        &self,
+        target: Pitched,
+        source: Pitched,
+        extent: Extent,
+    ) -> Result<()> {
+        let mut staging = Staging::new(self.device(), extent)?;
+        let collect = |arriving: Option<(Fence, Pitched, Tile)>| -> Result<()> {
+            if let Some((fence, half, tile)) = arriving {
+                fence.wait()?;
+                // SAFETY: the tile is inside `target`, and has arrived in its half.
+                unsafe { copy_on_host(target.at(&tile), half, tile.extent) };
+            }
+            Ok(())
+        };
+        let mut arriving = None;
+        for (number, tile) in extent.tiles(TILE_LIMIT).enumerate() {
+            let half = staging.half(number, &tile);
+            // SAFETY: the tile is inside `source`, and this half's last tile was collected.
+            unsafe { self.run_copy(half, source.at(&tile), tile.extent) }?;
+            collect(arriving.replace((self.fence()?, half, tile)))?;
+        }
+        collect(arriving)?;
+        staging.is_idle = true;
+        Ok(())
+    }
+}
