@@ -294,7 +294,7 @@ impl Context {
                         &format!("its buffer at {address:#x} was unmapped under it"),
                     );
                 }
-                gpu.space_mut().unmap(address);
+                gpu.space_mut().unmap(&entry.buffer);
                 entry.mapped_on &= !(1 << gpu.index);
                 Ok(())
             },

@@ -53,8 +53,8 @@ impl Context {
                     $($arguments::COMMAND => {
                         self.call(bytes, concat!("kfd_ioctl_", $c_name, "_args"), Self::$handler)
                     })*
-                    // The old debugger calls, and shared virtual memory in a kernel without it.
-                    0x0d..=0x10 | 0x20 => self.refuse(command, libc::EPERM),
+                    // The debugger's calls, old and new, and shared virtual memory in a kernel without it.
+                    0x0d..=0x10 | 0x20 | 0x26 => self.refuse(command, libc::EPERM),
                     _ => {
                         self.machine.diagnostics.add(format!("ioctl {command:#x} of /dev/kfd is not modelled"));
                         self.refuse(command, libc::ENOSYS)

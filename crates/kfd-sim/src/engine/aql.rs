@@ -292,7 +292,7 @@ impl AqlQueue {
     ) -> Result<(), Halt> {
         let machine = pass.machine;
         if machine.config.execute && packet.releases_system() {
-            pass.gpu.space().write_back();
+            pass.gpu.space_mut().evict(..);
         }
         let handle = packet.completion_signal();
         if handle == 0 {

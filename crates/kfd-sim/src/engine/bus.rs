@@ -53,7 +53,7 @@ impl Memory for Bus<'_> {
         std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
         match control {
             CacheControl::WriteBackL2 => self.space.write_back(),
-            CacheControl::InvalidateL2 => self.space.refresh(),
+            CacheControl::InvalidateL2 => self.space.invalidate_in_place(),
             _ => {}
         }
     }

@@ -148,9 +148,7 @@ impl Dispatch {
         if matches!(outcome, Slice::Slept | Slice::Worked)
             && (self.slices.fetch_add(1, SeqCst) + 1).is_multiple_of(SLICES_BETWEEN_EVICTIONS)
         {
-            let mut space = gpu.space_mut();
-            space.write_back();
-            space.invalidate();
+            gpu.space_mut().evict(..);
         }
         outcome
     }

@@ -145,8 +145,11 @@ impl Firmware {
         self.field(INACTIVE_SIGNAL)
     }
 
-    /// The first field of this copy that differs in `other`.
+    /// The first field of this copy that differs in `other`. ROCm 5 turns profiling on in a live
+    /// queue, so that bit is no breach; it just has no effect until the queue is remapped.
     pub(super) fn first_difference(&self, other: &Self) -> Option<&'static str> {
+        let mut other = *other;
+        other.words[PROPERTIES / 4] ^= (self.word(PROPERTIES) ^ other.word(PROPERTIES)) & PROFILING;
         let differs = |&&(_, offset, size): &&(_, usize, usize)| {
             let range = offset / 4..(offset + size) / 4;
             self.words[range.clone()] != other.words[range]

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use amdgpu_emu::Fault;
 
 use crate::host::lock;
-use crate::memory::{AddressSpace, CachedView, Intent, PAGE, Region};
+use crate::memory::{AddressSpace, Intent, PAGE, Region};
 
 const MAX_REMEMBERED_PAGES: usize = 1024;
 
@@ -44,8 +44,7 @@ impl HostDataPath {
             seen.clear();
         }
         let page = address & !(PAGE - 1);
-        let mut now = vec![0; PAGE as usize];
-        <CachedView>::new(space).read(page, &mut now, Intent::Read)?;
+        let now = space.window(page, PAGE, Intent::Read)?.to_vec();
         let start = (address - page) as usize;
         let range = start..now.len().min(start + length);
         Ok(seen.entry(page).or_insert_with(|| now.clone())[range.clone()] != now[range])

@@ -11,12 +11,12 @@ use super::packet::{BYTES, DispatchPacket, Packet};
 use super::port::Halt;
 use super::queue::Pass;
 use super::schedule::Schedule;
-use crate::memory::{AddressSpace, CachedView, Intent};
+use crate::memory::{AddressSpace, Intent};
 use crate::record;
 
 const MAX_CHECKED_KERNARG_BYTES: u32 = 1 << 16;
 
-/// A kernel's arguments, as they were at some moment.
+/// A kernel's arguments, as the host saw them at some moment.
 #[derive(PartialEq, Eq)]
 pub(super) struct Arguments {
     address: u64,
@@ -25,10 +25,10 @@ pub(super) struct Arguments {
 
 impl Arguments {
     fn read(space: &AddressSpace, address: u64, length: usize) -> Option<Self> {
-        let mut bytes = vec![0; length];
-        <CachedView>::new(space)
-            .read(address, &mut bytes, Intent::Read)
-            .ok()?;
+        let bytes = space
+            .window(address, length as u64, Intent::Read)
+            .ok()?
+            .to_vec();
         Some(Self { address, bytes })
     }
 
@@ -40,14 +40,14 @@ impl Arguments {
         )
     }
 
-    /// The arguments of a packet that has only been fetched. Those in cached memory are left
+    /// The arguments of a packet that has only been fetched. Those in device memory are left
     /// alone, since a kernel that is still to run may write them.
     pub(super) fn early(pass: &Pass, packet: &Packet) -> Option<Self> {
         let body = packet.dispatch(pass.gpu.chip).ok()?;
         let space = pass.gpu.space();
         space
             .buffer_at(body.kernarg)
-            .filter(|buffer| !buffer.is_cached())?;
+            .filter(|buffer| !buffer.is_vram())?;
         Self::of(
             &space,
             &Descriptor::read(&space, body.kernel_object).ok()?,

@@ -1,10 +1,11 @@
 //! The write-back cache between a GPU's shaders and memory that is not coherent.
 //!
 //! Without a release, the host, the copy engine and peers see old data; without an acquire, the
-//! shaders do. A frame holds a page, and knows each byte that was written. Once every frame is
-//! taken, other pages bypass the cache until an invalidation frees some.
+//! shaders do. A frame stands for a page: it knows each line that was read and each byte that was
+//! written. Once every frame is taken, other pages bypass the cache until some are freed.
 
 use std::cell::UnsafeCell;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, OnceLock};
 
@@ -16,9 +17,22 @@ use crate::host::lock;
 const LINE: usize = 64;
 const LINES: usize = PAGE as usize / LINE;
 
+/// The bits from `first` to `last`.
+fn span(first: usize, last: usize) -> u64 {
+    u64::MAX << first & u64::MAX >> (63 - last)
+}
+
+fn ones(mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(mask), |mask| Some(mask & mask.wrapping_sub(1)))
+        .take_while(|&mask| mask != 0)
+        .map(|mask| mask.trailing_zeros() as usize)
+}
+
 #[repr(C, align(64))]
 pub(super) struct Frame {
     bytes: UnsafeCell<[u8; PAGE as usize]>,
+    /// A bit for each line that has been read from memory.
+    valid: AtomicU64,
     dirty: Mutex<Dirty>,
 }
 
@@ -26,9 +40,8 @@ pub(super) struct Frame {
 unsafe impl Sync for Frame {}
 
 struct Dirty {
-    any: bool,
-    /// A bit for each byte.
-    lines: [u64; LINES],
+    lines: u64,
+    bytes: [u64; LINES],
 }
 
 impl Frame {
@@ -36,14 +49,41 @@ impl Frame {
         self.bytes.get().cast()
     }
 
+    /// Makes `length` bytes at `offset` ready to be read.
+    ///
+    /// # Safety
+    ///
+    /// `home` is the readable page that this frame stands for.
+    #[inline]
+    pub(super) unsafe fn fill(&self, home: *const u8, offset: usize, length: usize) {
+        let lines = span(offset / LINE, (offset + length - 1) / LINE);
+        // Pairs with the release in `fill_lines`, which publishes the bytes.
+        if self.valid.load(Acquire) & lines != lines {
+            // SAFETY: passed on to the caller.
+            unsafe { self.fill_lines(home, lines) };
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn fill_lines(&self, home: *const u8, lines: u64) {
+        let dirty = lock(&self.dirty);
+        let valid = self.valid.load(Relaxed);
+        for line in ones(lines & !valid) {
+            // SAFETY: both are whole pages.
+            unsafe { copy_line(home, self.base(), line, !dirty.bytes[line]) };
+        }
+        self.valid.store(valid | lines, Release);
+    }
+
     /// Runs `write`, which changes `length` bytes at `offset`.
+    #[inline]
     pub(super) fn write<T>(&self, offset: usize, length: usize, write: impl FnOnce() -> T) -> T {
         let mut dirty = lock(&self.dirty);
-        dirty.any = true;
         let (mut at, end) = (offset, offset + length);
         while at < end {
             let count = (LINE - at % LINE).min(end - at);
-            dirty.lines[at / LINE] |= u64::MAX >> (LINE - count) << (at % LINE);
+            dirty.lines |= 1 << (at / LINE);
+            dirty.bytes[at / LINE] |= span(at % LINE, at % LINE + count - 1);
             at += count;
         }
         write()
@@ -51,43 +91,41 @@ impl Frame {
 
     /// # Safety
     ///
-    /// `home` is a writable page.
+    /// `home` gives the writable page that this frame stands for, if it still exists.
     unsafe fn write_back(&self, home: impl FnOnce() -> Option<*mut u8>) {
         let mut dirty = lock(&self.dirty);
-        if std::mem::take(&mut dirty.any) {
-            let lines = std::mem::replace(&mut dirty.lines, [0; LINES]);
-            if let Some(home) = home() {
+        let lines = std::mem::take(&mut dirty.lines);
+        let home = if lines == 0 { None } else { home() };
+        for line in ones(lines) {
+            let bytes = std::mem::take(&mut dirty.bytes[line]);
+            if let Some(home) = home {
                 // SAFETY: both are whole pages.
-                unsafe { copy_masked(self.base(), home, lines) };
+                unsafe { copy_line(self.base(), home, line, bytes) };
             }
         }
     }
 
-    /// Rereads the bytes that are not dirty.
-    ///
-    /// # Safety
-    ///
-    /// `home` is a readable page.
-    unsafe fn refresh(&self, home: *mut u8) {
+    /// Returns whether nothing is left in the frame.
+    fn invalidate(&self) -> bool {
         let dirty = lock(&self.dirty);
-        // SAFETY: both are whole pages.
-        unsafe { copy_masked(home, self.base(), dirty.lines.map(|line| !line)) };
+        self.valid.store(0, Relaxed);
+        dirty.lines == 0
     }
 }
 
+/// Copies the bytes of one line that are in `mask`.
+///
 /// # Safety
 ///
 /// Both pointers are valid for a page.
-unsafe fn copy_masked(from: *const u8, to: *mut u8, lines: [u64; LINES]) {
-    for (line, mut mask) in lines.into_iter().enumerate() {
-        while mask != 0 {
-            let first = mask.trailing_zeros();
-            let count = (mask >> first).trailing_ones();
-            let at = line * LINE + first as usize;
-            // SAFETY: the run lies within the page.
-            unsafe { copy_words(from.add(at), to.add(at), count as usize) };
-            mask &= u64::MAX.unbounded_shl(first + count);
-        }
+unsafe fn copy_line(from: *const u8, to: *mut u8, line: usize, mut mask: u64) {
+    while mask != 0 {
+        let first = mask.trailing_zeros();
+        let count = (mask >> first).trailing_ones();
+        let at = line * LINE + first as usize;
+        // SAFETY: the run lies within the page.
+        unsafe { copy_words(from.add(at), to.add(at), count as usize) };
+        mask &= u64::MAX.unbounded_shl(first + count);
     }
 }
 
@@ -99,6 +137,7 @@ pub(super) struct L2 {
 struct Ledger {
     /// Each cached page's address, with its frame.
     taken: Vec<(u64, u16)>,
+    /// Frames with no valid line and no dirty byte.
     free: Vec<u16>,
 }
 
@@ -116,83 +155,69 @@ impl L2 {
 
     fn frame(&self, number: u16) -> &Frame {
         self.frames[usize::from(number)].get_or_init(|| {
-            let dirty = Mutex::new(Dirty {
-                any: false,
-                lines: [0; LINES],
-            });
             Box::new(Frame {
                 bytes: UnsafeCell::new([0; PAGE as usize]),
-                dirty,
+                valid: AtomicU64::new(0),
+                dirty: Mutex::new(Dirty {
+                    lines: 0,
+                    bytes: [0; LINES],
+                }),
             })
         })
     }
 
-    /// The frame for the page at `offset` in a mapping that exists, filled if it is new.
+    /// The frame for the page at `offset` in a mapping.
     pub(super) fn look_up(&self, mapping: &Mapping, offset: u64) -> Option<&Frame> {
         let slot = mapping.frames.get((offset / PAGE) as usize)?;
-        // Pairs with the release below, which publishes the filled frame.
-        let known = || Some(self.frame(slot.load(Acquire).checked_sub(1)?));
+        // Relaxed, since a frame's contents are guarded by its own lock and mask.
+        let known = || Some(self.frame(slot.load(Relaxed).checked_sub(1)?));
         known().or_else(|| {
             let mut ledger = lock(&self.ledger);
             known().or_else(|| {
                 let number = ledger.free.pop()?;
                 ledger.taken.push((mapping.buffer.address + offset, number));
-                let frame = self.frame(number);
-                // SAFETY: the page is mapped, and no other thread can reach the frame yet.
-                unsafe {
-                    frame
-                        .base()
-                        .copy_from(mapping.buffer.pointer(offset), PAGE as usize)
-                };
-                slot.store(number + 1, Release);
-                Some(frame)
+                slot.store(number + 1, Relaxed);
+                Some(self.frame(number))
             })
         })
     }
 }
 
 impl AddressSpace {
-    /// Where a cached page belongs, unless it was user memory that has gone.
-    fn home(&self, page: u64) -> Option<*mut u8> {
-        let mapping = self.mapping(page).filter(|mapping| self.exists(mapping))?;
-        Some(mapping.buffer.pointer(page - mapping.buffer.address))
+    fn write_back_page(&self, page: u64, frame: &Frame) {
+        let home = || {
+            let mapping = self.mapping(page).filter(|mapping| self.exists(mapping))?;
+            Some(mapping.buffer.pointer(page - mapping.buffer.address))
+        };
+        // SAFETY: `home` gives only pages that exist.
+        unsafe { frame.write_back(home) };
     }
 
-    /// A system-scope release.
     pub(crate) fn write_back(&self) {
         for &(page, number) in &lock(&self.l2.ledger).taken {
-            // SAFETY: `home` gives only pages that exist.
-            unsafe { self.l2.frame(number).write_back(|| self.home(page)) };
+            self.write_back_page(page, self.l2.frame(number));
         }
     }
 
-    /// A system-scope acquire while shaders run, and so hold on to their frames.
-    pub(crate) fn refresh(&self) {
-        for &(page, number) in &lock(&self.l2.ledger).taken {
-            if let Some(home) = self.home(page) {
-                // SAFETY: `home` gives only pages that exist.
-                unsafe { self.l2.frame(number).refresh(home) };
-            }
+    /// Invalidates while shaders run, and so hold on to their frames.
+    pub(crate) fn invalidate_in_place(&self) {
+        for &(_, number) in &lock(&self.l2.ledger).taken {
+            self.l2.frame(number).invalidate();
         }
     }
 
-    /// A system-scope acquire. Dirty bytes stay where they are.
+    /// Forgets what was read. Dirty bytes stay where they are.
     pub(crate) fn invalidate(&mut self) {
-        self.free_frames(|_, frame| !lock(&frame.dirty).any);
-        self.refresh();
+        self.free_frames(|_, frame| frame.invalidate());
     }
 
-    /// Writes back and forgets the pages of the buffer at `address`.
-    pub(super) fn evict(&mut self, address: u64) {
-        let size = self.buffer_at(address).map_or(0, |buffer| buffer.size);
-        self.distrust_user_memory();
+    /// Writes back and forgets all pages in `range`.
+    pub(crate) fn evict(&mut self, range: impl std::ops::RangeBounds<u64>) {
         self.free_frames(|page, frame| {
-            let inside = (address..address + size).contains(&page);
-            if inside {
-                // SAFETY: `home` gives only pages that exist.
-                unsafe { frame.write_back(|| self.home(page)) };
+            range.contains(&page) && {
+                self.write_back_page(page, frame);
+                frame.invalidate()
             }
-            inside
         });
     }
 

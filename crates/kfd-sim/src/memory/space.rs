@@ -72,9 +72,10 @@ impl AddressSpace {
         true
     }
 
-    pub(crate) fn unmap(&mut self, address: u64) {
-        self.evict(address);
-        self.mappings.remove(&address);
+    pub(crate) fn unmap(&mut self, buffer: &Buffer) {
+        self.distrust_user_memory();
+        self.evict(buffer.address..buffer.address + buffer.size);
+        self.mappings.remove(&buffer.address);
     }
 
     pub(super) fn mapping(&self, address: u64) -> Option<&Mapping> {
@@ -190,6 +191,13 @@ impl Window {
     /// Reads in rising order, so what was written before the first word is seen with it.
     pub(crate) fn words<const N: usize>(&self, offset: u64) -> [u32; N] {
         std::array::from_fn(|index| self.u32(offset + 4 * index as u64).load(SeqCst))
+    }
+
+    pub(crate) fn to_vec(&self) -> Vec<u8> {
+        let mut bytes = vec![0; self.length as usize];
+        // SAFETY: the window is mapped, and the vector is as long.
+        unsafe { super::view::copy_words(self.base, bytes.as_mut_ptr(), bytes.len()) };
+        bytes
     }
 
     /// Copies as much as both windows hold, and says how much that is.

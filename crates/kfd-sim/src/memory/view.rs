@@ -12,12 +12,23 @@ use super::{AddressSpace, Intent, PAGE};
 #[derive(Clone, Copy)]
 struct Page<'a> {
     number: u64,
+    /// The page in memory.
+    home: *mut u8,
+    /// Where accesses go: the frame if there is one, else `home`.
     base: *mut u8,
     frame: Option<&'a Frame>,
     flags: AllocFlags,
 }
 
 impl Page<'_> {
+    #[inline]
+    fn fill(&self, offset: usize, length: usize) {
+        if let Some(frame) = self.frame {
+            // SAFETY: the borrow of the space keeps the page mapped.
+            unsafe { frame.fill(self.home, offset, length) };
+        }
+    }
+
     #[inline]
     fn write<T>(&self, offset: usize, length: usize, write: impl FnOnce() -> T) -> T {
         match self.frame {
@@ -64,10 +75,11 @@ impl<'a, const N: usize> CachedView<'a, N> {
         let offset = (address - buffer.address) & !(PAGE - 1);
         buffer.touch(offset, PAGE, false);
         let frame = space.l2.look_up(mapping, offset);
-        let base = frame.map_or(buffer.pointer(offset), Frame::base);
+        let home = buffer.pointer(offset);
         Ok(Page {
             number: address / PAGE,
-            base,
+            home,
+            base: frame.map_or(home, Frame::base),
             frame,
             flags: buffer.flags,
         })
@@ -84,6 +96,7 @@ impl<'a, const N: usize> CachedView<'a, N> {
             let page = self.page(address, intent)?;
             let offset = (address % PAGE) as usize;
             let length = bytes.len().min(PAGE as usize - offset);
+            page.fill(offset, length);
             // SAFETY: the range lies in a page that the borrow of the space keeps mapped.
             unsafe { copy_words(page.base.add(offset), bytes.as_mut_ptr(), length) };
             bytes = &mut bytes[length..];
@@ -126,6 +139,7 @@ impl<'a, const N: usize> CachedView<'a, N> {
     ) -> Result<u64, Fault> {
         let page = self.page(address, Intent::Write)?;
         let offset = (address % PAGE) as usize & !(width.bytes() - 1);
+        page.fill(offset, width.bytes());
         // SAFETY: aligned, and in a page that the borrow of the space keeps mapped.
         Ok(page.write(offset, width.bytes(), || unsafe {
             let at = page.base.add(offset);

@@ -48,6 +48,8 @@ pub(super) struct Fetcher {
     /// From the head on.
     prefetched: VecDeque<(Packet, Option<Arguments>)>,
     remapped: bool,
+    /// Whether the doorbell has ever named the last packet under the write index.
+    ever_exact: bool,
     patience: Patience,
 }
 
@@ -60,6 +62,7 @@ impl Default for Fetcher {
             limit: 0,
             prefetched: VecDeque::new(),
             remapped: false,
+            ever_exact: false,
             patience: Patience::default(),
         }
     }
@@ -109,11 +112,12 @@ impl Fetcher {
                 pass.doorbell, self.freed
             )));
         }
-        self.limit = self.limit.max(if remapped {
-            written.min(end_of_ring)
-        } else {
-            announced
-        });
+        // Threads ring out of order, and polling misses a value that a lower one has replaced.
+        // So any ring stands for all that the write index covers.
+        if rung || remapped {
+            self.limit = self.limit.max(written.min(end_of_ring));
+        }
+        self.ever_exact |= rung && announced == written;
         if pass.audit {
             self.audit(pass, written.min(end_of_ring), announced)?;
         }
@@ -124,7 +128,7 @@ impl Fetcher {
     fn audit(&mut self, pass: &Pass, written: u64, announced: u64) -> Result<(), Halt> {
         let next = self.head + self.prefetched.len() as u64;
         let unwritten = next < written && !Slots::new(pass)?.packet(next).is_published();
-        let unannounced = self.limit < written;
+        let unannounced = self.limit < written || (announced < written && !self.ever_exact);
         if !self
             .patience
             .runs_out((unwritten || unannounced).then_some(next))
