@@ -1,33 +1,39 @@
 //! The `barehip` command.
 
+mod demo;
+mod info;
 mod run;
+mod sim;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
 use clap::Parser;
 
 /// A HIP runtime that talks straight to AMD's kernel driver, and a software GPU to try it on.
 #[derive(Parser)]
 #[command(version)]
 enum Command {
+    /// Run some kernels, check them against the CPU, and time a launch.
+    Demo(demo::Arguments),
     /// Run a HIP program on barehip's libamdhip64.
     Run(run::Arguments),
+    /// List the GPUs and their limits.
+    Info(info::Arguments),
 }
 
 fn main() -> ExitCode {
-    let (error, status) = match Command::parse() {
-        Command::Run(arguments) => run::exec(&arguments),
+    // End quietly under `barehip info | head`, where Rust's default makes println! panic.
+    // SAFETY: this installs no handler, and no other thread exists yet.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+
+    let result = match Command::parse() {
+        Command::Demo(arguments) => demo::run(&arguments).map_err(|error| (error, 1)),
+        Command::Run(arguments) => Err(run::exec(&arguments)),
+        Command::Info(arguments) => info::print(&arguments).map_err(|error| (error, 1)),
+    };
+    let Err((error, status)) = result else {
+        return ExitCode::SUCCESS;
     };
     eprintln!("barehip: {error:#}");
     ExitCode::from(status)
-}
-
-/// The software GPUs that `--sim` names, with the options in `KFD_SIM_OPTIONS`.
-fn sim_config(names: &str) -> Result<kfd_sim::Config> {
-    let options = std::env::var_os("KFD_SIM_OPTIONS").unwrap_or_default();
-    let config = kfd_sim::Config::new(names).context("--sim")?;
-    config
-        .options(&options.to_string_lossy())
-        .context("KFD_SIM_OPTIONS")
 }

@@ -66,7 +66,7 @@ fn prepare(arguments: &Arguments) -> Result<Command> {
     let mut command = Command::new(program);
     command.args(&arguments.command[1..]);
     if let Some(names) = &arguments.sim {
-        crate::sim_config(names)?;
+        crate::sim::config(names)?;
         command.env("KFD_SIM_GPUS", names);
     } else if arguments.runtime == Runtime::System {
         return Ok(command);

@@ -1,0 +1,25 @@
+//! What `--sim` means, for every command that takes it.
+
+use anyhow::{Context, Result};
+use hip_rt::Runtime;
+use kfd_sim::{Config, SoftwareGpu};
+
+/// The software GPUs of these names, with the options in `KFD_SIM_OPTIONS`.
+pub(crate) fn config(names: &str) -> Result<Config> {
+    let options = std::env::var_os("KFD_SIM_OPTIONS").unwrap_or_default();
+    let config = Config::new(names).context("--sim")?;
+    config
+        .options(&options.to_string_lossy())
+        .context("KFD_SIM_OPTIONS")
+}
+
+/// A runtime on software GPUs inside this process.
+pub(crate) fn runtime(config: Config) -> Result<Runtime> {
+    let gpu = SoftwareGpu::new(config).context("cannot start the software GPU")?;
+    Ok(Runtime::with_driver(gpu)?)
+}
+
+/// Whether `/dev/kfd` is itself the software GPU, as it is under `barehip run --sim`.
+pub(crate) fn is_preloaded() -> bool {
+    std::env::var_os("LD_PRELOAD").is_some_and(|list| list.to_string_lossy().contains("libkfd_sim"))
+}
