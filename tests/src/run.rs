@@ -5,6 +5,9 @@ use std::process::Command;
 
 use crate::{Hip, Outcome, dist, finish};
 
+/// Debian's ROCr keeps its debug warnings, and prints this one about its own HIP's signals in long runs of launches.
+const ROCM_5_2_WARNING: &str = "Use of non-host signal in host signal wait API";
+
 /// The launcher, in an environment with none of the variables that it reads or extends.
 pub fn barehip() -> Command {
     let mut command = Command::new(dist().launcher());
@@ -61,6 +64,9 @@ impl Run {
                 .args(["--runtime", "system"])
                 .env("LD_LIBRARY_PATH", hip.amd_lib());
         }
+        if self.amd_runtime == Some(Hip::Five) {
+            command.env("ON_ROCM_5_2", "1");
+        }
         command.arg("--").arg(program.as_ref());
         command
     }
@@ -83,9 +89,12 @@ impl Run {
             .strip_prefix("ok: ")
             .and_then(|line| line.trim_end().split_once(", on "));
         let loaded = loaded.and_then(|(_, path)| Path::new(path).canonicalize().ok());
-        let passed = outcome.status.success()
-            && outcome.stderr.is_empty()
-            && loaded == Some(library.canonicalize().unwrap());
+        let is_quiet = outcome
+            .stderr
+            .lines()
+            .all(|line| line.contains(ROCM_5_2_WARNING));
+        let passed =
+            outcome.status.success() && is_quiet && loaded == Some(library.canonicalize().unwrap());
         if passed { Ok(()) } else { Err(outcome) }
     }
 }
