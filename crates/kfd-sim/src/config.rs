@@ -15,7 +15,18 @@ pub struct Config {
     pub(crate) linux_6_1: bool,
     pub(crate) hostile: Option<u64>,
     pub(crate) record: Option<PathBuf>,
+    pub(crate) lacks: Lacks,
     vram_bytes: Option<u64>,
+}
+
+/// What some machines do not offer.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Lacks {
+    pub pcie_atomics: bool,
+    pub gws: bool,
+    pub hdp_flush: bool,
+    /// As when other processes hold them all.
+    pub sdma_queues: bool,
 }
 
 /// Why a list of GPUs or options was refused.
@@ -31,7 +42,8 @@ pub enum ConfigError {
     /// An option that is unknown, or has a bad value.
     #[error(
         "{0:?} is not an option of the software GPU; use no-execute, small-bar, linux-6.1, \
-         vram=BYTES, hostile=SEED or record=FILE, with numbers in decimal"
+         no-atomics, no-gws, no-hdp, no-sdma, vram=BYTES, hostile=SEED or record=FILE, with \
+         numbers in decimal"
     )]
     BadOption(String),
 }
@@ -67,6 +79,7 @@ impl Config {
             linux_6_1: false,
             hostile: None,
             record: None,
+            lacks: Lacks::default(),
             vram_bytes: None,
         })
     }
@@ -88,7 +101,8 @@ impl Config {
     }
 
     /// Applies a comma-separated list of `no-execute`, `small-bar`, `linux-6.1`, `vram=BYTES`,
-    /// `hostile=SEED` and `record=FILE`.
+    /// `hostile=SEED` and `record=FILE`, which stand for the methods below, and of `no-atomics`,
+    /// `no-gws`, `no-hdp` and `no-sdma`, which each take away something that not all machines have.
     pub fn options(self, options: &str) -> Result<Self, ConfigError> {
         items(options).try_fold(self, |config, option| {
             let bad = || ConfigError::BadOption(option.into());
@@ -100,6 +114,10 @@ impl Config {
                 ("no-execute", None) => config.execute(false),
                 ("small-bar", None) => config.small_bar(true),
                 ("linux-6.1", None) => config.linux_6_1(true),
+                ("no-atomics", None) => config.lacking(|lacks| &mut lacks.pcie_atomics),
+                ("no-gws", None) => config.lacking(|lacks| &mut lacks.gws),
+                ("no-hdp", None) => config.lacking(|lacks| &mut lacks.hdp_flush),
+                ("no-sdma", None) => config.lacking(|lacks| &mut lacks.sdma_queues),
                 ("vram", Some(bytes)) => config.vram_bytes(bytes.parse().map_err(|_| bad())?),
                 ("hostile", Some(seed)) => config.hostile(seed.parse().map_err(|_| bad())?),
                 ("record", Some(file)) if !file.is_empty() => config.record(file),
@@ -152,6 +170,11 @@ impl Config {
             record: Some(file.into()),
             ..self
         }
+    }
+
+    fn lacking(mut self, feature: fn(&mut Lacks) -> &mut bool) -> Self {
+        *feature(&mut self.lacks) = true;
+        self
     }
 
     pub(crate) fn vram_of(&self, gpu: usize) -> u64 {

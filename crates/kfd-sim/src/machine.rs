@@ -11,7 +11,7 @@ use crate::Config;
 use crate::engine::{Queues, Shaders};
 use crate::events::Events;
 use crate::gpu::Gpu;
-use crate::memory::{PAGE, Store};
+use crate::memory::{AddressSpace, PAGE, Store};
 use crate::record::Recorder;
 use crate::report::{Diagnostics, Tally};
 
@@ -54,6 +54,14 @@ impl Machine {
     pub(crate) fn interrupt(&self, event_id: u32) {
         self.tally.interrupts.add(1);
         self.events.interrupt(event_id);
+    }
+
+    /// Whether an atomic operation at `address` would have to cross a link that cannot carry it.
+    pub(crate) fn drops_atomics_at(&self, space: &AddressSpace, address: u64) -> bool {
+        self.config.lacks.pcie_atomics
+            && space
+                .buffer_at(address)
+                .is_some_and(|buffer| !buffer.is_vram() && !buffer.is_cached())
     }
 
     /// Stops the GPU, and tells the process which page it could not reach.

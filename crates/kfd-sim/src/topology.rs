@@ -163,7 +163,14 @@ impl Node<'_> {
             ("max_waves_per_simd", chip(|c| c.waves_per_simd)),
             ("lds_size_in_kb", chip(|c| c.lds_bytes / 1024)),
             ("gds_size_in_kb", 0),
-            ("num_gws", chip(|c| c.gws_barriers)),
+            (
+                "num_gws",
+                if self.config.lacks.gws {
+                    0
+                } else {
+                    chip(|c| c.gws_barriers)
+                },
+            ),
             ("wave_front_size", chip(|c| c.lanes)),
             (
                 "array_count",
@@ -294,6 +301,8 @@ impl Node<'_> {
     fn peers(&self) -> Vec<usize> {
         let gpus = 0..self.config.chips.len();
         match self.gpu {
+            // A link from the CPU is how runtimes learn that it can reach device memory.
+            None if self.config.small_bar => Vec::new(),
             None => gpus.map(|gpu| gpu + 1).collect(),
             Some(gpu) => {
                 let linked = gpus.filter(|&peer| self.config.linked(gpu, peer));
@@ -309,12 +318,20 @@ impl Node<'_> {
         const XGMI: u64 = 11;
         const ENABLED: u64 = 1;
         const NOT_COHERENT: u64 = 2;
+        const NO_ATOMICS: u64 = 4 | 8;
         let from = self.gpu.map_or(0, |gpu| gpu + 1);
         let (kind, weight, bandwidth) = if from == 0 || to == 0 {
             (PCIE, 20, 32_000)
         } else {
             (XGMI, 15, 50_000)
         };
+        let mut flags = ENABLED;
+        if from == 0 || kind == XGMI {
+            flags |= NOT_COHERENT;
+        }
+        if kind == PCIE && self.config.lacks.pcie_atomics {
+            flags |= NO_ATOMICS;
+        }
         lines(&[
             ("type", kind),
             ("version_major", 0),
@@ -327,14 +344,7 @@ impl Node<'_> {
             ("min_bandwidth", bandwidth),
             ("max_bandwidth", bandwidth),
             ("recommended_transfer_size", 0),
-            (
-                "flags",
-                if from == 0 {
-                    ENABLED | NOT_COHERENT
-                } else {
-                    ENABLED
-                },
-            ),
+            ("flags", flags),
         ])
     }
 }

@@ -179,7 +179,10 @@ impl Context {
             F::DOORBELL if arguments.size == DOORBELL_BYTES => {
                 Backing::Pages(gpu.doorbells.clone())
             }
-            F::MMIO_REMAP if arguments.size == PAGE => Backing::Pages(gpu.hdp.registers.clone()),
+            F::MMIO_REMAP if arguments.size == PAGE => {
+                require(!self.machine.config.lacks.hdp_flush, libc::ENOMEM)?;
+                Backing::Pages(gpu.hdp.registers.clone())
+            }
             F::DOORBELL | F::MMIO_REMAP => return Err(errno(libc::EINVAL)),
             _ => Backing::Pages(Arc::new(self.machine.store.allocate(size)?)),
         };

@@ -20,6 +20,7 @@ use std::thread::JoinHandle;
 pub(crate) use files::DeviceFile;
 
 use crate::Config;
+use crate::engine::Schedule;
 use crate::gpu::Gpu;
 use crate::host::{errno, require};
 use crate::machine::Machine;
@@ -30,6 +31,8 @@ pub(crate) struct Context {
     pub machine: Arc<Machine>,
     process: u32,
     state: Mutex<State>,
+    /// Picks the waits that a signal cuts short.
+    interruptions: Mutex<Schedule>,
 }
 
 #[derive(Default)]
@@ -57,6 +60,7 @@ impl Context {
         };
         Ok(Box::new(Self {
             id: files::unique(),
+            interruptions: Mutex::new(Schedule::new(config.hostile, u32::MAX)),
             machine: Arc::new(Machine::new(config)?),
             process: std::process::id(),
             state: Mutex::new(state),

@@ -171,6 +171,7 @@ impl Context {
                 .any(|queue| (queue.port.gpu, queue.port.doorbell) == (gpu.index, doorbell))
         };
         let (kind, doorbell) = match engines {
+            Some(_) if machine.config.lacks.sdma_queues => return Err(errno(libc::ENOMEM)),
             Some(engines) => (
                 QueueKind::Sdma,
                 sdma_doorbell(gpu, engines, taken).ok_or(errno(libc::ENOMEM))?,
@@ -259,7 +260,10 @@ impl Context {
             .position(|queue| queue.port.id == arguments.queue_id);
         let index = index.ok_or(errno(libc::EINVAL))?;
         let gpu = queues[index].port.gpu;
-        require(self.machine.gpus[gpu].chip.gws_barriers > 0, libc::ENODEV)?;
+        require(
+            self.machine.gpus[gpu].chip.gws_barriers > 0 && !self.machine.config.lacks.gws,
+            libc::ENODEV,
+        )?;
         let wanted = arguments.num_gws != 0;
         if wanted {
             require(

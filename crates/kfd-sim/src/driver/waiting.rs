@@ -69,6 +69,10 @@ impl Context {
         require(arguments.num_events <= MAX_WAITED_EVENTS, libc::ENOMEM)?;
         let mut list =
             user::read::<EventData>(arguments.events_ptr, arguments.num_events as usize)?;
+        require(
+            arguments.timeout == 0 || !lock(&self.interruptions).one_in(16),
+            libc::EINTR,
+        )?;
         let timeout = match arguments.timeout {
             u32::MAX => Duration::MAX,
             milliseconds => Duration::from_millis(milliseconds.into()),

@@ -306,7 +306,7 @@ impl AqlQueue {
                 "the completion signal at {handle:#x} is not of the user kind"
             ));
         }
-        if self.schedule.one_in(8) {
+        if self.schedule.dawdles() {
             signal.notify_spuriously(machine, &space)?;
             std::thread::yield_now();
         }

@@ -3,17 +3,23 @@
 use amdgpu_emu::{Access, AtomicWidth, CacheControl, Clock, Fault, Memory};
 
 use crate::gpu::Gpu;
+use crate::machine::Machine;
 use crate::memory::{AddressSpace, CachedView, Intent};
 
 pub(super) struct Bus<'a> {
+    /// An atomic operation that hardware would have lost.
+    pub lost_atomic: Option<u64>,
+    machine: &'a Machine,
     gpu: &'a Gpu,
     space: &'a AddressSpace,
     view: CachedView<'a, 128>,
 }
 
 impl<'a> Bus<'a> {
-    pub(super) fn new(gpu: &'a Gpu, space: &'a AddressSpace) -> Self {
+    pub(super) fn new(machine: &'a Machine, gpu: &'a Gpu, space: &'a AddressSpace) -> Self {
         Self {
+            lost_atomic: None,
+            machine,
             gpu,
             space,
             view: CachedView::new(space),
@@ -45,6 +51,9 @@ impl Memory for Bus<'_> {
         _: Access,
         update: &dyn Fn(u64) -> u64,
     ) -> Result<u64, Fault> {
+        if self.machine.drops_atomics_at(self.space, address) {
+            self.lost_atomic = Some(address);
+        }
         self.view.update(address, width, update)
     }
 

@@ -161,7 +161,7 @@ impl Dispatch {
     ) -> Slice {
         let gpu = &machine.gpus[self.port.gpu];
         space.distrust_user_memory();
-        let mut bus = Bus::new(gpu, space);
+        let mut bus = Bus::new(machine, gpu, space);
         let (mut outcome, mut spent) = (Slice::NothingToRun, 0);
         while spent < SLICE && self.port.may_run(machine) {
             let (mut resident, budget) = match self.take(spare) {
@@ -175,6 +175,9 @@ impl Dispatch {
             };
             let before = resident.group.executed();
             let stop = resident.group.run(&gpu.code.decoded, &mut bus, budget);
+            if let Some(address) = bus.lost_atomic.take() {
+                self.report_once(machine, &format!("an atomic operation on host memory at {address:#x}, over a link with no atomics"));
+            }
             spent += SWITCH + resident.group.executed() - before;
             outcome = outcome.max(if stop == Stop::Sleeping {
                 Slice::Slept

@@ -24,6 +24,7 @@ use std::time::{Duration, Instant};
 pub(crate) use hdp::HostDataPath;
 pub(crate) use icache::InstructionCache;
 pub(crate) use queue::{Queue, QueueKind, Ring};
+pub(crate) use schedule::Schedule;
 pub(crate) use shaders::Shaders;
 
 use crate::host::lock;

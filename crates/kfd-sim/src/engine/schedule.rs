@@ -2,41 +2,55 @@
 
 use std::time::{Duration, Instant};
 
+/// Past this many chances to lose time, few are taken, so that long runs stay quick.
+const EAGER_CHANCES: u32 = 1024;
+
 /// Plain, or hostile with choices drawn from a seed.
-pub(super) struct Schedule(Option<fastrand::Rng>);
+pub(crate) struct Schedule {
+    rng: Option<fastrand::Rng>,
+    chances: u32,
+}
 
 impl Schedule {
-    pub(super) fn new(seed: Option<u64>, queue: u32) -> Self {
-        Self(seed.map(|seed| fastrand::Rng::with_seed(seed ^ u64::from(queue) << 48)))
+    pub(crate) fn new(seed: Option<u64>, stream: u32) -> Self {
+        Self {
+            rng: seed.map(|seed| fastrand::Rng::with_seed(seed ^ u64::from(stream) << 48)),
+            chances: 0,
+        }
     }
 
     pub(super) fn fork(&mut self) -> Self {
-        Self(self.0.as_mut().map(fastrand::Rng::fork))
+        Self {
+            rng: self.rng.as_mut().map(fastrand::Rng::fork),
+            chances: self.chances,
+        }
     }
 
     pub(super) fn is_hostile(&self) -> bool {
-        self.0.is_some()
+        self.rng.is_some()
     }
 
-    pub(super) fn one_in(&mut self, times: u64) -> bool {
-        self.0.as_mut().is_some_and(|rng| rng.u64(..times) == 0)
+    pub(crate) fn one_in(&mut self, times: u64) -> bool {
+        self.is_hostile() && self.below(times) == 0
     }
 
     /// Zero, unless hostile.
     pub(super) fn below(&mut self, limit: u64) -> u64 {
-        self.0.as_mut().map_or(0, |rng| rng.u64(..limit))
+        self.rng.as_mut().map_or(0, |rng| rng.u64(..limit))
+    }
+
+    /// Whether to take a chance that costs time.
+    pub(super) fn dawdles(&mut self) -> bool {
+        self.chances = self.chances.saturating_add(1);
+        self.one_in(if self.chances < EAGER_CHANCES { 4 } else { 256 })
     }
 
     /// Mostly none, often short, and now and then long enough for the host to get far ahead.
     pub(super) fn delay(&mut self) -> Delay {
-        let microseconds = match self.0.as_mut().map(|rng| rng.u8(..)) {
-            Some(0..4) => 3000,
-            Some(4..64) => 200,
-            _ => return Delay(None),
-        };
-        Delay(Some(
-            Instant::now() + Duration::from_micros(self.below(microseconds)),
-        ))
+        Delay(self.dawdles().then(|| {
+            let microseconds = if self.one_in(16) { 3000 } else { 200 };
+            Instant::now() + Duration::from_micros(self.below(microseconds))
+        }))
     }
 }
 

@@ -185,6 +185,15 @@ impl SdmaQueue {
                     return Ok(false);
                 }
             }
+            Command::Add
+                if pass
+                    .machine
+                    .drops_atomics_at(space, pair(words[1], words[2])) =>
+            {
+                return Err(Halt::Hang(
+                    "an atomic add to host memory, over a link with no atomics".into(),
+                ));
+            }
             // Without a memory address, it flushes the host data path.
             Command::Poll if words[0] >> 31 == 0 => pass.gpu.hdp.flush(),
             Command::Poll => {
