@@ -1,0 +1,188 @@
+use hip_rt::raw::{Completion, Extent, Pitched};
+
+use super::stream::with_stream;
+use crate::abi::HipError;
+use crate::abi::memcpy_kind::*;
+use crate::call::{Result, call, failure};
+use crate::handles::Handle;
+
+/// The addresses say which way a copy goes. `kind` only tells us that a stray one is no host's.
+fn copy_rows(
+    [target, source]: [Pitched; 2],
+    extent: Extent,
+    kind: i32,
+    stream: Handle,
+    completion: Completion,
+) -> Result {
+    if !matches!(kind, HOST_TO_HOST..=DEFAULT | DEVICE_TO_DEVICE_NO_CU) {
+        return Err(failure!(
+            INVALID_MEMCPY_DIRECTION,
+            "{kind} is no hipMemcpyKind"
+        ));
+    }
+    with_stream(stream, |stream| {
+        let (to, from) = (target.address, source.address);
+        let is_unknown = |address| {
+            stream
+                .device()
+                .runtime()
+                .allocation_at(address)
+                .map(|a| a.is_none())
+        };
+        let ends = if kind == HOST_TO_DEVICE {
+            [to, from]
+        } else {
+            [from, to]
+        };
+        if !matches!(kind, HOST_TO_HOST | DEFAULT)
+            && extent.width.min(extent.rows) > 0
+            && is_unknown(ends[0])?
+            && is_unknown(ends[1])?
+        {
+            return Err(failure!(
+                INVALID_VALUE,
+                "neither the target {to:#x} nor the source {from:#x} is live device memory"
+            ));
+        }
+        // SAFETY: in HIP the caller answers for its host memory.
+        Ok(unsafe { stream.copy_raw(target, source, extent, completion) }?)
+    })
+}
+
+pub(super) fn copy(
+    target: u64,
+    source: u64,
+    size: usize,
+    kind: i32,
+    stream: Handle,
+    completion: Completion,
+) -> Result {
+    let ends = [target, source].map(Pitched::linear);
+    copy_rows(ends, Extent::linear(size), kind, stream, completion)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpy(target: u64, source: u64, size: usize, kind: i32) -> HipError {
+    call("hipMemcpy", || {
+        copy(
+            target,
+            source,
+            size,
+            kind,
+            Handle::NULL,
+            Completion::HostVisible,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpyWithStream(
+    target: u64,
+    source: u64,
+    size: usize,
+    kind: i32,
+    stream: Handle,
+) -> HipError {
+    call("hipMemcpyWithStream", || {
+        copy(target, source, size, kind, stream, Completion::Finished)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpyAsync(
+    target: u64,
+    source: u64,
+    size: usize,
+    kind: i32,
+    stream: Handle,
+) -> HipError {
+    call("hipMemcpyAsync", || {
+        copy(target, source, size, kind, stream, Completion::InStream)
+    })
+}
+
+/// The copies that have their direction in their name.
+macro_rules! directed_copies {
+    ($($waiting:ident $in_stream:ident $kind:ident;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $waiting(target: u64, source: u64, size: usize) -> HipError {
+            call(stringify!($waiting), || {
+                copy(target, source, size, $kind, Handle::NULL, Completion::HostVisible)
+            })
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C" fn $in_stream(target: u64, source: u64, size: usize, stream: Handle) -> HipError {
+            call(stringify!($in_stream), || {
+                copy(target, source, size, $kind, stream, Completion::InStream)
+            })
+        }
+    )*};
+}
+
+directed_copies! {
+    hipMemcpyHtoD hipMemcpyHtoDAsync HOST_TO_DEVICE;
+    hipMemcpyDtoH hipMemcpyDtoHAsync DEVICE_TO_HOST;
+    hipMemcpyDtoD hipMemcpyDtoDAsync DEVICE_TO_DEVICE;
+}
+
+fn pitched(address: u64, pitch: usize, width: usize) -> Result<Pitched> {
+    if pitch < width {
+        return Err(failure!(
+            INVALID_PITCH_VALUE,
+            "a pitch of {pitch} is less than the width, {width}"
+        ));
+    }
+    Ok(Pitched { address, pitch })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpy2D(
+    target: u64,
+    target_pitch: usize,
+    source: u64,
+    source_pitch: usize,
+    width: usize,
+    rows: usize,
+    kind: i32,
+) -> HipError {
+    call("hipMemcpy2D", || {
+        let ends = [
+            pitched(target, target_pitch, width)?,
+            pitched(source, source_pitch, width)?,
+        ];
+        copy_rows(
+            ends,
+            Extent { width, rows },
+            kind,
+            Handle::NULL,
+            Completion::HostVisible,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpy2DAsync(
+    target: u64,
+    target_pitch: usize,
+    source: u64,
+    source_pitch: usize,
+    width: usize,
+    rows: usize,
+    kind: i32,
+    stream: Handle,
+) -> HipError {
+    call("hipMemcpy2DAsync", || {
+        let ends = [
+            pitched(target, target_pitch, width)?,
+            pitched(source, source_pitch, width)?,
+        ];
+        copy_rows(
+            ends,
+            Extent { width, rows },
+            kind,
+            stream,
+            Completion::InStream,
+        )
+    })
+}

@@ -1,0 +1,40 @@
+use std::ffi::c_char;
+
+use crate::abi::HipError;
+use crate::process::{Abi, abi};
+use crate::thread;
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetLastError() -> HipError {
+    thread::with(|state| state.last_error.replace(HipError::SUCCESS))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipExtGetLastError() -> HipError {
+    hipGetLastError()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipPeekAtLastError() -> HipError {
+    thread::with(|state| state.last_error.get())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetErrorName(error: HipError) -> *const c_char {
+    error.name().as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetErrorString(error: HipError) -> *const c_char {
+    match abi() {
+        Abi::Hip5 => error.name().as_ptr(),
+        Abi::Hip6 => error.description().as_ptr(),
+    }
+}
+
+/// Our extension: the cause of this thread's latest failed call, or an empty string. The text
+/// stays until the thread's next failure.
+#[unsafe(no_mangle)]
+extern "C" fn barehipGetLastErrorMessage() -> *const c_char {
+    thread::with(thread::ThreadState::message)
+}

@@ -1,0 +1,97 @@
+//! A kernel's attributes.
+
+use hip_rt::Function;
+
+use super::module::FUNCTIONS;
+use crate::abi::{FuncAttributes, HipError, func_attribute, func_cache, function_attribute};
+use crate::call::{call, failure};
+use crate::fat_binary;
+use crate::foreign::{Out, int};
+use crate::handles::Handle;
+use crate::process::current_device;
+
+fn attributes(function: &Function) -> FuncAttributes {
+    let kernel = function.attributes();
+    let [major, minor, _] = function.device().properties().version;
+    FuncAttributes {
+        binary_version: int(major * 10 + minor),
+        ptx_version: int(major * 10 + minor),
+        local_size_bytes: kernel.private_size as usize,
+        max_dynamic_shared_size_bytes: int(kernel.max_dynamic_lds),
+        max_threads_per_block: int(kernel.max_block_size),
+        num_regs: int(kernel.registers),
+        shared_size_bytes: kernel.static_lds as usize,
+        ..FuncAttributes::default()
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipFuncGetAttributes(all: Out<FuncAttributes>, stand_in: usize) -> HipError {
+    call("hipFuncGetAttributes", || {
+        let all = all.required()?;
+        all.set(attributes(fat_binary::function(
+            stand_in,
+            current_device()?,
+        )?))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipFuncGetAttribute(value: Out<i32>, which: i32, function: Handle) -> HipError {
+    use function_attribute::*;
+    call("hipFuncGetAttribute", || {
+        let value = value.required()?;
+        let all = attributes(&*FUNCTIONS.get(function)?);
+        value.set(match which {
+            MAX_THREADS_PER_BLOCK => all.max_threads_per_block,
+            SHARED_SIZE_BYTES => int(all.shared_size_bytes),
+            CONST_SIZE_BYTES => int(all.const_size_bytes),
+            LOCAL_SIZE_BYTES => int(all.local_size_bytes),
+            NUM_REGS => all.num_regs,
+            PTX_VERSION => all.ptx_version,
+            BINARY_VERSION => all.binary_version,
+            CACHE_MODE_CA => all.cache_mode_ca,
+            MAX_DYNAMIC_SHARED_SIZE_BYTES => all.max_dynamic_shared_size_bytes,
+            PREFERRED_SHARED_MEMORY_CARVEOUT => all.preferred_shmem_carveout,
+            _ => return Err(failure!(INVALID_VALUE, "{which} is no function attribute")),
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipFuncSetAttribute(stand_in: usize, which: i32, value: i32) -> HipError {
+    use func_attribute::*;
+    call("hipFuncSetAttribute", || {
+        // Programs pass a module's function here too, and no address looks like its handle.
+        let function = match FUNCTIONS.get(Handle(stand_in as u64)) {
+            Ok(function) => Function::clone(&function),
+            Err(_) => fat_binary::function(stand_in, current_device()?)?.clone(),
+        };
+        match (which, value) {
+            (MAX_DYNAMIC_SHARED_MEMORY_SIZE, 0..) => {
+                Ok(function.set_max_dynamic_lds(value.cast_unsigned())?)
+            }
+            // A wish, and LDS shares its memory with no cache that it could take from.
+            (PREFERRED_SHARED_MEMORY_CARVEOUT, -1..=100) => Ok(()),
+            _ => Err(failure!(
+                INVALID_VALUE,
+                "attribute {which} cannot be set to {value}"
+            )),
+        }
+    })
+}
+
+/// A wish, as the carve-out is.
+#[unsafe(no_mangle)]
+extern "C" fn hipFuncSetCacheConfig(stand_in: usize, config: i32) -> HipError {
+    call("hipFuncSetCacheConfig", || {
+        fat_binary::function(stand_in, current_device()?)?;
+        match config {
+            func_cache::PREFER_NONE..=func_cache::PREFER_EQUAL => Ok(()),
+            _ => Err(failure!(
+                INVALID_VALUE,
+                "{config} is no cache configuration"
+            )),
+        }
+    })
+}

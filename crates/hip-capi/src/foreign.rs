@@ -1,0 +1,105 @@
+//! Pointer arguments. Only C makes values of these types, and by HIP's contract each is null or
+//! valid, which is why their methods are safe.
+
+use std::ffi::{CStr, c_char};
+use std::ptr::NonNull;
+
+use crate::call::{Result, failure};
+
+/// Where a function puts a result.
+#[repr(transparent)]
+pub(crate) struct Out<T>(*mut T);
+
+/// An [`Out`] that is not null.
+pub(crate) struct Place<T>(NonNull<T>);
+
+impl<T> Out<T> {
+    /// Checks it before any work is done that would then be lost.
+    #[inline]
+    pub(crate) fn required(self) -> Result<Place<T>> {
+        let place = NonNull::new(self.0).map(Place);
+        place.ok_or_else(|| failure!(INVALID_VALUE, "the pointer for its result is null"))
+    }
+
+    #[inline]
+    pub(crate) fn set(self, value: T) -> Result {
+        self.required()?.set(value)
+    }
+
+    /// For a result that callers may leave out.
+    pub(crate) fn set_if_wanted(self, value: T) {
+        if let Some(place) = NonNull::new(self.0) {
+            Place(place).write(value);
+        }
+    }
+}
+
+impl<T> Place<T> {
+    #[inline]
+    pub(crate) fn write(&self, value: T) {
+        // SAFETY: the C caller gave us this place for a `T`.
+        unsafe { self.0.write_unaligned(value) };
+    }
+
+    /// Writes a function's last result.
+    #[inline]
+    pub(crate) fn set(self, value: T) -> Result {
+        self.write(value);
+        Ok(())
+    }
+}
+
+impl Out<u8> {
+    /// Writes as much of `text` as fits in `size` bytes, with its terminator. Returns whether all did.
+    pub(crate) fn set_text(self, size: i32, text: &str) -> Result<bool> {
+        let place = self.required()?;
+        let Ok(size @ 1..) = usize::try_from(size) else {
+            return Err(failure!(
+                INVALID_VALUE,
+                "a buffer of {size} bytes holds no text"
+            ));
+        };
+        let length = text.len().min(size - 1);
+        // SAFETY: the C caller gave us `size` bytes.
+        unsafe {
+            place
+                .0
+                .as_ptr()
+                .copy_from_nonoverlapping(text.as_ptr(), length);
+            place.0.add(length).write(0);
+        }
+        Ok(length == text.len())
+    }
+}
+
+/// A terminated string.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Text(*const c_char);
+
+impl Text {
+    /// The string, which C keeps for the call. Registered names stay until they are unregistered.
+    pub(crate) fn get(&self, what: &str) -> Result<&CStr> {
+        if self.0.is_null() {
+            return Err(failure!(INVALID_VALUE, "the {what} is null"));
+        }
+        // SAFETY: the C caller gave us a terminated string.
+        Ok(unsafe { CStr::from_ptr(self.0) })
+    }
+}
+
+/// Refuses any bit of `flags` that is not among `known`.
+pub(crate) fn check_flags(flags: u32, known: u32) -> Result {
+    match flags & !known {
+        0 => Ok(()),
+        unknown => Err(failure!(
+            INVALID_VALUE,
+            "the flags {unknown:#x} are not known"
+        )),
+    }
+}
+
+/// A count as C's `int`, which stops at its largest value.
+pub(crate) fn int(value: impl TryInto<i32>) -> i32 {
+    value.try_into().unwrap_or(i32::MAX)
+}

@@ -1,0 +1,88 @@
+//! The process's one runtime, and which of HIP's ABIs this library was linked as.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use hip_rt::{Device, Runtime, Stream};
+
+use crate::call::{Result, failure};
+use crate::thread;
+
+/// A major version of HIP, and so of `libamdhip64.so`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Abi {
+    Hip5,
+    Hip6,
+}
+
+/// Relaxed throughout: it is written before the dynamic loader lets any caller in.
+static IS_HIP_5: AtomicBool = AtomicBool::new(false);
+
+// One archive serves every ABI, and each library names one of these as its initialiser.
+
+#[unsafe(no_mangle)]
+extern "C" fn barehip_select_abi_5() {
+    IS_HIP_5.store(true, Ordering::Relaxed);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn barehip_select_abi_6() {
+    IS_HIP_5.store(false, Ordering::Relaxed);
+}
+
+pub(crate) fn abi() -> Abi {
+    if IS_HIP_5.load(Ordering::Relaxed) {
+        Abi::Hip5
+    } else {
+        Abi::Hip6
+    }
+}
+
+pub(crate) struct Process {
+    pub(crate) runtime: Runtime,
+    /// Each device's null stream.
+    null_streams: Box<[Stream]>,
+}
+
+/// The runtime, which is opened by the first call that needs it.
+#[inline]
+pub(crate) fn process() -> Result<&'static Process> {
+    static PROCESS: OnceLock<Result<Process>> = OnceLock::new();
+    let open = || {
+        let runtime = Runtime::open()?;
+        let null_streams = runtime.devices().map(|d| d.default_stream()).collect();
+        Ok(Process {
+            runtime,
+            null_streams,
+        })
+    };
+    PROCESS.get_or_init(open).as_ref().map_err(Clone::clone)
+}
+
+impl Process {
+    pub(crate) fn device_count(&self) -> usize {
+        self.null_streams.len()
+    }
+}
+
+/// The null stream of the thread's current device.
+#[inline]
+pub(crate) fn null_stream() -> Result<&'static Stream> {
+    Ok(&process()?.null_streams[thread::with(|state| state.device.get())])
+}
+
+pub(crate) fn current_device() -> Result<&'static Device> {
+    null_stream().map(Stream::device)
+}
+
+pub(crate) fn device(ordinal: i32) -> Result<&'static Device> {
+    let streams = &process()?.null_streams;
+    let stream = usize::try_from(ordinal).ok().and_then(|at| streams.get(at));
+    stream.map(Stream::device).ok_or_else(|| {
+        let last = streams.len() - 1;
+        failure!(
+            INVALID_DEVICE,
+            "there is no device {ordinal}; the devices are 0 to {last}"
+        )
+    })
+}

@@ -1,0 +1,90 @@
+//! Each thread's state. It needs no destructor, so it still works while the thread exits.
+
+use std::cell::Cell;
+use std::ffi::c_char;
+
+use crate::abi::{Dim3, HipError};
+use crate::call::{Result, failure};
+use crate::handles::Handle;
+
+/// A launch can stand in the arguments of another; this many deep.
+const MAX_NESTED_LAUNCHES: usize = 16;
+const MESSAGE_SIZE: usize = 1024;
+
+/// What stands in `<<<…>>>`.
+#[derive(Clone, Copy)]
+pub(crate) struct Configuration {
+    pub(crate) grid: Dim3,
+    pub(crate) block: Dim3,
+    pub(crate) dynamic_lds: usize,
+    pub(crate) stream: Handle,
+}
+
+impl Configuration {
+    pub(crate) const EMPTY: Self = Self {
+        grid: Dim3 { x: 0, y: 0, z: 0 },
+        block: Dim3 { x: 0, y: 0, z: 0 },
+        dynamic_lds: 0,
+        stream: Handle::NULL,
+    };
+}
+
+pub(crate) struct ThreadState {
+    pub(crate) last_error: Cell<HipError>,
+    pub(crate) device: Cell<usize>,
+    depth: Cell<usize>,
+    configurations: [Cell<Configuration>; MAX_NESTED_LAUNCHES],
+    message: Cell<[u8; MESSAGE_SIZE]>,
+}
+
+thread_local! {
+    static STATE: ThreadState = const {
+        ThreadState {
+            last_error: Cell::new(HipError::SUCCESS),
+            device: Cell::new(0),
+            depth: Cell::new(0),
+            configurations: [const { Cell::new(Configuration::EMPTY) }; MAX_NESTED_LAUNCHES],
+            message: Cell::new([0; MESSAGE_SIZE]),
+        }
+    };
+}
+
+#[inline(always)]
+pub(crate) fn with<T>(work: impl FnOnce(&ThreadState) -> T) -> T {
+    STATE.with(work)
+}
+
+impl ThreadState {
+    #[inline]
+    pub(crate) fn push(&self, configuration: Configuration) -> Result {
+        let depth = self.depth.get();
+        let place = self.configurations.get(depth).ok_or_else(|| {
+            failure!(
+                INVALID_CONFIGURATION,
+                "more than {MAX_NESTED_LAUNCHES} launches are configured and not yet made"
+            )
+        })?;
+        place.set(configuration);
+        self.depth.set(depth + 1);
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn pop(&self) -> Option<Configuration> {
+        let top = self.depth.get().checked_sub(1)?;
+        self.depth.set(top);
+        self.configurations.get(top).map(Cell::get)
+    }
+
+    /// Keeps as much of `text` as fits.
+    pub(crate) fn set_message(&self, text: &str) {
+        let length = text.floor_char_boundary(MESSAGE_SIZE - 1);
+        let mut message = [0; MESSAGE_SIZE];
+        message[..length].copy_from_slice(&text.as_bytes()[..length]);
+        self.message.set(message);
+    }
+
+    pub(crate) fn message(&self) -> *const c_char {
+        self.message.as_ptr().cast()
+    }
+}
