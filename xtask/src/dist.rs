@@ -34,9 +34,9 @@ impl Dist {
     /// Builds the launcher, the HIP libraries and the software GPU.
     pub fn build(profile: Profile) -> Result<Self> {
         let target = target_dir();
-        let (name, built, root) = match profile {
-            Profile::Dev => ("dev", target.join("debug"), target.join("debug/dist")),
-            Profile::Release => ("release", target.join("release"), target.join("dist")),
+        let (built, root) = match profile {
+            Profile::Dev => (target.join("debug"), target.join("debug/dist")),
+            Profile::Release => (target.join("release"), target.join("dist")),
         };
         let dist = Self { root };
         fs::create_dir_all(dist.lib())?;
@@ -49,15 +49,7 @@ impl Dist {
         let staging = tempfile::tempdir_in(&dist.root)?;
         let staged = staging.path().join("file");
 
-        run(cargo().args([
-            "build",
-            "--profile",
-            name,
-            "-p",
-            "barehip",
-            "-p",
-            "kfd-sim-preload",
-        ]))?;
+        compile(profile)?;
         for (from, to) in [
             ("barehip", dist.launcher()),
             ("libkfd_sim_preload.so", dist.software_gpu()),
@@ -66,22 +58,6 @@ impl Dist {
                 .with_context(|| format!("cargo did not build {from}"))?;
             fs::rename(&staged, to)?;
         }
-
-        // Cargo skips LTO for a crate that is also an rlib, so ask for the archive alone.
-        let mut archive_build = cargo();
-        archive_build.args([
-            "rustc",
-            "--profile",
-            name,
-            "-p",
-            "hip-capi",
-            "--lib",
-            "--crate-type=staticlib",
-        ]);
-        if profile == Profile::Release {
-            archive_build.args(["--", "-Clto=fat"]);
-        }
-        run(&mut archive_build)?;
         for abi in ABIS {
             link(&built.join("libhip_capi.a"), abi, &staged)?;
             fs::rename(&staged, dist.hip_library(abi))?;
@@ -115,6 +91,17 @@ impl Dist {
     pub fn software_gpu(&self) -> PathBuf {
         self.lib().join("libkfd_sim.so")
     }
+}
+
+fn compile(profile: Profile) -> Result<()> {
+    if profile == Profile::Dev {
+        // The whole workspace has the features that `cargo test --workspace` has built already.
+        return run(cargo().args(["build", "--workspace"]));
+    }
+    run(cargo().args("build --release -p barehip -p kfd-sim-preload".split(' ')))?;
+    // Cargo skips LTO for a crate that is also an rlib, so ask for the archive alone.
+    run(cargo()
+        .args("rustc --release -p hip-capi --lib --crate-type=staticlib -- -Clto=fat".split(' ')))
 }
 
 fn link(archive: &Path, abi: Abi, output: &Path) -> Result<()> {
