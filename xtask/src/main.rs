@@ -22,6 +22,12 @@ enum Chore {
         #[arg(long)]
         dev: bool,
     },
+    /// Measure what HIP calls cost the host, beside AMD's runtime.
+    Bench {
+        /// How often each runtime runs.
+        #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u32).range(1..))]
+        runs: u32,
+    },
     /// Run the tests that need real toolchains and AMD's libraries.
     Clients {
         /// Passed to the test binaries, such as part of a test's name.
@@ -38,6 +44,7 @@ fn main() -> Result<()> {
             println!("built {}", dist.root().display());
             Ok(())
         }
+        Chore::Bench { runs } => xtask::bench::compare(runs),
         Chore::Clients { arguments } => xtask::clients::run_tests(&arguments),
     }
 }

@@ -24,7 +24,8 @@ pub(crate) struct Shared {
     pub(crate) write_index: AtomicU64,
     pub(crate) read_index: AtomicU64,
     /// One more than was rung.
-    pub(crate) doorbell: AtomicU64,
+    doorbell: Mutex<u64>,
+    rung: Condvar,
     pub(crate) kernarg: [UnsafeCell<u64>; KERNARG_BYTES as usize / 64],
     pub(crate) faulted: AtomicBool,
     /// Only a directory, and so outside loom's view.
@@ -46,7 +47,8 @@ impl Shared {
             bodies: std::array::from_fn(|_| UnsafeCell::new(Packet([0; 8]))),
             write_index: AtomicU64::new(0),
             read_index: AtomicU64::new(0),
-            doorbell: AtomicU64::new(0),
+            doorbell: Mutex::new(0),
+            rung: Condvar::new(),
             kernarg: std::array::from_fn(|_| UnsafeCell::new(0)),
             faulted: AtomicBool::new(false),
             signals: std::sync::Mutex::default(),
@@ -57,6 +59,13 @@ impl Shared {
 
     pub(crate) fn arguments(&self, address: usize) -> &UnsafeCell<u64> {
         &self.kernarg[(address - Self::KERNARG_ADDRESS) / 64]
+    }
+
+    pub(crate) fn await_doorbell(&self, packet: u64) {
+        let mut rung = lock(&self.doorbell);
+        while *rung <= packet {
+            rung = self.rung.wait(rung).unwrap();
+        }
     }
 
     /// Decrements a signal and interrupts.
@@ -96,10 +105,10 @@ impl Hardware {
         &self.0.read_index
     }
 
-    /// Relaxed, so that the header alone must publish a packet.
     pub(crate) fn ring_doorbell(&self, last_packet: u64) {
-        let before = self.0.doorbell.swap(last_packet + 1, Ordering::Relaxed);
+        let before = std::mem::replace(&mut *lock(&self.0.doorbell), last_packet + 1);
         assert_eq!(before, last_packet, "doorbell values only grow");
+        self.0.rung.notify_one();
     }
 
     pub(crate) fn kernarg(&self, offset: usize) -> NonNull<u8> {

@@ -59,10 +59,13 @@ impl<'a> Processor<'a> {
     }
 
     fn step(&mut self) {
+        self.shared.await_doorbell(self.next);
+        self.poll();
+    }
+
+    /// Takes a packet by its header alone, as firmware that is already awake may.
+    fn poll(&mut self) {
         let shared = self.shared;
-        while shared.doorbell.load(Ordering::Relaxed) <= self.next {
-            thread::yield_now();
-        }
         let slot = (self.next % SLOTS) as usize;
         let covered = shared.write_index.load(Ordering::Acquire) > self.next;
         while shared.headers[slot].load(Ordering::Acquire) == Packet::EMPTY_HEADER {
@@ -116,6 +119,19 @@ fn two_producers_each_get_a_whole_slot() {
         other.join().unwrap();
         ran.sort_unstable();
         assert_eq!(ran, [1, 2]);
+    });
+}
+
+#[test]
+fn the_header_alone_publishes_a_packet_and_its_arguments() {
+    check(|shared, queue| {
+        let producer = spawn(&shared, &queue, |shared, queue| {
+            launch(shared, queue, 1, 64)
+        });
+        let mut processor = Processor::new(&shared);
+        processor.poll();
+        producer.join().unwrap();
+        assert_eq!(processor.ran, [1]);
     });
 }
 
