@@ -1,6 +1,6 @@
 //! A decoded instruction, in a form that every generation shares.
 
-use crate::op::{Opcode, SOURCES, Type};
+use crate::op::{Action, Opcode, SOURCES, Type};
 use crate::{Access, Fault};
 
 /// A value that the hardware supplies in place of a register.
@@ -244,6 +244,8 @@ pub(crate) struct Registers {
 #[derive(Clone)]
 pub(crate) struct Instruction {
     pub(crate) opcode: &'static Opcode,
+    /// The opcode's action, a load nearer.
+    pub(crate) action: Action,
     pub(crate) form: Form,
     pub(crate) bytes: u8,
     pub(crate) result: Operand,
@@ -252,12 +254,15 @@ pub(crate) struct Instruction {
     pub(crate) sources: [Operand; SOURCES],
     pub(crate) writing: Writing,
     pub(crate) needs: Registers,
+    /// For the low and the high element, the word of each source that serves without modifiers.
+    pub(crate) unmodified: [[Option<u8>; SOURCES]; 2],
 }
 
 impl Instruction {
     pub(crate) fn new(opcode: &'static Opcode, form: Form) -> Self {
         Self {
             opcode,
+            action: opcode.op.action,
             form,
             bytes: 0,
             result: Operand::NONE,
@@ -265,10 +270,11 @@ impl Instruction {
             sources: [Operand::NONE; SOURCES],
             writing: Writing::PLAIN,
             needs: Registers::default(),
+            unmodified: Default::default(),
         }
     }
 
-    /// Decodes one instruction, and works out which registers it needs.
+    /// Decodes one instruction, and works out what its execution would otherwise ask each time.
     pub(crate) fn decode(arch: crate::Arch, words: &mut Words) -> Result<Self, Undecodable> {
         let generation = arch.generation();
         let mut instruction = (generation.decode)(words)?;
@@ -300,10 +306,29 @@ impl Instruction {
             };
             *need = (first + dwords).max(*need);
         }
+        let unmodified = [false, true]
+            .map(|high| std::array::from_fn(|index| instruction.unmodified_word(index, high)));
         Ok(Self {
             needs,
+            unmodified,
             ..instruction
         })
+    }
+
+    fn unmodified_word(&self, index: usize, high: bool) -> Option<u8> {
+        let operand = &self.sources[index];
+        let Reading {
+            field,
+            absolute,
+            negate,
+            ..
+        } = if high {
+            operand.high_reading
+        } else {
+            operand.reading
+        };
+        let shuffled = index == 0 && matches!(self.form, Form::Dpp(_));
+        (field.width == 32 && !absolute && !negate && !shuffled).then_some(field.shift / 32)
     }
 }
 

@@ -24,6 +24,7 @@ mod op;
 mod ops;
 mod row;
 mod stop;
+mod text;
 mod wave;
 
 pub use arch::Arch;
@@ -32,4 +33,5 @@ pub use group::{ConfigError, GroupConfig, WorkGroup};
 pub use gws::GlobalWaveSync;
 pub use memory::{Access, AtomicWidth, CacheControl, Clock, Fault, FaultKind, Memory, Span, Unit};
 pub use stop::{Event, EventKind, Stop};
+pub use text::{Disassembly, disassemble};
 pub use wave::{POISON, TrapCause, TrapHandler, Wave};

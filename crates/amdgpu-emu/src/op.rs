@@ -164,6 +164,8 @@ pub(crate) enum Action {
     Matrix(Shape),
     /// Anything else: it reads and writes the wave itself.
     Special(fn(&mut Context, &Instruction) -> Step),
+    /// It changes nothing that is modelled.
+    Nothing,
     /// Known by name and not executed, for this reason.
     Refused(&'static str),
 }

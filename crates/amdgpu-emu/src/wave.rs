@@ -11,6 +11,7 @@ pub const POISON: u32 = 0xFFDE_ADBF;
 /// Places in the scalar file, after the numbered registers.
 pub(crate) mod sreg {
     pub(crate) const FLAT_SCRATCH: u8 = 102;
+    pub(crate) const XNACK_MASK: u8 = 104;
     pub(crate) const VCC: u8 = 106;
     pub(crate) const TTMP: u8 = 108;
     pub(crate) const M0: u8 = 124;

@@ -2,7 +2,10 @@
 //! written.
 
 use crate::POISON;
-use crate::row::{LANES, Row, lanes_of};
+use crate::row::{Row, lanes_of};
+
+/// As many lanes as one vector of the host holds.
+const RUN: usize = 8;
 
 /// LDS is allocated in blocks of this many bytes.
 const GRANULE: u32 = 512;
@@ -77,10 +80,23 @@ impl Lds {
         let Some(indices) = self.word_indices(addresses, lanes, bytes) else {
             return self.load_anywhere(addresses, lanes, bytes, rows);
         };
-        for (word, row) in rows.iter_mut().enumerate() {
-            for lane in 0..LANES {
-                // SAFETY: `word_indices` found all of every lane's words to be in bounds.
-                row[lane] = unsafe { *self.words.get_unchecked(indices[lane] as usize + word) };
+        // Neighbouring lanes mostly read one word, or consecutive ones, which takes no gather.
+        for (run, indices) in indices.as_chunks::<RUN>().0.iter().enumerate() {
+            let first = indices[0];
+            let targets = rows
+                .iter_mut()
+                .map(|row| &mut row.as_chunks_mut::<RUN>().0[run])
+                .enumerate();
+            if is_run(indices, 0) {
+                targets.for_each(|(word, lanes)| lanes.fill(self.words[first as usize + word]));
+            } else if is_run(indices, 1) {
+                targets.for_each(|(word, lanes)| {
+                    lanes.copy_from_slice(&self.words[first as usize + word..][..RUN])
+                });
+            } else {
+                targets.for_each(|(word, lanes)| {
+                    *lanes = std::array::from_fn(|lane| self.words[indices[lane] as usize + word])
+                });
             }
         }
     }
@@ -98,6 +114,11 @@ impl Lds {
     #[inline(always)]
     pub(super) fn store(&mut self, addresses: &Row, lanes: u64, bytes: usize, rows: &[Row]) {
         let indices = self.word_indices(addresses, lanes, bytes);
+        if let (Some(indices), [row], u64::MAX) = (&indices, rows, lanes)
+            && is_run(&indices[..], 1)
+        {
+            return self.words[indices[0] as usize..][..row.len()].copy_from_slice(&row[..]);
+        }
         for (word, row) in rows.iter().enumerate() {
             match &indices {
                 Some(indices) => lanes_of(lanes)
@@ -112,4 +133,11 @@ impl Lds {
             }
         }
     }
+}
+
+/// Whether each index is `step` more than the one before.
+#[inline(always)]
+fn is_run(indices: &[u32], step: u32) -> bool {
+    let expected = |lane: usize| indices[0].wrapping_add(step.wrapping_mul(lane as u32));
+    (0..indices.len()).fold(0, |any, lane| any | indices[lane] ^ expected(lane)) == 0
 }

@@ -210,7 +210,7 @@ impl Context<'_> {
             Break::Fault(fault, lane) => EventKind::MemoryFault { fault, lane },
             Break::Violation(address) => EventKind::MemoryViolation { address },
             Break::Illegal(reason) => EventKind::IllegalInstruction {
-                instruction: inst.opcode.name.clone(),
+                instruction: inst.to_string(),
                 reason,
             },
         };
@@ -238,8 +238,21 @@ impl Context<'_> {
         } else {
             inst
         };
-        match (&inst.opcode.op.action, &inst.form) {
-            (Action::Scalar(compute), _) => {
+        // The commonest cases are tested one by one, which predicts better than a jump table.
+        if let Action::Lanes(op) = &inst.action {
+            self.compute_lanes(inst, op);
+            return Ok(());
+        }
+        if let (&Action::Transfer(transfer), Form::Memory(addressing)) = (&inst.action, &inst.form)
+        {
+            return match addressing.space {
+                Space::Scalar => self.scalar_transfer(inst, transfer, addressing),
+                _ => self.vector_transfer(inst, transfer, addressing),
+            };
+        }
+        match inst.action {
+            Action::Nothing => Ok(()),
+            Action::Scalar(compute) => {
                 let (value, flag) =
                     compute([self.source(inst, 0), self.source(inst, 1)], self.wave.scc);
                 if inst.opcode.op.flag {
@@ -247,23 +260,20 @@ impl Context<'_> {
                 }
                 self.finish(inst, value)
             }
-            (Action::Lanes(op), _) => {
-                self.compute_lanes(inst, op);
-                Ok(())
-            }
+            _ => self.execute_rare(inst),
+        }
+    }
+
+    #[inline(never)]
+    fn execute_rare(&mut self, inst: &Instruction) -> Step {
+        match (inst.action, inst.form) {
             (Action::Special(run), _) => run(self, inst),
-            (&Action::Transfer(transfer), Form::Memory(addressing)) => match addressing.space {
-                Space::Scalar => self.scalar_transfer(inst, transfer, addressing),
-                _ => self.vector_transfer(inst, transfer, addressing),
-            },
-            (Action::Matrix(shape), &Form::Matrix(sharing)) => {
+            (Action::Matrix(shape), Form::Matrix(sharing)) => {
                 shape.multiply(self, inst, sharing);
                 Ok(())
             }
             (Action::Refused(reason), _) => Err(Break::Illegal(reason)),
-            (Action::Transfer(_) | Action::Matrix(_), _) => {
-                Err(Break::Illegal("its encoding does not suit its operation"))
-            }
+            _ => Err(Break::Illegal("its encoding does not suit its operation")),
         }
     }
 

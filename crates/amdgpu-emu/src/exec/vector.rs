@@ -25,10 +25,11 @@ impl Context<'_> {
         }
         let value = &mut self.workspace.outputs.value;
         if elements == 2 && inst.result.dwords == 2 {
-            *value = [self.workspace.low_element, value[0]];
+            value[1] = value[0];
+            value[0] = self.workspace.low_element;
         } else if elements == 2 {
             value[0] = Row::from_fn(|lane| self.workspace.low_element[lane] | value[0][lane] << 16);
-        } else if inst.writing.field != Field::WHOLE
+        } else if inst.writing.field.width < 32
             && let Some([old]) = self.wave.rows(&inst.result)
         {
             place(&mut value[0], old, inst.writing);
@@ -49,45 +50,44 @@ impl Context<'_> {
         let (wave, workspace) = (&*self.wave, &mut *self.workspace);
         let (mode, mut lanes) = (wave.mode, wave.exec());
         let mut inputs: Inputs = [[&Row::ZERO; 2]; _];
-        let operands = inst
+        let flushing = mode.flushes_any_source() && !op.sees_denormals;
+        let unmodified = &inst.unmodified[usize::from(high)];
+        for (index, words) in workspace
             .sources
-            .iter()
-            .zip(inst.opcode.op.sources)
-            .zip(&mut workspace.sources);
-        for (index, ((operand, &wanted), words)) in operands.enumerate() {
-            let reading = if high {
-                operand.high_reading
-            } else {
-                operand.reading
-            };
-            let flush = mode.flushes_sources(operand.ty) && !op.sees_denormals;
-            let dpp = if let (Form::Dpp(dpp), 0) = (&inst.form, index) {
-                Some(dpp)
-            } else {
-                None
-            };
-            let plain =
-                reading == Reading::PLAIN && !flush && dpp.is_none() && operand.ty == wanted;
-            match wave.rows(operand) {
-                Some(rows) if plain => {
-                    inputs[index] = [&rows[0], &rows[rows.len() - 1]];
+            .iter_mut()
+            .enumerate()
+            .take(inst.opcode.op.sources.len())
+        {
+            let operand = &inst.sources[index];
+            let flush = flushing && mode.flushes_sources(operand.ty);
+            match (wave.rows(operand), unmodified[index]) {
+                (Some(rows), Some(word)) if !flush => {
+                    inputs[index] = [&rows[usize::from(word)], &rows[rows.len() - 1]];
                     continue;
                 }
-                Some([low, high]) => *words = [*low, *high],
-                Some(rows) => words[0] = rows[0],
-                None => spread(words, operand, uniform(wave, self.config, operand)),
+                (Some([low, high]), _) => (words[0], words[1]) = (*low, *high),
+                (Some(rows), _) => words[0] = rows[0],
+                (None, _) => spread(words, operand, uniform(wave, self.config, operand)),
             }
-            if let Some(dpp) = dpp {
-                lanes = dpp.apply(&mut words[..operand.dwords.into()], lanes);
+            if unmodified[index] != Some(0) {
+                if let (Form::Dpp(dpp), 0) = (&inst.form, index) {
+                    lanes = dpp.apply(&mut words[..operand.dwords.into()], lanes);
+                }
+                modify(
+                    words,
+                    operand,
+                    if high {
+                        operand.high_reading
+                    } else {
+                        operand.reading
+                    },
+                );
             }
-            if !plain {
-                modify(words, operand, reading);
-                if flush {
-                    flush_denormals(words, operand.ty);
-                }
-                if operand.ty == Type::F16 && wanted == Type::F32 {
-                    words[0].update(|half| f32::nearest(F16(half as u16).wide()).to_bits());
-                }
+            if flush {
+                flush_denormals(words, operand.ty);
+            }
+            if operand.ty == Type::F16 && inst.opcode.traits.contains(Traits::MIXED) {
+                words[0].update(|half| f32::nearest(F16(half as u16).wide()).to_bits());
             }
             inputs[index] = [&words[0], &words[1]];
         }

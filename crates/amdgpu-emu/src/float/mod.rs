@@ -170,6 +170,11 @@ impl Mode {
     }
 
     #[inline(always)]
+    pub(crate) fn flushes_any_source(self) -> bool {
+        self.flushes_sources(Type::F32) | self.flushes_sources(Type::F64)
+    }
+
+    #[inline(always)]
     pub(crate) fn flushes_sources(self, ty: Type) -> bool {
         ty.is_float() && self.field(4, ty) & 1 == 0
     }

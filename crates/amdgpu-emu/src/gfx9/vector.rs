@@ -274,12 +274,9 @@ pub(super) fn packed(opcode: &'static Opcode, words: &mut Words) -> Decoded {
         } else if opcode.traits.contains(Traits::PACKED) || operand.ty.is_pair() {
             let width = operand.reading.field.width;
             operand.reading.field = Field::element(width, select);
-            operand.high_reading = Reading {
-                field: Field::element(width, select_high),
-                negate: negate_high,
-                ..Reading::PLAIN
-            };
+            operand.high_reading.field = Field::element(width, select_high);
         }
+        operand.high_reading.negate = negate_high;
         operand.reading.negate = negate;
     }
     inst.writing.clamp = first.bit(15);

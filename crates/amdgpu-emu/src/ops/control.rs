@@ -3,14 +3,24 @@
 use crate::exec::{Break, Context, Step};
 use crate::float::Mode;
 use crate::instruction::{Instruction, Place, Word};
+use crate::op::{Action, Op, Type};
 use crate::wave::{Wave, sreg, status};
 use crate::{CacheControl, Clock};
 
-special_ops! { cx, inst;
-    // Every access completes at once, and there is no priority, trace or exception flag to keep.
-    no_effect() = Ok(());
-    hint(B32) = Ok(());
+/// Every access completes at once, and there is no priority, trace or exception flag to keep.
+pub(crate) fn no_effect() -> Op {
+    Op::bare(Action::Nothing)
+}
 
+/// The same, with an immediate.
+pub(crate) fn hint() -> Op {
+    Op {
+        sources: &[Type::B32],
+        ..no_effect()
+    }
+}
+
+special_ops! { cx, inst;
     s_endpgm() = Err(Break::End);
     s_barrier() = Err(Break::Barrier);
     s_sleep(B32) = Err(Break::Sleep);

@@ -1,0 +1,46 @@
+//! Wave-instructions a second on one core, for a tiled matrix product. It counts the thread's own
+//! CPU time, so other load on the machine matters little.
+
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+const SIZE: usize = 512;
+const RUNS: usize = 9;
+const TARGET: f64 = 10e6;
+
+fn thread_seconds() -> f64 {
+    let mut now = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `now` is a live timespec.
+    assert_eq!(
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) },
+        0
+    );
+    now.tv_sec as f64 + now.tv_nsec as f64 * 1e-9
+}
+
+fn main() {
+    let mut rates = [(); RUNS].map(|()| {
+        support::matrix_product(
+            include_bytes!("../kernels/programs.gfx90a.co"),
+            SIZE,
+            |launch| {
+                let start = thread_seconds();
+                launch() as f64 / (thread_seconds() - start)
+            },
+        )
+    });
+    rates.sort_by(f64::total_cmp);
+    let [slowest, median, fastest] = [0, RUNS / 2, RUNS - 1].map(|run| rates[run] / 1e6);
+    println!(
+        "{SIZE} x {SIZE} tiled product: {median:.1} million wave-instructions a second \
+         (median of {RUNS} runs, from {slowest:.1} to {fastest:.1})"
+    );
+    assert!(
+        rates[RUNS / 2] >= TARGET,
+        "the target is {} million",
+        TARGET / 1e6
+    );
+}

@@ -1,0 +1,153 @@
+//! LLVM's assembler and disassembler.
+
+use std::fmt::Write;
+use std::fs;
+use std::process::{Command, Output};
+
+use amdgpu_emu::{Arch, disassemble};
+
+/// An instruction as LLVM prints it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Line {
+    pub(crate) text: String,
+    pub(crate) bytes: Vec<u8>,
+}
+
+pub(crate) fn name(text: &str) -> &str {
+    text.split(' ').next().unwrap()
+}
+
+/// Runs a tool on a file that holds `input`.
+fn tool(program: &str, arguments: &[&str], input: &[u8]) -> Output {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, input).unwrap();
+    let output = Command::new(program)
+        .args(arguments)
+        .arg("--mcpu=gfx90a")
+        .arg(file.path())
+        .output();
+    let output = output.unwrap_or_else(|error| panic!("cannot run {program}: {error}"));
+    assert!(output.status.code().is_some(), "{program} crashed");
+    output
+}
+
+fn llvm_mc(option: &str, input: &str) -> Output {
+    tool(
+        "llvm-mc-19",
+        &["--triple=amdgcn-amd-amdhsa", option],
+        input.as_bytes(),
+    )
+}
+
+/// Every instruction of a code object, according to `llvm-objdump`.
+pub(crate) fn objdump(code_object: &[u8]) -> Vec<Line> {
+    let output = tool("llvm-objdump-19", &["--disassemble"], code_object);
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    let line = |line: &str| {
+        let (text, comment) = line.split_once("// ")?;
+        let words = comment
+            .split(' ')
+            .skip(1)
+            .map_while(|word| u32::from_str_radix(word, 16).ok());
+        Some(Line {
+            text: text.trim().into(),
+            bytes: words.flat_map(u32::to_le_bytes).collect(),
+        })
+    };
+    String::from_utf8(output.stdout)
+        .unwrap()
+        .lines()
+        .filter_map(line)
+        .collect()
+}
+
+fn encoded_line(line: &str) -> Option<Line> {
+    let (text, bytes) = line.split_once("; encoding: [")?;
+    let bytes = bytes
+        .trim_end_matches(']')
+        .split(',')
+        .map(|byte| u8::from_str_radix(byte.strip_prefix("0x")?, 16).ok());
+    Some(Line {
+        text: text.trim().into(),
+        bytes: bytes.collect::<Option<_>>()?,
+    })
+}
+
+/// Assembles each text by itself. `None` where LLVM refuses it.
+pub(crate) fn assemble<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<Option<Line>> {
+    let source: String = texts
+        .into_iter()
+        .map(|text| format!("{text}\n.byte 1\n"))
+        .collect();
+    let listing = String::from_utf8(llvm_mc("--show-encoding", &source).stdout).unwrap();
+    let mut lines: Vec<_> = listing
+        .split(".byte\t1")
+        .map(|part| part.lines().find_map(encoded_line))
+        .collect();
+    lines.pop();
+    assert_eq!(2 * lines.len(), source.lines().count());
+    lines
+}
+
+/// The text of whatever instructions LLVM finds among these words.
+pub(crate) fn read_words(candidates: &[[u32; 2]]) -> Vec<String> {
+    let mut source = String::new();
+    for words in candidates.iter().filter(|words| !crashes_llvm(words)) {
+        // Brackets keep a misread candidate from swallowing the start of the next.
+        writeln!(source, "{:?}", words.map(u32::to_le_bytes).as_flattened()).unwrap();
+    }
+    let listing = String::from_utf8(llvm_mc("--disassemble", &source).stdout).unwrap();
+    let mut texts: Vec<_> = listing.lines().map(|line| line.trim().to_owned()).collect();
+    texts.retain(|text| !text.starts_with('.') && !text.contains("/*"));
+    texts.sort();
+    texts.dedup();
+    texts
+}
+
+/// SDWA with a reserved selector.
+fn crashes_llvm(&[first, second]: &[u32; 2]) -> bool {
+    let is_sdwa = first & 0x8000_01FF == 0xF9;
+    is_sdwa && ([8, 16, 24].iter().any(|low| second >> low & 7 == 7) || second >> 11 & 3 == 3)
+}
+
+/// Fails unless our decoder gives each line's opcode, operands and length. Where we spell an
+/// operand otherwise, LLVM's assembler must make the same instruction of our text.
+pub(crate) fn assert_decoder_agrees(lines: &[Line]) {
+    assert!(!lines.is_empty());
+    let (mut wrong, mut respelled) = (Vec::new(), Vec::new());
+    for line in lines {
+        // A decoder that read too far would find something there.
+        let padded = [&line.bytes[..], &[0; 8]].concat();
+        match disassemble(Arch::Gfx90a, &padded) {
+            Ok(ours) if ours.bytes == line.bytes.len() && ours.text == line.text => {}
+            Ok(ours) if ours.bytes == line.bytes.len() && name(&ours.text) == name(&line.text) => {
+                respelled.push((line, ours.text))
+            }
+            ours => wrong.push(format!("{line:02x?}: {ours:?}")),
+        }
+    }
+    let ours = assemble(respelled.iter().map(|(_, text)| text.as_str()));
+    let theirs = assemble(respelled.iter().map(|(line, _)| line.text.as_str()));
+    for (((line, text), ours), theirs) in respelled.iter().zip(ours).zip(theirs) {
+        if !ours.is_some_and(|ours| {
+            ours.bytes == line.bytes || ours.text == line.text || Some(ours) == theirs
+        }) {
+            wrong.push(format!("{line:02x?}: {text}"));
+        }
+    }
+    println!(
+        "{} distinct instructions, {} spelled otherwise",
+        lines.len(),
+        respelled.len()
+    );
+    assert!(
+        wrong.is_empty(),
+        "{} disagree:\n{}",
+        wrong.len(),
+        wrong.join("\n")
+    );
+}
