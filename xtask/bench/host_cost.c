@@ -5,7 +5,9 @@
 // device unprompted, and can time bare stores to the runtime's own ring.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <glob.h>
 #include <immintrin.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -165,6 +167,28 @@ static void take_ring(void) {
 
 // ---- Measuring ----
 
+// A real command processor takes no core from the caller, so the model's gets one of its own.
+static void separate_cores(void) {
+  cpu_set_t others, last;
+  if (sched_getaffinity(0, sizeof others, &others) || CPU_COUNT(&others) < 2) return;
+  int core = CPU_SETSIZE - 1;
+  while (!CPU_ISSET(core, &others)) core--;
+  CPU_CLR(core, &others);
+  CPU_ZERO(&last);
+  CPU_SET(core, &last);
+  glob_t threads;
+  if (glob("/proc/self/task/*/comm", 0, NULL, &threads)) return;
+  for (size_t i = 0; i < threads.gl_pathc; i++) {
+    char name[32] = "";
+    FILE *file = fopen(threads.gl_pathv[i], "r");
+    if (file && fgets(name, sizeof name, file) && !strcmp(name, "kfd-sim-cp\n")) {
+      sched_setaffinity(atoi(threads.gl_pathv[i] + strlen("/proc/self/task/")), sizeof last, &last);
+      sched_setaffinity(0, sizeof others, &others);
+    }
+    if (file) fclose(file);
+  }
+}
+
 static int ascending(const void *left, const void *right) {
   return (*(double *)left > *(double *)right) - (*(double *)left < *(double *)right);
 }
@@ -206,6 +230,7 @@ int main(int count, char **words) {
   static struct { unsigned magic, version; void *bundle, *unused; } wrapper = {0x48495046, 1, bundle};
   __hipRegisterFunction(__hipRegisterFatBinary(&wrapper), chevron_launch, "axpy", "axpy", -1, 0, 0, 0, 0, 0);
   HIP(hipEventCreate(&event));
+  separate_cores();
 
   measure("`hipModuleLaunchKernel`", module_launch, BATCH, 1, synchronise);
   measure("`<<<>>>`", chevron_launch, BATCH, 1, synchronise);

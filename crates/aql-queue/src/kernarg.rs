@@ -2,8 +2,14 @@
 
 use crate::hardware::KERNARG_BYTES;
 
-/// Each launch's arguments start a cache line, which is also more than any kernel asks for.
-pub(crate) const ALIGNMENT: u64 = 64;
+/// Each launch's arguments start a cache line.
+const ALIGNMENT: u64 = 64;
+
+/// The part of the ring that `size` bytes of arguments take.
+#[inline]
+pub(crate) fn room_for(size: u32) -> u64 {
+    (u64::from(size) + ALIGNMENT - 1) & !(ALIGNMENT - 1)
+}
 
 /// Its offsets only grow; their remainder by the ring's size is the place in memory.
 pub(crate) struct KernargRing {
@@ -51,6 +57,13 @@ impl KernargRing {
     #[inline]
     pub(crate) fn advance(&mut self, size: u64) {
         self.head += size;
+    }
+
+    /// Starts an idle ring again at its front, which is still in the host's cache. Returns the head.
+    pub(crate) fn rewind(&mut self) -> u64 {
+        self.head = self.head.next_multiple_of(KERNARG_BYTES);
+        self.tail = self.head;
+        self.head
     }
 
     pub(crate) fn release_through(&mut self, offset: u64) {

@@ -115,6 +115,8 @@ impl Hardware {
         NonNull::without_provenance((Shared::KERNARG_ADDRESS + offset).try_into().unwrap())
     }
 
+    pub(crate) fn prefetch(&self, _slot: usize, _kernarg: usize) {}
+
     pub(crate) fn invalidate_caches(&self) -> Packet {
         Packet::run_pm4(0, 0, 0)
     }

@@ -57,6 +57,17 @@ struct Producer {
     timeline: Timeline,
 }
 
+impl Producer {
+    fn set_quick_limits(&mut self) {
+        let (packets, bytes) = self.last_mark;
+        self.quick_packets = self.ring.limit().min(packets + PACKETS_BETWEEN_MARKS);
+        self.quick_kernarg = self
+            .kernarg
+            .limit()
+            .min(bytes + KERNARG_BYTES_BETWEEN_MARKS);
+    }
+}
+
 impl Queue {
     /// Creates a queue on `gpu`, which is one of `context`'s.
     #[cfg(not(loom))]
@@ -100,10 +111,10 @@ impl Queue {
     /// Secures all that one dispatch needs, waiting for the GPU if a ring is full.
     ///
     /// Other submitters wait until the slot is used or dropped, so fill it at once.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&self, needs: Needs) -> Result<Slot<'_>> {
         self.hardware.check()?;
-        let kernarg_size = u64::from(needs.kernarg_size).next_multiple_of(kernarg::ALIGNMENT);
+        let kernarg_size = kernarg::room_for(needs.kernarg_size);
         let mut producer = self.producer.lock();
         if producer.ring.position() >= producer.quick_packets
             || producer.kernarg.head() + kernarg_size > producer.quick_kernarg
@@ -111,7 +122,12 @@ impl Queue {
             || needs.code_version > producer.code_version
         {
             drop(producer);
-            producer = self.prepare(needs, kernarg_size)?;
+            // Field by field, or the quick path would have to keep the struct in memory.
+            producer = self.prepare(
+                needs.kernarg_size,
+                needs.scratch_per_wave,
+                needs.code_version,
+            )?;
         }
         Ok(Slot {
             hardware: &self.hardware,
@@ -122,12 +138,11 @@ impl Queue {
 
     /// All the upkeep that is left out of the quick path.
     #[cold]
-    fn prepare(&self, needs: Needs, kernarg_size: u64) -> Result<Guard<'_, Producer>> {
-        if needs.kernarg_size > MAX_KERNARG_SIZE {
-            return Err(Error::KernargTooLarge {
-                bytes: needs.kernarg_size,
-                limit: MAX_KERNARG_SIZE,
-            });
+    #[inline(never)]
+    fn prepare(&self, bytes: u32, scratch: u64, code_version: u64) -> Result<Guard<'_, Producer>> {
+        if bytes > MAX_KERNARG_SIZE {
+            let limit = MAX_KERNARG_SIZE;
+            return Err(Error::KernargTooLarge { bytes, limit });
         }
         loop {
             let mut producer = self.lock_with_room()?;
@@ -136,21 +151,18 @@ impl Queue {
                 || kernarg >= producer.last_mark.1 + KERNARG_BYTES_BETWEEN_MARKS
             {
                 self.push_mark(&mut producer)?;
-            } else if needs.scratch_per_wave > producer.scratch_per_wave {
-                let (size, old) = self.hardware.grow_scratch(needs.scratch_per_wave)?;
+            } else if scratch > producer.scratch_per_wave {
+                let (size, old) = self.hardware.grow_scratch(scratch)?;
                 producer.scratch_per_wave = size;
                 if let Some(old) = old {
                     producer.timeline.hold_until(position, Held::Scratch(old));
                 }
-            } else if needs.code_version > producer.code_version {
+            } else if code_version > producer.code_version {
                 let invalidate = self.hardware.invalidate_caches();
                 producer.ring.push(&self.hardware, &invalidate);
-                producer.code_version = needs.code_version;
-            } else if producer.kernarg.make_room(kernarg_size) {
-                let (packets, bytes) = producer.last_mark;
-                producer.quick_packets = producer.ring.limit().min(packets + PACKETS_BETWEEN_MARKS);
-                producer.quick_kernarg =
-                    (producer.kernarg.limit()).min(bytes + KERNARG_BYTES_BETWEEN_MARKS);
+                producer.code_version = code_version;
+            } else if producer.kernarg.make_room(kernarg::room_for(bytes)) {
+                producer.set_quick_limits();
                 return Ok(producer);
             } else {
                 // The ring is over half full, so a mark is pending.
@@ -190,6 +202,10 @@ impl Queue {
         let mut producer = self.producer.lock();
         if let Some((position, kernarg)) = producer.timeline.reap() {
             producer.kernarg.release_through(kernarg);
+            if position == producer.ring.position() {
+                producer.last_mark.1 = producer.kernarg.rewind();
+                producer.set_quick_limits();
+            }
             // Release: pairs with the load in `has_passed`, and hands on what the signal gave us.
             self.finished.store(position, Ordering::Release);
         }
@@ -328,7 +344,7 @@ impl Slot<'_> {
     ///
     /// The kernel runs with all the GPU's access to this process. Its code and what it touches
     /// must stay valid until a mark after it is reached, and its needs must be those reserved.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn dispatch(mut self, dispatch: &Dispatch, record: impl FnOnce(u64)) {
         let kernarg = self.kernarg().as_ptr().expose_provenance() as u64;
         let producer = &mut *self.producer;
@@ -336,5 +352,9 @@ impl Slot<'_> {
         let packet = Packet::dispatch(dispatch, kernarg);
         producer.ring.push(self.hardware, &packet);
         record(producer.ring.position());
+        // Taking the lock waits for earlier stores, so each miss would cost its whole latency.
+        let (slot, ahead) = (producer.ring.position() + 1, self.kernarg_size as usize);
+        self.hardware
+            .prefetch(slot as usize, producer.kernarg.offset() + ahead);
     }
 }

@@ -66,7 +66,7 @@ impl Process {
 }
 
 /// The null stream of the thread's current device.
-#[inline]
+#[inline(always)]
 pub(crate) fn null_stream() -> Result<&'static Stream> {
     Ok(&process()?.null_streams[thread::with(|state| state.device.get())])
 }

@@ -57,11 +57,21 @@ impl Lane {
     pub(crate) fn queue(&self) -> Option<&Arc<Queue>> {
         self.queue.get()
     }
+
+    pub(crate) fn join(&self) {
+        // Relaxed: see `Lanes::least_used`.
+        self.streams.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(crate) fn leave(&self) {
+        // Relaxed: see `Lanes::least_used`.
+        self.streams.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 pub(crate) struct Lanes {
     /// The streams' lanes, and then the runtime's own.
-    lanes: Box<[Lane]>,
+    lanes: Box<[Arc<Lane>]>,
     /// Whether the null stream can ever have had another lane to wait for.
     pub(crate) any_blocking_stream: AtomicBool,
     creating: Mutex<()>,
@@ -72,23 +82,23 @@ pub(crate) struct Lanes {
 impl Lanes {
     pub(crate) fn new(context: &Arc<Context>, gpu: &Arc<Gpu>, count: usize) -> Self {
         let this = Self {
-            lanes: (0..=count).map(|_| Lane::default()).collect(),
+            lanes: (0..=count).map(|_| Arc::default()).collect(),
             any_blocking_stream: AtomicBool::new(false),
             creating: Mutex::new(()),
             context: context.clone(),
             gpu: gpu.clone(),
         };
-        this.join(NULL_LANE);
+        this.get(NULL_LANE).join();
         this
     }
 
     #[inline]
-    pub(crate) fn get(&self, index: usize) -> &Lane {
+    pub(crate) fn get(&self, index: usize) -> &Arc<Lane> {
         &self.lanes[index]
     }
 
     /// The lanes that streams can have.
-    pub(crate) fn shared(&self) -> &[Lane] {
+    pub(crate) fn shared(&self) -> &[Arc<Lane>] {
         &self.lanes[..self.private()]
     }
 
@@ -105,16 +115,6 @@ impl Lanes {
         (0..self.private()).min_by_key(streams).unwrap_or(NULL_LANE)
     }
 
-    pub(crate) fn join(&self, index: usize) {
-        // Relaxed: see `least_used`.
-        self.lanes[index].streams.fetch_add(1, Ordering::Relaxed);
-    }
-
-    pub(crate) fn leave(&self, index: usize) {
-        // Relaxed: see `least_used`.
-        self.lanes[index].streams.fetch_sub(1, Ordering::Relaxed);
-    }
-
     #[cold]
     pub(crate) fn create_queue<'a>(&self, lane: &'a Lane) -> Result<&'a Arc<Queue>> {
         // A forked child may have inherited the lock from a thread that it does not have.
@@ -128,7 +128,7 @@ impl Lanes {
     }
 
     pub(crate) fn queues(&self) -> impl Iterator<Item = &Arc<Queue>> {
-        self.lanes.iter().filter_map(Lane::queue)
+        self.lanes.iter().filter_map(|lane| lane.queue())
     }
 }
 

@@ -186,9 +186,12 @@ impl ModuleState {
                 Plan::new(kernel, &self.device)?,
                 self.device.private_stream(),
             );
-            plan.check_packed_size(0)?;
             // SAFETY: the compiler made this kernel to be run so, and the module outlives it.
-            unsafe { stream.dispatch(&plan, &LaunchConfig::new(1, 1), |_| ()) }?;
+            unsafe {
+                stream.dispatch(&plan, &LaunchConfig::new(1, 1), |_| {
+                    plan.check_packed_size(0)
+                })
+            }?;
             stream.synchronize()?;
         }
         Ok(())

@@ -27,7 +27,9 @@ pub struct Stream {
     state: Arc<StreamState>,
     /// `None` for the null stream.
     kind: Option<StreamKind>,
-    lane: usize,
+    lane: Arc<Lane>,
+    /// Whether it is a blocking stream on another lane than the null stream's.
+    follows_null_lane: bool,
     device: Device,
 }
 
@@ -64,15 +66,17 @@ impl Device {
     }
 
     fn stream(&self, state: Arc<StreamState>, kind: Option<StreamKind>, lane: usize) -> Stream {
+        let follows_null_lane = kind == Some(StreamKind::Blocking) && lane != NULL_LANE;
+        let lane = self.state.lanes.get(lane).clone();
         if kind.is_some() {
-            self.state.lanes.join(lane);
+            lane.join();
         }
-        let device = self.clone();
         Stream {
             state,
             kind,
             lane,
-            device,
+            follows_null_lane,
+            device: self.clone(),
         }
     }
 }
@@ -95,7 +99,7 @@ impl Stream {
             self.device.runtime.0.context.poll()?;
             return self.work_of_all_blocking_streams().wait();
         }
-        match self.lane().queue() {
+        match self.lane.queue() {
             Some(queue) => Ok(queue.wait_through(self.end())?),
             None => Ok(self.device.runtime.0.context.poll()?),
         }
@@ -107,15 +111,10 @@ impl Stream {
         if self.spans_lanes() {
             return self.work_of_all_blocking_streams().query();
         }
-        match self.lane().queue() {
+        match self.lane.queue() {
             Some(queue) => Ok(queue.query(self.end())?),
             None => Ok(true),
         }
-    }
-
-    #[inline]
-    fn lane(&self) -> &Lane {
-        self.device.state.lanes.get(self.lane)
     }
 
     fn end(&self) -> u64 {
@@ -132,7 +131,7 @@ impl Stream {
     fn work_of_all_blocking_streams(&self) -> Fence {
         let lanes = self.device.state.lanes.shared().iter().enumerate();
         Fence::at(lanes.filter_map(|(index, lane)| {
-            let own = if index == self.lane { self.end() } else { 0 };
+            let own = if index == NULL_LANE { self.end() } else { 0 };
             let blocking = lane.blocking_work.load(Ordering::Relaxed);
             Some((lane.queue()?, own.max(blocking)))
         }))
@@ -141,7 +140,7 @@ impl Stream {
     /// The end of its own work so far, with a mark on its way.
     pub(crate) fn fence(&self) -> Result<Fence> {
         let fence = Fence::at(
-            self.lane()
+            self.lane
                 .queue()
                 .map(|queue| (queue, self.end()))
                 .into_iter(),
@@ -161,27 +160,32 @@ impl Stream {
     }
 
     /// The queue for its next piece of work, already waiting for all that must come before.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin_work(&self) -> Result<&Arc<Queue>> {
-        let (device, lane) = (&*self.device.state, self.lane());
+        let (device, lane) = (&*self.device.state, &*self.lane);
         let queue = match lane.queue() {
             Some(queue) => queue,
             None => device.lanes.create_queue(lane)?,
         };
-        if self.spans_lanes() {
-            for other in &device.lanes.shared()[NULL_LANE + 1..] {
-                follow(queue, other, &other.blocking_work, &other.awaited_by_null)?;
+        if self.follows_null_lane {
+            let (work, awaited) = (&device.null_stream.end, &lane.null_awaited);
+            if is_behind(work, awaited) {
+                follow(queue, device.lanes.get(NULL_LANE), work, awaited)?;
             }
-        } else if self.kind == Some(StreamKind::Blocking) && self.lane != NULL_LANE {
-            let null_lane = device.lanes.get(NULL_LANE);
-            follow(
-                queue,
-                null_lane,
-                &device.null_stream.end,
-                &lane.null_awaited,
-            )?;
+        } else if self.spans_lanes() {
+            self.follow_blocking_streams(queue)?;
         }
         Ok(queue)
+    }
+
+    fn follow_blocking_streams(&self, queue: &Queue) -> Result<()> {
+        for other in &self.device.state.lanes.shared()[NULL_LANE + 1..] {
+            let (work, awaited) = (&other.blocking_work, &other.awaited_by_null);
+            if is_behind(work, awaited) {
+                follow(queue, other, work, awaited)?;
+            }
+        }
+        Ok(())
     }
 
     /// Notes the position after a dispatch. The queue's lock is held, so plain stores only grow.
@@ -189,7 +193,7 @@ impl Stream {
     pub(crate) fn end_dispatch(&self, position: u64) {
         self.state.end.store(position, Ordering::Relaxed);
         if self.kind == Some(StreamKind::Blocking) {
-            let blocking_work = &self.lane().blocking_work;
+            let blocking_work = &self.lane.blocking_work;
             blocking_work.store(position, Ordering::Relaxed);
         }
     }
@@ -198,41 +202,38 @@ impl Stream {
     pub(crate) fn end_work(&self, position: u64) {
         self.state.end.fetch_max(position, Ordering::Relaxed);
         if self.kind == Some(StreamKind::Blocking) {
-            let blocking_work = &self.lane().blocking_work;
+            let blocking_work = &self.lane.blocking_work;
             blocking_work.fetch_max(position, Ordering::Relaxed);
         }
     }
 }
 
-/// Makes `queue` wait for `leader` to reach the position in `work`, unless `awaited` shows that it
-/// already does.
+/// Whether there is `work` beyond what a queue has `awaited`.
 #[inline]
-fn follow(queue: &Queue, leader: &Lane, work: &AtomicU64, awaited: &AtomicU64) -> Result<()> {
-    #[cold]
-    fn add_barrier(queue: &Queue, leader: &Lane, work: u64, awaited: &AtomicU64) -> Result<()> {
-        if let Some(leader) = leader.queue()
-            && let Some(mark) = leader.mark_covering(work)?
-        {
-            queue.wait_on_device(&mark, Scope::None)?;
-        }
-        // Release: pairs with the load below, so that a thread that skips the barrier submits
-        // after it.
-        awaited.fetch_max(work, Ordering::Release);
-        Ok(())
-    }
+fn is_behind(work: &AtomicU64, awaited: &AtomicU64) -> bool {
+    // Acquire: pairs with the update in `follow`.
+    work.load(Ordering::Relaxed) > awaited.load(Ordering::Acquire)
+}
 
+/// Makes `queue` wait for `leader` to reach the position in `work`, and notes that in `awaited`.
+#[cold]
+fn follow(queue: &Queue, leader: &Lane, work: &AtomicU64, awaited: &AtomicU64) -> Result<()> {
     let work = work.load(Ordering::Relaxed);
-    // Acquire: pairs with the update above.
-    if work > awaited.load(Ordering::Acquire) {
-        return add_barrier(queue, leader, work, awaited);
+    if let Some(leader) = leader.queue()
+        && let Some(mark) = leader.mark_covering(work)?
+    {
+        queue.wait_on_device(&mark, Scope::None)?;
     }
+    // Release: pairs with the load in `is_behind`, so that a thread that skips the barrier submits
+    // after it.
+    awaited.fetch_max(work, Ordering::Release);
     Ok(())
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
         if self.kind.is_some() {
-            self.device.state.lanes.leave(self.lane);
+            self.lane.leave();
         }
     }
 }

@@ -29,6 +29,8 @@ pub(crate) const KERNARG_BYTES: u64 = 4 << 20;
 
 /// Longer than a small kernel and its mark take, and than a sleep and an interrupt cost.
 const SPIN_TIME: Duration = Duration::from_micros(100);
+/// After this, the spin lets any other thread that is ready have the core.
+const SELFISH_TIME: Duration = Duration::from_micros(10);
 
 pub(crate) type ScratchMemory = Buffer;
 
@@ -140,6 +142,22 @@ impl Hardware {
         unsafe { self.kernarg.add(offset % KERNARG_BYTES as usize) }
     }
 
+    /// Fetches a slot, and the two lines in which most kernels' arguments lie, for writing.
+    #[inline]
+    pub(crate) fn prefetch(&self, slot: usize, kernarg: usize) {
+        // SAFETY: a prefetch changes nothing, and cannot fault.
+        unsafe {
+            std::arch::asm!(
+                "prefetchw [{slot}]",
+                "prefetchw [{kernarg}]",
+                "prefetchw [{kernarg} + 64]",
+                slot = in(reg) self.slot(slot).as_ptr(),
+                kernarg = in(reg) self.kernarg(kernarg).as_ptr(),
+                options(nostack, readonly, preserves_flags),
+            );
+        }
+    }
+
     pub(crate) fn invalidate_caches(&self) -> Packet {
         self.control.invalidate_caches(self.queue.gpu().chip())
     }
@@ -191,12 +209,14 @@ impl Hardware {
             return true;
         }
         let start = Instant::now();
-        while start.elapsed() < SPIN_TIME {
-            if spin() {
-                return true;
+        while !spin() {
+            match start.elapsed() {
+                waited if waited > SPIN_TIME => return false,
+                waited if waited > SELFISH_TIME => std::thread::yield_now(),
+                _ => {}
             }
         }
-        false
+        true
     }
 
     /// Sleeps until a signal of this queue completes, a GPU faults, or a while has passed.

@@ -1,7 +1,7 @@
 use std::ffi::c_void;
 
+use hip_rt::LaunchConfig;
 use hip_rt::raw::Arguments;
-use hip_rt::{LaunchConfig, Stream};
 
 use super::module::FUNCTIONS;
 use super::stream::borrow_stream;
@@ -18,18 +18,6 @@ type Pointers = *const *const c_void;
 fn config(grid: Dim3, block: Dim3, dynamic_lds: usize) -> LaunchConfig {
     LaunchConfig::new((grid.x, grid.y, grid.z), (block.x, block.y, block.z))
         .with_dynamic_lds(dynamic_lds)
-}
-
-/// One copy of the launch path serves every entry point.
-#[inline(never)]
-fn launch(
-    stream: &Stream,
-    function: &hip_rt::Function,
-    config: &LaunchConfig,
-    arguments: Arguments<'_>,
-) -> hip_rt::Result<()> {
-    // SAFETY: in HIP the caller answers for its kernel and for the arguments.
-    unsafe { stream.launch_raw(function, *config, arguments) }
 }
 
 #[unsafe(no_mangle)]
@@ -85,12 +73,8 @@ extern "C" fn hipLaunchKernel(
         let stream = unsafe { borrow_stream(stream) }?;
         let function = fat_binary::function(stand_in, stream.device())?;
         let config = config(grid, block, dynamic_lds);
-        Ok(launch(
-            stream,
-            function,
-            &config,
-            Arguments::Pointers(arguments),
-        )?)
+        // SAFETY: in HIP the caller answers for its kernel and for the arguments.
+        Ok(unsafe { stream.launch_raw(function, config, Arguments::Pointers(arguments)) }?)
     })
 }
 
@@ -124,7 +108,8 @@ extern "C" fn hipModuleLaunchKernel(
         };
         let config = LaunchConfig::new((grid_x, grid_y, grid_z), (block_x, block_y, block_z))
             .with_dynamic_lds(dynamic_lds as usize);
-        Ok(launch(stream, function, &config, arguments)?)
+        // SAFETY: in HIP the caller answers for its kernel and for the arguments.
+        Ok(unsafe { stream.launch_raw(function, config, arguments) }?)
     })
 }
 

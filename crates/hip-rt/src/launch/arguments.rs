@@ -81,7 +81,7 @@ impl Plan {
     }
 
     #[cold]
-    fn wrong_count(&self, given: usize) -> Error {
+    pub(super) fn wrong_count(&self, given: usize) -> Error {
         let wanted = self.parameters.len();
         let verdict = if given < wanted {
             "missing"
@@ -96,37 +96,23 @@ impl Plan {
         )
     }
 
-    /// # Safety
-    ///
-    /// Unless it is null, `pointers` has an entry for each parameter.
-    #[inline]
-    pub(super) unsafe fn check_pointers(&self, pointers: *const *const c_void) -> Result<()> {
-        if pointers.is_null() && !self.parameters.is_empty() {
-            return Err(self.wrong_count(0));
-        }
-        // SAFETY: the caller's array has this many entries.
-        let is_null = |&index: &usize| unsafe { *pointers.add(index) }.is_null();
-        match (0..self.parameters.len()).find(is_null) {
-            None => Ok(()),
-            Some(index) => Err(error!(
-                InvalidValue,
-                "the pointer to {} of kernel {:?} is null",
-                self.describe(index),
-                self.kernel.name
-            )),
-        }
-    }
-
-    /// Copies each parameter from where `source` says that it is.
+    /// Copies each parameter from where `source` says that it is, which must not be null.
     ///
     /// # Safety
     ///
     /// `kernarg` is writable for the kernel's argument size, and each source is readable for its
     /// parameter's size.
-    #[inline]
-    pub(super) unsafe fn gather(&self, kernarg: *mut u8, source: impl Fn(usize) -> *const u8) {
+    #[inline(always)]
+    pub(super) unsafe fn gather(
+        &self,
+        kernarg: *mut u8,
+        source: impl Fn(usize) -> *const u8,
+    ) -> Result<()> {
         for (index, &Parameter { offset, size }) in self.parameters.iter().enumerate() {
             let from = source(index);
+            if from.is_null() {
+                return Err(self.null_argument(index));
+            }
             // SAFETY: the loader found each parameter to be in range.
             unsafe {
                 let to = kernarg.add(offset as usize);
@@ -138,9 +124,31 @@ impl Plan {
                     4 => to
                         .cast::<u32>()
                         .write_unaligned(from.cast::<u32>().read_unaligned()),
-                    _ => to.copy_from_nonoverlapping(from, size as usize),
+                    _ => copy_other_size(to, from, size),
                 }
             }
         }
+        Ok(())
     }
+
+    #[cold]
+    fn null_argument(&self, index: usize) -> Error {
+        let (argument, name) = (self.describe(index), &self.kernel.name);
+        error!(
+            InvalidValue,
+            "the pointer to {argument} of kernel {name:?} is null"
+        )
+    }
+}
+
+/// Out of line, so that the loop around it keeps its values in registers.
+///
+/// # Safety
+///
+/// As for [`std::ptr::copy_nonoverlapping`].
+#[cold]
+#[inline(never)]
+unsafe fn copy_other_size(to: *mut u8, from: *const u8, size: u32) {
+    // SAFETY: the caller's terms are the same.
+    unsafe { to.copy_from_nonoverlapping(from, size as usize) };
 }

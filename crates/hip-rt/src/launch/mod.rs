@@ -49,7 +49,7 @@ impl Stream {
     ///
     /// As for `launch`. Also, [`Arguments::Pointers`] has an entry for each of the kernel's
     /// arguments, which points to as many bytes as that takes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn launch_raw(
         &self,
         function: &Function,
@@ -60,17 +60,18 @@ impl Stream {
         // SAFETY: the caller vouches for the pointers and the kernel, and packed arguments are
         // cut to the size of the kernel's.
         unsafe {
-            match arguments {
-                Arguments::Pointers(pointers) => plan.check_pointers(pointers)?,
-                Arguments::Packed(bytes) => plan.check_packed_size(bytes.len())?,
-            }
             self.dispatch(plan, &config, |kernarg| match arguments {
+                Arguments::Pointers(none) if none.is_null() && !plan.parameters.is_empty() => {
+                    Err(plan.wrong_count(0))
+                }
                 Arguments::Pointers(pointers) => {
-                    plan.gather(kernarg, |index| pointers.add(index).read().cast());
+                    plan.gather(kernarg, |index| pointers.add(index).read().cast())
                 }
                 Arguments::Packed(bytes) => {
+                    plan.check_packed_size(bytes.len())?;
                     let size = bytes.len().min(plan.kernarg_size as usize);
                     kernarg.copy_from_nonoverlapping(bytes.as_ptr(), size);
+                    Ok(())
                 }
             })
         }
@@ -79,12 +80,12 @@ impl Stream {
     /// # Safety
     ///
     /// As for [`launch`](Self::launch). `write` fills the parameters, within the kernel's size.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn dispatch(
         &self,
         plan: &Plan,
         config: &LaunchConfig,
-        write: impl FnOnce(*mut u8),
+        write: impl FnOnce(*mut u8) -> Result<()>,
     ) -> Result<()> {
         // SAFETY: the caller's terms are the same.
         unsafe { self.dispatch_with_payload(plan, config, 0, |kernarg, _| write(kernarg)) }
@@ -102,36 +103,37 @@ impl Stream {
         plan: &Plan,
         config: &LaunchConfig,
         payload: u32,
-        write: impl FnOnce(*mut u8, *mut u8),
+        write: impl FnOnce(*mut u8, *mut u8) -> Result<()>,
     ) -> Result<()> {
         let (device, kernel) = (self.device(), &plan.kernel);
-        let grid = plan.check(config, device)?;
+        plan.check(config, device)?;
         let private_size = if kernel.uses_dynamic_stack {
             kernel.private_size.max(device.stack_size())
         } else {
             kernel.private_size
         };
-        let needs = Needs {
+        let queue = self.begin_work()?;
+        let needs = || Needs {
             kernarg_size: plan.kernarg_size.saturating_add(payload),
             scratch_per_wave: u64::from(private_size) * u64::from(kernel.wave_size),
             // Acquire: pairs with the update in `Segment::freeze`.
             code_version: device.state.code_version.load(Ordering::Acquire),
         };
-        let queue = self.begin_work()?;
-        let slot = match queue.reserve(needs) {
+        let slot = match queue.reserve(needs()) {
             Ok(slot) => slot,
-            Err(error) => self.reserve_with_spare_memory(queue, needs, error)?,
+            Err(error) => self.reserve_with_spare_memory(queue, needs(), error)?,
         };
 
         let kernarg = slot.kernarg().as_ptr();
-        write(kernarg, kernarg.wrapping_add(plan.kernarg_size as usize));
+        write(kernarg, kernarg.wrapping_add(plan.kernarg_size as usize))?;
         // SAFETY: the slot has room for all of the kernel's arguments.
         unsafe { plan.hidden.write(kernarg, config, queue) };
+        // The check has bounded the grid, the block and the LDS.
+        let (grid, block) = (config.grid, config.block);
         let dispatch = Dispatch {
             kernel: plan.descriptor,
-            grid,
-            // The check bounds both the block and the LDS.
-            group: config.block.sides().map(|side| side as u16),
+            grid: [grid.x * block.x, grid.y * block.y, grid.z * block.z],
+            group: block.sides().map(|side| side as u16),
             lds_size: kernel.lds_size + config.dynamic_lds as u32,
             private_size,
             // Host memory is not cached by the GPU, and all else arrives behind a system fence.

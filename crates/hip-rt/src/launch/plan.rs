@@ -72,9 +72,8 @@ impl Plan {
         })
     }
 
-    /// Checks a launch, and returns its work-items in each dimension.
-    #[inline]
-    pub(super) fn check(&self, config: &LaunchConfig, device: &Device) -> Result<[u32; 3]> {
+    #[inline(always)]
+    pub(super) fn check(&self, config: &LaunchConfig, device: &Device) -> Result<()> {
         let (items, block_size) = measure(config);
         // Subtracting one makes zero the largest value, so one comparison covers both ends.
         let is_valid = items
@@ -86,7 +85,7 @@ impl Plan {
             && (self.kernel.required_workgroup_size)
                 .is_none_or(|only| only == config.block.sides());
         if is_valid {
-            Ok(items.map(|side| side as u32))
+            Ok(())
         } else {
             Err(self.explain(*config, device))
         }

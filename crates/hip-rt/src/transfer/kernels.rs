@@ -129,6 +129,7 @@ impl Stream {
             ];
             // SAFETY: the arguments are aligned, and of this size.
             unsafe { kernarg.cast::<[u64; 8]>().write(words) };
+            Ok(())
         };
         // SAFETY: the kernels stay within the extent.
         unsafe { self.dispatch_with_payload(plan, &config, payload, write) }
