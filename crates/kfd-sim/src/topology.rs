@@ -326,7 +326,7 @@ impl Node<'_> {
             (XGMI, 15, 50_000)
         };
         let mut flags = ENABLED;
-        if from == 0 || kind == XGMI {
+        if from == 0 {
             flags |= NOT_COHERENT;
         }
         if kind == PCIE && self.config.lacks.pcie_atomics {

@@ -4,6 +4,8 @@ use std::ffi::{c_int, c_void};
 use std::io;
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::{Context, DeviceFile};
 use crate::gpu::DOORBELL_BYTES;
 use crate::host::{errno, lock, require};
@@ -53,6 +55,12 @@ impl Context {
                 region.offset,
             )?
         };
+        self.machine.recorder.write(|| {
+            json!({
+                "kind": "mmap", "device": if file.gpu.is_some() { "render" } else { "kfd" },
+                "address": mapped as u64, "length": length, "protection": protection, "flags": flags, "offset": offset,
+            })
+});
         if file.gpu.is_none() {
             // SAFETY: the range was mapped just now, and its contents do not change.
             unsafe { libc::madvise(mapped, length, libc::MADV_DONTFORK) };

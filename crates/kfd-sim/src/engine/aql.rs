@@ -190,6 +190,7 @@ impl AqlQueue {
             let mut entry = packet.record(kind);
             (entry["gpu"], entry["queue"], entry["index"]) =
                 (pass.gpu.index.into(), pass.port.id.into(), index.into());
+            entry["signal"] = Signal::record(&pass.gpu.space(), packet.completion_signal());
             body.inspect(|body| launch::record(pass, body, &mut entry));
             commands
                 .iter()

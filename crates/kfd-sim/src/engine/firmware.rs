@@ -1,11 +1,14 @@
 //! The firmware's copy of `amd_queue_t` (`amd_hsa_queue.h`), and the scratch that it describes.
 
+use kfd_ioctl::uapi::SaveAreaHeader;
 use serde_json::json;
 
 use super::packet::pair;
 use super::port::Halt;
 use super::queue::Pass;
+use super::signal::Signal;
 use crate::chip::Chip;
+use crate::driver::user;
 use crate::gpu::{LDS_APERTURE, SCRATCH_APERTURE};
 use crate::memory::{Intent, PAGE};
 use crate::record;
@@ -61,6 +64,17 @@ const COPIED_FIELDS: &[(&str, usize, usize)] = &[
     ("queue_inactive_signal", INACTIVE_SIGNAL, 8),
 ];
 
+const SAVE_AREA_HEADER: &[(&str, usize, usize)] = &[
+    ("control_stack_offset", 0, 4),
+    ("control_stack_size", 4, 4),
+    ("wave_state_offset", 8, 4),
+    ("wave_state_size", 12, 4),
+    ("debug_offset", 16, 4),
+    ("debug_size", 20, 4),
+    ("err_payload_addr", 24, 8),
+    ("err_event_id", 32, 4),
+];
+
 #[derive(Clone, Copy)]
 pub(super) struct Firmware {
     /// Where `amd_queue_t` is.
@@ -100,8 +114,19 @@ impl Firmware {
     pub(super) fn load(pass: &Pass) -> Result<Self, Halt> {
         let copy = Self::peek(pass)?;
         pass.machine.recorder.write(|| {
-            let fields = record::fields(&[LIVE_FIELDS, COPIED_FIELDS].concat(), copy.words.map(u32::to_le_bytes).as_flattened());
-            json!({"kind": "amd_queue", "gpu": pass.gpu.index, "queue": pass.port.id, "fields": fields})
+            let fields = record::fields(
+                &[LIVE_FIELDS, COPIED_FIELDS].concat(),
+                copy.words.map(u32::to_le_bytes).as_flattened(),
+            );
+            let header = user::read(
+                pass.given.ctx_save_restore_address,
+                size_of::<SaveAreaHeader>(),
+            );
+            json!({
+                "kind": "amd_queue", "gpu": pass.gpu.index, "queue": pass.port.id, "fields": fields,
+                "save_area": header.ok().map(|bytes| record::fields(SAVE_AREA_HEADER, &bytes)),
+                "inactive_signal": Signal::record(&pass.gpu.space(), copy.inactive_signal()),
+            })
         });
         let apertures = [LDS_APERTURE, SCRATCH_APERTURE].map(|base| (base >> 32) as u32);
         let rules = [

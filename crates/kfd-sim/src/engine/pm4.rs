@@ -23,7 +23,7 @@ pub(super) fn read_commands(gpu: &Gpu, packet: &Packet) -> Result<Vec<u32>, Halt
     let [_, jump, _, _, control, remaining, ..] = packet.0;
     if jump != JUMP_HEADER || control & BUFFER_VALID == 0 || remaining != WORDS_AFTER_JUMP {
         return Err(malformed(format!(
-            "a vendor packet holds no jump to a PM4 buffer: {:#x?}",
+            "a vendor packet holds no jump to a PM4 buffer: {:08x?}",
             &packet.0[..6]
         )));
     }

@@ -2,9 +2,12 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
+use serde_json::Value;
+
 use super::port::Halt;
 use crate::machine::Machine;
 use crate::memory::{AddressSpace, Intent, Window};
+use crate::record;
 
 const BYTES: u64 = 64;
 const KIND_USER: u64 = 1;
@@ -24,6 +27,19 @@ impl Signal {
             )));
         }
         Ok(Self(space.window(handle, BYTES, Intent::Write)?))
+    }
+
+    /// Null if there is no signal at `handle`.
+    pub(super) fn record(space: &AddressSpace, handle: u64) -> Value {
+        const LAYOUT: &[(&str, usize, usize)] = &[
+            ("kind", 0, 8),
+            ("value", VALUE as usize, 8),
+            ("event_mailbox_ptr", MAILBOX as usize, 8),
+            ("event_id", EVENT_ID as usize, 4),
+        ];
+        Self::at(space, handle).map_or(Value::Null, |signal| {
+            record::fields(LAYOUT, &signal.0.to_vec())
+        })
     }
 
     pub(super) fn is_user_signal(&self) -> bool {
