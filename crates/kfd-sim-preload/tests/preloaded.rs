@@ -1,0 +1,133 @@
+//! Real programs, with the library preloaded.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use system_tests::{Hip, Outcome, Program, finish};
+
+fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/programs")
+        .join(name)
+}
+
+/// Runs a program on two GPUs, in a folder that it must leave empty.
+fn run(command: &mut Command, options: &str) -> Outcome {
+    let library = std::env::current_exe()
+        .unwrap()
+        .with_file_name("libkfd_sim_preload.so");
+    assert!(
+        library.exists(),
+        "cargo did not build {}",
+        library.display()
+    );
+    let folder = tempfile::tempdir().unwrap();
+    command
+        .current_dir(&folder)
+        .env("TMPDIR", folder.path())
+        .env("LD_PRELOAD", library);
+    let outcome = finish(
+        command
+            .env("KFD_SIM_GPUS", "gfx90a,gfx90a")
+            .env("KFD_SIM_OPTIONS", options),
+    );
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0, "{outcome}");
+    outcome
+}
+
+/// Returns the standard error of one case of `driver.c`, which must pass.
+fn c_case(case: &str, options: &str) -> String {
+    run(
+        Command::new(Program::c(&source("driver.c")).flag("-I.").compile()).arg(case),
+        options,
+    )
+    .succeeded()
+    .stderr
+}
+
+#[test]
+fn nothing_starts_until_the_driver_is_touched() {
+    assert_eq!(c_case("untouched", "nonsense"), "");
+}
+
+#[test]
+fn a_bad_option_is_explained_and_leaves_no_device() {
+    assert!(c_case("no-device", "nonsense").starts_with("kfd-sim: \"nonsense\" is not an option"));
+}
+
+#[test]
+fn devices_and_the_topology_can_be_listed_and_examined() {
+    assert_eq!(c_case("paths", ""), "");
+    let name = run(
+        Command::new("cat").arg("/sys/devices/virtual/kfd/kfd/topology/nodes/2/name"),
+        "",
+    );
+    assert_eq!(name.succeeded().stdout, "aldebaran\n");
+}
+
+#[test]
+fn other_files_pass_through() {
+    assert_eq!(c_case("other-files", ""), "");
+}
+
+#[test]
+fn a_forked_child_starts_afresh_and_all_exit_with_work_in_flight() {
+    assert_eq!(c_case("forks", ""), "");
+}
+
+#[test]
+fn the_models_threads_take_none_of_the_programs_signals() {
+    assert_eq!(c_case("signals", ""), "");
+}
+
+fn on_amds_runtime(hip: Hip, case: &str, options: &str) -> Outcome {
+    let program = Program::hip(&source("hardware.hip"), hip).compile();
+    run(
+        Command::new(program)
+            .arg(case)
+            .env("LD_LIBRARY_PATH", hip.amd_lib()),
+        options,
+    )
+}
+
+#[test]
+#[ignore = "needs hipcc, clang-19 and ROCm"]
+fn amds_runtimes_use_the_rarer_parts_with_no_false_alarm() {
+    for (hip, options) in [
+        (Hip::Five, ""),
+        (Hip::Five, "hostile=1,linux-6.1"),
+        (Hip::Six, ""),
+        (Hip::Six, "hostile=2"),
+    ] {
+        for case in ["printf", "host-flag", "large-scratch", "rectangle", "peers"] {
+            let outcome = on_amds_runtime(hip, case, options).succeeded();
+            let printed = if case == "printf" {
+                "the GPU says 42\nok\n"
+            } else {
+                "ok\n"
+            };
+            assert!(
+                outcome.stdout == printed && outcome.stderr.is_empty(),
+                "{outcome}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs hipcc, clang-19 and ROCm"]
+fn amds_runtimes_learn_of_traps_through_their_own_handlers_and_of_faults() {
+    for (hip, options) in [(Hip::Five, ""), (Hip::Six, ""), (Hip::Six, "linux-6.1")] {
+        for (case, message) in [
+            ("trap", "HSA_STATUS_ERROR_EXCEPTION"),
+            ("illegal", "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION"),
+            ("fault", "on address 0x123456000"),
+        ] {
+            let outcome = on_amds_runtime(hip, case, options);
+            assert!(
+                !outcome.status.success() && outcome.stderr.contains(message),
+                "{outcome}"
+            );
+        }
+    }
+}

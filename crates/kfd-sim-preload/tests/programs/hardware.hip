@@ -1,0 +1,113 @@
+// Work that makes a runtime use the rarer parts of the hardware. The argument picks one case.
+#include <hip/hip_runtime.h>
+#include <sys/resource.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#define EXPECT(condition) ((condition) ? (void)0 : (fprintf(stderr, "FAILED: %s\n", #condition), _Exit(1)))
+#define CHECK(call) EXPECT((call) == hipSuccess)
+
+template <class T> T *on_device(size_t count) {
+  T *values;
+  CHECK(hipMalloc((void **)&values, count * sizeof(T)));
+  return values;
+}
+
+template <class T> std::vector<T> read(const T *values, size_t count) {
+  std::vector<T> copy(count);
+  CHECK(hipMemcpy(copy.data(), values, count * sizeof(T), hipMemcpyDeviceToHost));
+  return copy;
+}
+
+__global__ void trap() { __builtin_trap(); }
+
+__global__ void illegal() { asm volatile(".long 0xffffffff"); }
+
+__global__ void number(unsigned *values, unsigned first) {
+  unsigned id = blockIdx.x * blockDim.x + threadIdx.x;
+  values[id] = first + id;
+}
+
+__global__ void speak(int value) { printf("the GPU says %d\n", value); }
+
+__global__ void answer(volatile int *words) {
+  words[0] = 1;
+  __threadfence_system();
+  while (words[1] == 0) {}
+  words[2] = words[1] + 1;
+}
+
+// Enough for a runtime to lend the scratch for one dispatch only.
+__global__ void deep(unsigned *out, unsigned index) {
+  volatile unsigned cells[4096];
+  for (unsigned i = 0; i < 4096; i += 512) cells[i] = i + threadIdx.x;
+  out[threadIdx.x] = cells[index];
+}
+
+void host_flag() {
+  int *pinned;
+  CHECK(hipHostMalloc((void **)&pinned, 3 * sizeof(int), hipHostMallocCoherent));
+  volatile int *words = pinned;
+  words[0] = words[1] = words[2] = 0;
+  answer<<<1, 1>>>(words);
+  while (words[0] == 0) {}
+  words[1] = 41;
+  CHECK(hipDeviceSynchronize());
+  EXPECT(words[2] == 42);
+}
+
+void large_scratch() {
+  unsigned *out = on_device<unsigned>(64);
+  for (unsigned index : {512, 3584}) {
+    deep<<<1, 64>>>(out, index);
+    EXPECT(read(out, 64)[63] == index + 63);
+  }
+}
+
+void rectangle() {
+  const size_t pitch = 256, width = 100, height = 30;
+  unsigned *image = on_device<unsigned>(pitch * height), *pinned;
+  CHECK(hipHostMalloc((void **)&pinned, width * height * 4));
+  number<<<height, pitch>>>(image, 0);
+  CHECK(hipMemcpy2D(pinned, width * 4, image + 3, pitch * 4, width * 4, height, hipMemcpyDeviceToHost));
+  for (size_t i = 0; i < width * height; i++) EXPECT(pinned[i] == i / width * pitch + i % width + 3);
+}
+
+void peers() {
+  const size_t count = 64 * 256;
+  unsigned *first = on_device<unsigned>(count);
+  number<<<64, 256>>>(first, 5);
+  CHECK(hipDeviceSynchronize());
+  CHECK(hipSetDevice(1));
+  unsigned *second = on_device<unsigned>(count);
+  CHECK(hipMemcpyPeer(second, 1, first, 0, count * 4));
+  EXPECT(read(second, count).back() == 5 + count - 1);
+
+  CHECK(hipDeviceEnablePeerAccess(0, 0));
+  number<<<64, 256>>>(first, 9);
+  CHECK(hipDeviceSynchronize());
+  CHECK(hipSetDevice(0));
+  EXPECT(read(first, count).back() == 9 + count - 1);
+}
+
+int main(int argc, char **argv) {
+  // AMD's runtime aborts in some cases, and would write a core file of the GPU's.
+  rlimit none = {0, 0};
+  setrlimit(RLIMIT_CORE, &none);
+  EXPECT(argc == 2);
+  std::string name = argv[1];
+  if (name == "trap") trap<<<1, 1>>>();
+  else if (name == "illegal") illegal<<<1, 1>>>();
+  else if (name == "fault") number<<<1, 1>>>((unsigned *)0x123456000, 0);
+  else if (name == "printf") speak<<<1, 1>>>(42);
+  else if (name == "host-flag") host_flag();
+  else if (name == "large-scratch") large_scratch();
+  else if (name == "rectangle") rectangle();
+  else if (name == "peers") peers();
+  else EXPECT(!"a known case");
+  CHECK(hipDeviceSynchronize());
+  puts("ok");
+}

@@ -1,0 +1,84 @@
+// Kernels for the tests of the model. All but `positions` expect work-groups of 64.
+#define KERNEL extern "C" __attribute__((global)) void
+#define ID (__builtin_amdgcn_workgroup_id_x() * 64 + __builtin_amdgcn_workitem_id_x())
+using Word = unsigned;
+using Long = unsigned long;
+
+__attribute__((device)) static void await(Word *word, Word least) {
+  while (__hip_atomic_load(word, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM) < least) __builtin_amdgcn_s_sleep(1);
+}
+
+KERNEL number(Word *out, Long first) { out[ID] = first + ID; }
+
+KERNEL copy(Word *out, const Word *in) { out[ID] = in[ID]; }
+
+// Two kernels of one shape, so that either can replace the other.
+KERNEL one(Word *out) { *out = 1; }
+KERNEL two(Word *out) { *out = 2; }
+
+// Says in gate[0] that it runs, and copies once gate[1] is set.
+KERNEL gated_copy(Word *out, const volatile Word *in, Word *gate) {
+  __hip_atomic_store(gate, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+  await(gate + 1, 1);
+  out[ID] = in[ID];
+}
+
+// Reads its packet only once gate[1] is set.
+KERNEL gated_grid_size(Word *out, Word *gate) {
+  __hip_atomic_store(gate, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+  await(gate + 1, 1);
+  *out = ((const volatile Word *)__builtin_amdgcn_dispatch_ptr())[3];
+}
+
+KERNEL publish(Word *out) {
+  *out = 7;
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+}
+
+// No work-group ends until all have begun.
+KERNEL meet(Word *count, Long groups) {
+  if (__builtin_amdgcn_workitem_id_x() == 0) __hip_atomic_fetch_add(count, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+  await(count, groups);
+}
+
+// Counts the visits to each point of a 16 by 16 by 16 box, in work-groups of 4 by 3 by 7.
+KERNEL positions(Word *visits) {
+  Word x = __builtin_amdgcn_workgroup_id_x() * 4 + __builtin_amdgcn_workitem_id_x();
+  Word y = __builtin_amdgcn_workgroup_id_y() * 3 + __builtin_amdgcn_workitem_id_y();
+  Word z = __builtin_amdgcn_workgroup_id_z() * 7 + __builtin_amdgcn_workitem_id_z();
+  __hip_atomic_fetch_add(&visits[(z * 16 + y) * 16 + x], 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+// The sleep lets other waves write their scratch before this one reads its own.
+KERNEL spill(Word *out, Long index) {
+  volatile Word cells[32];
+  for (Word i = 0; i < 32; i++) cells[i] = ID * 100 + i;
+  __builtin_amdgcn_s_sleep(1);
+  out[ID] = cells[index];
+}
+
+KERNEL reverse(Word *out) {
+  __attribute__((shared)) volatile Word cells[64];
+  cells[__builtin_amdgcn_workitem_id_x()] = ID;
+  __builtin_amdgcn_s_barrier();
+  out[ID] = cells[63 - __builtin_amdgcn_workitem_id_x()];
+}
+
+KERNEL trap(Word *out) {
+  asm volatile("s_trap 2");
+  *out = 1;
+}
+
+KERNEL illegal() { asm volatile(".long 0xffffffff"); }
+
+// No kernel, but a trap handler: it reports exception 2 with the queue's doorbell, and halts.
+KERNEL trap_handler() {
+  asm volatile(
+      "s_sendmsg sendmsg(MSG_GET_DOORBELL)\n"
+      "s_and_b32 m0, exec_lo, 0x3ff\n"
+      "s_or_b32 m0, m0, 0x800\n"
+      "s_sendmsg sendmsg(MSG_INTERRUPT)\n"
+      "s_sethalt 1\n"
+      "s_and_b32 ttmp1, ttmp1, 0xffff\n"
+      "s_rfe_b64 ttmp[0:1]");
+}
