@@ -14,10 +14,8 @@ fn thread_seconds() -> f64 {
         tv_nsec: 0,
     };
     // SAFETY: `now` is a live timespec.
-    assert_eq!(
-        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) },
-        0
-    );
+    let status = unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) };
+    assert_eq!(status, 0);
     now.tv_sec as f64 + now.tv_nsec as f64 * 1e-9
 }
 
