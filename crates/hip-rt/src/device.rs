@@ -10,6 +10,7 @@ use crate::error::error;
 use crate::lanes::{Fence, Lanes};
 use crate::memory::Heap;
 use crate::segment::CodeMemory;
+use crate::services::Services;
 use crate::stream::StreamState;
 use crate::transfer::Kernels;
 use crate::{Properties, Result, Runtime};
@@ -41,6 +42,8 @@ pub(crate) struct DeviceState {
     pub(crate) transfer_kernels: OnceLock<Kernels>,
     timestamp_khz: OnceLock<u32>,
     l2_cache_size: OnceLock<u64>,
+    /// Last, since the heaps above can keep queues alive.
+    pub(crate) services: Services,
 }
 
 impl DeviceState {
@@ -68,6 +71,7 @@ impl DeviceState {
             transfer_kernels: OnceLock::new(),
             timestamp_khz: OnceLock::new(),
             l2_cache_size: OnceLock::new(),
+            services: Services::default(),
         })
     }
 }

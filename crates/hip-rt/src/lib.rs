@@ -30,6 +30,7 @@ mod module;
 mod properties;
 mod runtime;
 mod segment;
+mod services;
 mod stream;
 mod transfer;
 

@@ -85,7 +85,10 @@ impl Device {
         A: SegmentAllocator<Segment: amdgpu_loader::Segment<Error = Error>>,
     {
         let elf = amdgpu_loader::select(image, &self.state.target)?;
-        CodeObject::parse(&elf)?.load(allocator, |_| None)
+        let object = CodeObject::parse(&elf)?;
+        // No wave can run before this, and a device that runs none needs no handler.
+        self.install_trap_handler()?;
+        object.load(allocator, |_| None)
     }
 
     fn heap_for(&self, route: Route) -> &Heap {

@@ -23,6 +23,8 @@ pub struct Chip {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Family {
+    /// Which one it is.
+    pub generation: Generation,
     /// The most work-items in a work-group.
     pub max_group_size: u32,
     /// How a queue's scratch memory is described to the firmware.
@@ -32,6 +34,13 @@ pub struct Family {
     pub(crate) saved_waves_per_unit: u32,
     pub(crate) saved_waves_per_engine: u32,
     pub(crate) control_stack_bytes_per_wave: u32,
+}
+
+/// Names a [`Family`], for what cannot stand in its table: its machine code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Generation {
+    /// gfx9, up to gfx90a.
+    Gfx9,
 }
 
 /// A generation's scratch registers.
@@ -49,6 +58,7 @@ pub struct ScratchFormat {
 }
 
 const GFX9: Family = Family {
+    generation: Generation::Gfx9,
     max_group_size: 1024,
     scratch: ScratchFormat {
         granule: 1024,

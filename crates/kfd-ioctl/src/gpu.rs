@@ -89,6 +89,23 @@ impl Gpu {
         Ok(info.gpu_counter_freq)
     }
 
+    /// Has the driver's trap handler pass traps and exceptions on to the one at `code`, which is
+    /// given the address `data`.
+    ///
+    /// # Safety
+    ///
+    /// `code` is a handler for this chip. It and `data` stay mapped for as long as waves can run.
+    pub unsafe fn set_trap_handler(&self, code: u64, data: u64) -> Result<()> {
+        let request = uapi::SetTrapHandler {
+            tba_addr: code,
+            tma_addr: data,
+            gpu_id: self.node.gpu_id,
+            pad: 0,
+        };
+        // SAFETY: the caller vouches for both addresses.
+        unsafe { self.kfd.file.request(request) }.map(drop)
+    }
+
     /// Bytes of device memory that could be allocated now.
     pub fn available_memory(&self) -> Result<u64> {
         let query = uapi::GetAvailableMemory {

@@ -19,7 +19,7 @@ pub mod topology;
 pub mod uapi;
 
 pub use buffer::{Buffer, HdpFlush, Memory};
-pub use chip::{Chip, Family, ScratchFormat};
+pub use chip::{Chip, Family, Generation, ScratchFormat};
 pub use driver::{Driver, Linux};
 pub use error::{Error, Result};
 pub use event::{Event, EventKind, EventPage, Report};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use kfd_ioctl::{Event, EventKind, EventPage, ForkSentinel, Gpu, Report};
 
 use super::control_page::ControlPage;
+use super::trap_page::{Trap, TrapPage};
 use crate::sync::lock;
 use crate::{Error, Fault, Result};
 
@@ -33,6 +34,7 @@ pub struct Context {
     queue_error: Arc<Event>,
     /// A queue can be stuck behind another one's error, so every waiter looks at all of them.
     queues: Mutex<Vec<ControlPage>>,
+    trap_pages: Mutex<Vec<TrapPage>>,
 }
 
 impl Context {
@@ -51,12 +53,28 @@ impl Context {
             queue_error: Arc::new(Event::new(&event_page, EventKind::Latch)?),
             event_page,
             queues: Mutex::default(),
+            trap_pages: Mutex::default(),
         }))
     }
 
     /// All its GPUs.
     pub fn gpus(&self) -> &[Arc<Gpu>] {
         &self.gpus
+    }
+
+    /// Makes `code` the trap handler of `gpu`, so that a wave's trap or exception becomes a
+    /// [`Fault`]. Without one, a trap is stepped over and an exception hangs its queue.
+    ///
+    /// # Safety
+    ///
+    /// `code` is a position-independent handler for the GPU, which takes a `TrapReport`.
+    pub unsafe fn set_trap_handler(&self, gpu: &Arc<Gpu>, code: &[u8]) -> Result<()> {
+        self.check()?;
+        // SAFETY: the caller vouches for the code. The page lives as long as this context, which
+        // every queue keeps alive.
+        let page = unsafe { TrapPage::install(gpu, code, &self.queue_error) }?;
+        lock(&self.trap_pages).push(page);
+        Ok(())
     }
 
     /// Fails if a fault was already noticed, or this is a forked child. It is one load.
@@ -105,6 +123,14 @@ impl Context {
     }
 
     fn examine(&self, report: Option<Report>) -> Result<()> {
+        let trap = lock(&self.trap_pages).iter().find_map(TrapPage::trap);
+        // A page fault traps its wave too, but only the driver knows the address.
+        let report = match (report, trap) {
+            (None, Some(trap)) if trap.is_page_fault() => {
+                Event::wait_any([&self.memory_fault], LONGEST_SLEEP)?
+            }
+            _ => report,
+        };
         let fault = match report {
             Some(Report::MemoryFault(fault)) => Some(Fault::Memory {
                 gpu_id: fault.gpu_id,
@@ -115,7 +141,8 @@ impl Context {
             Some(Report::Reset(reset)) => Some(Fault::Reset {
                 gpu_id: reset.gpu_id,
             }),
-            _ => lock(&self.queues).iter().find_map(ControlPage::fault),
+            _ => (trap.map(Trap::fault))
+                .or_else(|| lock(&self.queues).iter().find_map(ControlPage::fault)),
         };
         fault.map_or(Ok(()), |fault| Err(self.fail(fault)))
     }

@@ -4,6 +4,7 @@ mod context;
 mod control_page;
 mod scratch;
 mod signal_memory;
+mod trap_page;
 
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
