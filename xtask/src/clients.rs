@@ -23,10 +23,11 @@ const PROGRAMS: [&str; 7] = [
     "clang-offload-bundler-19",
 ];
 const DEBIAN_FILES: [&str; 2] = ["libamdhip64.so.5", "librocrand.so"];
-const ROCM_FILES: [&str; 3] = [
+const ROCM_FILES: [&str; 4] = [
     "lib/libamdhip64.so.6",
     "lib/amdgcn/bitcode/ocml.bc",
     "include/hip/hip_runtime.h",
+    "x86_64-conda-linux-gnu/sysroot/usr/include/linux/kfd_ioctl.h",
 ];
 
 /// The folder that holds ROCm 6.3.3 and HIP 6's headers: `$BAREHIP_ROCM`, or `~/.cache/barehip/rocm-6.3.3`.
