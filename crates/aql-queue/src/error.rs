@@ -20,6 +20,9 @@ pub enum Error {
     )]
     Forked,
 
+    #[error("cannot start the thread that hands out scratch memory: {0}")]
+    Thread(#[source] std::io::Error),
+
     #[error(
         "the kernel needs {bytes} bytes of scratch memory for each wave, and the limit is \
          {limit}; use smaller private arrays or a smaller stack"

@@ -3,7 +3,8 @@
 use crate::hardware::KERNARG_BYTES;
 
 /// Each launch's arguments start a cache line.
-const ALIGNMENT: u64 = 64;
+pub const KERNARG_ALIGNMENT: u32 = 64;
+const ALIGNMENT: u64 = KERNARG_ALIGNMENT as u64;
 
 /// The part of the ring that `size` bytes of arguments take.
 #[inline]

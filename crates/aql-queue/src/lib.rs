@@ -2,8 +2,8 @@
 //!
 //! A [`Queue`] runs its packets one after another. Its *position* is the number of packets that
 //! were submitted so far, and a [`Mark`] tells when all before some position have finished and
-//! their results are visible to the host. Kernel arguments and scratch memory are reused behind
-//! marks only: the read index says that a slot is free, not that its kernel has ended.
+//! their results are visible to the host. Slots and kernel arguments are reused behind marks only:
+//! the read index says that a packet was fetched, not that its kernel has ended.
 //!
 //! Under `--cfg loom` the `hardware` module is swapped for a model, and all else is checked as it
 //! ships.
@@ -27,6 +27,7 @@ mod timeline;
 pub use error::{Error, Fault, Result};
 #[cfg(not(loom))]
 pub use hardware::Context;
+pub use kernarg::KERNARG_ALIGNMENT;
 pub use packet::{Dispatch, Scope};
 pub use queue::{MAX_KERNARG_SIZE, Needs, Queue, Slot};
 pub use timeline::Mark;

@@ -11,10 +11,8 @@ use crate::sync::{Condvar, Mutex, lock};
 use crate::{Error, Fault, Result};
 
 /// Small enough for a few packets to wrap and fill both rings.
-pub(crate) const SLOTS: u64 = 3;
+pub(crate) const SLOTS: u64 = 4;
 pub(crate) const KERNARG_BYTES: u64 = 256;
-
-pub(crate) type ScratchMemory = ();
 
 /// What the host and the command processor share. Plain data is in loom's cells, which report
 /// any access that the atomics do not order.
@@ -134,8 +132,8 @@ impl Hardware {
         })
     }
 
-    pub(crate) fn grow_scratch(&self, per_wave: u64) -> Result<(u64, Option<ScratchMemory>)> {
-        Ok((per_wave, None))
+    pub(crate) fn grow_scratch(&self, per_wave: u64) -> Result<u64> {
+        Ok(per_wave)
     }
 
     pub(crate) fn check(&self) -> Result<()> {

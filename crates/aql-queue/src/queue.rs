@@ -10,7 +10,7 @@ use crate::ring::Ring;
 use crate::sleepers::Sleepers;
 use crate::sync::atomic::{AtomicU64, Ordering};
 use crate::sync::back_off;
-use crate::timeline::{Held, Timeline};
+use crate::timeline::Timeline;
 use crate::{Dispatch, Error, Mark, Result, Scope};
 
 /// The most bytes of arguments that one kernel can take.
@@ -18,7 +18,7 @@ pub const MAX_KERNARG_SIZE: u32 = (KERNARG_BYTES / 4) as u32;
 
 /// A mark follows at least this often, so that a full ring has one to sleep on, and memory comes
 /// back while the program only launches.
-const PACKETS_BETWEEN_MARKS: u64 = if cfg!(loom) { SLOTS } else { SLOTS / 4 };
+const PACKETS_BETWEEN_MARKS: u64 = SLOTS.div_ceil(if cfg!(loom) { 2 } else { 4 });
 const KERNARG_BYTES_BETWEEN_MARKS: u64 = KERNARG_BYTES / 4;
 
 /// What a dispatch needs of its queue, besides a slot.
@@ -152,11 +152,7 @@ impl Queue {
             {
                 self.push_mark(&mut producer)?;
             } else if scratch > producer.scratch_per_wave {
-                let (size, old) = self.hardware.grow_scratch(scratch)?;
-                producer.scratch_per_wave = size;
-                if let Some(old) = old {
-                    producer.timeline.hold_until(position, Held::Scratch(old));
-                }
+                producer.scratch_per_wave = self.hardware.grow_scratch(scratch)?;
             } else if code_version > producer.code_version {
                 let invalidate = self.hardware.invalidate_caches();
                 producer.ring.push(&self.hardware, &invalidate);
@@ -177,7 +173,7 @@ impl Queue {
         loop {
             self.hardware.check()?;
             let mut producer = self.lock_and_reap();
-            if producer.ring.has_room(&self.hardware, 1) {
+            if producer.ring.has_room(&self.hardware) {
                 return Ok(producer);
             }
             self.wait_for_progress(producer, round)?;
@@ -201,6 +197,7 @@ impl Queue {
     fn lock_and_reap(&self) -> Guard<'_, Producer> {
         let mut producer = self.producer.lock();
         if let Some((position, kernarg)) = producer.timeline.reap() {
+            producer.ring.finish_through(position);
             producer.kernarg.release_through(kernarg);
             if position == producer.ring.position() {
                 producer.last_mark.1 = producer.kernarg.rewind();
@@ -250,7 +247,7 @@ impl Queue {
             Cover::Passed
         } else if let Some(mark) = producer.timeline.first_covering(position) {
             Cover::By(mark.clone())
-        } else if producer.ring.has_room(&self.hardware, 1) {
+        } else if producer.ring.has_room(&self.hardware) {
             Cover::By(self.push_mark(producer)?)
         } else {
             Cover::RingFull
@@ -269,8 +266,7 @@ impl Queue {
         let packet = Packet::wait_for(mark.signal.handle(), acquire);
         producer.ring.push(&self.hardware, &packet);
         let position = producer.ring.position();
-        let dependency = Held::Dependency(mark.signal.clone());
-        producer.timeline.hold_until(position, dependency);
+        producer.timeline.hold_until(position, mark.signal.clone());
         Ok(position)
     }
 
@@ -335,6 +331,16 @@ impl Slot<'_> {
     #[inline]
     pub fn kernarg(&self) -> NonNull<u8> {
         self.hardware.kernarg(self.producer.kernarg.offset())
+    }
+
+    /// Moves the arguments up to a multiple of `alignment`, a power of two. The bytes that this
+    /// skips, at most `alignment - 64`, come out of those that were asked for.
+    #[inline]
+    pub fn align_kernarg(&mut self, alignment: u32) {
+        let skipped =
+            (self.kernarg().align_offset(alignment as usize) as u64).min(self.kernarg_size);
+        self.producer.kernarg.advance(skipped);
+        self.kernarg_size -= skipped;
     }
 
     /// Submits the dispatch and rings the doorbell. `record` gets the queue's new position while

@@ -11,11 +11,17 @@ pub(crate) struct Ring {
     next: u64,
     /// Packets below this index fit, by the read index last seen.
     limit: u64,
+    /// Packets below this index have finished.
+    finished: u64,
 }
 
 impl Ring {
     pub(crate) fn new() -> Self {
-        Self { next: 0, limit: 0 }
+        Self {
+            next: 0,
+            limit: 0,
+            finished: 0,
+        }
     }
 
     #[inline]
@@ -28,15 +34,20 @@ impl Ring {
         self.limit
     }
 
-    /// Whether `count` more packets fit. It reads the GPU's index only if the last one says no.
-    pub(crate) fn has_room(&mut self, hardware: &Hardware, count: u64) -> bool {
-        if self.next + count > self.limit {
+    pub(crate) fn finish_through(&mut self, position: u64) {
+        self.finished = position;
+    }
+
+    /// Whether another packet fits. It reads the GPU's index only if the last one says no.
+    pub(crate) fn has_room(&mut self, hardware: &Hardware) -> bool {
+        if self.next >= self.limit {
             // Acquire: pairs with the command processor's store, made when it is done with a slot.
             let read = hardware.read_index().load(Ordering::Acquire);
-            // One slot stays empty, so that a full ring cannot look like an empty one.
-            self.limit = read.min(self.next) + SLOTS - 1;
+            // The read index can pass a running kernel, which may still read its own packet. One
+            // slot stays empty, so that a full ring cannot look like an empty one.
+            self.limit = read.min(self.finished) + SLOTS - 1;
         }
-        self.next + count <= self.limit
+        self.next < self.limit
     }
 
     /// Submits a packet, for which there must be room.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::Result;
-use crate::hardware::{Hardware, ScratchMemory};
+use crate::hardware::Hardware;
 use crate::signal::{Signal, SignalPool};
 
 /// A point in one queue. It is reached when all packets before it have finished, and their writes
@@ -32,18 +32,11 @@ impl Mark {
     }
 }
 
-/// What a packet in flight still reads.
-#[expect(dead_code, reason = "the values are only kept, and then dropped")]
-pub(crate) enum Held {
-    Dependency(Signal),
-    Scratch(ScratchMemory),
-}
-
 pub(crate) struct Timeline {
     /// Marks not yet seen reached, each with the kernarg ring's head at its submission.
     pending: VecDeque<(Mark, u64)>,
-    /// Each is kept until the queue has passed its position.
-    held: VecDeque<(u64, Held)>,
+    /// Other queues' signals, each kept until this queue has passed the barrier that reads it.
+    held: VecDeque<(u64, Signal)>,
     signals: SignalPool,
 }
 
@@ -64,7 +57,7 @@ impl Timeline {
         Ok(mark)
     }
 
-    pub(crate) fn hold_until(&mut self, position: u64, held: Held) {
+    pub(crate) fn hold_until(&mut self, position: u64, held: Signal) {
         self.held.push_back((position, held));
     }
 

@@ -59,7 +59,7 @@ impl Runtime {
         });
         Ok(Self(Arc::new(RuntimeState {
             devices: devices.collect::<Result<_>>()?,
-            host_heap: Heap::new(Memory::Host, first, others),
+            host_heap: Heap::new(Memory::HostPages, first, others),
             registry: Registry::default(),
             context,
         })))

@@ -17,14 +17,19 @@ pub enum Memory {
     /// Device memory that the host maps too. It needs a large BAR, and an [`HdpFlush`] after the
     /// host writes.
     DeviceVisible,
-    /// Pinned host memory (GTT), which GPUs do not cache. It starts as zeros.
+    /// Host memory of the driver's (GTT), which never moves. GPUs do not cache it, and it starts as
+    /// zeros. Linux maps it as device memory, so direct I/O and RDMA refuse it.
     Host,
+    /// As `Host`, but ordinary pages of the process, which any system call accepts. If Linux moves
+    /// one, all queues pause until it is mapped again.
+    HostPages,
 }
 
 /// The command processor fetches rings with execute permission, so everything has it.
 const USABLE: AllocFlags = AllocFlags::WRITABLE
     .union(AllocFlags::EXECUTABLE)
     .union(AllocFlags::NO_SUBSTITUTE);
+const USER_PAGES: AllocFlags = AllocFlags::USERPTR.union(AllocFlags::COHERENT);
 const FINE_GRAINED: AllocFlags = AllocFlags::COHERENT.union(AllocFlags::UNCACHED);
 
 /// One allocation of the driver's, mapped on its own GPU and on any that it was shared with.
@@ -51,12 +56,20 @@ impl Buffer {
             Memory::Device => (AllocFlags::VRAM, "device memory"),
             Memory::DeviceVisible => (AllocFlags::VRAM | AllocFlags::PUBLIC, "device memory"),
             Memory::Host => (AllocFlags::GTT | FINE_GRAINED, "pinned host memory"),
+            Memory::HostPages => (USER_PAGES, "pinned host memory"),
         };
-        let (mut buffer, offset) = Self::allocate(gpu, flags | USABLE, what, size, 0)?;
-        if memory != Memory::Device {
-            gpu.render_node.map_over(&buffer.range, offset)?;
-            buffer.host = Some(buffer.range.start());
+        let range = Mapping::reserve(size)?;
+        let mut user_address = 0;
+        if memory == Memory::HostPages {
+            range.populate()?;
+            range.keep_from_children();
+            user_address = range.address();
         }
+        let (mut buffer, offset) = Self::allocate(gpu, flags | USABLE, what, range, user_address)?;
+        if matches!(memory, Memory::DeviceVisible | Memory::Host) {
+            gpu.render_node.map_over(&buffer.range, offset)?;
+        }
+        buffer.host = (memory != Memory::Device).then(|| buffer.range.start());
         buffer.share_with(gpu)?;
         Ok(buffer)
     }
@@ -72,9 +85,9 @@ impl Buffer {
         let first_page = start.as_ptr().wrapping_sub(lead);
         let (mut buffer, _) = Self::allocate(
             gpu,
-            AllocFlags::USERPTR | AllocFlags::COHERENT | USABLE,
+            USER_PAGES | USABLE,
             "registered host memory",
-            size.saturating_add(lead),
+            Mapping::reserve(size.saturating_add(lead))?,
             first_page.expose_provenance() as u64,
         )?;
         buffer.host = NonNull::new(first_page);
@@ -87,10 +100,10 @@ impl Buffer {
         gpu: &Arc<Gpu>,
         flags: AllocFlags,
         what: &'static str,
-        size: usize,
+        range: Mapping,
         user_address: u64,
     ) -> Result<(Self, u64)> {
-        let range = Mapping::reserve(size)?;
+        let size = range.size();
         let request = uapi::AllocMemoryOfGpu {
             va_addr: range.address(),
             size: range.size() as u64,
@@ -198,7 +211,8 @@ impl HdpFlush {
             | AllocFlags::WRITABLE
             | AllocFlags::COHERENT
             | AllocFlags::NO_SUBSTITUTE;
-        let (page, offset) = Buffer::allocate(gpu, flags, "GPU registers", PAGE_SIZE, 0)?;
+        let range = Mapping::reserve(PAGE_SIZE)?;
+        let (page, offset) = Buffer::allocate(gpu, flags, "GPU registers", range, 0)?;
         gpu.kfd().file.map_over(&page.range, offset)?;
         Ok(Self(page))
     }

@@ -81,6 +81,25 @@ impl Mapping {
         self.size
     }
 
+    /// Makes the range ordinary zeroed memory, in large pages where Linux has them.
+    pub(crate) fn populate(&self) -> Result<()> {
+        let start = self.start.as_ptr().cast();
+        // SAFETY: both calls change only our own range, which holds nothing yet.
+        let failed = unsafe {
+            libc::madvise(start, self.size, libc::MADV_HUGEPAGE);
+            libc::mprotect(start, self.size, libc::PROT_READ | libc::PROT_WRITE) != 0
+        };
+        self.check(failed, "host memory")
+    }
+
+    fn check(&self, failed: bool, what: &'static str) -> Result<()> {
+        if failed {
+            let (size, source) = (self.size, io::Error::last_os_error());
+            return Err(Error::Allocate { what, size, source });
+        }
+        Ok(())
+    }
+
     /// Keeps a forked child away from memory that its parent's GPU queues use.
     pub(crate) fn keep_from_children(&self) {
         // SAFETY: advice about our own range, which changes nothing in this process.
@@ -104,19 +123,11 @@ impl ForkSentinel {
     /// Makes a word that holds `value`.
     pub fn new(value: u32) -> Result<Self> {
         let page = Mapping::reserve(PAGE_SIZE)?;
+        page.populate()?;
         let start = page.start.as_ptr().cast();
-        // SAFETY: both calls change only the page that was just reserved.
-        let ready = unsafe {
-            libc::mprotect(start, PAGE_SIZE, libc::PROT_READ | libc::PROT_WRITE) == 0
-                && libc::madvise(start, PAGE_SIZE, libc::MADV_WIPEONFORK) == 0
-        };
-        if !ready {
-            return Err(Error::Allocate {
-                what: "memory that is wiped on fork",
-                size: PAGE_SIZE,
-                source: io::Error::last_os_error(),
-            });
-        }
+        // SAFETY: advice about our own page, which changes nothing in this process.
+        let failed = unsafe { libc::madvise(start, PAGE_SIZE, libc::MADV_WIPEONFORK) } != 0;
+        page.check(failed, "memory that is wiped on fork")?;
         // SAFETY: the page is writable, and nobody else has it yet.
         unsafe { page.start.cast().write(value) };
         Ok(Self(page))

@@ -32,7 +32,7 @@ pub struct ComputeQueue {
     gpu: Arc<Gpu>,
     id: u32,
     doorbell: Doorbell,
-    setup: QueueSetup,
+    _setup: QueueSetup,
     _end_of_pipe: Buffer,
     _save_area: Buffer,
 }
@@ -83,7 +83,7 @@ impl ComputeQueue {
             gpu: gpu.clone(),
             id: created.queue_id,
             doorbell,
-            setup,
+            _setup: setup,
             _end_of_pipe: end_of_pipe,
             _save_area: save_area,
         })
@@ -98,29 +98,6 @@ impl ComputeQueue {
     #[inline]
     pub fn doorbell(&self) -> &Doorbell {
         &self.doorbell
-    }
-
-    /// Takes the queue off the hardware, saving any waves that run.
-    pub fn suspend(&self) -> Result<()> {
-        self.update(0)
-    }
-
-    /// Puts the queue back, and the firmware reads its control page anew.
-    pub fn resume(&self) -> Result<()> {
-        self.update(uapi::MAX_QUEUE_PERCENTAGE)
-    }
-
-    fn update(&self, queue_percentage: u32) -> Result<()> {
-        let request = uapi::UpdateQueue {
-            ring_base_address: self.setup.ring.address(),
-            // The driver accepted this size at creation.
-            ring_size: self.setup.ring.size() as u32,
-            queue_id: self.id,
-            queue_percentage,
-            queue_priority: NORMAL_PRIORITY,
-        };
-        // SAFETY: the ring is the one that the queue already has.
-        unsafe { self.gpu.kfd().file.request(request) }.map(drop)
     }
 }
 

@@ -64,3 +64,19 @@ impl SaveArea {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The sizes that ROCm 6.3.3 passes for an MI210.
+    #[test]
+    fn the_computed_sizes_are_those_of_amds_runtime() {
+        let mut node = GpuNode::default();
+        (node.gfx_target_version, node.compute_units) = (90010, 104);
+        (node.shader_engines, node.xccs) = (8, 1);
+        let sizes = SaveArea::new(Chip::of(&node).unwrap(), &node);
+        assert_eq!((sizes.control_stack, sizes.context), (36_864, 63_508_480));
+        assert_eq!(sizes.buffer_size().next_multiple_of(PAGE_SIZE), 0x3cb_1000);
+    }
+}

@@ -13,6 +13,7 @@ const CAPABILITY_SRAM_ECC: u64 = 1 << 26;
 
 /// One GPU of the topology. Counts are for the whole GPU, over all its XCCs.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(test, derive(Default))]
 #[non_exhaustive]
 pub struct GpuNode {
     /// The number of its folder under `nodes/`.

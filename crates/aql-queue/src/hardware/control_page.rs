@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use kfd_ioctl::{Buffer, Chip, Event, Gpu, QueueSetup};
 
@@ -56,11 +56,13 @@ const MULTI_PRODUCER: u32 = 0;
 const FEATURE_KERNEL_DISPATCH: u32 = 1;
 const PROPERTY_64_BIT_POINTERS: u32 = 1 << 1;
 const PROPERTY_TIMESTAMPS: u32 = 1 << 3;
+/// The inactive signal's bits that ask for scratch memory, for waves of 64 lanes and of 32.
+const WANTS_SCRATCH: i64 = 0x401;
 
 #[repr(C)]
 struct Layout {
     queue: AmdQueue,
-    /// The firmware reports through this where the driver does not.
+    /// The firmware asks for scratch memory through this, and reports errors if the driver does not.
     inactive: AmdSignal,
     /// PM4 packets are only known to work with a signal. Nobody waits for this one.
     ignored: AmdSignal,
@@ -75,7 +77,7 @@ pub(super) struct ControlPage {
     gpu_id: u32,
 }
 
-// SAFETY: what others change in the page is read atomically; `set_scratch` states its own terms.
+// SAFETY: what others change in the page is read atomically; `end_stall` states its own terms.
 unsafe impl Send for ControlPage {}
 
 impl ControlPage {
@@ -84,7 +86,12 @@ impl ControlPage {
     /// # Safety
     ///
     /// `start` is an unused page of host memory, which outlives every use of the result.
-    pub(super) unsafe fn new(start: NonNull<u8>, gpu: &Gpu, ring: &Buffer, errors: &Event) -> Self {
+    pub(super) unsafe fn new(
+        start: NonNull<u8>,
+        gpu: &Gpu,
+        ring: &Buffer,
+        inactive: &Event,
+    ) -> Self {
         let (node, apertures) = (gpu.node(), gpu.apertures());
         let this = Self {
             page: start.cast(),
@@ -105,7 +112,7 @@ impl ControlPage {
                 inactive_signal: this.address() + offset_of!(Layout, inactive) as u64,
                 ..AmdQueue::default()
             },
-            inactive: AmdSignal::new(Some(errors.into())),
+            inactive: AmdSignal::new(Some(inactive.into())),
             ignored: AmdSignal::new(None),
             invalidate_caches: [0; 16],
             error_word: AtomicU64::new(0),
@@ -154,10 +161,38 @@ impl ControlPage {
         )
     }
 
+    pub(super) fn gpu_id(&self) -> u32 {
+        self.gpu_id
+    }
+
+    fn inactive(&self) -> &AtomicI64 {
+        // SAFETY: the page is live, and this borrows only an atomic.
+        unsafe { &(*self.page.as_ptr()).inactive.value }
+    }
+
+    /// Whether the firmware waits for more scratch memory.
+    pub(super) fn is_stalled(&self) -> bool {
+        // Acquire: pairs with the firmware's store, after which it leaves the registers alone.
+        let inactive = self.inactive().load(Ordering::Acquire);
+        inactive != 0 && inactive & !WANTS_SCRATCH == 0
+    }
+
+    /// Installs new scratch memory, and lets the firmware go on.
+    ///
     /// # Safety
     ///
-    /// The queue is suspended or not yet created, and no other thread calls this.
-    pub(super) unsafe fn set_scratch(&self, registers: &ScratchRegisters) {
+    /// The queue is stalled, and no other thread calls this.
+    pub(super) unsafe fn end_stall(&self, registers: &ScratchRegisters) {
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.set_scratch(registers) };
+        // Release: pairs with the firmware's poll, after which it reads the registers.
+        self.inactive().store(0, Ordering::Release);
+    }
+
+    /// # Safety
+    ///
+    /// The queue is stalled or not yet created, and no other thread calls this.
+    unsafe fn set_scratch(&self, registers: &ScratchRegisters) {
         let page = self.page.as_ptr();
         // SAFETY: the page is live, and nobody else uses these fields now.
         unsafe {
@@ -171,14 +206,11 @@ impl ControlPage {
 
     /// The error that the driver or the firmware has reported here, if any.
     pub(super) fn fault(&self) -> Option<Fault> {
-        let page = self.page.as_ptr();
-        // SAFETY: the page is live, and this borrows only atomics.
-        let (error_word, inactive) = unsafe { (&(*page).error_word, &(*page).inactive.value) };
+        // SAFETY: the page is live, and this borrows only an atomic.
+        let error_word = unsafe { &(*self.page.as_ptr()).error_word };
         // Relaxed: each word is the whole report.
-        let (errors, inactive) = (
-            error_word.load(Ordering::Relaxed),
-            inactive.load(Ordering::Relaxed),
-        );
+        let errors = error_word.load(Ordering::Relaxed);
+        let inactive = self.inactive().load(Ordering::Relaxed) & !WANTS_SCRATCH;
         let gpu_id = self.gpu_id;
         let has = |code: u32| errors & 1 << (code - 1) != 0;
         let what = match () {
@@ -193,7 +225,6 @@ impl ControlPage {
             () if has(20) || has(23) || inactive & 0x120 != 0 => "a packet that it does not know",
             () if has(21) || inactive & 64 != 0 => "a dispatch with too large a work-group",
             () if has(22) || inactive & 128 != 0 => "a dispatch that needs too many registers",
-            () if inactive & 0x401 != 0 => "a dispatch that needs more scratch memory",
             () => "an error that it did not name",
         };
         Some(Fault::Queue { gpu_id, what })

@@ -4,11 +4,12 @@ mod context;
 mod control_page;
 mod scratch;
 mod signal_memory;
+mod stalls;
 mod trap_page;
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use kfd_ioctl::{Buffer, ComputeQueue, Event, Gpu, Memory, PAGE_SIZE};
@@ -18,10 +19,10 @@ use control_page::ControlPage;
 use scratch::Scratch;
 pub(crate) use signal_memory::SignalMemory;
 use signal_memory::SignalSlabs;
+use stalls::Stalls;
 
 use crate::Result;
 use crate::packet::Packet;
-use crate::sync::lock;
 
 /// As many as ROCm's, so that a program can queue as much behind a blocked kernel.
 pub(crate) const SLOTS: u64 = 16_384;
@@ -33,8 +34,6 @@ const SPIN_TIME: Duration = Duration::from_micros(100);
 /// After this, the spin lets any other thread that is ready have the core.
 const SELFISH_TIME: Duration = Duration::from_micros(10);
 
-pub(crate) type ScratchMemory = Buffer;
-
 pub(crate) struct Hardware {
     /// First, so that the GPU lets go of the queue before its memory is freed.
     queue: ComputeQueue,
@@ -42,7 +41,7 @@ pub(crate) struct Hardware {
     control: ControlPage,
     kernarg: NonNull<u8>,
     _kernarg_buffer: Buffer,
-    scratch: Mutex<Option<Buffer>>,
+    stalls: Stalls,
     signals: Arc<SignalSlabs>,
     event: Event,
     context: Arc<Context>,
@@ -72,10 +71,11 @@ impl Hardware {
         }
         let (kernarg_buffer, kernarg) = host_buffer(gpu, KERNARG_BYTES as usize)?;
         let event = context.new_signal_event()?;
+        let stalls = Stalls::new(context)?;
 
         let (page, start) = host_buffer(gpu, PAGE_SIZE)?;
         // SAFETY: the page is fresh, and `queue` owns it for as long as `control` is used.
-        let control = unsafe { ControlPage::new(start, gpu, &ring, context.error_event()) };
+        let control = unsafe { ControlPage::new(start, gpu, &ring, stalls.event()) };
         let setup = ControlPage::setup(ring, page, context.error_event().clone());
         // SAFETY: the offsets are those of the control page, and the ring holds no packet.
         let queue = unsafe { ComputeQueue::new(gpu, setup) }?;
@@ -86,7 +86,7 @@ impl Hardware {
             control,
             kernarg,
             _kernarg_buffer: kernarg_buffer,
-            scratch: Mutex::new(None),
+            stalls,
             signals: SignalSlabs::new(gpu, context.gpus(), &event),
             event,
             context: context.clone(),
@@ -167,24 +167,12 @@ impl Hardware {
         self.signals.take()
     }
 
-    /// Gives each wave at least `per_wave` bytes. Returns how many it has now, and the old
-    /// memory, which waves that are already running go on using.
-    pub(crate) fn grow_scratch(&self, per_wave: u64) -> Result<(u64, Option<ScratchMemory>)> {
+    /// Secures at least `per_wave` bytes for each wave of later dispatches, and returns how many.
+    pub(crate) fn grow_scratch(&self, per_wave: u64) -> Result<u64> {
         let scratch = Scratch::allocate(self.queue.gpu(), per_wave)?;
-        // The firmware works from a copy of the description, taken when it maps the queue.
-        self.queue.suspend()?;
-        // SAFETY: the queue is suspended, and its lock keeps other writers away.
-        unsafe { self.control.set_scratch(&scratch.registers) };
-        let old = lock(&self.scratch).replace(scratch.buffer);
-        if self.queue.resume().is_err() {
-            // Nothing in the queue will ever finish, so waits must not go on, nor `old` be reused.
-            std::mem::forget(old);
-            return Err(self.context.fail(crate::Fault::Queue {
-                gpu_id: self.queue.gpu().node().gpu_id,
-                what: "a change of its scratch memory, after which the driver would not resume it",
-            }));
-        }
-        Ok((scratch.per_wave, old))
+        let per_wave = scratch.per_wave;
+        self.stalls.offer(scratch, self.control)?;
+        Ok(per_wave)
     }
 
     #[inline]
@@ -228,6 +216,7 @@ impl Hardware {
 
 impl Drop for Hardware {
     fn drop(&mut self) {
+        self.stalls.stop();
         self.context.unwatch(self.control);
     }
 }

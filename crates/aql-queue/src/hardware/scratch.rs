@@ -41,7 +41,7 @@ impl ScratchRegisters {
 }
 
 pub(super) struct Scratch {
-    pub(super) buffer: Buffer,
+    _buffer: Buffer,
     pub(super) per_wave: u64,
     pub(super) registers: ScratchRegisters,
 }
@@ -62,7 +62,7 @@ impl Scratch {
         // The waves are dealt evenly to the engines, and each must have room for a whole group.
         let engines = node.shader_engines;
         let fewest = chip.family.max_group_size.div_ceil(node.wave_size);
-        let resident = node.compute_units.div_ceil(engines) * node.scratch_waves_per_unit;
+        let resident = node.compute_units * node.scratch_waves_per_unit / engines;
         let budget = (node.vram_size / SHARE_OF_VRAM).min(u32::MAX.into()) as u32;
         let mut per_engine = resident
             .min(((1 << WAVE_COUNT_BITS) - 1) / engines)
@@ -75,7 +75,7 @@ impl Scratch {
                     return Ok(Self {
                         registers: ScratchRegisters::new(chip, buffer.address(), per_wave, waves),
                         per_wave: per_wave.into(),
-                        buffer,
+                        _buffer: buffer,
                     });
                 }
                 Err(error) if error.is_out_of_memory() && per_engine > fewest => {

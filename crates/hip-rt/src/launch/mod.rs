@@ -114,16 +114,19 @@ impl Stream {
         };
         let queue = self.begin_work()?;
         let needs = || Needs {
-            kernarg_size: plan.kernarg_size.saturating_add(payload),
+            kernarg_size: (plan.kernarg_size + plan.kernarg_slack).saturating_add(payload),
             scratch_per_wave: u64::from(private_size) * u64::from(kernel.wave_size),
             // Acquire: pairs with the update in `Segment::freeze`.
             code_version: device.state.code_version.load(Ordering::Acquire),
         };
-        let slot = match queue.reserve(needs()) {
+        let mut slot = match queue.reserve(needs()) {
             Ok(slot) => slot,
             Err(error) => self.reserve_with_spare_memory(queue, needs(), error)?,
         };
 
+        if plan.kernarg_slack != 0 {
+            slot.align_kernarg(kernel.kernarg_alignment);
+        }
         let kernarg = slot.kernarg().as_ptr();
         write(kernarg, kernarg.wrapping_add(plan.kernarg_size as usize))?;
         // SAFETY: the slot has room for all of the kernel's arguments.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use amdgpu_loader::{Argument, ArgumentKind, Kernel, LoadedKernel};
+use aql_queue::KERNARG_ALIGNMENT;
 
 use super::hidden::HiddenArguments;
 use crate::error::error;
@@ -25,6 +26,8 @@ pub(crate) struct Plan {
     parameters_end: u32,
     pub(super) hidden: HiddenArguments,
     pub(super) kernarg_size: u32,
+    /// What aligning the arguments may skip, if they need more than every slot has.
+    pub(super) kernarg_slack: u32,
     pub(super) max_block_size: u32,
     pub(super) max_dynamic_lds: AtomicU32,
     pub(super) kernel: Kernel,
@@ -66,6 +69,7 @@ impl Plan {
             parameters,
             hidden: HiddenArguments::new(kernel, device),
             kernarg_size: kernel.kernarg_size.max(kernel.descriptor.kernarg_size),
+            kernarg_slack: kernel.kernarg_alignment.saturating_sub(KERNARG_ALIGNMENT),
             max_block_size: kernel.max_workgroup_size.min(properties.max_block_size),
             max_dynamic_lds: AtomicU32::new(spare_lds),
             kernel: kernel.clone(),

@@ -48,7 +48,11 @@ impl Heap {
     pub(crate) fn new(memory: Memory, gpu: &Arc<Gpu>, peers: &[Arc<Gpu>]) -> Self {
         Self {
             state: Mutex::default(),
-            memory,
+            // Programs that see a large BAR use device pointers on the host, as ROCm lets them.
+            memory: match memory {
+                Memory::Device if gpu.node().large_bar => Memory::DeviceVisible,
+                other => other,
+            },
             gpu: gpu.clone(),
             peers: peers.to_vec(),
         }

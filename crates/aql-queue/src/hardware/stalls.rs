@@ -1,0 +1,129 @@
+//! Gives a queue larger scratch memory when its firmware asks for it.
+//!
+//! The firmware works from its own copy of the scratch registers, and running waves from theirs.
+//! The one moment at which they can change is a stall: a dispatch needs more than the queue has,
+//! all before it have finished, and the firmware waits on the queue's inactive signal. That moment
+//! may come long after the launch, so a thread answers it. The memory itself is allocated by the
+//! launch, which is the only place that could report a failure.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use kfd_ioctl::Event;
+
+use super::Context;
+use super::control_page::ControlPage;
+use super::scratch::Scratch;
+use crate::sync::lock;
+use crate::{Fault, Result};
+
+/// Every stall interrupts, so this only bounds the cost of a lost interrupt.
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+
+/// The thread starts with the queue's first kernel that uses scratch memory, and sleeps between stalls.
+pub(super) struct Stalls {
+    shared: Arc<Shared>,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+struct Shared {
+    /// Set through the inactive signal.
+    event: Event,
+    context: Arc<Context>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    installed: Option<Scratch>,
+    offered: Option<Scratch>,
+    is_stopping: bool,
+}
+
+impl Stalls {
+    pub(super) fn new(context: &Arc<Context>) -> Result<Self> {
+        let shared = Arc::new(Shared {
+            event: context.new_signal_event()?,
+            context: context.clone(),
+            state: Mutex::default(),
+        });
+        let thread = Mutex::default();
+        Ok(Self { shared, thread })
+    }
+
+    pub(super) fn event(&self) -> &Event {
+        &self.shared.event
+    }
+
+    /// Keeps `scratch` ready for the next stall, in place of any smaller offer.
+    pub(super) fn offer(&self, scratch: Scratch, control: ControlPage) -> Result<()> {
+        let mut thread = lock(&self.thread);
+        if thread.is_none() {
+            *thread = Some(self.spawn(control).map_err(crate::Error::Thread)?);
+        }
+        lock(&self.shared.state).offered = Some(scratch);
+        Ok(())
+    }
+
+    fn spawn(&self, control: ControlPage) -> io::Result<JoinHandle<()>> {
+        let shared = self.shared.clone();
+        let builder = thread::Builder::new().name("barehip-scratch".to_owned());
+        builder.spawn(move || {
+            leave_signals_to_the_host();
+            if let Err(what) = shared.answer(control) {
+                let gpu_id = control.gpu_id();
+                shared.context.fail(Fault::Queue { gpu_id, what });
+            }
+        })
+    }
+
+    /// Ends the thread, which must happen before the control page goes.
+    pub(super) fn stop(&self) {
+        let Some(thread) = lock(&self.thread).take() else {
+            return;
+        };
+        if self.shared.context.is_forked() {
+            // The thread stayed with the parent.
+            return std::mem::forget(thread);
+        }
+        lock(&self.shared.state).is_stopping = true;
+        // If this fails, the thread still ends when its sleep does.
+        let _ = self.shared.context.gpus()[0].kfd().set_event(self.event());
+        let _ = thread.join();
+    }
+}
+
+impl Shared {
+    /// Answers stalls until it is told to stop, or says why it cannot.
+    fn answer(&self, control: ControlPage) -> std::result::Result<(), &'static str> {
+        loop {
+            let mut state = lock(&self.state);
+            if state.is_stopping {
+                return Ok(());
+            }
+            if control.is_stalled() {
+                let scratch = (state.offered.take())
+                    .ok_or("a dispatch for which the firmware wants yet more scratch memory")?;
+                // SAFETY: the firmware is stalled, and only this thread answers it.
+                unsafe { control.end_stall(&scratch.registers) };
+                // No wave is left that could use the old memory.
+                state.installed = Some(scratch);
+            }
+            drop(state);
+            Event::wait_any([&self.event], LONGEST_SLEEP)
+                .map_err(|_| "a wait for scratch requests, which the driver refused")?;
+        }
+    }
+}
+
+/// A program expects its signal handlers to run on its own threads.
+fn leave_signals_to_the_host() {
+    let mut all = std::mem::MaybeUninit::uninit();
+    // SAFETY: the first call fills the set that the second one reads.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), std::ptr::null_mut());
+    }
+}

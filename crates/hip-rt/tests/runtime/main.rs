@@ -1,0 +1,132 @@
+//! The runtime on the software GPU, through its public interface.
+
+mod faults;
+mod launches;
+mod memory;
+mod modules;
+mod opening;
+mod streams;
+mod transfers;
+
+use std::fmt::Debug;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use hip_rt::{
+    Arg, Device, ErrorKind, Function, LaunchConfig, Module, PinnedBuffer, Runtime, Stream,
+};
+use kfd_sim::{Config, SoftwareGpu};
+
+const SUITE: &[u8] = include_bytes!("kernels/suite.gfx90a.co");
+
+fn one_gpu() -> Config {
+    Config::new("gfx90a").unwrap()
+}
+
+/// The ways in which machines differ, and a schedule that takes every liberty.
+fn machines() -> [Config; 5] {
+    let no_hdp = one_gpu().options("no-hdp").unwrap();
+    let old = one_gpu().linux_6_1(true);
+    [
+        one_gpu(),
+        one_gpu().small_bar(true),
+        no_hdp,
+        old,
+        one_gpu().hostile(1),
+    ]
+}
+
+/// A runtime with the test kernels loaded. When it ends, the model must have found nothing wrong.
+struct Rig {
+    gpu: SoftwareGpu,
+    device: Device,
+    module: Module,
+    null: Stream,
+    expects_diagnostics: bool,
+}
+
+impl Rig {
+    fn new(config: Config) -> Self {
+        let gpu = SoftwareGpu::new(config).unwrap();
+        let device = Runtime::with_driver(gpu.clone())
+            .unwrap()
+            .device(0)
+            .unwrap();
+        Self {
+            gpu,
+            module: device.load_module(SUITE).unwrap(),
+            null: device.default_stream(),
+            device,
+            expects_diagnostics: false,
+        }
+    }
+
+    fn kernel(&self, name: &str) -> Function {
+        self.module.function(name).unwrap()
+    }
+
+    /// Launches one work-item.
+    fn run(&self, stream: &Stream, name: &str, arguments: &[&dyn Arg]) {
+        launch(
+            stream,
+            &self.kernel(name),
+            LaunchConfig::new(1, 1),
+            arguments,
+        )
+        .unwrap();
+    }
+
+    /// Holds `stream` until the result is dropped.
+    fn gate(&self, stream: &Stream) -> Gate {
+        let gate = Gate(self.device.allocate_pinned(1).unwrap());
+        self.run(stream, "gate", &[&gate.0]);
+        gate
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if !self.expects_diagnostics && !std::thread::panicking() {
+            self.device.synchronize().unwrap();
+            assert_eq!(self.gpu.diagnostics(), [""; 0]);
+        }
+    }
+}
+
+struct Gate(PinnedBuffer<u32>);
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        // SAFETY: the word is aligned, and the kernel only reads it atomically.
+        unsafe { AtomicU32::from_ptr(self.0.as_mut_ptr()) }.store(1, Ordering::Release);
+    }
+}
+
+fn launch(
+    stream: &Stream,
+    function: &Function,
+    config: LaunchConfig,
+    arguments: &[&dyn Arg],
+) -> hip_rt::Result<()> {
+    // SAFETY: the software GPU confines a kernel to the GPU's memory, and tests look at pinned
+    // results only after waiting.
+    unsafe { stream.launch(function, config, arguments) }
+}
+
+/// What the `fold` kernel makes of `values`, from zero.
+fn folded(values: impl IntoIterator<Item = u32>) -> u32 {
+    (values.into_iter()).fold(0u32, |state, value| {
+        state.wrapping_mul(31).wrapping_add(value)
+    })
+}
+
+#[track_caller]
+fn assert_fails<T: Debug>(result: hip_rt::Result<T>, kind: ErrorKind, words: &[&str]) {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    for word in words {
+        assert!(
+            error.to_string().contains(word),
+            "{word:?} is not in: {error}"
+        );
+    }
+}

@@ -1,0 +1,169 @@
+use hip_rt::ErrorKind::*;
+use hip_rt::{Event, Runtime, StreamKind};
+use kfd_sim::SoftwareGpu;
+
+use crate::{Rig, assert_fails, one_gpu};
+
+#[test]
+fn a_buffer_dropped_under_a_kernel_is_kept_until_that_has_finished() {
+    let rig = Rig::new(one_gpu());
+    let stream = rig.device.create_stream(StreamKind::NonBlocking);
+    let gate = rig.gate(&stream);
+    // The large one has a block to itself, which freeing would unmap.
+    let doomed = [1, 40 << 20].map(|len| rig.device.allocate::<u32>(len).unwrap());
+    let small_address = doomed[0].address();
+    for buffer in doomed {
+        rig.run(&stream, "store", &[&buffer, &0xbad_u32]);
+    }
+    let newcomer = rig.null.upload(&[7u32]).unwrap();
+    assert_ne!(newcomer.address(), small_address);
+    drop(gate);
+    rig.device.synchronize().unwrap();
+    assert_eq!(rig.null.download(&newcomer).unwrap(), [7]);
+    assert_eq!(
+        rig.device.allocate::<u32>(1).unwrap().address(),
+        small_address
+    );
+    assert!(rig.gpu.counters().live_vram_bytes < 40 << 20);
+}
+
+#[test]
+fn dropping_in_a_loop_needs_no_synchronising_to_get_memory_back() {
+    let rig = Rig::new(one_gpu().vram_bytes(128 << 20));
+    let mut last = None;
+    for round in 0..30u32 {
+        let buffer = rig.device.allocate::<u32>(10 << 20).unwrap();
+        rig.run(&rig.null, "store", &[&buffer, &round]);
+        last = Some(buffer.address());
+    }
+    assert_eq!(
+        rig.device.runtime().allocation_at(last.unwrap()).unwrap(),
+        None
+    );
+}
+
+#[test]
+fn small_allocations_are_aligned_distinct_and_come_from_few_blocks() {
+    let rig = Rig::new(one_gpu());
+    let before = rig.gpu.counters().live_buffers;
+    let buffers = Vec::from_iter((0..5000).map(|i| rig.device.allocate::<u8>(i % 3000).unwrap()));
+    assert!(rig.gpu.counters().live_buffers - before <= 4);
+    let mut ranges = Vec::from_iter(buffers.iter().map(|b| (b.address(), b.len() as u64)));
+    ranges.sort_unstable();
+    assert!(ranges.iter().all(|(start, _)| start % 256 == 0));
+    assert!(
+        ranges
+            .windows(2)
+            .all(|pair| pair[0].0 + pair[0].1.max(1) <= pair[1].0)
+    );
+}
+
+#[test]
+fn spare_blocks_go_back_before_memory_is_refused() {
+    let rig = Rig::new(one_gpu().vram_bytes(128 << 20));
+    let free_at_first = rig.device.free_memory().unwrap();
+    let pieces = Vec::from_iter((0..50).map(|_| rig.device.allocate::<u8>(1 << 20).unwrap()));
+    assert_eq!(
+        rig.device.free_memory().unwrap(),
+        free_at_first - (50 << 20)
+    );
+    drop(pieces);
+    assert_eq!(rig.device.free_memory().unwrap(), free_at_first);
+    let large = rig.device.allocate::<u8>(100 << 20).unwrap();
+    assert_fails(
+        rig.device.allocate::<u8>(100 << 20),
+        OutOfMemory,
+        &["104857600", "device memory"],
+    );
+    assert_fails(
+        rig.device.allocate::<u64>(usize::MAX / 2),
+        OutOfMemory,
+        &["overflow"],
+    );
+    assert_fails(
+        rig.device.allocate_raw(usize::MAX),
+        OutOfMemory,
+        &["address space"],
+    );
+    drop(large);
+    rig.device.allocate::<u8>(100 << 20).unwrap();
+}
+
+#[test]
+fn pinned_memory_starts_as_zeros_even_when_reused() {
+    let rig = Rig::new(one_gpu());
+    rig.device.allocate_pinned::<u32>(100).unwrap().fill(7);
+    assert_eq!(*rig.device.allocate_pinned::<u32>(100).unwrap(), [0; 100]);
+}
+
+#[test]
+fn only_the_start_of_a_live_allocation_can_be_freed() {
+    let rig = Rig::new(one_gpu());
+    let address = rig.device.allocate_raw(1000).unwrap();
+    // SAFETY: nothing else uses the allocation, and the other addresses are refused.
+    let free = |address| unsafe { rig.device.runtime().free_raw(address) };
+    assert_fails(free(address + 8), InvalidValue, &["not the start"]);
+    assert_fails(
+        free(rig.module.global("table").unwrap().address()),
+        InvalidValue,
+        &[],
+    );
+    free(address).unwrap();
+    assert_fails(free(address), InvalidValue, &["live allocation"]);
+}
+
+#[test]
+fn kernels_reach_registered_memory_at_its_device_address() {
+    let rig = Rig::new(one_gpu());
+    let mut words = vec![0u32; 3000];
+    let start = std::ptr::NonNull::from(&mut words[5..]).cast::<u8>();
+    // SAFETY: `words` outlives the registration.
+    let register = |start, size| unsafe { rig.device.register_raw(start, size, 0) };
+    let on_device = register(start, 8000).unwrap();
+    assert_fails(register(start, 4), AlreadyRegistered, &[]);
+    // SAFETY: it stays within `words`.
+    assert_fails(register(unsafe { start.sub(4) }, 8), AlreadyRegistered, &[]);
+    rig.run(&rig.null, "store", &[&(on_device + 7996), &9u32]);
+
+    let (runtime, address) = (rig.device.runtime(), start.addr().get() as u64);
+    runtime.unregister_raw(address).unwrap();
+    assert_eq!(words[2004], 9);
+    assert_fails(runtime.unregister_raw(address), NotRegistered, &[]);
+    assert_eq!(runtime.allocation_at(on_device).unwrap(), None);
+}
+
+#[test]
+fn a_dropped_runtime_gives_everything_back_in_an_order_that_the_driver_accepts() {
+    for config in [one_gpu(), one_gpu().small_bar(true)] {
+        let gpu = SoftwareGpu::new(config).unwrap();
+        let device = Runtime::with_driver(gpu.clone())
+            .unwrap()
+            .device(0)
+            .unwrap();
+        let (stream, event) = (device.create_stream(StreamKind::Blocking), Event::new());
+        let buffer = stream.upload(&vec![0u32; 100_000]).unwrap();
+        let kernel = device
+            .load_module(crate::SUITE)
+            .unwrap()
+            .function("private_64")
+            .unwrap();
+        crate::launch(
+            &stream,
+            &kernel,
+            hip_rt::LaunchConfig::new(1, 1),
+            &[&buffer],
+        )
+        .unwrap();
+        stream.record(&event).unwrap();
+        event.synchronize().unwrap();
+        drop((device, kernel, buffer, stream, event));
+
+        let left = gpu.counters();
+        // The driver never lets go of the event page.
+        assert_eq!(
+            (left.live_queues, left.live_events, left.live_buffers),
+            (0, 0, 1)
+        );
+        assert_eq!(gpu.diagnostics(), [""; 0]);
+    }
+}

@@ -1,0 +1,116 @@
+use hip_rt::ErrorKind::*;
+use hip_rt::LaunchConfig;
+
+use crate::{Rig, SUITE, assert_fails, launch, machines, one_gpu};
+
+#[test]
+fn variables_are_initialised_relocated_and_writable_on_every_machine() {
+    for rig in machines().map(Rig::new) {
+        let table = rig.module.global("table").unwrap();
+        let mut values = [0u32; 4];
+        rig.run(&rig.null, "bump_table", &[]);
+        rig.null.read_global(&table, &mut values).unwrap();
+        assert_eq!(values, [1, 2, 13, 4]);
+        rig.null.write_global(&table, &[5u32, 6, 7, 8]).unwrap();
+        rig.run(&rig.null, "bump_table", &[]);
+        rig.null.read_global(&table, &mut values).unwrap();
+        assert_eq!(values, [5, 6, 17, 8]);
+    }
+}
+
+#[test]
+fn new_code_at_an_old_address_is_what_runs() {
+    for rig in machines().map(Rig::new) {
+        let out = rig.null.upload(&[0u32]).unwrap();
+        let version_4 = include_bytes!("kernels/suite.v4.gfx90a.co");
+        for (value, image) in [(1u32, SUITE), (2, version_4), (3, SUITE)] {
+            let store = rig
+                .device
+                .load_module(image)
+                .unwrap()
+                .function("store")
+                .unwrap();
+            launch(&rig.null, &store, LaunchConfig::new(1, 1), &[&out, &value]).unwrap();
+            assert_eq!(rig.null.download(&out).unwrap(), [value]);
+        }
+    }
+}
+
+#[test]
+fn a_module_dropped_under_its_kernel_is_not_overwritten() {
+    let rig = Rig::new(one_gpu());
+    let out = rig.null.upload(&[0u32]).unwrap();
+    let gate = rig.gate(&rig.null);
+    let store = rig
+        .device
+        .load_module(SUITE)
+        .unwrap()
+        .function("store")
+        .unwrap();
+    launch(&rig.null, &store, LaunchConfig::new(1, 1), &[&out, &9u32]).unwrap();
+    drop(store);
+    let _next = rig
+        .device
+        .load_module(include_bytes!("kernels/suite.v4.gfx90a.co"))
+        .unwrap();
+    drop(gate);
+    assert_eq!(rig.null.download(&out).unwrap(), [9]);
+}
+
+#[test]
+fn constructors_run_at_load_and_destructors_at_unload() {
+    let rig = Rig::new(one_gpu());
+    let farewell = rig.null.upload(&[0u32]).unwrap();
+    let module = rig
+        .device
+        .load_module(include_bytes!("kernels/lifetime.gfx90a.co"))
+        .unwrap();
+    rig.null
+        .write_global(&module.global("farewell").unwrap(), &[farewell.address()])
+        .unwrap();
+    assert_eq!(rig.null.download(&farewell).unwrap(), [0]);
+    drop(module);
+    assert_eq!(rig.null.download(&farewell).unwrap(), [17]);
+}
+
+#[test]
+fn what_cannot_be_loaded_or_found_is_explained() {
+    let rig = Rig::new(one_gpu());
+    let load = |image| rig.device.load_module(image);
+    assert_fails(load(b"this is no code object at all"), InvalidImage, &[]);
+    assert_fails(
+        load(&SUITE[..SUITE.len() / 2]),
+        InvalidImage,
+        &["truncated"],
+    );
+    let radeon = include_bytes!("kernels/suite.gfx1100.co");
+    assert_fails(
+        load(radeon),
+        NoCodeForGpu,
+        &["gfx90a:sramecc+:xnack-", "gfx1100"],
+    );
+    assert_fails(
+        rig.device.load_module_file("/no/such.co"),
+        FileNotFound,
+        &["/no/such.co"],
+    );
+    assert_fails(
+        rig.device.load_module_file("/dev/zero"),
+        FileNotFound,
+        &["not a regular file"],
+    );
+    assert_fails(
+        rig.module.function("private"),
+        NotFound,
+        &["[\"private_4096\", \"private_64\""],
+    );
+    assert_fails(
+        rig.module.global("axpy"),
+        NotFound,
+        &["no variable named \"axpy\""],
+    );
+    assert_eq!(
+        load(SUITE).unwrap().function("axpy").unwrap().name(),
+        "axpy"
+    );
+}

@@ -1,0 +1,193 @@
+//! Machines on which something is wrong, or odd.
+
+use std::ffi::{c_int, c_void};
+use std::io;
+use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use hip_rt::ErrorKind::*;
+use hip_rt::{Driver, Runtime};
+use kfd_ioctl::uapi::{GetVersion, Request};
+use kfd_sim::{Config, SoftwareGpu};
+
+use crate::assert_fails;
+
+/// Two software GPUs, with some of the driver's answers changed.
+struct Altered {
+    gpu: SoftwareGpu,
+    /// The start of the paths that cannot be opened, and why.
+    unopenable: Option<(&'static str, i32)>,
+    /// The end of a topology file's path, and what becomes of its text.
+    file: Option<(&'static str, fn(String) -> io::Result<String>)>,
+    minor_version: Option<u32>,
+    /// If set, it counts ioctls, and interrupts two in three.
+    interruptions: Option<AtomicU32>,
+}
+
+fn open(alter: impl FnOnce(&mut Altered)) -> hip_rt::Result<Runtime> {
+    let mut driver = Altered {
+        gpu: SoftwareGpu::new(Config::new("gfx90a,gfx90a").unwrap()).unwrap(),
+        unopenable: None,
+        file: None,
+        minor_version: None,
+        interruptions: None,
+    };
+    alter(&mut driver);
+    Runtime::with_driver(driver)
+}
+
+// SAFETY: it fails some calls, and passes the others on to a driver.
+unsafe impl Driver for Altered {
+    fn read_to_string(&self, path: &str) -> io::Result<String> {
+        let text = self.gpu.read_to_string(path)?;
+        match self.file {
+            Some((end, alter)) if path.ends_with(end) => alter(text),
+            _ => Ok(text),
+        }
+    }
+
+    fn open(&self, path: &str) -> io::Result<RawFd> {
+        match self.unopenable {
+            Some((start, errno)) if path.starts_with(start) => {
+                Err(io::Error::from_raw_os_error(errno))
+            }
+            _ => self.gpu.open(path),
+        }
+    }
+
+    unsafe fn close(&self, fd: RawFd) {
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.gpu.close(fd) }
+    }
+
+    unsafe fn ioctl(&self, fd: RawFd, request: u32, argument: *mut c_void) -> io::Result<()> {
+        let count = self
+            .interruptions
+            .as_ref()
+            .map(|count| count.fetch_add(1, Ordering::Relaxed));
+        match count.map(|count| count % 3) {
+            Some(0) => return Err(io::Error::from_raw_os_error(libc::EINTR)),
+            Some(1) => return Err(io::Error::from_raw_os_error(libc::EAGAIN)),
+            _ => {}
+        }
+        // SAFETY: the caller's terms are the same, and the request gives the argument's type.
+        unsafe {
+            self.gpu.ioctl(fd, request, argument)?;
+            if let (GetVersion::NUMBER, Some(minor)) = (request, self.minor_version) {
+                (*argument.cast::<GetVersion>()).minor_version = minor;
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn mmap(
+        &self,
+        address: *mut c_void,
+        length: usize,
+        protection: c_int,
+        flags: c_int,
+        fd: RawFd,
+        offset: u64,
+    ) -> io::Result<*mut c_void> {
+        // SAFETY: the caller's terms are the same.
+        unsafe {
+            self.gpu
+                .mmap(address, length, protection, flags, fd, offset)
+        }
+    }
+}
+
+#[test]
+fn each_reason_for_a_closed_device_has_its_own_remedy() {
+    for path in ["/dev/kfd", "/dev/dri/renderD"] {
+        for (errno, remedy) in [
+            (libc::ENOENT, "amdgpu module"),
+            (libc::EACCES, "join the group"),
+            (libc::EPERM, "container"),
+            (libc::ENOMEM, "dmesg"),
+        ] {
+            let runtime = open(|driver| driver.unopenable = Some((path, errno)));
+            assert_fails(runtime, NoDevice, &[path, remedy]);
+        }
+    }
+}
+
+#[test]
+fn a_driver_older_than_linux_6_1_is_refused() {
+    assert_fails(
+        open(|driver| driver.minor_version = Some(10)),
+        NoDevice,
+        &["1.10", "Linux 6.1"],
+    );
+}
+
+fn as_gfx803(text: String) -> io::Result<String> {
+    Ok(text.replace("gfx_target_version 90010", "gfx_target_version 80003"))
+}
+
+#[test]
+fn a_gpu_that_is_hidden_closed_or_unknown_leaves_the_other_usable() {
+    let hidden = |_| Err(io::Error::from_raw_os_error(libc::EPERM));
+    let alterations: [&dyn Fn(&mut Altered); 3] = [
+        &|driver| driver.file = Some(("nodes/1/gpu_id", hidden)),
+        &|driver| driver.unopenable = Some(("/dev/dri/renderD128", libc::ENOENT)),
+        &|driver| driver.file = Some(("nodes/1/properties", as_gfx803)),
+    ];
+    for alter in alterations {
+        let runtime = open(alter).unwrap();
+        assert_eq!(runtime.devices().len(), 1);
+        assert_fails(runtime.device(1), InvalidDevice, &["no device 1"]);
+        let stream = runtime.device(0).unwrap().default_stream();
+        assert_eq!(
+            stream.download(&stream.upload(&[8u8]).unwrap()).unwrap(),
+            [8]
+        );
+    }
+    let none_known = open(|driver| driver.file = Some(("/properties", as_gfx803)));
+    assert_fails(none_known, NoDevice, &["gfx803 is not supported", "gfx90a"]);
+}
+
+#[test]
+fn a_damaged_topology_is_named() {
+    let no_simds = |text: String| Ok(text.replace("simd_per_cu 4", "simd_per_cu 0"));
+    let runtime = open(|driver| driver.file = Some(("nodes/1/properties", no_simds)));
+    assert_fails(runtime, NoDevice, &["nodes/1/properties", "simd_per_cu"]);
+}
+
+#[test]
+fn interrupted_calls_are_made_again() {
+    let runtime = open(|driver| driver.interruptions = Some(AtomicU32::new(0))).unwrap();
+    let stream = runtime.device(1).unwrap().default_stream();
+    assert_eq!(
+        stream.download(&stream.upload(&[8u8]).unwrap()).unwrap(),
+        [8]
+    );
+}
+
+#[test]
+fn a_second_runtime_on_one_driver_is_told_why_it_cannot_be() {
+    let gpu = SoftwareGpu::new(crate::one_gpu()).unwrap();
+    let _first = Runtime::with_driver(gpu.clone()).unwrap();
+    assert_fails(
+        Runtime::with_driver(gpu),
+        NoDevice,
+        &["another GPU runtime"],
+    );
+}
+
+/// From AMD's data sheet.
+#[test]
+fn the_software_gpu_has_the_properties_of_an_mi210() {
+    let device = open(|_| ()).unwrap().device(0).unwrap();
+    let properties = device.properties();
+    assert_eq!(properties.target, "gfx90a:sramecc+:xnack-");
+    assert_eq!((properties.compute_units, properties.wave_size), (104, 64));
+    assert_eq!(
+        (properties.clock_mhz, properties.memory_bus_width),
+        (1700, 4096)
+    );
+    assert_eq!(
+        (properties.lds_size, device.l2_cache_size()),
+        (64 << 10, 8 << 20)
+    );
+}
