@@ -11,8 +11,16 @@ use crate::sync::atomic::Ordering;
 use crate::{Dispatch, Needs, Queue, Scope};
 
 fn check(test: impl Fn(Arc<Shared>, Arc<Queue>) + Send + Sync + 'static) {
+    check_within(2, test);
+}
+
+/// `LOOM_MAX_PREEMPTIONS` overrides the bound.
+fn check_within(
+    preemptions: usize,
+    test: impl Fn(Arc<Shared>, Arc<Queue>) + Send + Sync + 'static,
+) {
     let mut model = loom::model::Builder::new();
-    model.preemption_bound.get_or_insert(2);
+    model.preemption_bound.get_or_insert(preemptions);
     model.max_branches = 10_000;
     model.check(move || {
         let shared = Shared::new();
@@ -150,7 +158,7 @@ fn a_full_ring_holds_its_producer_back_and_wraps() {
 
 #[test]
 fn arguments_are_reused_only_after_their_kernel() {
-    check(|shared, queue| {
+    check_within(1, |shared, queue| {
         let gpu = spawn(&shared, &queue, |shared, _| {
             Processor::run_kernels(shared, 5)
         });

@@ -84,8 +84,18 @@ impl Mapping {
     /// Makes the range ordinary zeroed memory, in large pages where Linux has them.
     pub(crate) fn populate(&self) -> Result<()> {
         let start = self.start.as_ptr().cast();
-        // SAFETY: both calls change only our own range, which holds nothing yet.
+        // SAFETY: these calls change only our own range, which holds nothing yet.
         let failed = unsafe {
+            // NUMA balancing skips a range with a policy. Each of its scans would pause all queues.
+            libc::syscall(
+                libc::SYS_mbind,
+                start,
+                self.size,
+                libc::MPOL_LOCAL,
+                0usize,
+                0usize,
+                0u32,
+            );
             libc::madvise(start, self.size, libc::MADV_HUGEPAGE);
             libc::mprotect(start, self.size, libc::PROT_READ | libc::PROT_WRITE) != 0
         };

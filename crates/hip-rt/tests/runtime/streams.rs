@@ -141,7 +141,9 @@ fn a_waiting_thread_does_not_stop_another_from_using_its_stream() {
         rig.run(&rig.null, "bounded", &[]);
         assert!(waiters.iter().all(|waiter| !waiter.is_finished()));
         drop(gate);
-        waiters.map(|waiter| waiter.join().unwrap().unwrap());
+        for waiter in waiters {
+            waiter.join().unwrap().unwrap();
+        }
     });
 }
 

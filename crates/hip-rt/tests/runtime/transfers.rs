@@ -162,7 +162,7 @@ fn typed_fills_and_copies_cover_whole_buffers() {
         stream
             .download(&stream.upload::<u16>(&[]).unwrap())
             .unwrap(),
-        []
+        [0u16; 0]
     );
     assert_fails(
         stream.write(&first, &[0; 1000]),

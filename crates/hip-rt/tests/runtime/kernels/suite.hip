@@ -53,8 +53,8 @@ KERNEL last_lds_word(unsigned *out, unsigned dynamic_bytes) {
 template <unsigned WORDS> static DEVICE unsigned private_sum(unsigned seed) {
   volatile unsigned words[WORDS];
   unsigned sum = 0;
-  for (unsigned i = 0; i < WORDS; i += WORDS / 16) words[i] = seed + i;
-  for (unsigned i = 0; i < WORDS; i += WORDS / 16) sum += words[i];
+  for (unsigned i = 0; i < WORDS; i += WORDS / 16) words[i + seed % 4] = seed + i;
+  for (unsigned i = 0; i < WORDS; i += WORDS / 16) sum += words[i + seed % 4];
   return sum;
 }
 
