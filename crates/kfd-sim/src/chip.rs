@@ -14,6 +14,8 @@ pub(crate) struct Chip {
     pub firmware_version: u32,
     pub gb_addr_config: u32,
     pub sram_ecc: bool,
+    /// The debugger's bits of `capability` in Linux 6.12. ROCr asks for queue errors only if it sees them.
+    pub debug_capability: u32,
 
     pub compute_units: u32,
     pub shader_engines: u32,
@@ -60,6 +62,7 @@ pub(crate) const CHIPS: &[Chip] = &[
         firmware_version: 83,
         gb_addr_config: 0x2a11_4042,
         sram_ecc: true,
+        debug_capability: 0x2007_8000,
         compute_units: 104,
         shader_engines: 8,
         arrays_per_engine: 1,

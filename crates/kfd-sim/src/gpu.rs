@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGua
 use amdgpu_emu::TrapHandler;
 
 use crate::chip::Chip;
-use crate::engine::{HostDataPath, InstructionCache};
-use crate::memory::{AddressSpace, PAGE, Region, Store};
-use crate::{host, topology};
+use crate::engine::InstructionCache;
+use crate::memory::{AddressSpace, HostDataPath, PAGE, Region, Store};
+use crate::{Config, host, topology};
 
 pub(crate) const DOORBELL_BYTES: u64 = 8192;
 pub(crate) const LDS_APERTURE: u64 = 1 << 48;
@@ -20,7 +20,7 @@ pub(crate) struct Gpu {
     pub id: u32,
     pub chip: &'static Chip,
     pub doorbells: Arc<Region>,
-    pub hdp: HostDataPath,
+    pub hdp: Arc<HostDataPath>,
     pub code: InstructionCache,
     pub trap_handler: Mutex<Option<TrapHandler>>,
     /// A page fault stops every queue of the process on this GPU, for good.
@@ -29,17 +29,24 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    pub(crate) fn new(index: usize, chip: &'static Chip, store: &Store) -> io::Result<Self> {
+    pub(crate) fn new(index: usize, config: &Config, store: &Store) -> io::Result<Self> {
+        let chip = config.chips[index];
+        // Reading a store back also flushes it, but cannot be seen, so the watch is not always on.
+        let watched = config.hostile.is_some() && config.execute && !config.lacks.hdp_flush;
+        let hdp = Arc::new(HostDataPath::new(
+            store.allocate(PAGE)?,
+            watched.then_some(index),
+        ));
         Ok(Self {
             index,
             id: topology::gpu_id(index),
             chip,
             doorbells: Arc::new(store.allocate(DOORBELL_BYTES)?),
-            hdp: HostDataPath::new(store.allocate(PAGE)?),
+            hdp: hdp.clone(),
             code: InstructionCache::new(chip.arch),
             trap_handler: Mutex::new(None),
             faulted: AtomicBool::new(false),
-            space: RwLock::new(AddressSpace::new(u64::from(chip.l2_kib) * 1024)),
+            space: RwLock::new(AddressSpace::new(u64::from(chip.l2_kib) * 1024, hdp)),
         })
     }
 

@@ -32,11 +32,7 @@ pub(crate) struct Machine {
 impl Machine {
     pub(crate) fn new(config: Config) -> io::Result<Self> {
         let store = Store::new()?;
-        let gpus = config
-            .chips
-            .iter()
-            .enumerate()
-            .map(|(index, chip)| Gpu::new(index, chip, &store));
+        let gpus = (0..config.chips.len()).map(|index| Gpu::new(index, &config, &store));
         Ok(Self {
             gpus: gpus.collect::<io::Result<_>>()?,
             store,

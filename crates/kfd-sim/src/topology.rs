@@ -215,13 +215,21 @@ impl Node<'_> {
         if let Some(gpu) = self.gpu {
             const FOUR_WATCH_POINTS: u32 = 0x280;
             const DOORBELL_TYPE_2: u32 = 2 << 12;
+            let debug = if self.config.linux_6_1 {
+                0
+            } else {
+                chip(|c| c.debug_capability)
+            };
             all.extend([
                 ("max_engine_clk_fcompute", chip(|c| c.engine_mhz)),
                 ("local_mem_size", 0),
                 ("fw_version", chip(|c| c.firmware_version)),
                 (
                     "capability",
-                    chip(|c| FOUR_WATCH_POINTS | DOORBELL_TYPE_2 | u32::from(c.sram_ecc) << 26),
+                    debug
+                        | chip(|c| {
+                            FOUR_WATCH_POINTS | DOORBELL_TYPE_2 | u32::from(c.sram_ecc) << 26
+                        }),
                 ),
                 ("sdma_fw_version", 8),
                 ("unique_id", 0x5157_6770_7500_0000 + gpu as u64),

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{Context, user};
 use crate::gpu::Gpu;
 use crate::host::{errno, require};
+use crate::memory::halves;
 
 const VERSION: u8 = 0x00;
 const GET_CLIENT: u8 = 0x05;
@@ -81,10 +82,6 @@ fn info(gpu: &Gpu, query: AmdgpuInfo) -> io::Result<()> {
         .take(query.return_size as usize)
         .collect();
     user::write(query.return_pointer, &bytes)
-}
-
-fn halves(value: u64) -> [u32; 2] {
-    [value as u32, (value >> 32) as u32]
 }
 
 /// `struct drm_amdgpu_info_device`, up to the width of the memory bus.

@@ -34,13 +34,9 @@ impl Context {
         }
         let command = request as u8;
         // Linux 6.1 ends before EXPORT_DMABUF, and 6.12 after DBG_TRAP.
-        let (end, unknown) = if self.is_linux_6_1() {
-            (0x24, libc::EINVAL)
-        } else {
-            (0x27, libc::ENOTTY)
-        };
+        let end = if self.is_linux_6_1() { 0x24 } else { 0x27 };
         if !(1..end).contains(&command) {
-            return self.refuse(command, unknown);
+            return self.refuse(command, libc::ENOTTY);
         }
         require(!argument.is_null(), libc::EFAULT)?;
         // SAFETY: the caller vouches for the size.

@@ -102,6 +102,7 @@ impl Context {
             ));
             return Err(errno(libc::EPERM));
         }
+        self.machine.gpus[buffer.gpu].hdp.note_host_mapping(buffer);
         buffer.region().cloned().ok_or(errno(libc::EPERM))
     }
 }

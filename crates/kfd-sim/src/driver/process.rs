@@ -26,10 +26,7 @@ impl Context {
         let gpus = &self.machine.gpus;
         let wanted = arguments.num_of_nodes as usize;
         // The CPU counts as a node here.
-        require(
-            wanted <= gpus.len() + 1 || self.is_linux_6_1(),
-            libc::EINVAL,
-        )?;
+        require(wanted <= gpus.len() + 1, libc::EINVAL)?;
         let describe = |gpu: &Gpu| Apertures {
             lds_base: LDS_APERTURE,
             lds_limit: LDS_APERTURE | 0xffff_ffff,

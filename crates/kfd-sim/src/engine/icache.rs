@@ -26,7 +26,7 @@ impl InstructionCache {
     }
 
     pub(super) fn note_fetch(&self, address: u64, word: u32) {
-        lock(&self.fetched).entry(address).or_insert(word);
+        lock(&self.fetched).insert(address, word);
     }
 
     pub(super) fn invalidate(&self) {

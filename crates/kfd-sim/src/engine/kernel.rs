@@ -8,7 +8,7 @@ use super::packet::{DispatchPacket, pair};
 use super::port::{Halt, QueueError};
 use crate::chip::Chip;
 use crate::gpu::{LDS_APERTURE, SCRATCH_APERTURE};
-use crate::memory::{AddressSpace, CachedView, Intent};
+use crate::memory::{AddressSpace, CachedView, Intent, halves};
 use crate::record;
 
 const LDS_GRANULE: u32 = 512;
@@ -101,10 +101,6 @@ pub(super) struct Kernel {
     user_sgprs: Vec<u32>,
     scratch_wave_bytes: u32,
     lanes: u32,
-}
-
-fn halves(value: u64) -> [u32; 2] {
-    [value as u32, (value >> 32) as u32]
 }
 
 fn user_sgprs(

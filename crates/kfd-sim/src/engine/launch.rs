@@ -48,6 +48,10 @@ impl Arguments {
         space
             .buffer_at(body.kernarg)
             .filter(|buffer| !buffer.is_vram())?;
+        // Its upload may still be waiting for a flush.
+        space
+            .buffer_at(body.kernel_object)
+            .filter(|buffer| !buffer.is_new_to_gpus(body.kernel_object))?;
         Self::of(
             &space,
             &Descriptor::read(&space, body.kernel_object).ok()?,
@@ -115,15 +119,9 @@ impl Launch {
         let length = arguments
             .as_ref()
             .map_or(0, |arguments| arguments.bytes.len());
-        let in_vram = space
-            .buffer_at(packet.kernarg)
-            .is_some_and(|buffer| buffer.is_vram());
-        // Reading the last byte back serves as a flush too, but cannot be seen from here.
-        if in_vram
-            && schedule.is_hostile()
-            && gpu.hdp.is_unflushed(&space, packet.kernarg, length)?
-        {
-            report("has kernel arguments in device memory that the host wrote with no HDP flush");
+
+        if let Some(buffer) = space.buffer_at(packet.kernarg) {
+            gpu.hdp.check_arguments(buffer, packet.kernarg, length);
         }
         // The descriptor may not have been uploaded yet when the packet was fetched.
         let arguments = early
@@ -148,6 +146,7 @@ impl Launch {
         pass.machine
             .shaders
             .retain(|dispatch| !std::ptr::eq(dispatch, &*self.dispatch));
+        pass.report_unflushed_stores();
         let space = pass.gpu.space();
         let report = |what: &str| {
             pass.report(&format!(

@@ -4,7 +4,7 @@ mod aql;
 mod bus;
 mod dispatch;
 mod firmware;
-mod hdp;
+
 mod icache;
 mod kernel;
 mod launch;
@@ -21,7 +21,6 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-pub(crate) use hdp::HostDataPath;
 pub(crate) use icache::InstructionCache;
 pub(crate) use queue::{Queue, QueueKind, Ring};
 pub(crate) use schedule::Schedule;

@@ -1,13 +1,14 @@
 //! What AQL and copy-engine queues have in common.
 
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use kfd_ioctl::uapi::CreateQueue;
 
 use super::aql::AqlQueue;
-use super::port::Port;
+use super::port::{Halt, Port};
 use super::schedule::Schedule;
 use super::sdma::SdmaQueue;
 use crate::gpu::Gpu;
@@ -55,6 +56,15 @@ pub(super) struct Pass<'a> {
 }
 
 impl Pass<'_> {
+    /// Called before work is seen to be done, so that its report is there by then.
+    pub(super) fn report_unflushed_stores(&self) {
+        if let Some(address) = self.gpu.hdp.take_breach() {
+            self.report(&format!(
+                "the GPU used device memory at {address:#x}, which the host wrote with no HDP flush"
+            ));
+        }
+    }
+
     pub(super) fn report(&self, message: &str) {
         self.port.report(self.machine, message);
     }
@@ -160,10 +170,12 @@ impl Queue {
             doorbell,
             audit,
         };
-        let (outcome, culprit) = match &mut self.engine {
-            Engine::Aql(queue) => (queue.poll(&pass), "the command processor"),
-            Engine::Sdma(queue) => (queue.poll(&pass), "the copy engine"),
+        let (poll, culprit): (&mut dyn FnMut() -> _, _) = match &mut self.engine {
+            Engine::Aql(queue) => (&mut || queue.poll(&pass), "the command processor"),
+            Engine::Sdma(queue) => (&mut || queue.poll(&pass), "the copy engine"),
         };
+        let outcome = catch_unwind(AssertUnwindSafe(poll))
+            .unwrap_or_else(|_| Err(Halt::Hang(format!("the model of {culprit} panicked"))));
         outcome.unwrap_or_else(|halt| {
             port.halt(machine, &gpu.space(), halt, culprit);
             false

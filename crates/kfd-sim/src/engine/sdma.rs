@@ -145,6 +145,7 @@ impl SdmaQueue {
                 pass.machine.recorder.write(|| {
                     json!({"kind": "sdma", "gpu": pass.gpu.index, "queue": pass.port.id, "type": name, "words": words[..length as usize]})
                 });
+                pass.report_unflushed_stores();
                 self.delay = self.schedule.delay();
             }
             spent += PACKET_COST;
@@ -176,7 +177,7 @@ impl SdmaQueue {
         match command {
             Command::Copy => {
                 let length = u64::from(words[1] & ((1 << pass.gpu.chip.sdma_copy_bits) - 1)) + 1;
-                let step = (length - self.copied).min(BYTES_IN_A_PASS);
+                let step = length.saturating_sub(self.copied).min(BYTES_IN_A_PASS);
                 let at = |low: usize| pair(words[low], words[low + 1]).wrapping_add(self.copied);
                 copy(space, at(3), at(5), step)?;
                 *spent += step;

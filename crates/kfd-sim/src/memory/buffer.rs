@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use amdgpu_emu::POISON;
 use kfd_ioctl::uapi::AllocFlags;
 
-use super::{PAGE, Region};
+use super::{HostDataPath, PAGE, Region};
 use crate::host::lock;
 
 pub(crate) enum Backing {
@@ -79,9 +79,26 @@ impl Buffer {
         }
     }
 
+    /// A copy of one page of a buffer that is not user memory.
+    pub(super) fn page(&self, offset: u64) -> Vec<u8> {
+        assert!(self.region().is_some() && offset + PAGE <= self.size);
+        let mut bytes = vec![0; PAGE as usize];
+        // SAFETY: the page lies in a region that `self` keeps mapped.
+        unsafe { super::view::copy_words(self.pointer(offset), bytes.as_mut_ptr(), bytes.len()) };
+        bytes
+    }
+
+    /// Whether reading `address` would be the first use of a page of device memory.
+    pub(crate) fn is_new_to_gpus(&self, address: u64) -> bool {
+        let page = (address - self.address) / PAGE;
+        self.touched
+            .get(page as usize / 64)
+            .is_some_and(|word| word.load(Relaxed) >> (page % 64) & 1 == 0)
+    }
+
     /// Poisons the pages of a range that nobody has written yet. `overwritten` spares those that
     /// lie wholly inside it.
-    pub(super) fn touch(&self, offset: u64, length: u64, overwritten: bool) {
+    pub(super) fn touch(&self, offset: u64, length: u64, overwritten: bool, hdp: &HostDataPath) {
         let Some(region) = self.region().filter(|_| self.is_vram()) else {
             return;
         };
@@ -94,8 +111,12 @@ impl Buffer {
             let _only_one = lock(&self.poisoning);
             let start = page * PAGE;
             let spared = overwritten && start >= offset && start + PAGE <= offset + length;
-            if !spared && word.load(Relaxed) & bit == 0 && region.is_untouched(start) {
-                self.poison(start);
+            if !spared && word.load(Relaxed) & bit == 0 {
+                if region.is_untouched(start) {
+                    self.poison(start);
+                } else {
+                    hdp.check_first_use(self, start);
+                }
             }
             word.fetch_or(bit, Release);
         }

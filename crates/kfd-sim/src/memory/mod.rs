@@ -1,17 +1,24 @@
 //! Memory as a GPU sees it: buffers, the page table, and the cache in front of them.
 
 mod buffer;
+mod hdp;
 mod l2;
 mod space;
 mod store;
 mod view;
 
 pub(crate) use buffer::{Backing, Buffer};
+pub(crate) use hdp::HostDataPath;
 pub(crate) use space::{AddressSpace, Intent, Window};
 pub(crate) use store::{Region, Store, map};
 pub(crate) use view::CachedView;
 
 pub(crate) const PAGE: u64 = 4096;
+
+/// An address as the two words in which hardware keeps it.
+pub(crate) fn halves(value: u64) -> [u32; 2] {
+    [value as u32, (value >> 32) as u32]
+}
 
 /// `count` zeroes of an atomic integer type, in pages that cost nothing until they are written.
 ///

@@ -9,7 +9,7 @@ use amdgpu_emu::{Fault, FaultKind};
 use kfd_ioctl::uapi::AllocFlags;
 
 use super::l2::L2;
-use super::{Backing, Buffer, PAGE};
+use super::{Backing, Buffer, HostDataPath, PAGE};
 use crate::host;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,14 +32,16 @@ pub(super) struct Mapping {
 pub(crate) struct AddressSpace {
     mappings: BTreeMap<u64, Mapping>,
     pub(super) l2: L2,
+    pub(super) hdp: Arc<HostDataPath>,
     epoch: AtomicU64,
 }
 
 impl AddressSpace {
-    pub(crate) fn new(l2_bytes: u64) -> Self {
+    pub(crate) fn new(l2_bytes: u64, hdp: Arc<HostDataPath>) -> Self {
         Self {
             mappings: BTreeMap::new(),
             l2: L2::new(l2_bytes),
+            hdp,
             epoch: AtomicU64::new(1),
         }
     }
@@ -130,7 +132,7 @@ impl AddressSpace {
         let buffer = self.translate(address, intent)?.buffer.clone();
         let offset = address - buffer.address;
         let length = length.min(buffer.size - offset);
-        buffer.touch(offset, length, intent == Intent::Overwrite);
+        buffer.touch(offset, length, intent == Intent::Overwrite, &self.hdp);
         Ok(Window {
             base: buffer.pointer(offset),
             length,

@@ -73,7 +73,7 @@ impl<'a, const N: usize> CachedView<'a, N> {
         let mapping = space.translate(address, intent)?;
         let buffer = &mapping.buffer;
         let offset = (address - buffer.address) & !(PAGE - 1);
-        buffer.touch(offset, PAGE, false);
+        buffer.touch(offset, PAGE, false, &space.hdp);
         let frame = space.l2.look_up(mapping, offset);
         let home = buffer.pointer(offset);
         Ok(Page {

@@ -107,15 +107,42 @@ fn replaced_code_runs_only_after_an_invalidate() {
     assert_eq!((run(), client.model.diagnostics().len()), (2, reports));
 }
 
+fn hdp_registers(client: &Client) -> Buffer {
+    let registers = client.allocate(0, PAGE, MMIO).unwrap();
+    client
+        .mmap(registers.address, PAGE, client.kfd, registers.mmap_offset)
+        .unwrap();
+    registers
+}
+
+#[test]
+fn an_upload_through_the_bar_needs_a_flush_or_a_system_acquire() {
+    for (flush, acquire, reported) in [
+        (true, AGENT, false),
+        (false, SYSTEM, false),
+        (false, AGENT, true),
+    ] {
+        let client = Client::new("hostile=1");
+        let (queue, registers) = (Queue::new(&client), hdp_registers(&client));
+        let packet =
+            Code::with_flags(&client, VRAM).dispatch("one", 1, &[client.buffer(PAGE, GTT).address]);
+        flush.then(|| registers.set(0, &[1]));
+        queue.run(packet.fences(acquire, AGENT));
+        assert_eq!(client.has_reported("no HDP flush"), reported);
+    }
+    let client = Client::new("hostile=1");
+    let uploaded = client.buffer(PAGE, VRAM);
+    uploaded.set(0, &[1]);
+    Sdma::new(&client).unwrap().peek(uploaded.address);
+    client.expect_report("no HDP flush");
+}
+
 #[test]
 fn arguments_in_device_memory_need_an_hdp_flush() {
     let client = Client::new("hostile=1");
     let (queue, code) = (Queue::new(&client), Code::new(&client));
     let (kernarg, out) = (client.buffer(PAGE, COHERENT_VRAM), client.buffer(PAGE, GTT));
-    let registers = client.allocate(0, PAGE, MMIO).unwrap();
-    client
-        .mmap(registers.address, PAGE, client.kfd, registers.mmap_offset)
-        .unwrap();
+    let registers = hdp_registers(&client);
     let launch = |slot: u64, flush: bool| {
         kernarg.set(16 * slot, &halves(out.address));
         flush.then(|| registers.set(0, &[1]));

@@ -8,8 +8,7 @@ use crate::client::*;
 
 #[test]
 fn each_kernel_offers_its_own_calls() {
-    for (options, minor, newer, unknown) in [("", 17, 0, ENOTTY), ("linux-6.1", 11, EINVAL, EINVAL)]
-    {
+    for (options, minor, newer) in [("", 17, 0), ("linux-6.1", 11, ENOTTY)] {
         let client = Client::bare("gfx90a", options);
         assert_eq!(
             client.ioctl(GetVersion::default()).unwrap().minor_version,
@@ -18,7 +17,7 @@ fn each_kernel_offers_its_own_calls() {
         assert_eq!(client.errno(RuntimeEnable::default()), newer);
         assert_eq!(
             client.raw_ioctl(client.kfd, 0xc008_4b80, &mut 0u64),
-            Err(unknown)
+            Err(ENOTTY)
         );
     }
 }
