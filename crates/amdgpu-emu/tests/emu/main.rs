@@ -3,7 +3,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod cases;
 mod decoder;
+mod groups;
 mod llvm;
+mod matrices;
 mod programs;
 mod random;
+mod rig;
+mod rounding;
