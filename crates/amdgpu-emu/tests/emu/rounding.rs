@@ -49,10 +49,8 @@ fn check<Source: Float, Result: Float>(
                 (3 - mode, mode)
             };
             first(&mut group).set_mode(HIP_MODE | single | other << 2);
-            for index in 0..3 {
-                set_lanes(first(&mut group), 2 + 2 * index, |lane| {
-                    sources[lane][index]
-                });
+            for (index, register) in [2, 4, 6].into_iter().enumerate() {
+                set_lanes(first(&mut group), register, |lane| sources[lane][index]);
             }
             assert_eq!(gpu.run(&mut group), Stop::Finished);
             for (lane, bits) in sources.iter().enumerate() {

@@ -16,7 +16,8 @@ const TYPES: [&str; 13] = [
 const INTEGER: &[&str] = &[
     "@T; + @T;", "@T; - @T;", "@T; * @T;", "@T; * @T; + @T;", "@T; + @T; + @T;",
     "@T; & @T;", "@T; | @T;", "@T; ^ @T;", "~@T;", "-@T;", "@T; & ~@T;", "~(@T; ^ @T;)",
-    "@T; / divisor(@T;)", "@T; % divisor(@T;)", "($I)@T; / divisor(($I)@T;)", "($I)@T; % divisor(($I)@T;)",
+    "($U)(@T; ^ in.zero) / divisor(@T;)", "($I)(@T; ^ in.zero) / divisor(($I)@T;)",
+    "($U)(@T; ^ in.zero) % divisor(@T;)", "($I)(@T; ^ in.zero) % divisor(($I)@T;)",
     "@T; << (@u32; & $M)", "@T; >> (@u32; & $M)", "($I)@T; >> (@u32; & $M)",
     "(@T; << (@small; & $M)) + @T;", "@T; << (@small; & $M) | @T;", "@T; >> (@small; & $M) & 0xFF",
     "least(@T;, @T;)", "most(@T;, @T;)", "least(($I)@T;, ($I)@T;)", "most(most(($I)@T;, ($I)@T;), ($I)@T;)",
@@ -50,8 +51,8 @@ const LONG: &[&str] = &[
 /// loses it in `round`.
 #[rustfmt::skip]
 const FLOAT: &[&str] = &[
-    "@T; + @T;", "@T; - @T;", "@T; * @T;", "-@T;", "@T; * @T; - @T;", "@T; * ($U)2", "@float;",
-    "__builtin_elementwise_abs(@T;) * @T;", "@T; - __builtin_elementwise_abs(@T;)",
+    "@T; + @T;", "hide(@T;) - @T;", "@T; * @T;", "-@T;", "hide(@T;) * @T; - @T;", "@T; * ($U)2", "@float;",
+    "__builtin_elementwise_abs(@T;) * @T;", "hide(@T;) - __builtin_elementwise_abs(@T;)",
     "__builtin_elementwise_min(@T;, @T;) + ($U)0", "__builtin_elementwise_max(@T;, @T;) + ($U)0",
     "__builtin_elementwise_min(__builtin_elementwise_max(@T;, ($U)0), ($U)1) + ($U)0",
     "__builtin_elementwise_max(__builtin_elementwise_max(@T;, @T;), @T;) + ($U)0",
@@ -75,7 +76,10 @@ const DOUBLE: &[&str] = &[
 ];
 
 #[rustfmt::skip]
-const PAIR: &[&str] = &["@T; + @T;", "@T; - @T;", "@T; * @T;", "@T;.yx * @T;.xx", "@T; * @T; + @T;.yy", "-@T; + @T;.yx", "$U{@element;, @element;}"];
+const PAIR: &[&str] = &[
+    "@T; + @T;", "hide(@T;) - @T;", "@T; * @T;", "@T;.yx * @T;.xx", "@T; * @T; + @T;.yy", "-@T; + @T;.yx",
+    "$U{@element;, high(@element;)}",
+];
 
 #[rustfmt::skip]
 const INTEGER_PAIR: &[&str] = &[
@@ -303,7 +307,7 @@ impl Writer {
         match (self.rng.u8(..8), ty.strip_suffix("x2")) {
             (..5, _) if !self.uniform => format!("v.{ty}s[{}]", index % 2),
             (_, Some(element)) => format!(
-                "{ty}{{({element})({}), ({element})({})}}",
+                "{ty}{{({element})({}), high(({element})({}))}}",
                 self.leaf(element),
                 self.leaf(element)
             ),

@@ -63,6 +63,7 @@ fn inputs(seed: u64) -> Vec<u8> {
             bytes.extend(&(bits | u64::from(is_nan) << (fraction_bits - 1)).to_le_bytes()[..size]);
         }
     }
+    bytes.extend(0u64.to_le_bytes());
     bytes
 }
 

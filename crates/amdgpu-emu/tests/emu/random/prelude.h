@@ -36,6 +36,9 @@ struct Inputs {
   f64 doubles[INPUTS];
   f32 floats[INPUTS];
   f16 halves[INPUTS];
+  // Mixed into each dividend, to hide its range. LLVM divides in floating point when it can prove
+  // both operands narrow, and gets that wrong for 24 bits and for sign-extended unsigned values.
+  u64 zero;
 };
 
 // Each array is changed by one kind of atomic, so the order of threads does not matter.
@@ -111,6 +114,18 @@ INLINE f16 fused(f16 a, f16 b, f16 c) { return __builtin_fmaf16(a, b, c); }
 INLINE f16 fused(f16 a, f16 b, f16 c) { return (f16)__builtin_fma(a, b, c); }
 #define ATOMIC(op, place, value) __atomic_fetch_##op(&place, value, __ATOMIC_RELAXED)
 #endif
+
+// Hides a constant from the compiler. LLVM 19 turns 0 - x into -x, which is wrong for a zero x.
+template <class T> INLINE T hide(T x) {
+#ifdef __HIP__
+  asm("" : "+v"(x));
+#endif
+  return x;
+}
+
+// LLVM 15 drops a constant -0.0 from the high half of a pair, and takes the inline constant -16
+// for {-16, 0} where LLVM 19 has {-16, -1}.
+template <class T> INLINE T high(T x) { return __clang_major__ < 17 ? hide(x) : x; }
 
 template <class T> INLINE T compare_and_swap(T *place, T expected, T value) {
   __atomic_compare_exchange_n(place, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
