@@ -99,7 +99,9 @@ impl AqlQueue {
             }
             moved = true;
         }
-        self.free_slots(&slots, !moved);
+        if moved || pass.audit {
+            self.free_slots(&slots, !moved);
+        }
         Ok(moved)
     }
 
@@ -112,17 +114,13 @@ impl AqlQueue {
     }
 
     /// Moves the read index. It passes the oldest running dispatch, and so says nothing of
-    /// completion; a hostile schedule also lets it lag, unless the queue is `quiet`.
-    fn free_slots(&mut self, slots: &Slots, quiet: bool) {
+    /// completion; a hostile schedule also lets it lag, unless it must `catch_up`.
+    fn free_slots(&mut self, slots: &Slots, catch_up: bool) {
         let end = self
             .running
             .first()
             .map_or(self.fetcher.head(), |oldest| oldest.index + 1);
-        let lag = if quiet && (!self.schedule.is_hostile() || self.schedule.one_in(4)) {
-            0
-        } else {
-            self.schedule.below(8)
-        };
+        let lag = if catch_up { 0 } else { self.schedule.below(8) };
         self.fetcher.free_up_to(slots, end.saturating_sub(lag));
     }
 

@@ -46,6 +46,16 @@ fn a_dispatch_larger_than_the_cache_reaches_memory() {
 }
 
 #[test]
+fn arguments_are_preloaded_for_kernels_that_ask() {
+    let client = Client::new("");
+    let (code, out) = (Code::preloading(&client), client.buffer(PAGE, GTT));
+    assert_ne!(u32_at(code.address("number.kd") + 56).load(SeqCst) >> 16, 0);
+    Queue::new(&client).run(code.dispatch("number", 128, &[out.address, 40]));
+    assert_eq!(out.get(127), 167);
+    client.expect_silence();
+}
+
+#[test]
 fn lds_is_each_groups_own() {
     on_each_schedule(|client, queue, code| {
         let out = client.buffer(PAGE, GTT);

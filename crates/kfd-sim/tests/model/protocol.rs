@@ -246,9 +246,7 @@ fn a_hostile_schedule_fetches_early_and_frees_late() {
     let lags = |index: u64| {
         signal.store(1);
         queue.submit(&[Packet::barrier().field(56, signal.0)]);
-        while signal.value() != 0 {
-            std::hint::spin_loop();
-        }
+        signal.wait();
         queue.read_index() <= index
     };
     assert!((2..2000).any(lags));

@@ -19,14 +19,27 @@ impl<'a> Code<'a> {
     }
 
     pub(crate) fn with_flags(client: &'a Client, flags: u32) -> Self {
-        let elf = Elf::parse(IMAGE).unwrap();
+        Self::load(client, IMAGE, flags)
+    }
+
+    /// Built to expect their first arguments in registers.
+    pub(crate) fn preloading(client: &'a Client) -> Self {
+        Self::load(
+            client,
+            include_bytes!("../kernels/kernels.preload.gfx90a.co"),
+            GTT,
+        )
+    }
+
+    fn load(client: &'a Client, image: &'static [u8], flags: u32) -> Self {
+        let elf = Elf::parse(image).unwrap();
         let buffer = client.buffer(16 * PAGE, flags);
         for segment in elf
             .program_headers
             .iter()
             .filter(|segment| segment.p_type == PT_LOAD)
         {
-            let words: Vec<_> = IMAGE[segment.file_range()]
+            let words: Vec<_> = image[segment.file_range()]
                 .as_chunks()
                 .0
                 .iter()

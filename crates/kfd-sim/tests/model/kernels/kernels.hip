@@ -1,4 +1,6 @@
 // Kernels for the tests of the model. All but `positions` expect work-groups of 64.
+// build: kernels.gfx90a.co
+// build: kernels.preload.gfx90a.co -mllvm -amdgpu-kernarg-preload-count=2
 #define KERNEL extern "C" __attribute__((global)) void
 #define ID (__builtin_amdgcn_workgroup_id_x() * 64 + __builtin_amdgcn_workitem_id_x())
 using Word = unsigned;

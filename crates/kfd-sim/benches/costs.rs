@@ -1,0 +1,57 @@
+//! What the model costs its host: `cargo bench -p kfd-sim`.
+
+use std::time::{Duration, Instant};
+
+#[allow(dead_code, unused_imports)]
+#[path = "../tests/model/client/mod.rs"]
+mod client;
+
+use client::*;
+
+fn usage() -> libc::rusage {
+    // SAFETY: the struct is all integers, and valid for writing.
+    unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &raw mut usage);
+        usage
+    }
+}
+
+/// The seconds that `work` takes, and the cores that the process keeps busy meanwhile.
+fn measure(work: impl FnOnce()) -> (f64, f64) {
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    let busy = || seconds(usage().ru_utime) + seconds(usage().ru_stime);
+    let (start, before) = (Instant::now(), busy());
+    work();
+    let elapsed = start.elapsed().as_secs_f64();
+    (elapsed, (busy() - before) / elapsed)
+}
+
+fn main() {
+    let client = Client::new("");
+    let queues = [(); 4].map(|()| Queue::new(&client));
+    let (code, all) = (Code::new(&client), client.buffer(64 << 30, VRAM));
+    queues[0].run(code.dispatch("number", 64, &[all.address, 0]));
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let resident = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:"))
+        .unwrap();
+    println!(
+        "64 GiB allocated, one kernel run: {} resident",
+        resident.trim()
+    );
+
+    let items = 1 << 25;
+    let (seconds, cores) =
+        measure(|| queues[0].run(code.dispatch("reverse", items, &[all.address])));
+    println!(
+        "{:.0} work-groups a second, on {cores:.2} cores",
+        f64::from(items / 64) / seconds
+    );
+
+    std::thread::sleep(Duration::from_millis(100));
+    let (_, cores) = measure(|| std::thread::sleep(Duration::from_secs(3)));
+    println!("idle with four queues: {:.2}% of a core", 100.0 * cores);
+    client.expect_silence();
+}
