@@ -13,6 +13,10 @@ int hipFuncSetAttribute(const void *stand_in, int attribute, int value);
 int hipStreamDestroy(void *stream);
 int hipEventSynchronize(void *event);
 int hipFree(void *memory);
+int hipDeviceReset(void);
+int hipMallocManaged(void **memory, size_t size, unsigned flags);
+int hipMemPrefetchAsync(const void *memory, size_t size, int device, void *stream);
+int hipMemAdvise(const void *memory, size_t size, int advice, int device);
 __attribute__((weak)) const char *barehipGetLastErrorMessage(void);
 
 static void *function;
@@ -94,6 +98,23 @@ int main(int argc, char **argv) {
   CHECK(hipModuleGetFunction(&bounded, other, "bounded"));
   CHECK(hipModuleUnload(other));
   report("stale function", hipModuleLaunchKernel(bounded, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+
+  CHECK(hipMallocManaged(&other, 100, 1));
+  CHECK(hipMemPrefetchAsync(other, 100, 0, NULL));
+  CHECK(hipMemAdvise(other, 100, 1, -1));
+  report("prefetch past the end", hipMemPrefetchAsync(other, 101, 0, NULL));
+  report("advice for no device", hipMemAdvise(other, 100, 3, 7));
+
+  void *stream, *old_total = total;
+  CHECK(hipMemcpy(&result, total, sizeof result, 2));
+  CHECK(hipStreamCreate(&stream));
+  CHECK(hipMalloc(&other, 1));
+  CHECK(hipDeviceReset());
+  CHECK(!hipFree(old_total));
+  CHECK(hipMalloc(&total, sizeof *total));
+  CHECK(hipMemcpy(total, &result, sizeof result, 1));
+  report("memory from before a reset", hipFree(other));
+  report("stream from before a reset", hipStreamSynchronize(stream));
 #endif
 
   CHECK(hipMemcpy(&result, total, sizeof result, 2));

@@ -63,6 +63,10 @@ const BAD_CALLS: &[(&str, i32, &str)] = &[
     ("stream as event", 400, "is no event handle"),
     ("stale stream", 400, "no longer exists"),
     ("stale function", 400, "no longer exists"),
+    ("prefetch past the end", 1, "101 bytes"),
+    ("advice for no device", 101, "no device 7"),
+    ("memory from before a reset", 1, "live allocation"),
+    ("stream from before a reset", 400, "no longer exists"),
 ];
 
 fn c_program(name: &str, library: PathBuf) -> Program {

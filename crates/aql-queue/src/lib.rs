@@ -30,4 +30,5 @@ pub use hardware::Context;
 pub use kernarg::KERNARG_ALIGNMENT;
 pub use packet::{Dispatch, Scope};
 pub use queue::{MAX_KERNARG_SIZE, Needs, Queue, Slot};
+pub use signal::Hold;
 pub use timeline::Mark;

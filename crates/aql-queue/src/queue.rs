@@ -7,6 +7,7 @@ use crate::kernarg::{self, KernargRing};
 use crate::lock::{Guard, SpinLock};
 use crate::packet::Packet;
 use crate::ring::Ring;
+use crate::signal::{Hold, Signal};
 use crate::sleepers::Sleepers;
 use crate::sync::atomic::{AtomicU64, Ordering};
 use crate::sync::back_off;
@@ -256,6 +257,17 @@ impl Queue {
 
     /// Holds all later packets until another queue has reached `mark`. Returns the new position.
     pub fn wait_on_device(&self, mark: &Mark, acquire: Scope) -> Result<u64> {
+        self.wait_for_signal(&mark.signal, acquire)
+    }
+
+    /// Holds all later packets until the host drops the result. Also returns the new position.
+    pub fn hold(&self) -> Result<(Hold, u64)> {
+        let hold = Hold(self.producer.lock().timeline.spare_signal(&self.hardware)?);
+        let position = self.wait_for_signal(&hold.0, Scope::System)?;
+        Ok((hold, position))
+    }
+
+    fn wait_for_signal(&self, signal: &Signal, acquire: Scope) -> Result<u64> {
         let mut producer = self.lock_with_room()?;
         // Nothing else may follow for long, and the signals that are held must come back.
         while producer.ring.position() >= producer.last_mark.0 + PACKETS_BETWEEN_MARKS {
@@ -263,10 +275,10 @@ impl Queue {
             drop(producer);
             producer = self.lock_with_room()?;
         }
-        let packet = Packet::wait_for(mark.signal.handle(), acquire);
+        let packet = Packet::wait_for(signal.handle(), acquire);
         producer.ring.push(&self.hardware, &packet);
         let position = producer.ring.position();
-        producer.timeline.hold_until(position, mark.signal.clone());
+        producer.timeline.hold_until(position, signal.clone());
         Ok(position)
     }
 

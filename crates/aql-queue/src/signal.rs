@@ -34,6 +34,16 @@ impl Signal {
     }
 }
 
+/// Keeps a queue waiting until it is dropped.
+pub struct Hold(pub(crate) Signal);
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        // Release: pairs with the command processor's poll, and publishes the host's work.
+        self.0.0.value().store(0, Ordering::Release);
+    }
+}
+
 /// One queue's finished signals, oldest first.
 pub(crate) struct SignalPool(VecDeque<Signal>);
 

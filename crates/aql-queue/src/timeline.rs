@@ -57,6 +57,11 @@ impl Timeline {
         Ok(mark)
     }
 
+    /// An armed signal that no mark has.
+    pub(crate) fn spare_signal(&mut self, hardware: &Hardware) -> Result<Signal> {
+        self.signals.take(hardware)
+    }
+
     pub(crate) fn hold_until(&mut self, position: u64, held: Signal) {
         self.held.push_back((position, held));
     }

@@ -20,6 +20,8 @@ struct Image {
     start: NonNull<u8>,
     /// By device.
     modules: Mutex<BTreeMap<usize, Module>>,
+    /// The name and address of each managed variable.
+    managed: Mutex<Vec<(String, u64)>>,
 }
 
 // SAFETY: the image is constant data of the program's, and is only read.
@@ -65,8 +67,11 @@ static SYMBOLS: AddressMap<Symbol> = AddressMap::new();
 
 /// Returns the key under which the program registers the image's symbols.
 pub(crate) fn register(start: NonNull<u8>) -> usize {
-    let modules = Mutex::default();
-    let image = Arc::new(Image { start, modules });
+    let image = Arc::new(Image {
+        start,
+        modules: Mutex::default(),
+        managed: Mutex::default(),
+    });
     let key = Arc::as_ptr(&image).addr();
     let mut registry = REGISTRY.lock();
     let symbols = Vec::new();
@@ -96,6 +101,15 @@ pub(crate) fn register_symbol(key: usize, host_address: usize, name: Text) -> Re
         registry.shadowed.push(symbol.clone());
     }
     binary.symbols.push(symbol);
+    Ok(())
+}
+
+pub(crate) fn register_managed(key: usize, name: Text, address: u64) -> Result {
+    let name = name.get("registered name")?.to_string_lossy().into_owned();
+    let registry = REGISTRY.lock();
+    let binary = registry.binaries.get(&key);
+    let binary = binary.ok_or_else(|| failure!(INVALID_VALUE, "the image is not registered"))?;
+    binary.image.managed.lock().push((name, address));
     Ok(())
 }
 
@@ -172,6 +186,17 @@ pub(crate) fn variable(host_address: usize, device: &Device) -> Result<Global> {
     variable.map_err(|failure| failure.recode(HipError::NOT_FOUND, HipError::INVALID_SYMBOL))
 }
 
+impl Image {
+    fn load(&self, device: &Device) -> Result<Module> {
+        // SAFETY: the program keeps its image until it unregisters it.
+        let module = device.load_module(unsafe { hip_rt::raw::image_at(self.start) }?)?;
+        for (name, address) in &*self.managed.lock() {
+            module.global(name)?.initialise(&[*address])?;
+        }
+        Ok(module)
+    }
+}
+
 impl Symbol {
     fn look_up<T>(
         &self,
@@ -183,11 +208,7 @@ impl Symbol {
         let mut modules = self.image.modules.lock();
         let module = match modules.entry(device.ordinal()) {
             Entry::Occupied(loaded) => loaded.into_mut(),
-            Entry::Vacant(place) => {
-                // SAFETY: the program keeps its image until it unregisters it.
-                let image = unsafe { hip_rt::raw::image_at(self.image.start) }?;
-                place.insert(device.load_module(image)?)
-            }
+            Entry::Vacant(place) => place.insert(self.image.load(device)?),
         };
         look_up(module, &name).map_err(Failure::from)
     }

@@ -23,6 +23,15 @@ pub(crate) struct Handle(pub(crate) u64);
 
 impl Handle {
     pub(crate) const NULL: Self = Self(0);
+
+    /// A handle that is in no table, for something that lasts as long as the process.
+    pub(crate) fn numbered(kind: Kind, number: usize) -> Self {
+        Self(((kind as u64) << KIND_SHIFT) | number as u64)
+    }
+
+    pub(crate) fn number(self, kind: Kind) -> Option<usize> {
+        (self.0 >> KIND_SHIFT == kind as u64).then_some((self.0 % (1 << KIND_SHIFT)) as usize)
+    }
 }
 
 /// What a table holds.
@@ -36,6 +45,7 @@ pub(crate) enum Kind {
     Event,
     Module,
     Function,
+    Context,
 }
 
 struct Slot<T> {
@@ -138,6 +148,18 @@ impl<T: Object> Table<T> {
         let object = object.ok_or_else(|| Self::refuse(handle))?;
         self.stock.lock().1.push(handle.0);
         Ok(object)
+    }
+
+    /// Destroys the handles of all objects that `is_doomed` picks.
+    pub(crate) fn remove_where(&self, is_doomed: impl Fn(&T) -> bool) {
+        let chunks = self.chunks.iter().filter_map(OnceLock::get);
+        for slot in chunks.flat_map(|chunk| chunk.iter()) {
+            // Relaxed: `get` and `remove` check it again, and either may lose a race for it.
+            let handle = Handle(slot.handle.load(Ordering::Relaxed));
+            if handle != Handle::NULL && self.get(handle).is_ok_and(|object| is_doomed(&object)) {
+                let _ = self.remove(handle);
+            }
+        }
     }
 
     #[cold]

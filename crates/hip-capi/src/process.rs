@@ -1,7 +1,7 @@
 //! The process's one runtime, and which of HIP's ABIs this library was linked as.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use hip_rt::{Device, Runtime, Stream};
 
@@ -42,6 +42,8 @@ pub(crate) struct Process {
     pub(crate) runtime: Runtime,
     /// Each device's null stream.
     null_streams: Box<[Stream]>,
+    /// What `hipSetDeviceFlags` was told for each device.
+    pub(crate) device_flags: Box<[AtomicU32]>,
 }
 
 /// The runtime, which is opened by the first call that needs it.
@@ -52,6 +54,7 @@ pub(crate) fn process() -> Result<&'static Process> {
         let runtime = Runtime::open()?;
         let null_streams = runtime.devices().map(|d| d.default_stream()).collect();
         Ok(Process {
+            device_flags: runtime.devices().map(|_| AtomicU32::new(0)).collect(),
             runtime,
             null_streams,
         })
@@ -85,4 +88,10 @@ pub(crate) fn device(ordinal: i32) -> Result<&'static Device> {
             "there is no device {ordinal}; the devices are 0 to {last}"
         )
     })
+}
+
+pub(crate) fn set_current_device(ordinal: i32) -> Result {
+    let ordinal = device(ordinal)?.ordinal();
+    thread::with(|state| state.device.set(ordinal));
+    Ok(())
 }

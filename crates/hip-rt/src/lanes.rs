@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use crate::Result;
 use crate::error::error;
+use crate::host_work::HostWorker;
 
 const COUNT_VARIABLE: &str = "GPU_MAX_HW_QUEUES";
 const DEFAULT_COUNT: usize = 4;
@@ -49,6 +50,7 @@ pub(crate) struct Lane {
     pub(crate) awaited_by_null: AtomicU64,
     /// How much of the null stream's work this lane has been made to wait for.
     pub(crate) null_awaited: AtomicU64,
+    pub(crate) host_worker: HostWorker,
 }
 
 impl Lane {

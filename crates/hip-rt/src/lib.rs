@@ -23,6 +23,7 @@
 mod device;
 mod error;
 mod event;
+mod host_work;
 mod lanes;
 mod launch;
 mod memory;

@@ -13,7 +13,7 @@ use crate::error::error;
 use crate::launch::Plan;
 use crate::memory::{Backing, MemoryKind};
 use crate::segment::Code;
-use crate::{Device, Error, Function, LaunchConfig, Result};
+use crate::{Device, Error, Function, LaunchConfig, Pod, Result};
 
 /// Kernels and variables, loaded on one device. Clones are cheap.
 ///
@@ -45,6 +45,14 @@ impl Global {
     /// Its size in bytes.
     pub fn size(&self) -> usize {
         self.size
+    }
+
+    /// Copies `values`, which have the same size, over it at once: no stream's work comes first.
+    pub fn initialise<T: Pod>(&self, values: &[T]) -> Result<()> {
+        self.module
+            .device()
+            .private_stream()
+            .write_global(self, values)
     }
 }
 

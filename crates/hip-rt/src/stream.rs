@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use aql_queue::{Queue, Scope};
 
 use crate::error::error;
+use crate::host_work::HostWorker;
 use crate::lanes::{Fence, Lane, NULL_LANE};
 use crate::{Device, Result};
 
@@ -115,6 +116,10 @@ impl Stream {
             Some(queue) => Ok(queue.query(self.end())?),
             None => Ok(true),
         }
+    }
+
+    pub(crate) fn host_worker(&self) -> &HostWorker {
+        &self.lane.host_worker
     }
 
     fn end(&self) -> u64 {

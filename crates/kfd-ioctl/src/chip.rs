@@ -17,6 +17,8 @@ pub struct Chip {
     pub family: &'static Family,
     /// Bytes of vector registers in a compute unit.
     pub vector_register_bytes: u32,
+    /// A wave gets its vector registers in multiples of this.
+    pub vector_register_granule: u32,
 }
 
 /// What a generation of chips has in common.
@@ -27,6 +29,8 @@ pub struct Family {
     pub generation: Generation,
     /// The most work-items in a work-group.
     pub max_group_size: u32,
+    /// The scalar registers of a SIMD unit, and the multiple in which a wave gets them.
+    pub scalar_registers: (u32, u32),
     /// How a queue's scratch memory is described to the firmware.
     pub scratch: ScratchFormat,
     /// The PM4 command that invalidates the instruction, scalar and vector caches.
@@ -60,6 +64,7 @@ pub struct ScratchFormat {
 const GFX9: Family = Family {
     generation: Generation::Gfx9,
     max_group_size: 1024,
+    scalar_registers: (800, 16),
     scratch: ScratchFormat {
         granule: 1024,
         max_wave_bytes: ((1 << 13) - 1) * 1024,
@@ -79,6 +84,7 @@ const CHIPS: &[Chip] = &[Chip {
     gfx_target_version: 90010,
     family: &GFX9,
     vector_register_bytes: 0x8_0000,
+    vector_register_granule: 8,
 }];
 
 impl Chip {

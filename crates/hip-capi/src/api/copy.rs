@@ -5,6 +5,7 @@ use crate::abi::HipError;
 use crate::abi::memcpy_kind::*;
 use crate::call::{Result, call, failure};
 use crate::handles::Handle;
+use crate::process::device;
 
 /// The addresses say which way a copy goes. `kind` only tells us that a stray one is no host's.
 fn copy_rows(
@@ -98,6 +99,43 @@ extern "C" fn hipMemcpyAsync(
 ) -> HipError {
     call("hipMemcpyAsync", || {
         copy(target, source, size, kind, stream, Completion::InStream)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpyPeer(target: u64, to: i32, source: u64, from: i32, size: usize) -> HipError {
+    call("hipMemcpyPeer", || {
+        device(to).and(device(from))?;
+        copy(
+            target,
+            source,
+            size,
+            DEVICE_TO_DEVICE,
+            Handle::NULL,
+            Completion::HostVisible,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpyPeerAsync(
+    target: u64,
+    to: i32,
+    source: u64,
+    from: i32,
+    size: usize,
+    stream: Handle,
+) -> HipError {
+    call("hipMemcpyPeerAsync", || {
+        device(to).and(device(from))?;
+        copy(
+            target,
+            source,
+            size,
+            DEVICE_TO_DEVICE,
+            stream,
+            Completion::InStream,
+        )
     })
 }
 

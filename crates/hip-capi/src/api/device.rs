@@ -1,11 +1,14 @@
 //! Starting up, and choosing and asking about devices.
 
-use super::properties;
-use crate::abi::{DevicePropertiesR0000, DevicePropertiesR0600, HipError, Uuid, limit};
-use crate::call::{Failure, call, failure};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::{properties, stream};
+use crate::abi::{
+    DevicePropertiesR0000, DevicePropertiesR0600, HipError, Uuid, device_flags, limit,
+};
+use crate::call::{Failure, Result, call, failure};
 use crate::foreign::{Out, check_flags, int};
-use crate::process::{Abi, abi, current_device, device, process};
-use crate::thread;
+use crate::process::{Abi, abi, current_device, device, process, set_current_device};
 
 /// The release whose interface this library has: major × 10⁷ + minor × 10⁵ + build.
 fn version() -> i32 {
@@ -49,11 +52,7 @@ extern "C" fn hipGetDevice(ordinal: Out<i32>) -> HipError {
 
 #[unsafe(no_mangle)]
 extern "C" fn hipSetDevice(ordinal: i32) -> HipError {
-    call("hipSetDevice", || {
-        let ordinal = device(ordinal)?.ordinal();
-        thread::with(|state| state.device.set(ordinal));
-        Ok(())
-    })
+    call("hipSetDevice", || set_current_device(ordinal))
 }
 
 #[unsafe(no_mangle)]
@@ -67,6 +66,61 @@ extern "C" fn hipDeviceGet(out: Out<i32>, ordinal: i32) -> HipError {
 extern "C" fn hipDeviceSynchronize() -> HipError {
     call("hipDeviceSynchronize", || {
         Ok(current_device()?.synchronize()?)
+    })
+}
+
+/// Frees the device's memory and destroys its streams. It does not recover from a fault.
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceReset() -> HipError {
+    call("hipDeviceReset", || {
+        let device = current_device()?;
+        // SAFETY: in HIP a reset ends all of the device's memory.
+        unsafe { device.free_all_raw() }?;
+        stream::destroy_all_of(device);
+        current_flags()?.store(0, Ordering::Relaxed);
+        Ok(())
+    })
+}
+
+/// Used with relaxed ordering, since the value stands alone.
+fn current_flags() -> Result<&'static AtomicU32> {
+    Ok(&process()?.device_flags[current_device()?.ordinal()])
+}
+
+/// They are wishes about waiting. Every wait spins briefly and then sleeps, whatever they say.
+#[unsafe(no_mangle)]
+extern "C" fn hipSetDeviceFlags(flags: u32) -> HipError {
+    use device_flags::*;
+    call("hipSetDeviceFlags", || {
+        check_flags(flags, SCHEDULE_MASK | MAP_HOST | LMEM_RESIZE_TO_MAX)?;
+        let schedule = match abi() {
+            // That release gave this flag two of the schedule's bits by mistake.
+            Abi::Hip5 if flags & LMEM_RESIZE_TO_MAX != 0 => flags & !LMEM_RESIZE_TO_MAX_HIP5,
+            _ => flags,
+        } & SCHEDULE_MASK;
+        if schedule.count_ones() > 1 {
+            return Err(failure!(
+                INVALID_VALUE,
+                "the flags {flags:#x} name two ways to wait"
+            ));
+        }
+        current_flags()?.store(schedule, Ordering::Relaxed);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetDeviceFlags(flags: Out<u32>) -> HipError {
+    call("hipGetDeviceFlags", || {
+        flags.set(current_flags()?.load(Ordering::Relaxed))
+    })
+}
+
+/// No device's kernels reach another's memory. Copies between devices work.
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceCanAccessPeer(can: Out<i32>, ordinal: i32, peer: i32) -> HipError {
+    call("hipDeviceCanAccessPeer", || {
+        device(ordinal).and(device(peer)).and_then(|_| can.set(0))
     })
 }
 

@@ -4,11 +4,20 @@ use hip_rt::Function;
 
 use super::module::FUNCTIONS;
 use crate::abi::{FuncAttributes, HipError, func_attribute, func_cache, function_attribute};
-use crate::call::{call, failure};
+use crate::call::{Result, call, failure};
 use crate::fat_binary;
 use crate::foreign::{Out, int};
-use crate::handles::Handle;
+use crate::handles::{Handle, Kind};
 use crate::process::current_device;
+
+/// The kernel with this stand-in or handle. Programs mix the two, and no address looks like a handle.
+pub(super) fn find_function(either: usize) -> Result<Function> {
+    let handle = Handle(either as u64);
+    Ok(match handle.number(Kind::Function) {
+        Some(_) => Function::clone(&*FUNCTIONS.get(handle)?),
+        None => fat_binary::function(either, current_device()?)?.clone(),
+    })
+}
 
 fn attributes(function: &Function) -> FuncAttributes {
     let kernel = function.attributes();
@@ -62,11 +71,7 @@ extern "C" fn hipFuncGetAttribute(value: Out<i32>, which: i32, function: Handle)
 extern "C" fn hipFuncSetAttribute(stand_in: usize, which: i32, value: i32) -> HipError {
     use func_attribute::*;
     call("hipFuncSetAttribute", || {
-        // Programs pass a module's function here too, and no address looks like its handle.
-        let function = match FUNCTIONS.get(Handle(stand_in as u64)) {
-            Ok(function) => Function::clone(&function),
-            Err(_) => fat_binary::function(stand_in, current_device()?)?.clone(),
-        };
+        let function = find_function(stand_in)?;
         match (which, value) {
             (MAX_DYNAMIC_SHARED_MEMORY_SIZE, 0..) => {
                 Ok(function.set_max_dynamic_lds(value.cast_unsigned())?)

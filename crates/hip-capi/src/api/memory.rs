@@ -4,6 +4,7 @@ use std::ptr::{NonNull, with_exposed_provenance_mut};
 
 use hip_rt::raw::{Allocation, MemoryKind};
 
+use super::managed::MANAGED_TAG;
 use crate::abi::{
     HipError, PointerAttributes, host_malloc_flags, host_register_flags, memory_type,
     memory_type_hip5,
@@ -18,7 +19,7 @@ pub(super) const PITCH_ALIGNMENT: usize = 256;
 const NO_DEVICE: i32 = -2;
 
 /// A failure, or a size of zero, gives a null pointer.
-fn allocate(
+pub(super) fn allocate(
     address: Out<u64>,
     size: usize,
     allocate: impl FnOnce(&hip_rt::Device) -> hip_rt::Result<u64>,
@@ -60,7 +61,7 @@ fn free(address: u64) -> Result {
     Ok(unsafe { runtime.free_raw(address) }?)
 }
 
-fn find(address: u64) -> Result<Allocation> {
+pub(super) fn find(address: u64) -> Result<Allocation> {
     let allocation = process()?.runtime.allocation_at(address)?;
     allocation.ok_or_else(|| failure!(INVALID_VALUE, "{address:#x} is in no live allocation"))
 }
@@ -168,7 +169,9 @@ extern "C" fn hipHostGetDevicePointer(on_device: Out<u64>, address: u64, flags: 
 
 #[unsafe(no_mangle)]
 extern "C" fn hipHostGetFlags(flags: Out<u32>, address: u64) -> HipError {
-    call("hipHostGetFlags", || flags.set(find_on_host(address)?.tag))
+    call("hipHostGetFlags", || {
+        flags.set(find_on_host(address)?.tag & !MANAGED_TAG)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -224,10 +227,12 @@ extern "C" fn hipPointerGetAttributes(
             with_exposed_provenance_mut((start + allocation.offset_of(address)) as usize)
         };
         let is_on_host = allocation.kind != MemoryKind::Device;
+        let is_managed = allocation.tag == MANAGED_TAG;
         attributes.set(PointerAttributes {
             memory_type: match (abi(), is_on_host) {
                 (Abi::Hip5, true) => memory_type_hip5::HOST,
                 (Abi::Hip5, false) => memory_type_hip5::DEVICE,
+                _ if is_managed => memory_type::MANAGED,
                 (_, true) => memory_type::HOST,
                 (_, false) => memory_type::DEVICE,
             },
@@ -238,8 +243,8 @@ extern "C" fn hipPointerGetAttributes(
             } else {
                 std::ptr::null_mut()
             },
-            is_managed: 0,
-            allocation_flags: allocation.tag,
+            is_managed: is_managed.into(),
+            allocation_flags: allocation.tag & !MANAGED_TAG,
         })
     })
 }

@@ -1,5 +1,6 @@
 //! The exported functions, grouped as in HIP's reference.
 
+mod context;
 mod copy;
 mod device;
 mod error;
@@ -7,8 +8,10 @@ mod event;
 mod fill;
 mod function;
 mod launch;
+mod managed;
 mod memory;
 mod module;
+mod occupancy;
 mod properties;
 mod registration;
 mod stream;

@@ -91,6 +91,7 @@ pub(super) fn new_layout(device: &Device) -> DevicePropertiesR0600 {
         is_large_bar: gpu.large_bar.into(),
         can_map_host_memory: 1,
         host_register_supported: 1,
+        managed_memory: 1,
         unified_addressing: 1,
         ..DevicePropertiesR0600::default()
     }

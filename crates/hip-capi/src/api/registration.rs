@@ -2,10 +2,12 @@
 
 use std::ptr::NonNull;
 
+use super::managed::MANAGED_TAG;
 use crate::abi::FatBinaryWrapper;
 use crate::call::{failure, quietly};
 use crate::fat_binary;
-use crate::foreign::Text;
+use crate::foreign::{Out, Text};
+use crate::process::current_device;
 
 #[unsafe(no_mangle)]
 extern "C" fn __hipRegisterFatBinary(wrapper: Option<&FatBinaryWrapper>) -> usize {
@@ -43,5 +45,31 @@ extern "C" fn __hipRegisterFunction(key: usize, stand_in: usize, _: Text, name: 
 extern "C" fn __hipRegisterVar(key: usize, stand_in: usize, _: Text, name: Text) {
     quietly("__hipRegisterVar", || {
         fat_binary::register_symbol(key, stand_in, name)
+    });
+}
+
+/// The host reaches a managed variable through `pointer`, and kernels through their own copy of it.
+/// So this, alone among registrations, opens the GPU before `main`.
+#[unsafe(no_mangle)]
+extern "C" fn __hipRegisterManagedVar(
+    key: usize,
+    pointer: Out<*mut u8>,
+    initial: *mut u8,
+    name: Text,
+    size: usize,
+    alignment: u32,
+) {
+    quietly("__hipRegisterManagedVar", || {
+        let (pointer, alignment) = (pointer.required()?, alignment.max(1) as usize);
+        // With no GPU, the host can still use the variable where it is.
+        pointer.write(initial);
+        let room = size.saturating_add(alignment);
+        let start = current_device()?.allocate_pinned_raw(room, MANAGED_TAG)?;
+        let address = start.next_multiple_of(alignment as u64);
+        let shared = std::ptr::with_exposed_provenance_mut::<u8>(address as usize);
+        // SAFETY: the compiler gave us the variable's `size` bytes, and the allocation has room.
+        unsafe { shared.copy_from_nonoverlapping(initial, size) };
+        pointer.write(shared);
+        fat_binary::register_managed(key, name, address)
     });
 }

@@ -1,8 +1,10 @@
-use hip_rt::{Stream, StreamKind};
+use std::cell::OnceCell;
+
+use hip_rt::{Device, Stream, StreamKind};
 
 use super::event::EVENTS;
 use crate::abi::{HipError, stream_flags, stream_handle};
-use crate::call::{Failure, Result, call, failure};
+use crate::call::{Failure, Result, call, failure, quietly};
 use crate::foreign::{Out, check_flags};
 use crate::handles::{Handle, Kind, Object, Table};
 use crate::process::{current_device, null_stream};
@@ -13,15 +15,41 @@ impl Object for Stream {
 
 static STREAMS: Table<Stream> = Table::new();
 
+/// The calling thread's own stream on the current device, for use during this call.
+#[cold]
+fn per_thread_stream<'a>() -> Result<&'a Stream> {
+    thread_local!(static OWN: OnceCell<Box<[OnceCell<Stream>]>> = const { OnceCell::new() });
+    let device = current_device()?;
+    let own = OWN.try_with(|own| {
+        let all = own.get_or_init(|| {
+            device
+                .runtime()
+                .devices()
+                .map(|_| OnceCell::new())
+                .collect()
+        });
+        let stream =
+            all[device.ordinal()].get_or_init(|| device.create_stream(StreamKind::Blocking));
+        std::ptr::from_ref(stream)
+    });
+    match own {
+        // SAFETY: it lasts until this thread's destructors run, which is not during a call.
+        Ok(stream) => Ok(unsafe { &*stream }),
+        // Once they have, the null stream gives all the order that it did.
+        Err(_) => null_stream(),
+    }
+}
+
+pub(super) fn destroy_all_of(device: &Device) {
+    STREAMS.remove_where(|stream| stream.device() == device);
+}
+
 /// The stream that a fixed handle names, if `handle` is one.
 #[inline]
-fn fixed_stream(handle: Handle) -> Option<Result<&'static Stream>> {
+fn fixed_stream<'a>(handle: Handle) -> Option<Result<&'a Stream>> {
     match handle.0 as usize {
         0 | stream_handle::LEGACY => Some(null_stream()),
-        stream_handle::PER_THREAD => Some(Err(failure!(
-            NOT_SUPPORTED,
-            "there is no per-thread stream; create a stream for each thread"
-        ))),
+        stream_handle::PER_THREAD => Some(per_thread_stream()),
         _ => None,
     }
 }
@@ -124,5 +152,40 @@ extern "C" fn hipStreamWaitEvent(stream: Handle, event: Handle, flags: u32) -> H
         let event = EVENTS.get(event)?;
         check_flags(flags, 0)?;
         with_stream(stream, |stream| Ok(stream.wait_for(&event.event)?))
+    })
+}
+
+fn no_function() -> Failure {
+    failure!(INVALID_VALUE, "the host function is null")
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipLaunchHostFunc(
+    stream: Handle,
+    function: Option<extern "C" fn(usize)>,
+    data: usize,
+) -> HipError {
+    call("hipLaunchHostFunc", || {
+        let function = function.ok_or_else(no_function)?;
+        // Unlike a callback, it has no way to be told of a failure, and so is not called after one.
+        let work = move |reached: hip_rt::Result<()>| reached.map_or((), |()| function(data));
+        with_stream(stream, |stream| Ok(stream.run_on_host(work)?))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipStreamAddCallback(
+    stream: Handle,
+    callback: Option<extern "C" fn(Handle, HipError, usize)>,
+    data: usize,
+    flags: u32,
+) -> HipError {
+    call("hipStreamAddCallback", || {
+        let callback = callback.ok_or_else(no_function)?;
+        check_flags(flags, 0)?;
+        let work = move |reached: hip_rt::Result<()>| {
+            callback(stream, quietly("a stream callback", || Ok(reached?)), data);
+        };
+        with_stream(stream, |stream| Ok(stream.run_on_host(work)?))
     })
 }

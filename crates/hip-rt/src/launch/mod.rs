@@ -6,6 +6,7 @@ mod arguments;
 mod config;
 mod function;
 mod hidden;
+mod occupancy;
 mod plan;
 
 use std::sync::atomic::Ordering;

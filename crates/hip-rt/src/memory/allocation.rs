@@ -20,6 +20,20 @@ impl Device {
         self.allocate_from(MemoryKind::Pinned, size, tag)
     }
 
+    /// Waits for the device, and then frees all its device memory, as `hipDeviceReset` does.
+    ///
+    /// # Safety
+    ///
+    /// None of that memory is used again, and no [`DeviceBuffer`](crate::DeviceBuffer) holds any.
+    pub unsafe fn free_all_raw(&self) -> Result<()> {
+        self.synchronize()?;
+        for address in self.runtime.0.registry.device_allocations(self.ordinal()) {
+            self.runtime.release(address);
+        }
+        self.state.heap.trim();
+        Ok(())
+    }
+
     fn allocate_from(&self, kind: MemoryKind, size: usize, tag: u32) -> Result<u64> {
         self.runtime.0.context.check()?;
         let heap = self.runtime.heap_of(kind, self.ordinal());

@@ -78,6 +78,16 @@ impl Registry {
         (address - start < allocation.size.max(1)).then_some(*allocation)
     }
 
+    /// The addresses of the allocations in a device's own heap.
+    pub(crate) fn device_allocations(&self, device: usize) -> Vec<u64> {
+        let map = self.0.read();
+        let own = map.values().filter(|(allocation, backing)| {
+            (allocation.kind, allocation.device) == (MemoryKind::Device, device)
+                && matches!(backing, Backing::Heap(_))
+        });
+        own.map(|(allocation, _)| allocation.address).collect()
+    }
+
     /// Removes the allocation that starts at `start`, if `is_wanted` agrees.
     pub(crate) fn remove(
         &self,

@@ -12,13 +12,15 @@ use kfd_sim::{Config, SoftwareGpu};
 
 use crate::assert_fails;
 
+type Rewrite = fn(String) -> io::Result<String>;
+
 /// Two software GPUs, with some of the driver's answers changed.
 struct Altered {
     gpu: SoftwareGpu,
     /// The start of the paths that cannot be opened, and why.
     unopenable: Option<(&'static str, i32)>,
     /// The end of a topology file's path, and what becomes of its text.
-    file: Option<(&'static str, fn(String) -> io::Result<String>)>,
+    file: Option<(&'static str, Rewrite)>,
     minor_version: Option<u32>,
     /// If set, it counts ioctls, and interrupts two in three.
     interruptions: Option<AtomicU32>,

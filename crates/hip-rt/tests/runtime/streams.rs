@@ -191,3 +191,25 @@ fn ten_thousand_events_share_a_few_of_the_drivers() {
     assert!(events[9999].milliseconds_since(&events[0]).unwrap() > 0.0);
     assert!(rig.gpu.counters().live_events < 10);
 }
+
+#[test]
+fn host_functions_take_their_turn_and_a_panic_does_not_stop_the_stream() {
+    let rig = Rig::new(one_gpu().hostile(4));
+    let state = rig.device.allocate_pinned::<u32>(1).unwrap();
+    let address = state.as_ptr().expose_provenance();
+    let gate = rig.gate(&rig.null);
+    rig.null.run_on_host(|_| panic!("on purpose")).unwrap();
+    for value in (0..20u32).step_by(2) {
+        rig.run(&rig.null, "fold", &[&state, &value]);
+        let fold = move |reached: hip_rt::Result<()>| {
+            reached.unwrap();
+            let state = std::ptr::with_exposed_provenance_mut::<u32>(address);
+            // SAFETY: the buffer outlives the stream's work, none of which runs meanwhile.
+            unsafe { *state = (*state).wrapping_mul(31).wrapping_add(value + 1) };
+        };
+        rig.null.run_on_host(fold).unwrap();
+    }
+    drop(gate);
+    rig.null.synchronize().unwrap();
+    assert_eq!(state[0], folded(0..20));
+}

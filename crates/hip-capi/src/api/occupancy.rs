@@ -1,0 +1,64 @@
+use hip_rt::Function;
+
+use super::function::find_function;
+use crate::abi::HipError;
+use crate::call::{Result, call, failure};
+use crate::foreign::{Out, check_flags, int};
+
+/// `hipOccupancyDisableCachingOverride`, which concerns a cache that AMD's GPUs do not have.
+const KNOWN_FLAGS: u32 = 1;
+
+fn blocks(count: Out<i32>, function: &Function, block_size: i32, lds: usize) -> Result {
+    let Ok(block_size @ 1..) = u32::try_from(block_size) else {
+        return Err(failure!(
+            INVALID_VALUE,
+            "a block cannot have {block_size} work-items"
+        ));
+    };
+    count.set(int(function.blocks_per_unit(block_size, lds)))
+}
+
+/// A limit that is not positive means none.
+fn best(grid: Out<i32>, block: Out<i32>, function: &Function, lds: usize, limit: i32) -> Result {
+    let (grid, block) = (grid.required()?, block.required()?);
+    let limit = if limit > 0 {
+        limit.cast_unsigned()
+    } else {
+        u32::MAX
+    };
+    let size = function.best_block_size(limit, lds).unwrap_or(0);
+    let units = function.device().properties().compute_units;
+    grid.write(int(function.blocks_per_unit(size, lds) * units));
+    block.set(int(size))
+}
+
+/// Each question has a form for registered kernels and one for a module's, with and without flags.
+macro_rules! occupancy {
+    ($($plain:ident $($with_flags:ident)?: $answer:ident $parameters:tt;)*) => {$(
+        occupancy!(@one $plain $answer $parameters);
+        $(occupancy!(@one $with_flags $answer $parameters flags);)?
+    )*};
+    (@one $name:ident $answer:ident ($($out:ident),* | $($input:ident: $type:ty),*) $($flags:ident)?) => {
+        #[unsafe(no_mangle)]
+        extern "C" fn $name($($out: Out<i32>,)* function: usize, $($input: $type,)* $($flags: u32)?) -> HipError {
+            call(stringify!($name), || {
+                $(check_flags($flags, KNOWN_FLAGS)?;)?
+                $answer($($out,)* &find_function(function)?, $($input),*)
+            })
+        }
+    };
+}
+
+occupancy! {
+    hipOccupancyMaxActiveBlocksPerMultiprocessor
+    hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags:
+        blocks (count | block_size: i32, lds: usize);
+    hipModuleOccupancyMaxActiveBlocksPerMultiprocessor
+    hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags:
+        blocks (count | block_size: i32, lds: usize);
+    hipOccupancyMaxPotentialBlockSize:
+        best (grid, block | lds: usize, limit: i32);
+    hipModuleOccupancyMaxPotentialBlockSize
+    hipModuleOccupancyMaxPotentialBlockSizeWithFlags:
+        best (grid, block | lds: usize, limit: i32);
+}

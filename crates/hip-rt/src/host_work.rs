@@ -1,0 +1,74 @@
+//! Host functions that take their turn in a stream.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
+
+use aql_queue::{Hold, Mark, Queue};
+use parking_lot::Mutex;
+
+use crate::error::error;
+use crate::{Result, Stream};
+
+type Work = Box<dyn FnOnce(Result<()>) + Send>;
+
+/// The work, the mark that it waits for, and what keeps its queue waiting in turn.
+type Job = (Work, Mark, Hold);
+
+/// One queue's thread for host functions, which starts with the first and ends with its lane.
+#[derive(Default)]
+pub(crate) struct HostWorker(Mutex<Option<Sender<Job>>>);
+
+impl HostWorker {
+    /// Returns the queue's position after the work.
+    fn submit(&self, queue: &Arc<Queue>, work: Work) -> Result<u64> {
+        // Held throughout, so that jobs reach the thread in the queue's order. The thread never
+        // takes it, and so can always make room in a full ring.
+        let mut jobs = self.0.lock();
+        let jobs = match &mut *jobs {
+            Some(jobs) => jobs,
+            none => none.insert(start(queue.clone())?),
+        };
+        let mark = queue.mark()?;
+        let (hold, position) = queue.hold()?;
+        let sent = jobs.send((work, mark, hold));
+        sent.map_err(|_| error!(Driver, "the thread that runs host functions has ended"))?;
+        Ok(position)
+    }
+}
+
+fn start(queue: Arc<Queue>) -> Result<Sender<Job>> {
+    let (jobs, arrivals) = channel::<Job>();
+    let serve = move || {
+        for (work, mark, hold) in arrivals {
+            let reached = queue.wait(&mark).map_err(Into::into);
+            // The panic has been printed, and must not leave the stream waiting for ever.
+            let _ = catch_unwind(AssertUnwindSafe(|| work(reached)));
+            drop(hold);
+        }
+    };
+    let thread = std::thread::Builder::new().name("barehip-host".to_owned());
+    match thread.spawn(serve) {
+        Ok(_) => Ok(jobs),
+        Err(why) => Err(error!(
+            OutOfMemory,
+            "cannot start a thread for host functions: {why}"
+        )),
+    }
+}
+
+impl Stream {
+    /// Runs `work` on a thread of the runtime's after the stream's earlier work, and holds its
+    /// later work until that returns. If the GPU fails first, `work` gets the error.
+    ///
+    /// `work` must not wait for the GPU, which may be waiting for it.
+    pub fn run_on_host(&self, work: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
+        // A forked child may have inherited the lock from a thread that it does not have.
+        self.device().runtime.0.context.check()?;
+        let position = self
+            .host_worker()
+            .submit(self.begin_work()?, Box::new(work))?;
+        self.end_work(position);
+        Ok(())
+    }
+}
