@@ -26,7 +26,7 @@ mod timeline;
 
 pub use error::{Error, Fault, Result};
 #[cfg(not(loom))]
-pub use hardware::Context;
+pub use hardware::{Context, HostDoorbell};
 pub use kernarg::KERNARG_ALIGNMENT;
 pub use packet::{Dispatch, Scope};
 pub use queue::{MAX_KERNARG_SIZE, Needs, Queue, Slot};

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use amdgpu_loader::{CodeObject, Loaded, SegmentAllocator, Staged};
-use kfd_ioctl::{HdpFlush, Memory};
+use amdgpu_loader::{CodeObject, Loaded, Segment as _, SegmentAllocator, Staged};
+use kfd_ioctl::{HdpFlush, Memory, PAGE_SIZE};
 
 use crate::lanes::Fence;
 use crate::memory::{Heap, Piece};
@@ -78,6 +78,19 @@ impl Device {
             None => Route::Host,
         };
         self.load_with(image, &mut Allocator(self, route))
+    }
+
+    /// Zeroed device memory, ready for the next dispatch. It takes the route that code does, which
+    /// needs no queue where the host can reach the memory.
+    pub(crate) fn zeroed_segment(&self, size: u64) -> Result<Segment> {
+        let route = match self.code_memory().flush {
+            Some(_) => Route::Window,
+            None => Route::CopyKernel,
+        };
+        let mut segment = Allocator(self, route).allocate(size, PAGE_SIZE as u64)?;
+        segment.zero(0, size)?;
+        segment.freeze()?;
+        Ok(segment)
     }
 
     fn load_with<A>(&self, image: &[u8], allocator: &mut A) -> Result<Loaded<A::Segment>>

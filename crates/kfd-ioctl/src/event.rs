@@ -100,6 +100,16 @@ impl Event {
         self.page.page.address() + u64::from(self.slot) * MAILBOX_SIZE
     }
 
+    /// Sets a signal event from the host.
+    pub fn set(&self) -> Result<()> {
+        let set = uapi::SetEvent {
+            event_id: self.id,
+            pad: 0,
+        };
+        // SAFETY: the request holds no address.
+        unsafe { self.page.kfd.file.request(set) }.map(drop)
+    }
+
     /// Sleeps until one of `events` is set or `timeout` has passed, and returns the first fault
     /// among them. The driver does not say which signal event woke it: look at the signals.
     pub fn wait_any<const N: usize>(

@@ -2,6 +2,7 @@
 
 mod context;
 mod control_page;
+mod host_doorbell;
 mod scratch;
 mod signal_memory;
 mod stalls;
@@ -16,6 +17,7 @@ use kfd_ioctl::{Buffer, ComputeQueue, Event, Gpu, Memory, PAGE_SIZE};
 
 pub use context::Context;
 use control_page::ControlPage;
+pub use host_doorbell::HostDoorbell;
 use scratch::Scratch;
 pub(crate) use signal_memory::SignalMemory;
 use signal_memory::SignalSlabs;

@@ -3,7 +3,7 @@
 use amdgpu_loader::{ArgumentKind, Hidden, Kernel};
 use aql_queue::Queue;
 
-use crate::{Device, LaunchConfig};
+use crate::{Device, LaunchConfig, Result};
 
 /// Where code objects of version 5 and later keep the grid's shape, from its first field.
 const GEOMETRY: [(Hidden, u32); 13] = [
@@ -32,6 +32,7 @@ enum Value {
     GroupSize(usize),
     DynamicLds,
     Queue,
+    HostcallBuffer,
 }
 
 struct Field {
@@ -48,7 +49,7 @@ pub(super) struct HiddenArguments {
 }
 
 impl HiddenArguments {
-    pub(super) fn new(kernel: &Kernel, device: &Device) -> Self {
+    pub(super) fn new(kernel: &Kernel, device: &Device) -> Result<Self> {
         let hidden =
             Vec::from_iter(
                 kernel
@@ -65,22 +66,30 @@ impl HiddenArguments {
             hidden.starts_with(&usual)
         });
         let others = &hidden[geometry.map_or(0, |_| GEOMETRY.len())..];
-        let field = |&(kind, offset): &(Hidden, u32)| Field {
-            offset,
-            size: kind.size().unwrap_or(0),
-            value: Value::of(kind, device),
+        let field = |&(kind, offset): &(Hidden, u32)| {
+            Ok(Field {
+                offset,
+                size: kind.size().unwrap_or(0),
+                value: Value::of(kind, device)?,
+            })
         };
-        Self {
+        Ok(Self {
             geometry,
-            others: others.iter().map(field).collect(),
-        }
+            others: others.iter().map(field).collect::<Result<_>>()?,
+        })
     }
 
     /// # Safety
     ///
     /// `kernarg` is writable for the kernel's whole argument size.
-    #[inline]
-    pub(super) unsafe fn write(&self, kernarg: *mut u8, config: &LaunchConfig, queue: &Queue) {
+    #[inline(always)]
+    pub(super) unsafe fn write(
+        &self,
+        kernarg: *mut u8,
+        config: &LaunchConfig,
+        device: &Device,
+        queue: &Queue,
+    ) -> Result<()> {
         let (grid, block) = (config.grid.sides(), config.block.sides());
         if let Some(start) = self.geometry {
             let [count_x, count_y, count_z] = grid.map(u64::from);
@@ -106,6 +115,7 @@ impl HiddenArguments {
                 Value::GroupSize(side) => block[side].into(),
                 Value::DynamicLds => config.dynamic_lds as u64,
                 Value::Queue => queue.descriptor_address(),
+                Value::HostcallBuffer => device.hostcall_buffer(queue)?,
             };
             // SAFETY: the loader found the field to be in range, and of this size.
             unsafe {
@@ -117,13 +127,14 @@ impl HiddenArguments {
                 }
             }
         }
+        Ok(())
     }
 }
 
 impl Value {
-    fn of(kind: Hidden, device: &Device) -> Self {
+    fn of(kind: Hidden, device: &Device) -> Result<Self> {
         let apertures = device.state.gpu.apertures();
-        match kind {
+        Ok(match kind {
             Hidden::BlockCountX => Self::BlockCount(0),
             Hidden::BlockCountY => Self::BlockCount(1),
             Hidden::BlockCountZ => Self::BlockCount(2),
@@ -133,6 +144,8 @@ impl Value {
             Hidden::GridDims => Self::Constant(GRID_DIMENSIONS.into()),
             Hidden::DynamicLdsSize => Self::DynamicLds,
             Hidden::QueuePointer => Self::Queue,
+            Hidden::HostcallBuffer => Self::HostcallBuffer,
+            Hidden::Heap => Self::Constant(device.heap_records()?),
             Hidden::PrivateBase => Self::Constant(apertures.scratch_base >> 32),
             Hidden::SharedBase => Self::Constant(apertures.lds_base >> 32),
             Hidden::RemainderX
@@ -145,11 +158,9 @@ impl Value {
             // No such services are offered. Unoptimised kernels list these without using them, so
             // they cannot be refused; one that does use them faults at address 0.
             Hidden::PrintfBuffer
-            | Hidden::HostcallBuffer
-            | Hidden::Heap
             | Hidden::MultigridSync
             | Hidden::DefaultQueue
             | Hidden::CompletionAction => Self::Constant(0),
-        }
+        })
     }
 }

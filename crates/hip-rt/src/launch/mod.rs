@@ -131,7 +131,7 @@ impl Stream {
         let kernarg = slot.kernarg().as_ptr();
         write(kernarg, kernarg.wrapping_add(plan.kernarg_size as usize))?;
         // SAFETY: the slot has room for all of the kernel's arguments.
-        unsafe { plan.hidden.write(kernarg, config, queue) };
+        unsafe { plan.hidden.write(kernarg, config, device, queue) }?;
         // The check has bounded the grid, the block and the LDS.
         let (grid, block) = (config.grid, config.block);
         let dispatch = Dispatch {

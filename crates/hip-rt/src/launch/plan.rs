@@ -67,7 +67,7 @@ impl Plan {
                 .max()
                 .unwrap_or(0),
             parameters,
-            hidden: HiddenArguments::new(kernel, device),
+            hidden: HiddenArguments::new(kernel, device)?,
             kernarg_size: kernel.kernarg_size.max(kernel.descriptor.kernarg_size),
             kernarg_slack: kernel.kernarg_alignment.saturating_sub(KERNARG_ALIGNMENT),
             max_block_size: kernel.max_workgroup_size.min(properties.max_block_size),

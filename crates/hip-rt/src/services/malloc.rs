@@ -1,0 +1,56 @@
+//! The memory behind device `malloc`, which asks for slabs to cut up and for large blocks.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use kfd_ioctl::{Gpu, Memory};
+
+use crate::lanes::Fence;
+use crate::memory::{Heap, Piece};
+
+/// Device `free` finds a block's slab by rounding down to this.
+const SLAB_SIZE: u64 = 2 << 20;
+/// Device `free` knows a large block by this alignment.
+const BLOCK_ALIGNMENT: u64 = 4096;
+
+/// The heaps are not the device's own: short of memory, that one waits for kernels, which here are
+/// waiting for us. Each heap's pieces are aligned because all their sizes are.
+pub(super) struct DeviceMalloc {
+    slabs: Heap,
+    blocks: Heap,
+    /// By address, with whether it is a slab.
+    live: HashMap<u64, (Piece, bool)>,
+}
+
+impl DeviceMalloc {
+    pub(super) fn new(gpu: &Arc<Gpu>) -> Self {
+        Self {
+            slabs: Heap::new(Memory::Device, gpu, &[]),
+            blocks: Heap::new(Memory::Device, gpu, &[]),
+            live: HashMap::new(),
+        }
+    }
+
+    /// Frees `address`, or if that is null allocates `size` bytes. Failure is a null answer.
+    pub(super) fn serve(&mut self, address: u64, size: u64) -> u64 {
+        if address == 0 {
+            return self.allocate(size).unwrap_or(0);
+        }
+        if let Some((piece, is_slab)) = self.live.remove(&address) {
+            self.heap(is_slab).free(piece, Fence::default());
+        }
+        0
+    }
+
+    fn allocate(&mut self, size: u64) -> Option<u64> {
+        let size = size.max(1).checked_next_multiple_of(BLOCK_ALIGNMENT)?;
+        let is_slab = size == SLAB_SIZE;
+        let piece = self.heap(is_slab).allocate(size).ok()?;
+        self.live.insert(piece.address, (piece, is_slab));
+        Some(piece.address)
+    }
+
+    fn heap(&self, is_slab: bool) -> &Heap {
+        if is_slab { &self.slabs } else { &self.blocks }
+    }
+}

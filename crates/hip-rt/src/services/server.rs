@@ -1,0 +1,184 @@
+//! The thread that answers one device's hostcalls.
+
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use aql_queue::{Context, HostDoorbell, Queue};
+use kfd_ioctl::Gpu;
+
+use super::console::Console;
+use super::hostcall::{HostcallBuffer, Packet};
+use super::malloc::DeviceMalloc;
+use super::messages::Messages;
+use crate::Result;
+use crate::error::error;
+
+const PRINTF_SERVICE: u32 = 2;
+const MEMORY_SERVICE: u32 = 3;
+
+/// One `printf` is several requests, and the next comes sooner than an interrupt could.
+const SPIN_TIME: Duration = Duration::from_micros(50);
+
+/// Dropping it ends the thread. Nothing waits for the thread when the process exits.
+pub(super) struct Server {
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// It holds no runtime, which the thread would keep alive.
+struct Shared {
+    /// A list that only grows, so that launches and the thread read it without a lock.
+    buffers: OnceLock<Box<Link>>,
+    doorbell: HostDoorbell,
+    stop: AtomicBool,
+    gpu: Arc<Gpu>,
+}
+
+struct Link {
+    /// The address of the queue's descriptor.
+    queue: u64,
+    buffer: HostcallBuffer,
+    next: OnceLock<Box<Link>>,
+}
+
+impl Server {
+    pub(super) fn start(context: &Arc<Context>, gpu: &Arc<Gpu>) -> Result<Self> {
+        let shared = Arc::new(Shared {
+            buffers: OnceLock::new(),
+            doorbell: HostDoorbell::new(context, gpu)?,
+            stop: AtomicBool::new(false),
+            gpu: gpu.clone(),
+        });
+        let (builder, theirs) = (thread::Builder::new(), shared.clone());
+        let spawn = || {
+            builder
+                .name("hip-hostcall".into())
+                .spawn(move || theirs.serve())
+        };
+        let thread = with_signals_blocked(spawn).map_err(|why| {
+            error!(
+                OutOfMemory,
+                "cannot start the thread that serves device printf and malloc: {why}"
+            )
+        })?;
+        let thread = Some(thread);
+        Ok(Self { shared, thread })
+    }
+
+    #[inline]
+    pub(super) fn buffer_of(&self, queue: &Queue) -> Option<u64> {
+        let queue = queue.descriptor_address();
+        let link = self.shared.links().find(|link| link.queue == queue)?;
+        Some(link.buffer.address())
+    }
+
+    /// One thread at a time may call this.
+    pub(super) fn add_buffer(&self, queue: &Queue) -> Result<u64> {
+        let shared = &*self.shared;
+        let link = Box::new(Link {
+            queue: queue.descriptor_address(),
+            buffer: HostcallBuffer::new(&shared.gpu, shared.doorbell.handle())?,
+            next: OnceLock::new(),
+        });
+        let end = shared
+            .links()
+            .last()
+            .map_or(&shared.buffers, |last| &last.next);
+        Ok(end.get_or_init(|| link).buffer.address())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let doorbell = &self.shared.doorbell;
+        // Relaxed: the flag stands alone, and the driver orders the ring after it.
+        self.shared.stop.store(true, Ordering::Relaxed);
+        match self.thread.take() {
+            Some(thread) if !doorbell.is_forked() => {
+                // Unrung, the thread still wakes within a second. It returns no result.
+                let _ = doorbell.ring();
+                let _ = thread.join();
+            }
+            // A forked child does not have the thread.
+            thread => std::mem::forget(thread),
+        }
+    }
+}
+
+impl Shared {
+    #[inline]
+    fn links(&self) -> impl Iterator<Item = &Link> {
+        std::iter::successors(self.buffers.get(), |link| link.next.get()).map(|link| &**link)
+    }
+
+    fn serve(&self) {
+        let mut clerk = Clerk {
+            messages: Messages::default(),
+            console: Console::default(),
+            malloc: DeviceMalloc::new(&self.gpu),
+        };
+        let mut last_request: Option<Instant> = None;
+        // Relaxed: see `Server::drop`.
+        while !self.stop.load(Ordering::Relaxed) {
+            let mut was_asked = false;
+            for packet in self.links().flat_map(|link| link.buffer.take_ready()) {
+                was_asked = true;
+                let packet = packet.ok_or("a hostcall buffer that a kernel had overwritten");
+                if let Err(what) = packet.and_then(|packet| clerk.serve(packet)) {
+                    self.doorbell.give_up(what);
+                }
+            }
+            if was_asked {
+                last_request = Some(Instant::now());
+            } else if last_request.is_some_and(|time| time.elapsed() < SPIN_TIME) {
+                std::hint::spin_loop();
+            } else if self.doorbell.sleep().is_err() {
+                self.doorbell
+                    .give_up("a wait for hostcalls that the driver refused");
+                // Kernels may still use the memory that the clerk handed out.
+                return std::mem::forget(clerk);
+            }
+        }
+    }
+}
+
+/// What the thread has to itself.
+struct Clerk {
+    messages: Messages,
+    console: Console,
+    malloc: DeviceMalloc,
+}
+
+impl Clerk {
+    fn serve(&mut self, packet: Packet<'_>) -> std::result::Result<(), &'static str> {
+        match packet.service() {
+            PRINTF_SERVICE => {
+                let mut print = |message: &[u8]| self.console.print(message);
+                packet.answer(|request| self.messages.receive(request, &mut print));
+                // Before the wave goes on, so that all is out when its kernel is seen to end.
+                self.console.flush();
+            }
+            MEMORY_SERVICE => packet.answer(|[address, size, ..]| self.malloc.serve(address, size)),
+            _ => return Err("a request for a host service other than printf and malloc"),
+        }
+        packet.finish();
+        Ok(())
+    }
+}
+
+/// A thread inherits its mask, and ours must not take the signals that the program waits for.
+fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is written before it is read, and these calls cannot fail.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+    }
+    let spawned = spawn();
+    // SAFETY: the call above wrote the set.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    spawned
+}

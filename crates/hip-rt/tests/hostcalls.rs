@@ -1,0 +1,180 @@
+//! The thread that serves hostcalls: when it lives, what it costs, and what it answers.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::fs;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use hip_rt::{DeviceBuffer, ErrorKind, Function, LaunchConfig, Result, Runtime, Stream};
+use kfd_sim::{Config, SoftwareGpu};
+
+const KERNELS: &[u8] = include_bytes!("../kernels/hostcalls.gfx90a.co");
+const NO_SERVICE: u32 = 0;
+const MEMORY_SERVICE: u32 = 3;
+
+/// Threads are counted for the whole process.
+static ONE_TEST_AT_A_TIME: Mutex<()> = Mutex::new(());
+
+thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+
+struct Counting;
+
+// SAFETY: all requests go to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's terms are the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's terms are the same.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+struct Caller {
+    stream: Stream,
+    call: Function,
+    answer: DeviceBuffer<u64>,
+    gpu: SoftwareGpu,
+}
+
+impl Caller {
+    fn new() -> Self {
+        let gpu = SoftwareGpu::new(Config::new("gfx90a").unwrap()).unwrap();
+        let device = Runtime::with_driver(gpu.clone())
+            .unwrap()
+            .device(0)
+            .unwrap();
+        let (module, stream) = (
+            device.load_module(KERNELS).unwrap(),
+            device.default_stream(),
+        );
+        // SAFETY: the kernel does nothing.
+        unsafe {
+            stream.launch(
+                &module.function("plain").unwrap(),
+                LaunchConfig::new(1, 1),
+                &[],
+            )
+        }
+        .unwrap();
+        Self {
+            call: module.function("call").unwrap(),
+            answer: stream.upload(&[0]).unwrap(),
+            stream,
+            gpu,
+        }
+    }
+
+    fn launch(&self, service: u32, [first, second]: [u64; 2], endless: bool) {
+        let config = LaunchConfig::new(1, 1);
+        let endless = u32::from(endless);
+        // SAFETY: the kernel writes one word of `answer`.
+        unsafe {
+            self.stream.launch(
+                &self.call,
+                config,
+                &[&self.answer, &first, &second, &service, &endless],
+            )
+        }
+        .unwrap();
+    }
+
+    fn ask(&self, service: u32, words: [u64; 2]) -> Result<u64> {
+        self.launch(service, words, false);
+        Ok(self.stream.download(&self.answer)?[0])
+    }
+}
+
+/// Linux lists a thread for a moment after it was joined.
+#[track_caller]
+fn expect_servers(count: usize) {
+    let servers = || {
+        let tasks = fs::read_dir("/proc/self/task").unwrap().flatten();
+        let names = tasks.flat_map(|task| fs::read_to_string(task.path().join("comm")));
+        names.filter(|name| name == "hip-hostcall\n").count()
+    };
+    let deadline = Instant::now() + Duration::from_secs(20);
+    while servers() != count {
+        assert!(Instant::now() < deadline, "there are {} servers", servers());
+        std::thread::yield_now();
+    }
+}
+
+#[test]
+fn the_thread_starts_at_the_first_need_and_ends_with_its_runtime() {
+    let _turn = ONE_TEST_AT_A_TIME.lock();
+    let caller = Caller::new();
+    caller.stream.synchronize().unwrap();
+    expect_servers(0);
+    caller.ask(MEMORY_SERVICE, [0, 1]).unwrap();
+    expect_servers(1);
+    let gpu = caller.gpu.clone();
+    drop(caller);
+    expect_servers(0);
+    assert_eq!(gpu.diagnostics(), [""; 0]);
+}
+
+#[test]
+fn warm_launches_neither_allocate_nor_call_the_driver() {
+    let _turn = ONE_TEST_AT_A_TIME.lock();
+    let caller = Caller::new();
+    caller.ask(NO_SERVICE, [0; 2]).unwrap();
+    let (start, ioctls) = (Instant::now(), caller.gpu.counters().ioctls);
+    let allocations = ALLOCATIONS.get();
+    for _ in 0..200 {
+        caller.launch(NO_SERVICE, [0; 2], false);
+    }
+    assert_eq!(ALLOCATIONS.get(), allocations);
+    // The server goes to sleep, and does so again each second.
+    assert!(caller.gpu.counters().ioctls - ioctls <= 2 + start.elapsed().as_secs());
+}
+
+#[test]
+fn memory_is_aligned_as_device_free_expects_and_is_reused() {
+    let _turn = ONE_TEST_AT_A_TIME.lock();
+    let caller = Caller::new();
+    let ask = |words| caller.ask(MEMORY_SERVICE, words).unwrap();
+    for (size, alignment) in [
+        (3100, 4096),
+        (5000, 4096),
+        (2 << 20, 2 << 20),
+        (2 << 20, 2 << 20),
+    ] {
+        let address = ask([0, size]);
+        assert!(address != 0 && address % alignment == 0, "{address:#x}");
+    }
+    let block = ask([0, 8192]);
+    // Only the first of these frees anything.
+    for address in [block, block, block + 4096, 1] {
+        ask([address, 0]);
+    }
+    assert_eq!(ask([0, 8192]), block);
+    assert_ne!(ask([0, 8192]), block);
+    assert_eq!([1 << 42, u64::MAX].map(|size| ask([0, size])), [0, 0]);
+}
+
+#[test]
+fn a_request_that_cannot_be_answered_is_an_error_and_no_hang() {
+    let _turn = ONE_TEST_AT_A_TIME.lock();
+    for (service, endless, cause) in [
+        (1, false, "a host service other than printf and malloc"),
+        (
+            MEMORY_SERVICE,
+            true,
+            "a hostcall buffer that a kernel had overwritten",
+        ),
+    ] {
+        let caller = Caller::new();
+        caller.launch(service, [1, 0], endless);
+        let error = caller.stream.synchronize().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::LaunchFailure);
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
