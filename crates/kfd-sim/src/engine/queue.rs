@@ -13,6 +13,7 @@ use super::schedule::Schedule;
 use super::sdma::SdmaQueue;
 use crate::gpu::Gpu;
 use crate::machine::Machine;
+use crate::memory::Intent;
 
 /// What a doorbell holds until it is first rung.
 pub(super) const NEVER_RUNG: u64 = u64::MAX;
@@ -56,6 +57,14 @@ pub(super) struct Pass<'a> {
 }
 
 impl Pass<'_> {
+    pub(super) fn write_pointer(&self) -> Result<u64, Halt> {
+        let window = self
+            .gpu
+            .space()
+            .window(self.given.write_pointer_address, 8, Intent::Read)?;
+        Ok(window.u64(0).load(SeqCst))
+    }
+
     /// Called before work is seen to be done, so that its report is there by then.
     pub(super) fn report_unflushed_stores(&self) {
         if let Some(address) = self.gpu.hdp.take_breach() {

@@ -78,12 +78,7 @@ impl SdmaQueue {
         if doorbell == self.limit && !pass.audit {
             return Ok(());
         }
-        let written = pass
-            .gpu
-            .space()
-            .window(pass.given.write_pointer_address, 8, Intent::Read)?
-            .u64(0)
-            .load(SeqCst);
+        let written = pass.write_pointer()?;
         let behind = pass.audit
             && self
                 .patience

@@ -90,12 +90,7 @@ impl Fetcher {
         if !(rung || remapped || pass.audit) {
             return Ok(false);
         }
-        let written = pass
-            .gpu
-            .space()
-            .window(pass.given.write_pointer_address, 8, Intent::Read)?
-            .u64(0)
-            .load(SeqCst);
+        let written = pass.write_pointer()?;
         let before = self.limit;
         // Producers reserve slots before they are free, so the write index may be further on.
         let end_of_ring = self.freed + pass.ring.bytes / BYTES;
