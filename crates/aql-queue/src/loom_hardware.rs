@@ -10,8 +10,9 @@ use crate::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 use crate::sync::{Condvar, Mutex, lock};
 use crate::{Error, Fault, Result};
 
-/// Small enough for a few packets to wrap and fill both rings.
-pub(crate) const SLOTS: u64 = 4;
+/// Small enough for a few packets to wrap and fill both rings. Kernels that take arguments fill
+/// theirs first.
+pub(crate) const SLOTS: u64 = 12;
 pub(crate) const KERNARG_BYTES: u64 = 256;
 
 /// What the host and the command processor share. Plain data is in loom's cells, which report

@@ -145,14 +145,14 @@ fn the_header_alone_publishes_a_packet_and_its_arguments() {
 
 #[test]
 fn a_full_ring_holds_its_producer_back_and_wraps() {
-    check(|shared, queue| {
+    check_within(1, |shared, queue| {
         let gpu = spawn(&shared, &queue, |shared, _| {
-            Processor::run_kernels(shared, 4)
+            Processor::run_kernels(shared, SLOTS as usize + 1)
         });
-        for number in 1..=4 {
+        for number in 0..=SLOTS {
             launch(&shared, &queue, number, 0);
         }
-        assert_eq!(gpu.join().unwrap(), [1, 2, 3, 4]);
+        assert_eq!(gpu.join().unwrap(), Vec::from_iter(0..=SLOTS));
     });
 }
 

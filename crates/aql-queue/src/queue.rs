@@ -19,7 +19,7 @@ pub const MAX_KERNARG_SIZE: u32 = (KERNARG_BYTES / 4) as u32;
 
 /// A mark follows at least this often, so that a full ring has one to sleep on, and memory comes
 /// back while the program only launches.
-const PACKETS_BETWEEN_MARKS: u64 = SLOTS.div_ceil(if cfg!(loom) { 2 } else { 4 });
+const PACKETS_BETWEEN_MARKS: u64 = SLOTS / 4;
 const KERNARG_BYTES_BETWEEN_MARKS: u64 = KERNARG_BYTES / 4;
 
 /// What a dispatch needs of its queue, besides a slot.

@@ -60,6 +60,15 @@ impl Device {
         self.stream(Arc::default(), Some(kind), lanes.least_used())
     }
 
+    /// The null stream without its ties to blocking streams, for waiting on its own work alone.
+    pub fn default_stream_alone(&self) -> Stream {
+        self.stream(
+            self.state.null_stream.clone(),
+            Some(StreamKind::NonBlocking),
+            NULL_LANE,
+        )
+    }
+
     /// A stream that no work of the program's can hold up.
     pub(crate) fn private_stream(&self) -> Stream {
         let lane = self.state.lanes.private();

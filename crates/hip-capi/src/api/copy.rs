@@ -5,7 +5,15 @@ use crate::abi::HipError;
 use crate::abi::memcpy_kind::*;
 use crate::call::{Result, call, failure};
 use crate::handles::Handle;
-use crate::process::device;
+use crate::process::{Abi, abi, device};
+
+/// How far the copies and fills that take no stream go before they return.
+pub(super) fn blocking() -> Completion {
+    match abi() {
+        Abi::Hip5 => Completion::Finished,
+        Abi::Hip6 => Completion::Blocking,
+    }
+}
 
 /// The addresses say which way a copy goes. `kind` only tells us that a stray one is no host's.
 fn copy_rows(
@@ -65,14 +73,7 @@ pub(super) fn copy(
 #[unsafe(no_mangle)]
 extern "C" fn hipMemcpy(target: u64, source: u64, size: usize, kind: i32) -> HipError {
     call("hipMemcpy", || {
-        copy(
-            target,
-            source,
-            size,
-            kind,
-            Handle::NULL,
-            Completion::HostVisible,
-        )
+        copy(target, source, size, kind, Handle::NULL, blocking())
     })
 }
 
@@ -112,7 +113,7 @@ extern "C" fn hipMemcpyPeer(target: u64, to: i32, source: u64, from: i32, size: 
             size,
             DEVICE_TO_DEVICE,
             Handle::NULL,
-            Completion::HostVisible,
+            blocking(),
         )
     })
 }
@@ -145,7 +146,7 @@ macro_rules! directed_copies {
         #[unsafe(no_mangle)]
         extern "C" fn $waiting(target: u64, source: u64, size: usize) -> HipError {
             call(stringify!($waiting), || {
-                copy(target, source, size, $kind, Handle::NULL, Completion::HostVisible)
+                copy(target, source, size, $kind, Handle::NULL, blocking())
             })
         }
 
@@ -189,13 +190,7 @@ extern "C" fn hipMemcpy2D(
             pitched(target, target_pitch, width)?,
             pitched(source, source_pitch, width)?,
         ];
-        copy_rows(
-            ends,
-            Extent { width, rows },
-            kind,
-            Handle::NULL,
-            Completion::HostVisible,
-        )
+        copy_rows(ends, Extent { width, rows }, kind, Handle::NULL, blocking())
     })
 }
 

@@ -1,5 +1,6 @@
 use hip_rt::raw::{Completion, Extent, Pitched};
 
+use super::copy::blocking;
 use super::stream::with_stream;
 use crate::abi::HipError;
 use crate::call::{Result, call};
@@ -7,7 +8,7 @@ use crate::handles::Handle;
 
 /// With no stream, it is the kind of call that waits.
 fn fill(target: Pitched, pattern: u32, extent: Extent, stream: Option<Handle>) -> Result {
-    let completion = stream.map_or(Completion::HostVisible, |_| Completion::InStream);
+    let completion = stream.map_or(blocking(), |_| Completion::InStream);
     with_stream(stream.unwrap_or(Handle::NULL), |stream| {
         // SAFETY: in HIP the caller answers for its own use of the memory.
         Ok(unsafe { stream.fill_raw(target, pattern.to_le_bytes(), extent, completion) }?)

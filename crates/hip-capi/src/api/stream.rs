@@ -7,7 +7,7 @@ use crate::abi::{HipError, stream_flags, stream_handle};
 use crate::call::{Failure, Result, call, failure, quietly};
 use crate::foreign::{Out, check_flags};
 use crate::handles::{Handle, Kind, Object, Table};
-use crate::process::{current_device, null_stream};
+use crate::process::{Abi, abi, current_device, null_stream};
 
 impl Object for Stream {
     const KIND: Kind = Kind::Stream;
@@ -68,6 +68,21 @@ pub(super) fn with_stream<T>(handle: Handle, work: impl FnOnce(&Stream) -> Resul
         Some(stream) => work(stream?),
         None => work(&*STREAMS.get(handle)?),
     }
+}
+
+/// In HIP 5, a blocking stream has not finished until the null stream has.
+fn also_awaited(stream: &Stream) -> Option<Stream> {
+    let is_tied = abi() == Abi::Hip5 && stream.kind() == Some(StreamKind::Blocking);
+    is_tied.then(|| stream.device().default_stream_alone())
+}
+
+fn synchronize(stream: &Stream) -> Result {
+    also_awaited(stream).map_or(Ok(()), |null| null.synchronize())?;
+    Ok(stream.synchronize()?)
+}
+
+fn is_idle(stream: &Stream) -> Result<bool> {
+    Ok(also_awaited(stream).map_or(Ok(true), |null| null.is_idle())? & stream.is_idle()?)
 }
 
 fn create(stream: Out<Handle>, flags: u32) -> Result {
@@ -133,15 +148,13 @@ extern "C" fn hipStreamDestroy(stream: Handle) -> HipError {
 
 #[unsafe(no_mangle)]
 extern "C" fn hipStreamSynchronize(stream: Handle) -> HipError {
-    call("hipStreamSynchronize", || {
-        with_stream(stream, |stream| Ok(stream.synchronize()?))
-    })
+    call("hipStreamSynchronize", || with_stream(stream, synchronize))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipStreamQuery(stream: Handle) -> HipError {
     call("hipStreamQuery", || {
-        let is_idle = with_stream(stream, |stream| Ok(stream.is_idle()?))?;
+        let is_idle = with_stream(stream, is_idle)?;
         is_idle.then_some(()).ok_or(Failure::NOT_READY)
     })
 }

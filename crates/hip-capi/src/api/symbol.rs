@@ -2,7 +2,7 @@
 
 use hip_rt::raw::Completion;
 
-use super::copy::copy;
+use super::copy::{blocking, copy};
 use super::stream::with_stream;
 use crate::abi::{HipError, memcpy_kind};
 use crate::call::{Result, call, failure};
@@ -57,14 +57,7 @@ extern "C" fn hipMemcpyToSymbol(
     call("hipMemcpyToSymbol", || {
         let kinds = [kind, memcpy_kind::HOST_TO_DEVICE];
         let target = locate(symbol, size, offset, kinds, Handle::NULL)?;
-        copy(
-            target,
-            source,
-            size,
-            kind,
-            Handle::NULL,
-            Completion::HostVisible,
-        )
+        copy(target, source, size, kind, Handle::NULL, blocking())
     })
 }
 
@@ -95,14 +88,7 @@ extern "C" fn hipMemcpyFromSymbol(
     call("hipMemcpyFromSymbol", || {
         let kinds = [kind, memcpy_kind::DEVICE_TO_HOST];
         let source = locate(symbol, size, offset, kinds, Handle::NULL)?;
-        copy(
-            target,
-            source,
-            size,
-            kind,
-            Handle::NULL,
-            Completion::HostVisible,
-        )
+        copy(target, source, size, kind, Handle::NULL, blocking())
     })
 }
 

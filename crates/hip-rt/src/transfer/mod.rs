@@ -23,8 +23,9 @@ pub enum Completion {
     /// It has its place in the stream, as with `hipMemcpyAsync`. Any pageable memory has already
     /// been read or written.
     InStream,
-    /// The host can see its result, if it touches the host's memory at all, as with `hipMemcpy`.
-    HostVisible,
+    /// As with HIP 6's `hipMemcpy` and `hipMemset`: it has finished, unless it is a copy within
+    /// a device or a fill from the start of a device allocation.
+    Blocking,
     /// It has finished.
     Finished,
 }
@@ -126,13 +127,16 @@ impl Stream {
         }
         // SAFETY: the range was checked.
         unsafe { self.run_fill(end.on_device, u32::from_le_bytes(pattern), extent) }?;
-        self.complete(completion, end.device().is_none())
+        let is_from_start = end
+            .allocation
+            .is_some_and(|whole| whole.address == target.address);
+        self.complete(completion, end.device().is_none() || !is_from_start)
     }
 
-    fn complete(&self, completion: Completion, touches_host: bool) -> Result<()> {
+    fn complete(&self, completion: Completion, is_awaited: bool) -> Result<()> {
         match completion {
             Completion::Finished => self.synchronize(),
-            Completion::HostVisible if touches_host => self.synchronize(),
+            Completion::Blocking if is_awaited => self.synchronize(),
             _ => Ok(()),
         }
     }
