@@ -1,0 +1,172 @@
+//! Runs one program on AMD's runtime and on ours, and compares what each hands the hardware.
+//!
+//! `docs/differences.md` says what is compared, and holds the list of what may differ.
+
+mod facts;
+mod kernels;
+mod list;
+mod memory;
+mod packets;
+mod record;
+
+use std::fs;
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+use system_tests::{Hip, Program, Run, dist, finish, fixture};
+
+use crate::facts::Difference;
+use crate::kernels::Kernels;
+use crate::list::List;
+
+static HIP_6: LazyLock<Records> = LazyLock::new(|| Records::make(Hip::Six));
+
+#[derive(Clone)]
+struct Records {
+    amd: Vec<Value>,
+    ours: Vec<Value>,
+    kernels: Kernels,
+}
+
+impl Records {
+    fn make(hip: Hip) -> Self {
+        let source = Program::hip(&fixture("tests/boundary/steps.hip"), hip);
+        let program = source.compile();
+        let code_object = (source.flag("--cuda-device-only"))
+            .flag("--no-gpu-bundle-output")
+            .flag("-c")
+            .compile();
+        let record = |run: Run, library: std::path::PathBuf| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let run = run.options(&format!("record={}", file.path().display()));
+            let outcome = finish(run.command(&program).arg(file.path()).arg(&code_object));
+            let outcome = outcome.succeeded();
+            let loaded = outcome.stdout.trim_end().strip_prefix("ok: steps, on ");
+            let loaded = loaded.and_then(|path| fs::canonicalize(path).ok());
+            assert_eq!(loaded, Some(library.canonicalize().unwrap()), "{outcome}");
+            assert_eq!(outcome.stderr, "", "{outcome}");
+            let text = fs::read_to_string(file.path()).unwrap();
+            Vec::from_iter(text.lines().map(|line| serde_json::from_str(line).unwrap()))
+        };
+        Self {
+            amd: record(Run::on("gfx90a").amd_runtime(hip), hip.amd_library()),
+            ours: record(Run::on("gfx90a"), dist().hip_library(hip.abi())),
+            kernels: Kernels::of(&code_object),
+        }
+    }
+
+    fn differences(&self) -> Vec<Difference> {
+        let read = |record| record::read(record, &self.kernels);
+        facts::compare(&read(&self.amd), &read(&self.ours))
+    }
+
+    fn complaints(&self, hip: Hip) -> Vec<String> {
+        let page = fs::read_to_string(fixture("../docs/differences.md")).unwrap();
+        List::parse(&page, hip).check(&self.differences())
+    }
+
+    #[track_caller]
+    fn assert_only_listed_differences(&self, hip: Hip) {
+        let complaints = self.complaints(hip);
+        assert!(
+            complaints.is_empty(),
+            "the records and docs/differences.md disagree:\n{}",
+            complaints.join("\n")
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn only_the_listed_differences_from_rocm_6_3() {
+    HIP_6.assert_only_listed_differences(Hip::Six);
+}
+
+#[test]
+#[ignore = "needs hipcc and Debian's ROCm"]
+fn only_the_listed_differences_from_rocm_5_2() {
+    Records::make(Hip::Five).assert_only_listed_differences(Hip::Five);
+}
+
+/// The first entry from the start of `step` on that has `member`.
+fn entry_with<'a>(record: &'a mut [Value], step: &str, member: &str) -> &'a mut Value {
+    let start = record.iter().position(|entry| entry["name"] == step);
+    let mut entries = record[start.unwrap()..].iter_mut();
+    let entry = entries.find(|entry| entry.pointer(member).is_some());
+    entry.unwrap_or_else(|| panic!("nothing after {step} has {member}"))
+}
+
+#[track_caller]
+fn assert_caught(complaint: &str, alter: impl FnOnce(&mut Vec<Value>)) {
+    let mut records = HIP_6.clone();
+    let is_there = |records: &Records| {
+        let complaints = records.complaints(Hip::Six);
+        complaints.iter().any(|line| line.starts_with(complaint))
+    };
+    assert!(!is_there(&records), "{complaint}: even when unaltered");
+    alter(&mut records.ours);
+    assert!(is_there(&records), "{complaint}: not caught");
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn one_flipped_bit_is_caught() {
+    #[rustfmt::skip]
+    let flips = [
+        ("GET_VERSION", "/in/default_policy", 0, "ioctl/SET_MEMORY_POLICY/default_policy"),
+        ("GET_VERSION", "/out/flags", 25, "memory/event page/UNCACHED"),
+        ("GET_VERSION", "/in/ctl_stack_size", 12, "queue/ctl_stack_size"),
+        ("GET_VERSION", "/fields/max_wave_id", 3, "amd_queue_t/max_wave_id"),
+        ("GET_VERSION", "/save_area/debug_size", 6, "save area/debug_size"),
+        ("module", "/commands/1", 29, "invalidate/commands"),
+        ("3D grid", "/fields/grid_size_z", 0, "3D grid/dispatch 1/grid_size_z"),
+        ("1D grid", "/acquire", 0, "1D grid/dispatch 1/acquire"),
+        ("1D grid", "/fields/kernarg_address", 2, "1D grid/dispatch 1/kernarg misalignment"),
+        ("dynamic LDS", "/fields/group_segment_size", 8, "dynamic LDS/dispatch 1/group_segment_size"),
+        ("event", "/signal/event_mailbox_ptr", 50, "event/barrier 1/signal/interrupt"),
+        ("private array", "/fields/compute_tmpring_size", 12, "private array/scratch/WAVESIZE"),
+        ("private array", "/fields/scratch_resource_descriptor_0", 12, "private array/scratch/descriptor base"),
+        // A listed field may hold only its listed value.
+        ("larger stack", "/fields/compute_tmpring_size", 3, "larger stack/scratch/WAVES"),
+    ];
+    for (step, member, bit, place) in flips {
+        assert_caught(&format!("not listed: {place}:"), |record| {
+            let value = entry_with(record, step, member).pointer_mut(member);
+            let value = value.unwrap();
+            *value = json!(value.as_u64().unwrap() ^ 1 << bit);
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn a_wrong_hidden_argument_and_a_missing_packet_are_caught() {
+    assert_caught(
+        "not listed: 3D grid/dispatch 1/hidden_block_count_x:",
+        |record| {
+            let kernarg = &mut entry_with(record, "3D grid", "/kernarg")["kernarg"];
+            let mut hex = kernarg.as_str().unwrap().to_owned();
+            // It follows 24 bytes of the kernel's own arguments.
+            hex.replace_range(48..50, "63");
+            *kernarg = hex.into();
+        },
+    );
+    assert_caught("not listed: module/packets:", |record| {
+        record.retain(|entry| entry["type"] != "pm4");
+    });
+    assert_caught("not listed: two streams/packets:", |record| {
+        record.retain(|entry| entry["fields"]["dep_signal_0"].as_u64().unwrap_or(0) == 0);
+    });
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn a_listed_difference_that_is_gone_is_caught() {
+    assert_caught(
+        "no longer occurs: ioctl/SET_MEMORY_POLICY/alternate_aperture_base:",
+        |record| {
+            let policy = entry_with(record, "GET_VERSION", "/in/alternate_aperture_base");
+            policy["in"]["alternate_aperture_base"] = json!(0x20_0000);
+        },
+    );
+}
