@@ -2,6 +2,7 @@
 
 mod address;
 mod lds;
+mod port;
 mod scalar_memory;
 mod vector;
 mod vector_memory;
@@ -13,9 +14,9 @@ use crate::float::Mode;
 use crate::host::for_vector_unit;
 use crate::instruction::{Form, Instruction, Operand, Place, Space, Supplied};
 use crate::op::{Action, Outputs, SOURCES};
-use crate::row::{LANES, Row};
+use crate::row::Row;
 use crate::wave::{State, Wave, sreg};
-use crate::{EventKind, Fault, GroupConfig, Memory, Span};
+use crate::{EventKind, Fault, GroupConfig, Memory};
 
 /// Why an instruction does not simply lead to the next.
 #[derive(Clone, Copy, Debug)]
@@ -53,8 +54,7 @@ pub(crate) struct Workspace {
     low_element: Row,
     /// What a memory instruction has loaded.
     loaded: [Row; 4],
-    spans: [Span; LANES],
-    bytes: [u8; 16 * LANES],
+    staging: port::Staging,
 }
 
 impl Default for Workspace {
@@ -67,8 +67,7 @@ impl Default for Workspace {
             },
             low_element: Row::ZERO,
             loaded: [Row::ZERO; 4],
-            spans: [Span::default(); LANES],
-            bytes: [0; 16 * LANES],
+            staging: port::Staging::new(),
         }
     }
 }

@@ -1,16 +1,13 @@
 //! Vector loads, stores and atomics, in every address space.
 
 use super::address::{Records, Targets};
-use super::{Break, Context, Step, Workspace};
+use super::{Break, Context, Step};
+use crate::Access;
 use crate::float::Env;
 use crate::instruction::{Addressing, Instruction, Space, slot};
 use crate::op::Traits;
 use crate::ops::transfer::{Atomic, Part, Transfer};
-use crate::row::{LANES, Row, join, lanes_of};
-use crate::{Access, Fault, Memory, Span};
-
-/// The data of one instruction: at most four words for each lane.
-type Data = [Row; 4];
+use crate::row::{Row, join, lanes_of};
 
 impl Context<'_> {
     #[inline(always)]
@@ -189,18 +186,8 @@ impl Context<'_> {
 
     #[inline(always)]
     fn load(&mut self, targets: &Targets, bytes: usize, access: Access) -> Step {
-        let Workspace {
-            loaded,
-            spans,
-            bytes: buffer,
-            ..
-        } = &mut *self.workspace;
-        let mut port = Port {
-            memory: self.memory,
-            spans,
-            buffer,
-            access,
-        };
+        let loaded = &mut self.workspace.loaded;
+        let mut port = self.workspace.staging.port(self.memory, access);
         // LDS goes first, since it overwrites every lane.
         if let Some((addresses, lanes)) = &targets.lds {
             self.lds.load(addresses, *lanes, bytes, loaded);
@@ -243,17 +230,7 @@ impl Context<'_> {
             high = [high_halves(data[0])];
             data = &high;
         }
-        let Workspace {
-            spans,
-            bytes: buffer,
-            ..
-        } = &mut *self.workspace;
-        let mut port = Port {
-            memory: self.memory,
-            spans,
-            buffer,
-            access,
-        };
+        let mut port = self.workspace.staging.port(self.memory, access);
         if let Some((addresses, lanes)) = &targets.lds {
             self.lds.store(addresses, *lanes, bytes, data);
         }
@@ -325,108 +302,4 @@ fn keep_old(rows: &mut [Row], lane: usize, old: u64) {
     for (row, word) in rows.iter_mut().zip([old, old >> 32]) {
         row[lane] = word as u32;
     }
-}
-
-/// Turns the lanes of one access into one call of [`Memory`].
-struct Port<'a> {
-    memory: &'a mut dyn Memory,
-    spans: &'a mut [Span; LANES],
-    /// The data of the enabled lanes, one after another.
-    buffer: &'a mut [u8; size_of::<Data>()],
-    access: Access,
-}
-
-impl Port<'_> {
-    /// Merges neighbouring lanes, and returns the number of spans.
-    #[inline(always)]
-    fn merge(&mut self, addresses: &[u64; LANES], lanes: u64, bytes: usize) -> usize {
-        let mut follows = Row::ZERO;
-        for lane in 1..LANES {
-            follows[lane] =
-                u32::from(addresses[lane] == addresses[lane - 1].wrapping_add(bytes as u64))
-                    .wrapping_neg();
-        }
-        let continuing = follows.to_mask() & lanes & lanes << 1;
-        let starts = lanes & !continuing;
-        for (span, lane) in self.spans.iter_mut().zip(lanes_of(starts)) {
-            *span = Span {
-                address: addresses[lane],
-                len: bytes * (1 + (continuing >> lane >> 1).trailing_ones() as usize),
-            };
-        }
-        starts.count_ones() as usize
-    }
-
-    #[inline(always)]
-    fn gather(
-        &mut self,
-        addresses: &[u64; LANES],
-        lanes: u64,
-        bytes: usize,
-        rows: &mut [Row],
-    ) -> Step {
-        if lanes == 0 {
-            return Ok(());
-        }
-        let count = self.merge(addresses, lanes, bytes);
-        let buffer = &mut self.buffer[..bytes * lanes.count_ones() as usize];
-        self.memory
-            .gather(&self.spans[..count], buffer, self.access)
-            .map_err(|fault| blame(fault, addresses, lanes, bytes))?;
-        let words = buffer.as_chunks().0;
-        if lanes == u64::MAX && bytes == 4 {
-            rows[0] = Row::from_fn(|lane| u32::from_le_bytes(words[lane]));
-        } else if bytes >= 4 {
-            for (word, row) in rows.iter_mut().enumerate().take(bytes / 4) {
-                for (index, lane) in lanes_of(lanes).enumerate() {
-                    row[lane] = u32::from_le_bytes(words[index * (bytes / 4) + word]);
-                }
-            }
-        } else {
-            for (lane, datum) in lanes_of(lanes).zip(buffer.chunks_exact(bytes)) {
-                rows[0][lane] = datum
-                    .iter()
-                    .rfold(0, |word, &byte| word << 8 | u32::from(byte));
-            }
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn scatter(
-        &mut self,
-        addresses: &[u64; LANES],
-        lanes: u64,
-        bytes: usize,
-        rows: &[Row],
-    ) -> Step {
-        if lanes == 0 {
-            return Ok(());
-        }
-        let count = self.merge(addresses, lanes, bytes);
-        if lanes == u64::MAX && bytes == 4 {
-            for (datum, word) in self.buffer.as_chunks_mut().0.iter_mut().zip(rows[0].iter()) {
-                *datum = word.to_le_bytes();
-            }
-        } else {
-            // A narrow datum's excess is overwritten by the next lane's, or lies past the end.
-            for (index, lane) in lanes_of(lanes).enumerate() {
-                for (word, row) in rows.iter().enumerate() {
-                    self.buffer[index * bytes + 4 * word..][..4]
-                        .copy_from_slice(&row[lane].to_le_bytes());
-                }
-            }
-        }
-        let buffer = &self.buffer[..bytes * lanes.count_ones() as usize];
-        self.memory
-            .scatter(&self.spans[..count], buffer, self.access)
-            .map_err(|fault| blame(fault, addresses, lanes, bytes))
-    }
-}
-
-#[cold]
-fn blame(fault: Fault, addresses: &[u64; LANES], lanes: u64, bytes: usize) -> Break {
-    let lane =
-        lanes_of(lanes).find(|&lane| fault.address.wrapping_sub(addresses[lane]) < bytes as u64);
-    Break::Fault(fault, lane.map(|lane| lane as u8))
 }

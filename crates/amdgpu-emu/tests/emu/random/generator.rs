@@ -32,7 +32,7 @@ const INTEGER: &[&str] = &[
 const WORD: &[&str] = &[
     "__builtin_popcount(@T;)", "__builtin_popcountl(@u64;)", "__builtin_clz(@T; | 1)", "__builtin_ffs(@T;)",
     "__builtin_clzl(@u64; | 1)", "__builtin_ffsl(@u64;)", "__builtin_bitreverse32(@T;)", "__builtin_bswap32(@T;)",
-    "__builtin_rotateleft32(@T;, @T;)", "(u64)@T; * @T; >> 32", "(i64)(i32)@T; * (i32)@T; >> 32",
+    "__builtin_rotateleft32(@T;, @T;)", "(u64)@T; * @T; >> 32", "(i64)(i32)(@T; ^ in.zero) * (i32)(@T; ^ in.zero) >> 32",
     "(@T; & 0xFFFFFF) * (@T; >> 8) + @T;", "((i32)@T; >> 8) * ((i32)@T; >> 9)", "(i32)(@T; << 7) >> 19",
     "@T; & 0xFF00FF | @T; & 0xFF00FF00", "@T; & (1u << (@T; & 31)) - 1",
     "saturate<u32, i64>((i64)@T; + @T;, 0, 0xFFFFFFFF)", "saturate<i32, i64>((i64)(i32)@T; - (i32)@T;, -0x80000000l, 0x7FFFFFFF)",
@@ -61,17 +61,17 @@ const FLOAT: &[&str] = &[
 ];
 
 #[rustfmt::skip]
-const HALF: &[&str] = &["fused(@T;, @T;, @T;)", "fused(-@T;, @T;, @f16x2;.y)", "@f16x2;.y", "@f16x2;.x * @T;"];
+const HALF: &[&str] = &["fused(hide(@T;), @T;, @T;)", "fused(-hide(@T;), @T;, @f16x2;.y)", "@f16x2;.y", "@f16x2;.x * @T;"];
 
 #[rustfmt::skip]
 const SINGLE: &[&str] = &[
-    "@T; / @T;", "1 / @T;", "root(@T;)", "__builtin_fmaf(@T;, @T;, -@T;)", "__builtin_fmaf(@f16;, @f16x2;.y, @T;)",
+    "@T; / @T;", "1 / @T;", "root(@T;)", "__builtin_fmaf(hide(@T;), @T;, -@T;)", "__builtin_fmaf(hide(@f16;), @f16x2;.y, @T;)",
     "__builtin_rintf(@T;)", "__builtin_roundf(@T;) + 0", "__builtin_copysignf(@T;, (i32)@u32;)", "@u64;", "(i64)@u64;", "@f32x2;.y",
 ];
 
 #[rustfmt::skip]
 const DOUBLE: &[&str] = &[
-    "@T; / @T;", "1 / @T;", "__builtin_sqrt(@T;)", "__builtin_fma(@T;, -@T;, @T;)", "__builtin_rint(@T;)",
+    "@T; / @T;", "1 / @T;", "__builtin_sqrt(@T;)", "__builtin_fma(hide(@T;), -@T;, @T;)", "__builtin_rint(@T;)",
     "__builtin_round(@T;) + 0", "@u64;", "(i64)@u64;",
 ];
 

@@ -115,7 +115,8 @@ INLINE f16 fused(f16 a, f16 b, f16 c) { return (f16)__builtin_fma(a, b, c); }
 #define ATOMIC(op, place, value) __atomic_fetch_##op(&place, value, __ATOMIC_RELAXED)
 #endif
 
-// Hides a constant from the compiler. LLVM 19 turns 0 - x into -x, which is wrong for a zero x.
+// Hides a constant from the compiler. LLVM 19 turns both 0 - x and fma(64, 0, -x) into -x, which is
+// wrong for a zero x, and crashes at -O0 on some uses of the high half of a product with zero.
 template <class T> INLINE T hide(T x) {
 #ifdef __HIP__
   asm("" : "+v"(x));
@@ -123,9 +124,10 @@ template <class T> INLINE T hide(T x) {
   return x;
 }
 
-// LLVM 15 drops a constant -0.0 from the high half of a pair, and takes the inline constant -16
-// for {-16, 0} where LLVM 19 has {-16, -1}.
+// The high half of a pair. LLVM drops a constant -0.0 there, and LLVM 15 takes the inline constant
+// -16 for {-16, 0} where LLVM 19 has {-16, -1}.
 template <class T> INLINE T high(T x) { return __clang_major__ < 17 ? hide(x) : x; }
+INLINE f16 high(f16 x) { return hide(x); }
 
 template <class T> INLINE T compare_and_swap(T *place, T expected, T value) {
   __atomic_compare_exchange_n(place, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
