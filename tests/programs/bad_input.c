@@ -105,6 +105,11 @@ int main(int argc, char **argv) {
   report("prefetch past the end", hipMemPrefetchAsync(other, 101, 0, NULL));
   report("advice for no device", hipMemAdvise(other, 100, 3, 7));
 
+  void *large;
+  CHECK(hipMalloc(&large, 64 << 20));
+  CHECK(hipFree(large));
+  report("copy from freed memory", hipMemcpy(other, large, 64, 2));
+
   void *stream, *old_total = total;
   CHECK(hipMemcpy(&result, total, sizeof result, 2));
   CHECK(hipStreamCreate(&stream));

@@ -38,10 +38,12 @@ static void *read_image(const char *path) {
   return image;
 }
 
-static void register_kernel(void *image, const void *stand_in, const char *name) {
+static void *register_kernel(void *image, const void *stand_in, const char *name) {
   struct wrapper { unsigned magic, version; void *image, *unused; } *wrapper = malloc(sizeof *wrapper);
   *wrapper = (struct wrapper){0x48495046, 1, image, NULL};
-  __hipRegisterFunction(__hipRegisterFatBinary(wrapper), stand_in, name, name, -1, 0, 0, 0, 0, 0);
+  void *binary = __hipRegisterFatBinary(wrapper);
+  __hipRegisterFunction(binary, stand_in, name, name, -1, 0, 0, 0, 0, 0);
+  return binary;
 }
 
 /* The stub that a compiler makes for `count`. */

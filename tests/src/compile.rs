@@ -155,10 +155,9 @@ impl Program {
             .succeeded()
             .stdout
             .hash(&mut hasher);
-        for file in files_in(self.source.parent().unwrap(), "h")
-            .iter()
-            .chain([&self.source])
-        {
+        let folders = [self.source.parent().unwrap(), &crate::fixture("clients")];
+        let headers = folders.map(|folder| files_in(folder, "h")).concat();
+        for file in headers.iter().chain([&self.source]) {
             let content =
                 fs::read(file).unwrap_or_else(|error| panic!("{}: {error}", file.display()));
             content.hash(&mut hasher);

@@ -63,6 +63,7 @@ const BAD_CALLS: &[(&str, i32, &str)] = &[
     ("stream as event", 400, "is no event handle"),
     ("stale stream", 400, "no longer exists"),
     ("stale function", 400, "no longer exists"),
+    ("copy from freed memory", 1, "not live device memory"),
     ("prefetch past the end", 1, "101 bytes"),
     ("advice for no device", 101, "no device 7"),
     ("memory from before a reset", 1, "live allocation"),
@@ -157,4 +158,12 @@ fn ten_thousand_warm_launches_make_no_allocation_and_no_system_call() {
          <<<>>>: 0 allocations, 0 system calls\n\
          30003 ran, 0 failed\n"
     );
+}
+
+#[test]
+fn a_hip_6_program_finishes_its_kernels_before_it_exits() {
+    let program = c_program("last_kernels", dist().hip_library(Abi::HIP_6));
+    let mut command = Run::on("gfx90a").command(program.compile());
+    let outcome = finish(command.arg(fixture("kernels/probes.bundle"))).succeeded();
+    assert_eq!(outcome.stdout, "2000\n");
 }

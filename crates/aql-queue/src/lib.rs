@@ -12,6 +12,7 @@
 mod error;
 #[cfg_attr(loom, path = "loom_hardware.rs")]
 mod hardware;
+mod helper_thread;
 mod kernarg;
 mod lock;
 #[cfg(all(loom, test))]
@@ -27,6 +28,7 @@ mod timeline;
 pub use error::{Error, Fault, Result};
 #[cfg(not(loom))]
 pub use hardware::{Context, HostDoorbell};
+pub use helper_thread::spawn_helper;
 pub use kernarg::KERNARG_ALIGNMENT;
 pub use packet::{Dispatch, Scope};
 pub use queue::{MAX_KERNARG_SIZE, Needs, Queue, Slot};

@@ -1,7 +1,8 @@
 //! The lock around a queue's producer side.
 //!
-//! It is held for a few dozen stores, and never while waiting for the GPU. Unlike a mutex it is
-//! released with a plain store, which halves the atomic operations of a launch.
+//! A launch holds it for a few dozen stores. Rare upkeep holds it while allocating, and others then
+//! sleep; nothing holds it while waiting for the GPU. Unlike a mutex it is released with a plain
+//! store, which halves the atomic operations of a launch.
 
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};

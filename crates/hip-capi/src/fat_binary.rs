@@ -188,8 +188,8 @@ pub(crate) fn variable(host_address: usize, device: &Device) -> Result<Global> {
 
 impl Image {
     fn load(&self, device: &Device) -> Result<Module> {
-        // SAFETY: the program keeps its image until it unregisters it.
-        let module = device.load_module(unsafe { hip_rt::raw::image_at(self.start) }?)?;
+        // SAFETY: the program keeps its image until it unregisters it, and answers for its code.
+        let module = unsafe { device.load_module_raw(hip_rt::raw::image_at(self.start)?) }?;
         for (name, address) in &*self.managed.lock() {
             module.global(name)?.initialise(&[*address])?;
         }

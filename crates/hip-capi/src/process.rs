@@ -46,10 +46,16 @@ pub(crate) struct Process {
     pub(crate) device_flags: Box<[AtomicU32]>,
 }
 
+static PROCESS: OnceLock<Result<Process>> = OnceLock::new();
+
+/// The runtime, if some call has opened it.
+pub(crate) fn open_runtime() -> Option<&'static Runtime> {
+    Some(&PROCESS.get()?.as_ref().ok()?.runtime)
+}
+
 /// The runtime, which is opened by the first call that needs it.
 #[inline]
 pub(crate) fn process() -> Result<&'static Process> {
-    static PROCESS: OnceLock<Result<Process>> = OnceLock::new();
     let open = || {
         let runtime = Runtime::open()?;
         let null_streams = runtime.devices().map(|d| d.default_stream()).collect();

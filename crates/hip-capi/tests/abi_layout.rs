@@ -14,6 +14,10 @@ use abi::{Fact, FatBinaryWrapper, HipError};
 
 const FACTS: &[&[Fact]] = &[
     abi::Dim3::FACTS,
+    abi::Position::FACTS,
+    abi::Extent3::FACTS,
+    abi::PitchedPointer::FACTS,
+    abi::Memcpy3dParameters::FACTS,
     abi::Uuid::FACTS,
     abi::FuncAttributes::FACTS,
     abi::PointerAttributes::FACTS,

@@ -39,8 +39,6 @@ pub enum ErrorKind {
     NotRecorded,
     /// The work has not finished yet.
     NotReady,
-    /// The host memory is already registered.
-    AlreadyRegistered,
     /// The host memory is not registered.
     NotRegistered,
     /// This version cannot do that.

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
-use aql_queue::{Hold, Mark, Queue};
+use aql_queue::{Hold, Mark, Queue, spawn_helper};
 use parking_lot::Mutex;
 
 use crate::error::error;
@@ -47,8 +47,7 @@ fn start(queue: Arc<Queue>) -> Result<Sender<Job>> {
             drop(hold);
         }
     };
-    let thread = std::thread::Builder::new().name("barehip-host".to_owned());
-    match thread.spawn(serve) {
+    match spawn_helper("hip-host-work", serve) {
         Ok(_) => Ok(jobs),
         Err(why) => Err(error!(
             OutOfMemory,

@@ -51,6 +51,6 @@ pub use stream::{Stream, StreamKind};
 pub mod raw {
     pub use crate::launch::Arguments;
     pub use crate::memory::{Allocation, MemoryKind};
-    pub use crate::module::image_at;
+    pub use crate::module::{image_at, read_image};
     pub use crate::transfer::{Completion, Extent, Pitched};
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use amdgpu_loader::{KernelKind, LoadedKernel};
+use amdgpu_loader::{KernelKind, LoadedKernel, LoadedVariable};
 use parking_lot::Mutex;
 
 use crate::error::error;
@@ -79,43 +79,73 @@ pub unsafe fn image_at<'a>(start: NonNull<u8>) -> Result<&'a [u8]> {
     Ok(read(0, amdgpu_loader::image_size(read)?))
 }
 
+/// The contents of a file that should hold a code object or bundle.
+pub fn read_image(path: &Path) -> Result<Vec<u8>> {
+    let unreadable = |why: &dyn fmt::Display| error!(FileNotFound, "cannot read {path:?}: {why}");
+    let facts = path.metadata().map_err(|why| unreadable(&why))?;
+    // A pipe or a device might never end.
+    if !facts.is_file() {
+        return Err(unreadable(&"it is not a regular file"));
+    }
+    let (size, limit) = (facts.len(), amdgpu_loader::limits::IMAGE_SIZE);
+    if size > limit {
+        return Err(error!(
+            InvalidImage,
+            "{path:?} has {size} bytes, and the most that a GPU code image may have is {limit}"
+        ));
+    }
+    std::fs::read(path).map_err(|why| unreadable(&why))
+}
+
 impl Device {
     /// Loads a code object, or the best one for this device from an offload bundle.
+    ///
+    /// It runs nothing, and so refuses code whose variables have constructors or destructors.
     pub fn load_module(&self, image: &[u8]) -> Result<Module> {
-        self.runtime.0.context.check()?;
         let code = self.load_code(image)?;
-        let (address, size) = with_loaded!(&code, |loaded| (loaded.address(), loaded.size()));
-        let allocation = self.describe(MemoryKind::Device, address, size, 0);
-        self.runtime.record(allocation, Backing::Borrowed)?;
-        let module = ModuleState {
-            plans: Mutex::default(),
-            code,
-            device: self.clone(),
-        };
-        module.run_all(KernelKind::Init)?;
-        Ok(Module(Arc::new(module)))
+        if let Some(own) = code
+            .kernels()
+            .iter()
+            .find(|k| k.kernel.kind != KernelKind::Normal)
+        {
+            return Err(error!(
+                NotSupported,
+                "loading this module would run its kernel {:?}; use the unsafe load_module_raw",
+                own.kernel.name
+            ));
+        }
+        Ok(self.module_of(code))
     }
 
     /// As [`load_module`](Self::load_module), from a file.
     pub fn load_module_file(&self, path: impl AsRef<Path>) -> Result<Module> {
-        let path = path.as_ref();
-        let unreadable =
-            |why: &dyn fmt::Display| error!(FileNotFound, "cannot read {path:?}: {why}");
-        let facts = path.metadata().map_err(|why| unreadable(&why))?;
-        // A pipe or a device might never end.
-        if !facts.is_file() {
-            return Err(unreadable(&"it is not a regular file"));
-        }
-        let (size, limit) = (facts.len(), amdgpu_loader::limits::IMAGE_SIZE);
-        if size > limit {
-            return Err(error!(
-                InvalidImage,
-                "{path:?} has {size} bytes, and the most that a GPU code image may have is {limit}"
-            ));
-        }
-        let image = std::fs::read(path).map_err(|why| unreadable(&why))?;
-        self.load_module(&image)
-            .map_err(|error| Error::new(error.kind(), format_args!("{path:?}: {error}")))
+        self.load_module(&read_image(path.as_ref())?)
+    }
+
+    /// As [`load_module`](Self::load_module), but it runs the module's constructors, and its
+    /// destructors when it is unloaded.
+    ///
+    /// # Safety
+    ///
+    /// Those kernels are safe to run, as for [`Stream::launch`](crate::Stream::launch).
+    pub unsafe fn load_module_raw(&self, image: &[u8]) -> Result<Module> {
+        let module = self.module_of(self.load_code(image)?);
+        module.0.run_all(KernelKind::Init)?;
+        Ok(module)
+    }
+
+    fn module_of(&self, code: Code) -> Module {
+        let (address, size) = with_loaded!(&code, |loaded| (loaded.address(), loaded.size()));
+        let allocation = self.describe(MemoryKind::Device, address, size, 0);
+        self.runtime
+            .0
+            .registry
+            .insert(allocation, Backing::Borrowed);
+        Module(Arc::new(ModuleState {
+            plans: Mutex::default(),
+            code,
+            device: self.clone(),
+        }))
     }
 }
 
@@ -134,7 +164,7 @@ impl Module {
             None => {
                 let kernel = with_loaded!(&self.0.code, |loaded| loaded.kernel(name));
                 let kernel = kernel.ok_or_else(|| {
-                    let kernels = self.0.kernels();
+                    let kernels = self.0.code.kernels();
                     not_found(
                         "kernel",
                         name,
@@ -151,17 +181,21 @@ impl Module {
 
     /// The variable of this name.
     pub fn global(&self, name: &str) -> Result<Global> {
-        with_loaded!(&self.0.code, |loaded| match loaded.variable(name) {
-            Some(variable) => Ok(Global {
-                address: variable.address,
-                size: variable.size as usize,
-                module: self.clone(),
-            }),
-            None => Err(not_found(
-                "variable",
-                name,
-                loaded.variables().map(|v| v.name)
-            )),
+        let LoadedVariable { address, size, .. } = with_loaded!(&self.0.code, |loaded| {
+            let names = loaded.variables().map(|variable| variable.name);
+            loaded
+                .variable(name)
+                .ok_or_else(|| not_found("variable", name, names))
+        })?;
+        // From now on, copies through its address are held to its size.
+        if size > 0 {
+            let variable = self.device().describe(MemoryKind::Device, address, size, 0);
+            self.device().runtime.0.registry.insert_variable(variable);
+        }
+        Ok(Global {
+            address,
+            size: size as usize,
+            module: self.clone(),
         })
     }
 }
@@ -179,14 +213,21 @@ fn not_found<'a>(what: &str, wanted: &str, names: impl Iterator<Item = &'a str>)
     )
 }
 
-impl ModuleState {
+impl Code {
     fn kernels(&self) -> Vec<LoadedKernel<'_>> {
-        with_loaded!(&self.code, |loaded| loaded.kernels().collect())
+        with_loaded!(self, |loaded| loaded.kernels().collect())
     }
+}
 
+impl ModuleState {
     /// Runs the constructors or the destructors of the module's variables.
     fn run_all(&self, kind: KernelKind) -> Result<()> {
-        for kernel in self.kernels().into_iter().filter(|k| k.kernel.kind == kind) {
+        for kernel in self
+            .code
+            .kernels()
+            .into_iter()
+            .filter(|k| k.kernel.kind == kind)
+        {
             if kind == KernelKind::Fini {
                 self.device.synchronize()?;
             }
@@ -194,7 +235,7 @@ impl ModuleState {
                 Plan::new(kernel, &self.device)?,
                 self.device.private_stream(),
             );
-            // SAFETY: the compiler made this kernel to be run so, and the module outlives it.
+            // SAFETY: only `load_module_raw` lets such a kernel in, and its caller vouches for it.
             unsafe {
                 stream.dispatch(&plan, &LaunchConfig::new(1, 1), |_| {
                     plan.check_packed_size(0)
@@ -213,7 +254,7 @@ impl Drop for ModuleState {
             // It fails only if the GPU has, which every later call reports.
             let _ = self.run_all(KernelKind::Fini);
             let address = with_loaded!(&self.code, |loaded| loaded.address());
-            runtime.registry.remove(address, |_| true);
+            runtime.registry.remove_module(address);
         }
     }
 }

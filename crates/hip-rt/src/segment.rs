@@ -62,6 +62,7 @@ impl Device {
 
     /// Loads the part of `image` that suits this device.
     pub(crate) fn load_code(&self, image: &[u8]) -> Result<Code> {
+        self.runtime.0.context.check()?;
         if self.code_memory().flush.is_some() {
             let mut allocator = Allocator(self, Route::Window);
             self.load_with(image, &mut allocator).map(Code::Direct)

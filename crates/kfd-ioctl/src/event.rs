@@ -51,7 +51,7 @@ pub enum EventKind {
 pub enum Report {
     /// A GPU made a bad access, and its queues have stopped.
     MemoryFault(uapi::MemoryException),
-    /// A GPU was reset.
+    /// A GPU was reset. Older drivers leave all the details zero.
     Reset(uapi::HardwareException),
 }
 
@@ -131,8 +131,16 @@ impl Event {
             ..Default::default()
         };
         // SAFETY: `entries` holds `N` entries, and outlives the call.
-        unsafe { first.page.kfd.file.request(wait) }?;
-        Ok(std::iter::zip(events, entries).find_map(|(event, entry)| event.report(entry.payload)))
+        let answer = unsafe { first.page.kfd.file.request(wait) }?;
+        let mut reports = std::iter::zip(events, entries);
+        let report = reports.find_map(|(event, entry)| event.report(entry.payload));
+        // Linux 6.1 gives a reset no payload. It shows only when nothing else can have ended the wait.
+        let may_be = |kind| events.iter().any(|event| event.kind == kind);
+        let is_bare_reset = answer.wait_result == uapi::WAIT_RESULT_COMPLETE
+            && may_be(EventKind::Reset)
+            && !may_be(EventKind::Signal)
+            && !may_be(EventKind::Latch);
+        Ok(report.or(is_bare_reset.then(|| Report::Reset(Default::default()))))
     }
 
     /// The driver fills a payload only for an event that is set, and no GPU's id is zero.

@@ -89,19 +89,6 @@ impl Gpu {
         Ok(info.gpu_counter_freq)
     }
 
-    /// Whether its atomic operations reach host memory, unless the driver says that they do not.
-    pub fn read_has_host_atomics(&self) -> bool {
-        const NO_ATOMICS_32_OR_64: u32 = 4 | 8;
-        // A GPU's first link is the one to its CPU.
-        let (root, node) = (uapi::TOPOLOGY, self.node.index);
-        let path = format!("{root}/nodes/{node}/io_links/0/properties");
-        let link = self.kfd.driver().read_to_string(&path).unwrap_or_default();
-        let flags = link
-            .lines()
-            .find_map(|line| line.strip_prefix("flags ")?.parse::<u32>().ok());
-        flags.is_none_or(|flags| flags & NO_ATOMICS_32_OR_64 == 0)
-    }
-
     /// Has the driver's trap handler pass traps and exceptions on to the one at `code`, which is
     /// given the address `data`.
     ///

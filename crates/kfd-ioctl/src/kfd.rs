@@ -78,13 +78,6 @@ impl Kfd {
         Ok(())
     }
 
-    /// Sets an event from the host, which wakes whoever waits for it.
-    pub fn set_event(&self, event: &crate::Event) -> Result<()> {
-        let event_id = event.id();
-        // SAFETY: the request holds no address.
-        unsafe { self.file.request(uapi::SetEvent { event_id, pad: 0 }) }.map(drop)
-    }
-
     pub(crate) fn apertures(&self, gpu_id: u32) -> Result<uapi::Apertures> {
         // SAFETY: with a count of zero, the driver only reports the count.
         let mut query = unsafe { self.file.request(uapi::GetProcessAperturesNew::default()) }?;

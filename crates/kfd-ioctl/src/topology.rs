@@ -148,6 +148,14 @@ impl GpuNode {
         format!("/dev/dri/renderD{}", self.render_minor)
     }
 
+    /// Whether its atomic operations reach host memory, unless the driver says that they do not.
+    pub fn read_has_host_atomics(&self, driver: &dyn Driver) -> bool {
+        const NO_ATOMICS_32_OR_64: u64 = 4 | 8;
+        // A GPU's first link is the one to its CPU.
+        let link = Properties::read(driver, node_path(self.index, "io_links/0/properties"));
+        link.unwrap_or_default().get("flags") & NO_ATOMICS_32_OR_64 == 0
+    }
+
     /// Bytes of level 2 cache, or 0 if none is listed. It may read many files, so it is not a field.
     pub fn read_l2_cache_size(&self, driver: &dyn Driver) -> u64 {
         // Shared caches come last, after one entry for each compute unit's own.

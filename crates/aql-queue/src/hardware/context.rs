@@ -119,7 +119,9 @@ impl Context {
     pub(super) fn sleep(&self, signal: &Event) -> Result<()> {
         self.check()?;
         let events = [signal, &self.memory_fault, &self.reset, &self.queue_error];
-        self.examine(Event::wait_any(events, LONGEST_SLEEP)?)
+        self.examine(Event::wait_any(events, LONGEST_SLEEP)?)?;
+        // An older driver's reset cannot be told from a signal, except by asking for faults alone.
+        self.poll()
     }
 
     fn examine(&self, report: Option<Report>) -> Result<()> {

@@ -8,8 +8,10 @@ use crate::{Error, Result};
 
 /// The wave count's field is 12 bits wide, and the wave size's follows it.
 const WAVE_COUNT_BITS: u32 = 12;
-/// Fewer waves than this share of device memory allows are only slower, not wrong.
+/// A queue keeps its scratch memory, so it takes no more than this share of device memory, nor
+/// this many bytes, unless one group needs more. Scratch for fewer waves is only slower.
 const SHARE_OF_VRAM: u64 = 32;
+const MOST_BYTES: u64 = 256 << 20;
 
 pub(super) struct ScratchRegisters {
     pub(super) ring_size: u32,
@@ -63,7 +65,7 @@ impl Scratch {
         let engines = node.shader_engines;
         let fewest = chip.family.max_group_size.div_ceil(node.wave_size);
         let resident = node.compute_units * node.scratch_waves_per_unit / engines;
-        let budget = (node.vram_size / SHARE_OF_VRAM).min(u32::MAX.into()) as u32;
+        let budget = (node.vram_size / SHARE_OF_VRAM).min(MOST_BYTES) as u32;
         let mut per_engine = resident
             .min(((1 << WAVE_COUNT_BITS) - 1) / engines)
             .min(budget / per_wave / engines)

@@ -8,7 +8,7 @@
 
 use std::io;
 use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use kfd_ioctl::Event;
@@ -17,7 +17,7 @@ use super::Context;
 use super::control_page::ControlPage;
 use super::scratch::Scratch;
 use crate::sync::lock;
-use crate::{Fault, Result};
+use crate::{Fault, Result, spawn_helper};
 
 /// Every stall interrupts, so this only bounds the cost of a lost interrupt.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
@@ -69,9 +69,7 @@ impl Stalls {
 
     fn spawn(&self, control: ControlPage) -> io::Result<JoinHandle<()>> {
         let shared = self.shared.clone();
-        let builder = thread::Builder::new().name("barehip-scratch".to_owned());
-        builder.spawn(move || {
-            leave_signals_to_the_host();
+        spawn_helper("hip-scratch", move || {
             if let Err(what) = shared.answer(control) {
                 let gpu_id = control.gpu_id();
                 shared.context.fail(Fault::Queue { gpu_id, what });
@@ -90,7 +88,7 @@ impl Stalls {
         }
         lock(&self.shared.state).is_stopping = true;
         // If this fails, the thread still ends when its sleep does.
-        let _ = self.shared.context.gpus()[0].kfd().set_event(self.event());
+        let _ = self.event().set();
         let _ = thread.join();
     }
 }
@@ -115,15 +113,5 @@ impl Shared {
             Event::wait_any([&self.event], LONGEST_SLEEP)
                 .map_err(|_| "a wait for scratch requests, which the driver refused")?;
         }
-    }
-}
-
-/// A program expects its signal handlers to run on its own threads.
-fn leave_signals_to_the_host() {
-    let mut all = std::mem::MaybeUninit::uninit();
-    // SAFETY: the first call fills the set that the second one reads.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), std::ptr::null_mut());
     }
 }

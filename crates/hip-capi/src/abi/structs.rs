@@ -5,6 +5,44 @@ use std::ffi::c_void;
 use super::declare::c_struct;
 
 c_struct! {
+    struct Position = hipPos {
+        x: usize = x,
+        y: usize = y,
+        z: usize = z,
+    }
+}
+
+c_struct! {
+    struct Extent3 = hipExtent {
+        width: usize = width,
+        height: usize = height,
+        depth: usize = depth,
+    }
+}
+
+c_struct! {
+    struct PitchedPointer = hipPitchedPtr {
+        address: usize = ptr,
+        pitch: usize = pitch,
+        width: usize = xsize,
+        rows: usize = ysize,
+    }
+}
+
+c_struct! {
+    struct Memcpy3dParameters = hipMemcpy3DParms {
+        source_array: usize = srcArray,
+        source_position: Position = srcPos,
+        source: PitchedPointer = srcPtr,
+        target_array: usize = dstArray,
+        target_position: Position = dstPos,
+        target: PitchedPointer = dstPtr,
+        extent: Extent3 = extent,
+        kind: i32 = kind,
+    }
+}
+
+c_struct! {
     /// A grid or block size, passed by value.
     struct Dim3 = dim3 {
         x: u32 = x,

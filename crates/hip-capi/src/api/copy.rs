@@ -1,3 +1,4 @@
+use hip_rt::Runtime;
 use hip_rt::raw::{Completion, Extent, Pitched};
 
 use super::stream::with_stream;
@@ -15,8 +16,35 @@ pub(super) fn blocking() -> Completion {
     }
 }
 
-/// The addresses say which way a copy goes. `kind` only tells us that a stray one is no host's.
-fn copy_rows(
+/// The addresses say which way a copy goes, and ROCm forgives a wrong `kind`. But where that names
+/// the device for an address that we do not know, it may be freed memory, which the host must not touch.
+fn check_device_ends(runtime: &Runtime, to: u64, from: u64, kind: i32) -> Result {
+    let claimed: &[_] = match kind {
+        HOST_TO_HOST | DEFAULT => &[],
+        HOST_TO_DEVICE => &[(to, from)],
+        DEVICE_TO_HOST => &[(from, to)],
+        _ => &[(to, from), (from, to)],
+    };
+    for &(end, other) in claimed {
+        if runtime.allocation_at(end)?.is_none()
+            && (runtime.allocation_at(other)?.is_none() || !is_mapped(end))
+        {
+            return Err(failure!(
+                INVALID_VALUE,
+                "{end:#x} is not live device memory"
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn is_mapped(address: u64) -> bool {
+    let page = std::ptr::without_provenance_mut(address as usize & !4095);
+    // SAFETY: with this flag, Linux only checks that the page is mapped.
+    unsafe { libc::msync(page, 1, libc::MS_ASYNC) == 0 }
+}
+
+pub(super) fn copy_rows(
     [target, source]: [Pitched; 2],
     extent: Extent,
     kind: i32,
@@ -30,28 +58,13 @@ fn copy_rows(
         ));
     }
     with_stream(stream, |stream| {
-        let (to, from) = (target.address, source.address);
-        let is_unknown = |address| {
-            stream
-                .device()
-                .runtime()
-                .allocation_at(address)
-                .map(|a| a.is_none())
-        };
-        let ends = if kind == HOST_TO_DEVICE {
-            [to, from]
-        } else {
-            [from, to]
-        };
-        if !matches!(kind, HOST_TO_HOST | DEFAULT)
-            && extent.width.min(extent.rows) > 0
-            && is_unknown(ends[0])?
-            && is_unknown(ends[1])?
-        {
-            return Err(failure!(
-                INVALID_VALUE,
-                "neither the target {to:#x} nor the source {from:#x} is live device memory"
-            ));
+        if extent.width.min(extent.rows) > 0 {
+            check_device_ends(
+                stream.device().runtime(),
+                target.address,
+                source.address,
+                kind,
+            )?;
         }
         // SAFETY: in HIP the caller answers for its host memory.
         Ok(unsafe { stream.copy_raw(target, source, extent, completion) }?)
@@ -165,7 +178,7 @@ directed_copies! {
     hipMemcpyDtoD hipMemcpyDtoDAsync DEVICE_TO_DEVICE;
 }
 
-fn pitched(address: u64, pitch: usize, width: usize) -> Result<Pitched> {
+pub(super) fn pitched(address: u64, pitch: usize, width: usize) -> Result<Pitched> {
     if pitch < width {
         return Err(failure!(
             INVALID_PITCH_VALUE,

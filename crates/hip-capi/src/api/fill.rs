@@ -7,7 +7,12 @@ use crate::call::{Result, call};
 use crate::handles::Handle;
 
 /// With no stream, it is the kind of call that waits.
-fn fill(target: Pitched, pattern: u32, extent: Extent, stream: Option<Handle>) -> Result {
+pub(super) fn fill(
+    target: Pitched,
+    pattern: u32,
+    extent: Extent,
+    stream: Option<Handle>,
+) -> Result {
     let completion = stream.map_or(blocking(), |_| Completion::InStream);
     with_stream(stream.unwrap_or(Handle::NULL), |stream| {
         // SAFETY: in HIP the caller answers for its own use of the memory.
@@ -16,7 +21,7 @@ fn fill(target: Pitched, pattern: u32, extent: Extent, stream: Option<Handle>) -
 }
 
 /// The low `size` bytes of `value`, repeated to fill a word.
-fn repeat(value: u32, size: usize) -> u32 {
+pub(super) fn repeat(value: u32, size: usize) -> u32 {
     u32::from_le_bytes(std::array::from_fn(|byte| value.to_le_bytes()[byte % size]))
 }
 

@@ -3,7 +3,7 @@
 use hip_rt::Function;
 
 use super::module::FUNCTIONS;
-use crate::abi::{FuncAttributes, HipError, func_attribute, func_cache, function_attribute};
+use crate::abi::{FuncAttributes, HipError, func_attribute, function_attribute};
 use crate::call::{Result, call, failure};
 use crate::fat_binary;
 use crate::foreign::{Out, int};
@@ -81,21 +81,6 @@ extern "C" fn hipFuncSetAttribute(stand_in: usize, which: i32, value: i32) -> Hi
             _ => Err(failure!(
                 INVALID_VALUE,
                 "attribute {which} cannot be set to {value}"
-            )),
-        }
-    })
-}
-
-/// A wish, as the carve-out is.
-#[unsafe(no_mangle)]
-extern "C" fn hipFuncSetCacheConfig(stand_in: usize, config: i32) -> HipError {
-    call("hipFuncSetCacheConfig", || {
-        fat_binary::function(stand_in, current_device()?)?;
-        match config {
-            func_cache::PREFER_NONE..=func_cache::PREFER_EQUAL => Ok(()),
-            _ => Err(failure!(
-                INVALID_VALUE,
-                "{config} is no cache configuration"
             )),
         }
     })

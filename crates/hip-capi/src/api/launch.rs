@@ -3,12 +3,13 @@ use std::ffi::c_void;
 use hip_rt::LaunchConfig;
 use hip_rt::raw::Arguments;
 
+use super::event::EVENTS;
 use super::module::FUNCTIONS;
-use super::stream::borrow_stream;
-use crate::abi::{Dim3, HipError, launch_param};
+use super::stream::{borrow_stream, with_stream};
+use crate::abi::{Dim3, HipError, launch_flags, launch_param};
 use crate::call::{Result, call, failure};
 use crate::fat_binary;
-use crate::foreign::Out;
+use crate::foreign::{Out, check_flags};
 use crate::handles::Handle;
 use crate::thread::{self, Configuration};
 
@@ -75,6 +76,38 @@ extern "C" fn hipLaunchKernel(
         let config = config(grid, block, dynamic_lds);
         // SAFETY: in HIP the caller answers for its kernel and for the arguments.
         Ok(unsafe { stream.launch_raw(function, config, Arguments::Pointers(arguments)) }?)
+    })
+}
+
+/// Its one flag allows the kernel to overlap others, and does not demand that.
+#[unsafe(no_mangle)]
+extern "C" fn hipExtLaunchKernel(
+    stand_in: usize,
+    grid: Dim3,
+    block: Dim3,
+    arguments: Pointers,
+    dynamic_lds: usize,
+    stream: Handle,
+    start: Handle,
+    stop: Handle,
+    flags: u32,
+) -> HipError {
+    call("hipExtLaunchKernel", || {
+        check_flags(flags, launch_flags::ANY_ORDER_LAUNCH)?;
+        let event = |handle| {
+            (handle != Handle::NULL)
+                .then(|| EVENTS.get(handle))
+                .transpose()
+        };
+        let (start, stop) = (event(start)?, event(stop)?);
+        with_stream(stream, |stream| {
+            let function = fat_binary::function(stand_in, stream.device())?;
+            let config = config(grid, block, dynamic_lds);
+            start.map_or(Ok(()), |start| stream.record(&start.event))?;
+            // SAFETY: in HIP the caller answers for its kernel and for the arguments.
+            unsafe { stream.launch_raw(function, config, Arguments::Pointers(arguments)) }?;
+            Ok(stop.map_or(Ok(()), |stop| stream.record(&stop.event))?)
+        })
     })
 }
 

@@ -2,15 +2,17 @@
 
 use std::ptr::{NonNull, with_exposed_provenance_mut};
 
-use hip_rt::raw::{Allocation, MemoryKind};
+use hip_rt::raw::{Allocation, MemoryKind, Pitched};
 
 use super::managed::MANAGED_TAG;
+use super::stream::with_stream;
 use crate::abi::{
     HipError, PointerAttributes, host_malloc_flags, host_register_flags, memory_type,
     memory_type_hip5,
 };
 use crate::call::{Result, call, failure};
 use crate::foreign::{Out, check_flags, int};
+use crate::handles::Handle;
 use crate::process::{Abi, abi, current_device, process};
 
 /// What ROCm aligns the rows of pitched memory to.
@@ -32,6 +34,16 @@ pub(super) fn allocate(
     } else {
         address.set(allocate(device)?)
     }
+}
+
+pub(super) fn allocate_rows(width: usize, rows: usize) -> Result<Pitched> {
+    let pitch = width.checked_next_multiple_of(PITCH_ALIGNMENT);
+    let pitch = pitch.ok_or_else(|| failure!(INVALID_VALUE, "a width of {width} has no pitch"))?;
+    let address = match pitch.saturating_mul(rows) {
+        0 => 0,
+        size => current_device()?.allocate_raw(size)?,
+    };
+    Ok(Pitched { address, pitch })
 }
 
 /// Pinned memory is always portable, mapped and coherent, which meets every flag.
@@ -94,11 +106,11 @@ extern "C" fn hipMallocPitch(
     rows: usize,
 ) -> HipError {
     call("hipMallocPitch", || {
-        let row = width.checked_next_multiple_of(PITCH_ALIGNMENT);
-        let row = row.ok_or_else(|| failure!(INVALID_VALUE, "a width of {width} has no pitch"))?;
-        pitch.set(row)?;
-        let size = row.saturating_mul(rows);
-        allocate(address, size, |device| device.allocate_raw(size))
+        let (address, pitch) = (address.required()?, pitch.required()?);
+        address.write(0);
+        let first = allocate_rows(width, rows)?;
+        address.write(first.address);
+        pitch.set(first.pitch)
     })
 }
 
@@ -125,6 +137,27 @@ extern "C" fn hipMemAllocHost(address: Out<u64>, size: usize) -> HipError {
 #[unsafe(no_mangle)]
 extern "C" fn hipFree(address: u64) -> HipError {
     call("hipFree", || free(address))
+}
+
+/// The memory is ready at once, which is early enough for any stream.
+#[unsafe(no_mangle)]
+extern "C" fn hipMallocAsync(address: Out<u64>, size: usize, stream: Handle) -> HipError {
+    call("hipMallocAsync", || {
+        with_stream(stream, |on| {
+            allocate(address, size, |_| on.device().allocate_raw(size))
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipFreeAsync(address: u64, stream: Handle) -> HipError {
+    call("hipFreeAsync", || {
+        with_stream(stream, |on| match address {
+            0 => Ok(()),
+            // SAFETY: in HIP the caller owns what it frees.
+            _ => Ok(unsafe { on.device().runtime().free_later_raw(address) }?),
+        })
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -1,5 +1,6 @@
 //! The exported functions, grouped as in HIP's reference.
 
+mod cache_config;
 mod context;
 mod copy;
 mod device;
@@ -16,3 +17,4 @@ mod properties;
 mod registration;
 mod stream;
 mod symbol;
+mod volume;

@@ -29,18 +29,20 @@ impl Object for Function {
 static MODULES: Table<Module> = Table::new();
 pub(super) static FUNCTIONS: Table<Function> = Table::new();
 
-fn hand_out(module: hip_rt::Module) -> Result<Handle> {
+fn load(image: &[u8]) -> Result<Handle> {
+    // SAFETY: in HIP the caller answers for the code that it loads.
+    let module = unsafe { current_device()?.load_module_raw(image) }?;
     let functions = Mutex::new(Some(HashMap::new()));
     MODULES.insert(Module { module, functions })
 }
 
 fn load_data(module: Out<Handle>, image: *const c_void) -> Result {
-    let (module, device) = (module.required()?, current_device()?);
+    let module = module.required()?;
     let start = NonNull::new(image.cast_mut().cast());
     let start = start.ok_or_else(|| failure!(INVALID_VALUE, "the image is null"))?;
     // SAFETY: the caller gave us a whole image.
     let image = unsafe { hip_rt::raw::image_at(start) }?;
-    module.set(hand_out(device.load_module(image)?)?)
+    module.set(load(image)?)
 }
 
 #[unsafe(no_mangle)]
@@ -48,7 +50,7 @@ extern "C" fn hipModuleLoad(module: Out<Handle>, path: Text) -> HipError {
     call("hipModuleLoad", || {
         let module = module.required()?;
         let path = OsStr::from_bytes(path.get("file name")?.to_bytes());
-        module.set(hand_out(current_device()?.load_module_file(path)?)?)
+        module.set(load(&hip_rt::raw::read_image(path.as_ref())?)?)
     })
 }
 

@@ -1,13 +1,14 @@
 //! What the compiler's start-up code calls.
 
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::managed::MANAGED_TAG;
 use crate::abi::FatBinaryWrapper;
 use crate::call::{failure, quietly};
 use crate::fat_binary;
 use crate::foreign::{Out, Text};
-use crate::process::current_device;
+use crate::process::{Abi, abi, current_device, open_runtime};
 
 #[unsafe(no_mangle)]
 extern "C" fn __hipRegisterFatBinary(wrapper: Option<&FatBinaryWrapper>) -> usize {
@@ -24,9 +25,25 @@ extern "C" fn __hipRegisterFatBinary(wrapper: Option<&FatBinaryWrapper>) -> usiz
     key
 }
 
+/// HIP 6 does this once, as a rule at exit, so that a last kernel's output is not lost.
+fn finish_work_in_flight() {
+    static DONE: AtomicBool = AtomicBool::new(false);
+    // Relaxed: the flag guards no data.
+    if let Some(runtime) = open_runtime()
+        && abi() != Abi::Hip5
+        && !DONE.swap(true, Ordering::Relaxed)
+    {
+        // After a fault or a fork there is nothing to wait for, and nobody left to tell.
+        runtime
+            .devices()
+            .for_each(|device| drop(device.synchronize()));
+    }
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn __hipUnregisterFatBinary(key: usize) {
     quietly("__hipUnregisterFatBinary", || {
+        finish_work_in_flight();
         fat_binary::unregister(key);
         Ok(())
     });

@@ -6,7 +6,7 @@ use kfd_ioctl::{Buffer, PAGE_SIZE};
 
 use super::{Allocation, Backing, Heap, MemoryKind};
 use crate::error::error;
-use crate::{Device, Error, Result, Runtime};
+use crate::{Device, Result, Runtime};
 
 impl Device {
     /// Allocates device memory, aligned to 256 bytes and holding leftovers. It lives until
@@ -39,7 +39,10 @@ impl Device {
         let heap = self.runtime.heap_of(kind, self.ordinal());
         let piece = heap.allocate(size as u64)?;
         let allocation = self.describe(kind, piece.address, size as u64, tag);
-        self.runtime.record(allocation, Backing::Heap(piece))?;
+        self.runtime
+            .0
+            .registry
+            .insert(allocation, Backing::Heap(piece));
         Ok(piece.address)
     }
 
@@ -62,6 +65,7 @@ impl Device {
 
     /// Lets every device reach `size` bytes of the program's own memory, until
     /// [`Runtime::unregister_raw`]. Returns their address in kernels. `tag` is kept with them.
+    /// As in ROCm, registrations may overlap.
     ///
     /// # Safety
     ///
@@ -79,9 +83,6 @@ impl Device {
         if size == 0 || address.checked_add(size as u64).is_none() {
             return Err(refuse(&"the range is empty, or wraps around"));
         }
-        if runtime.registry.find(address).is_some() {
-            return Err(already_known(address));
-        }
         // SAFETY: the caller keeps the pages mapped.
         let mut pages = match unsafe { Buffer::from_user_pages(&self.state.gpu, start, size) } {
             Err(error) if !error.is_out_of_memory() => return Err(refuse(&error)),
@@ -94,22 +95,14 @@ impl Device {
             device_address: pages.address() + address % PAGE_SIZE as u64,
             ..self.describe(MemoryKind::Registered, address, size as u64, tag)
         };
-        self.runtime.record(allocation, Backing::UserPages(pages))?;
-        let view = allocation.device_address;
-        runtime.registry.insert(view, allocation, Backing::Borrowed);
-        Ok(view)
+        runtime.registry.register(allocation, pages);
+        Ok(allocation.device_address)
     }
 }
 
-fn already_known(address: u64) -> Error {
-    error!(
-        AlreadyRegistered,
-        "the memory at {address:#x} overlaps some that is registered; unregister that first"
-    )
-}
-
 impl Runtime {
-    /// The live allocation that `address` lies in. A module's variables are parts of one.
+    /// The live allocation that `address` lies in. A module is one, as is each variable that was
+    /// looked up.
     pub fn allocation_at(&self, address: u64) -> Result<Option<Allocation>> {
         // A forked child may have inherited the lock from a thread that it does not have.
         if self.0.context.is_forked() {
@@ -124,17 +117,28 @@ impl Runtime {
     ///
     /// The caller owns the allocation, and the host does not touch it again.
     pub unsafe fn free_raw(&self, address: u64) -> Result<()> {
-        let not_ours = || {
+        let allocation = self.allocation_at(address)?;
+        if let Some(allocation) = allocation.filter(|found| found.address == address) {
+            self.device(allocation.device)?.synchronize()?;
+        }
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.free_later_raw(address) }
+    }
+
+    /// As [`free_raw`](Self::free_raw), without waiting. Work that is now in flight may go on using
+    /// the memory, as with `hipFreeAsync`.
+    ///
+    /// # Safety
+    ///
+    /// As for `free_raw`.
+    pub unsafe fn free_later_raw(&self, address: u64) -> Result<()> {
+        self.0.context.check()?;
+        self.release(address).then_some(()).ok_or_else(|| {
             error!(
                 InvalidValue,
                 "cannot free {address:#x}: it is not the start of a live allocation"
             )
-        };
-        let allocation = self.allocation_at(address)?;
-        let allocation = allocation.filter(|found| found.address == address);
-        self.device(allocation.ok_or_else(not_ours)?.device)?
-            .synchronize()?;
-        self.release(address).then_some(()).ok_or_else(not_ours)
+        })
     }
 
     /// Frees memory without waiting. It is reused after all work that is now in flight.
@@ -142,9 +146,7 @@ impl Runtime {
         if self.0.context.is_forked() {
             return false;
         }
-        let is_heap = |backing: &Backing| matches!(backing, Backing::Heap(_));
-        let Some((allocation, Backing::Heap(piece))) = self.0.registry.remove(address, is_heap)
-        else {
+        let Some((allocation, piece)) = self.0.registry.remove_piece(address) else {
             return false;
         };
         let heap = self.heap_of(allocation.kind, allocation.device);
@@ -156,27 +158,16 @@ impl Runtime {
     pub fn unregister_raw(&self, address: u64) -> Result<()> {
         self.0.context.check()?;
         self.work_in_flight().wait()?;
-        let is_registered = |backing: &Backing| matches!(backing, Backing::UserPages(_));
-        let removed = self.0.registry.remove(address, is_registered);
-        let (allocation, _pages) = removed.ok_or_else(|| {
-            error!(
-                NotRegistered,
-                "{address:#x} is not the start of registered memory"
-            )
-        })?;
-        self.0.registry.remove(allocation.device_address, |_| true);
-        Ok(())
-    }
-
-    pub(crate) fn record(&self, allocation: Allocation, backing: Backing) -> Result<()> {
-        // Our own memory can only collide with a registration whose pages were unmapped early.
-        let is_new = self
-            .0
+        self.0
             .registry
-            .insert(allocation.address, allocation, backing);
-        is_new
-            .then_some(())
-            .ok_or_else(|| already_known(allocation.address))
+            .unregister(address)
+            .map(drop)
+            .ok_or_else(|| {
+                error!(
+                    NotRegistered,
+                    "{address:#x} is not the start of registered memory"
+                )
+            })
     }
 
     /// Whether `address` is in memory that the runtime holds, whether or not it is allocated.

@@ -50,56 +50,105 @@ impl Allocation {
 }
 
 /// What must be given back when an allocation ends.
+#[derive(Clone, Copy)]
 pub(crate) enum Backing {
     Heap(Piece),
-    UserPages(#[expect(dead_code, reason = "kept to be dropped")] Buffer),
     /// Nothing: it is a module's, or the devices' view of registered memory.
     Borrowed,
 }
 
 #[derive(Default)]
-pub(crate) struct Registry(RwLock<BTreeMap<u64, (Allocation, Backing)>>);
+struct Maps {
+    /// The runtime's own address ranges, which never overlap.
+    own: BTreeMap<u64, (Allocation, Backing)>,
+    /// The variables that were looked up. Each lies within its module's range.
+    variables: BTreeMap<u64, Allocation>,
+    /// The program's memory, by its address and the devices'. These may overlap each other, and
+    /// one whose pages were unmapped too early may overlap the runtime's own.
+    registered: BTreeMap<(u64, u64), (Allocation, Buffer)>,
+    longest_registration: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Registry(RwLock<Maps>);
+
+fn holds(start: u64, allocation: &Allocation, address: u64) -> bool {
+    address - start < allocation.size.max(1)
+}
 
 impl Registry {
-    /// Adds an allocation at `start`, unless it overlaps another.
-    pub(crate) fn insert(&self, start: u64, allocation: Allocation, backing: Backing) -> bool {
-        let mut map = self.0.write();
-        let last = map.range(..start + allocation.size.max(1)).next_back();
-        if last.is_some_and(|(other, (before, _))| other + before.size.max(1) > start) {
-            return false;
-        }
-        map.insert(start, (allocation, backing));
-        true
+    pub(crate) fn insert(&self, allocation: Allocation, backing: Backing) {
+        let start = allocation.device_address;
+        self.0.write().own.insert(start, (allocation, backing));
+    }
+
+    pub(crate) fn insert_variable(&self, variable: Allocation) {
+        self.0.write().variables.insert(variable.address, variable);
+    }
+
+    pub(crate) fn register(&self, allocation: Allocation, pages: Buffer) {
+        let (mut maps, view) = (self.0.write(), allocation.device_address);
+        maps.longest_registration = maps.longest_registration.max(allocation.size);
+        maps.own.insert(view, (allocation, Backing::Borrowed));
+        maps.registered
+            .insert((allocation.address, view), (allocation, pages));
+    }
+
+    /// Removes one registration that starts at `start`.
+    pub(crate) fn unregister(&self, start: u64) -> Option<Buffer> {
+        let mut maps = self.0.write();
+        let (&key, _) = maps
+            .registered
+            .range((start, 0)..=(start, u64::MAX))
+            .next()?;
+        maps.own.remove(&key.1);
+        maps.registered.remove(&key).map(|(_, pages)| pages)
     }
 
     pub(crate) fn find(&self, address: u64) -> Option<Allocation> {
-        let map = self.0.read();
-        let (start, (allocation, _)) = map.range(..=address).next_back()?;
-        (address - start < allocation.size.max(1)).then_some(*allocation)
+        let maps = self.0.read();
+        let variable = maps.variables.range(..=address).next_back();
+        let own = maps.own.range(..=address).next_back();
+        let mut nearest = variable
+            .into_iter()
+            .chain(own.map(|(start, (own, _))| (start, own)));
+        if let Some((_, found)) = nearest.find(|&(&start, found)| holds(start, found, address)) {
+            return Some(*found);
+        }
+        let earliest = address.saturating_sub(maps.longest_registration);
+        let registered = maps.registered.range((earliest, 0)..=(address, u64::MAX));
+        (registered.map(|(_, (allocation, _))| *allocation))
+            .filter(|allocation| holds(allocation.address, allocation, address))
+            .max_by_key(|allocation| allocation.address + allocation.size)
     }
 
     /// The addresses of the allocations in a device's own heap.
     pub(crate) fn device_allocations(&self, device: usize) -> Vec<u64> {
-        let map = self.0.read();
-        let own = map.values().filter(|(allocation, backing)| {
+        let maps = self.0.read();
+        let own = maps.own.values().filter(|(allocation, backing)| {
             (allocation.kind, allocation.device) == (MemoryKind::Device, device)
                 && matches!(backing, Backing::Heap(_))
         });
         own.map(|(allocation, _)| allocation.address).collect()
     }
 
-    /// Removes the allocation that starts at `start`, if `is_wanted` agrees.
-    pub(crate) fn remove(
-        &self,
-        start: u64,
-        is_wanted: impl FnOnce(&Backing) -> bool,
-    ) -> Option<(Allocation, Backing)> {
-        let mut map = self.0.write();
-        let (_, backing) = map.get(&start)?;
-        if is_wanted(backing) {
-            map.remove(&start)
-        } else {
-            None
+    /// Removes the allocation from a heap that starts at `start`.
+    pub(crate) fn remove_piece(&self, start: u64) -> Option<(Allocation, Piece)> {
+        let mut maps = self.0.write();
+        let &(allocation, Backing::Heap(piece)) = maps.own.get(&start)? else {
+            return None;
+        };
+        maps.own.remove(&start);
+        Some((allocation, piece))
+    }
+
+    pub(crate) fn remove_module(&self, start: u64) {
+        let mut maps = self.0.write();
+        if let Some((module, _)) = maps.own.remove(&start) {
+            let within = start..start + module.size;
+            maps.variables
+                .extract_if(within, |_, _| true)
+                .for_each(drop);
         }
     }
 }

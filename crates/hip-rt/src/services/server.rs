@@ -1,12 +1,11 @@
 //! The thread that answers one device's hostcalls.
 
-use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use aql_queue::{Context, HostDoorbell, Queue};
+use aql_queue::{Context, HostDoorbell, Queue, spawn_helper};
 use kfd_ioctl::Gpu;
 
 use super::console::Console;
@@ -53,12 +52,7 @@ impl Server {
             gpu: gpu.clone(),
         });
         let (builder, theirs) = (thread::Builder::new(), shared.clone());
-        let spawn = || {
-            builder
-                .name("hip-hostcall".into())
-                .spawn(move || theirs.serve())
-        };
-        let thread = with_signals_blocked(spawn).map_err(|why| {
+        let thread = spawn_helper("hip-hostcall", move || theirs.serve()).map_err(|why| {
             error!(
                 OutOfMemory,
                 "cannot start the thread that serves device printf and malloc: {why}"
@@ -167,18 +161,4 @@ impl Clerk {
         packet.finish();
         Ok(())
     }
-}
-
-/// A thread inherits its mask, and ours must not take the signals that the program waits for.
-fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is written before it is read, and these calls cannot fail.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
-    let spawned = spawn();
-    // SAFETY: the call above wrote the set.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    spawned
 }

@@ -341,3 +341,13 @@ fn occupancy_is_positive_exactly_when_a_launch_is_accepted() {
     assert_eq!(bounded.best_block_size(100, 0), Some(64));
     assert_eq!(bounded.best_block_size(100, 65_537), None);
 }
+
+#[test]
+fn a_queue_keeps_a_bounded_amount_of_scratch() {
+    let rig = Rig::new(one_gpu());
+    let out = rig.device.allocate::<u32>(1).unwrap();
+    rig.run(&rig.null, "private_4096", &[&out]);
+    rig.null.synchronize().unwrap();
+    // Every wave that can be resident would need over 3 GiB.
+    assert!(rig.gpu.counters().live_vram_bytes < 270 << 20);
+}

@@ -120,14 +120,16 @@ fn kernels_reach_registered_memory_at_its_device_address() {
     // SAFETY: `words` outlives the registration.
     let register = |start, size| unsafe { rig.device.register_raw(start, size, 0) };
     let on_device = register(start, 8000).unwrap();
-    assert_fails(register(start, 4), AlreadyRegistered, &[]);
     // SAFETY: it stays within `words`.
-    assert_fails(register(unsafe { start.sub(4) }, 8), AlreadyRegistered, &[]);
+    let earlier = unsafe { start.sub(4) };
+    rig.run(&rig.null, "store", &[&register(earlier, 8).unwrap(), &8u32]);
     rig.run(&rig.null, "store", &[&(on_device + 7996), &9u32]);
 
     let (runtime, address) = (rig.device.runtime(), start.addr().get() as u64);
+    assert_eq!(runtime.allocation_at(address).unwrap().unwrap().size, 8000);
     runtime.unregister_raw(address).unwrap();
-    assert_eq!(words[2004], 9);
+    runtime.unregister_raw(address - 4).unwrap();
+    assert_eq!((words[4], words[2004]), (8, 9));
     assert_fails(runtime.unregister_raw(address), NotRegistered, &[]);
     assert_eq!(runtime.allocation_at(on_device).unwrap(), None);
 }

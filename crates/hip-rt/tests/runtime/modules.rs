@@ -61,10 +61,14 @@ fn a_module_dropped_under_its_kernel_is_not_overwritten() {
 fn constructors_run_at_load_and_destructors_at_unload() {
     let rig = Rig::new(one_gpu());
     let farewell = rig.null.upload(&[0u32]).unwrap();
-    let module = rig
-        .device
-        .load_module(include_bytes!("kernels/lifetime.gfx90a.co"))
-        .unwrap();
+    let image = include_bytes!("kernels/lifetime.gfx90a.co");
+    assert_fails(
+        rig.device.load_module(image),
+        NotSupported,
+        &["load_module_raw"],
+    );
+    // SAFETY: its kernels touch only its variables and `farewell`.
+    let module = unsafe { rig.device.load_module_raw(image) }.unwrap();
     rig.null
         .write_global(&module.global("farewell").unwrap(), &[farewell.address()])
         .unwrap();
@@ -113,4 +117,20 @@ fn what_cannot_be_loaded_or_found_is_explained() {
         load(SUITE).unwrap().function("axpy").unwrap().name(),
         "axpy"
     );
+}
+
+#[test]
+fn a_variable_is_an_allocation_of_its_own_size_until_its_module_goes() {
+    let rig = Rig::new(one_gpu());
+    let table = rig
+        .device
+        .load_module(SUITE)
+        .unwrap()
+        .global("table")
+        .unwrap();
+    let inside = table.address() + 15;
+    let found = rig.device.runtime().allocation_at(inside).unwrap().unwrap();
+    assert_eq!((found.address, found.size), (table.address(), 16));
+    drop(table);
+    assert_eq!(rig.device.runtime().allocation_at(inside).unwrap(), None);
 }
