@@ -13,13 +13,15 @@ pub const PROFILE_VARIABLE: &str = "BAREHIP_TEST_PROFILE";
 /// Where Debian's packages put ROCm 5.2's libraries.
 pub const DEBIAN_LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
 
-const PROGRAMS: [&str; 7] = [
+const PROGRAMS: [&str; 9] = [
     "hipcc",
     "clang-15",
     "clang-19",
     "clang++-19",
     "ld.lld-19",
+    "llvm-mc-19",
     "llvm-objdump-19",
+    "llvm-readelf-19",
     "clang-offload-bundler-19",
 ];
 const DEBIAN_FILES: [&str; 2] = ["libamdhip64.so.5", "librocrand.so"];

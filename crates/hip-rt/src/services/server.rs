@@ -51,7 +51,7 @@ impl Server {
             stop: AtomicBool::new(false),
             gpu: gpu.clone(),
         });
-        let (builder, theirs) = (thread::Builder::new(), shared.clone());
+        let theirs = shared.clone();
         let thread = spawn_helper("hip-hostcall", move || theirs.serve()).map_err(|why| {
             error!(
                 OutOfMemory,
