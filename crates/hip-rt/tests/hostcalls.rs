@@ -1,41 +1,21 @@
 //! The thread that serves hostcalls: when it lives, what it costs, and what it answers.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+mod counting;
+
 use std::fs;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use counting::ALLOCATIONS;
 use hip_rt::{DeviceBuffer, ErrorKind, Function, LaunchConfig, Result, Runtime, Stream};
 use kfd_sim::{Config, SoftwareGpu};
 
-const KERNELS: &[u8] = include_bytes!("../kernels/hostcalls.gfx90a.co");
+const KERNELS: &[u8] = include_bytes!("kernels/hostcalls.gfx90a.co");
 const NO_SERVICE: u32 = 0;
 const MEMORY_SERVICE: u32 = 3;
 
 /// Threads are counted for the whole process.
 static ONE_TEST_AT_A_TIME: Mutex<()> = Mutex::new(());
-
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: all requests go to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's terms are the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's terms are the same.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 struct Caller {
     stream: Stream,

@@ -3,7 +3,7 @@
 use hip_rt::{Device, ErrorKind, LaunchConfig, Result, Runtime};
 use kfd_sim::{Config, SoftwareGpu};
 
-const KERNELS: &[u8] = include_bytes!("../kernels/traps.gfx90a.co");
+const KERNELS: &[u8] = include_bytes!("kernels/traps.gfx90a.co");
 const MACHINES: [&str; 3] = ["", "linux-6.1", "small-bar,hostile=3"];
 
 /// The second of two GPUs, so that a handler on the first alone would not do.

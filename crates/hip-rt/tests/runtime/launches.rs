@@ -1,10 +1,8 @@
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use hip_rt::ErrorKind::*;
 use hip_rt::raw::Arguments;
 use hip_rt::{LaunchConfig, StreamKind};
 
+use crate::counting::ALLOCATIONS;
 use crate::{Gate, Rig, assert_fails, folded, launch, machines, one_gpu};
 
 #[test]
@@ -260,27 +258,6 @@ fn scratch_that_cannot_be_had_fails_only_its_launch() {
     attempt("private_4096").unwrap();
     assert_eq!(rig.null.download(&out).unwrap(), private_sums(4096, 64));
 }
-
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: it passes every call on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's terms are the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's terms are the same.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn typed_launches_allocate_nothing_however_often_the_rings_wrap() {

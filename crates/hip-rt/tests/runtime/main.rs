@@ -1,5 +1,7 @@
 //! The runtime on the software GPU, through its public interface.
 
+#[path = "../counting/mod.rs"]
+mod counting;
 mod faults;
 mod launches;
 mod memory;
