@@ -199,27 +199,24 @@ impl Events {
         }
     }
 
-    /// Sets every memory event, with a `kfd_hsa_memory_exception_data`.
-    pub(crate) fn memory_fault(&self, payload: [u64; 4]) {
+    /// Sets every memory event or every hardware-exception event, with the data of its kind.
+    pub(crate) fn raise(&self, kind: u32, payload: [u64; 4]) {
         let mut table = lock(&self.table);
-        for event in table
-            .events
-            .values_mut()
-            .filter(|event| event.kind == EVENT_MEMORY)
-        {
+        for event in table.events.values_mut().filter(|event| event.kind == kind) {
             event.payload = payload;
             event.set();
         }
         self.changed.notify_all();
     }
 
-    /// Returns whether the wait was satisfied; if so, `list` has each fired event's data.
+    /// Returns whether the wait was satisfied; if so, `list` has each fired event's data. Without
+    /// `all_data`, as in Linux 6.1, only memory events have any.
     pub(crate) fn wait(
         &self,
         list: &mut [EventData],
         all: bool,
         timeout: Duration,
-        use_ages: bool,
+        all_data: bool,
     ) -> io::Result<bool> {
         let mut table = lock(&self.table);
         require(
@@ -228,7 +225,7 @@ impl Events {
             libc::EINVAL,
         )?;
         let aged = |event: &Event, data: &EventData| {
-            use_ages && event.kind == EVENT_SIGNAL && data.payload[0] != 0
+            all_data && event.kind == EVENT_SIGNAL && data.payload[0] != 0
         };
         let mut watches = Vec::with_capacity(list.len());
         for data in &*list {
@@ -264,8 +261,10 @@ impl Events {
                 continue;
             };
             event.sleepers -= u32::from(!watch.ready);
-            if fired && matches!(event.kind, EVENT_MEMORY | EVENT_HW_EXCEPTION) {
+            if fired && event.kind == EVENT_MEMORY {
                 data.payload = event.payload;
+            } else if fired && all_data && event.kind == EVENT_HW_EXCEPTION {
+                data.payload[..2].copy_from_slice(&event.payload[..2]);
             } else if fired && aged(event, data) {
                 data.payload[0] = event.age;
             }

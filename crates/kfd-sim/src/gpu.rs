@@ -23,7 +23,7 @@ pub(crate) struct Gpu {
     pub hdp: Arc<HostDataPath>,
     pub code: InstructionCache,
     pub trap_handler: Mutex<Option<TrapHandler>>,
-    /// A page fault stops every queue of the process on this GPU, for good.
+    /// A page fault or a reset stops every queue of the process on this GPU, for good.
     pub faulted: AtomicBool,
     space: RwLock<AddressSpace>,
 }

@@ -68,6 +68,15 @@ impl SoftwareGpu {
             .unwrap_or_default()
     }
 
+    /// Resets the GPU at `index`, counted from 0, as the driver does after a hang. Its queues stop
+    /// for good, and every hardware-exception event is set. It is no breach, so it is not among
+    /// the diagnostics. Fails with `ENODEV` if there is no such GPU.
+    pub fn reset(&self, index: usize) -> io::Result<()> {
+        let machine = &self.0.current_or_new()?.machine;
+        machine.reset(machine.gpus.get(index).ok_or(errno(libc::ENODEV))?);
+        Ok(())
+    }
+
     /// The names in a folder of the topology.
     pub fn read_dir(&self, path: &str) -> io::Result<Vec<String>> {
         match topology::look_up(&self.0.config, path) {

@@ -6,6 +6,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use amdgpu_emu::{Fault, FaultKind};
+use kfd_ioctl::uapi::{EVENT_HW_EXCEPTION, EVENT_MEMORY};
 
 use crate::Config;
 use crate::engine::{Queues, Shaders};
@@ -75,7 +76,18 @@ impl Machine {
             "GPU {}: memory fault: {address:#x} {why} ({culprit})",
             gpu.index
         ));
-        self.events
-            .memory_fault([failure[0], failure[1], address & !(PAGE - 1), gpu.id.into()]);
+        let data = [failure[0], failure[1], address & !(PAGE - 1), gpu.id.into()];
+        self.events.raise(EVENT_MEMORY, data);
+    }
+
+    /// Stops the GPU, and tells the process as `kfd_signal_reset_event` does after a hang.
+    pub(crate) fn reset(&self, gpu: &Gpu) {
+        const MEMORY_LOST: u64 = 1;
+        gpu.faulted.store(true, SeqCst);
+        // Waits out the packets and the time slices that are under way.
+        drop(self.queues.lock());
+        drop(gpu.space_mut());
+        let data = [0, MEMORY_LOST | u64::from(gpu.id) << 32, 0, 0];
+        self.events.raise(EVENT_HW_EXCEPTION, data);
     }
 }

@@ -198,3 +198,46 @@ fn linux_6_1_leaves_them_to_the_inactive_signal() {
     client.wait(event, 60_000).unwrap();
     assert_eq!(inactive.value(), 32);
 }
+
+#[test]
+fn a_reset_stops_one_gpu_and_sets_every_hardware_exception_event() {
+    let client = Client::bare("gfx90a,gfx90a", "").ready();
+    let (spared, queue) = (Queue::new(&client), Queue::on_second_gpu(&client));
+    let (events, memory_event) = ([client.event(3), client.event(3)], client.event(8));
+    let (gate, out) = (Gate::new(&client), client.buffer(PAGE, GTT));
+    let arguments = [out.address, gate.0.address, gate.0.address];
+    let running = queue.start(Code::new(&client).dispatch("gated_copy", 1, &arguments));
+    gate.await_kernel();
+
+    client.model.reset(1).unwrap();
+    // A whole-GPU reset, for a hang, with memory lost.
+    let data = [0, 1 | u64::from(client.ids[1]) << 32, 0, 0];
+    assert_eq!(events.map(|event| client.wait(event, 0)), [Some(data); 2]);
+    assert_eq!(client.wait(memory_event, 0), None);
+
+    gate.open();
+    let later = Queue::on_second_gpu(&client).start(Packet::barrier());
+    spared.run(Packet::barrier());
+    linger();
+    assert_eq!((running.value(), later.value(), out.get(0)), (1, 1, 0));
+    client.expect_silence();
+    let error = client.model.reset(2).unwrap_err();
+    assert_eq!(error.raw_os_error(), Some(libc::ENODEV));
+}
+
+#[test]
+fn linux_6_1_says_nothing_of_a_reset_but_that_it_happened() {
+    let client = Client::new("linux-6.1");
+    let mut list = [kfd_ioctl::uapi::EventData {
+        event_id: client.event(3),
+        payload: [7; 4],
+        ..Default::default()
+    }];
+    std::thread::scope(|scope| {
+        let sleeper = scope.spawn(|| client.wait_for(&mut list, false, 60_000));
+        linger();
+        client.model.reset(0).unwrap();
+        assert_eq!(sleeper.join().unwrap(), Ok(true));
+    });
+    assert_eq!(list[0].payload, [7; 4]);
+}
