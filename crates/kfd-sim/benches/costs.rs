@@ -27,6 +27,45 @@ fn measure(work: impl FnOnce()) -> (f64, f64) {
     (elapsed, (busy() - before) / elapsed)
 }
 
+/// Keeps this thread, and those that it starts, on the core where it is now.
+fn stay_on_one_core() {
+    // SAFETY: the set is plain data, and its size is passed with it.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::CPU_SET(libc::sched_getcpu() as usize, &mut set);
+        assert_eq!(
+            libc::sched_setaffinity(0, size_of_val(&set), &raw const set),
+            0
+        );
+    }
+}
+
+/// A tiled matrix product, on a model that has the cores that this thread may use.
+fn multiply() {
+    const N: u32 = 512;
+    let client = Client::new("");
+    let (queue, code) = (Queue::new(&client), Code::new(&client));
+    let [out, a, b] = [0f32, 2.0, 3.0].map(|value| {
+        let matrix = client.buffer((4 * N * N).into(), VRAM);
+        matrix.set(0, &vec![value.to_bits(); (N * N) as usize]);
+        matrix
+    });
+    let packet = code.dispatch(
+        "product",
+        N * N,
+        &[out.address, a.address, b.address, N.into()],
+    );
+    let (seconds, busy) = measure(|| (0..4).for_each(|_| queue.run(packet.fences(SYSTEM, SYSTEM))));
+    assert!((0..N * N).all(|cell| out.get(cell.into()) == (6.0 * N as f32).to_bits()));
+    client.expect_silence();
+    let rate = client.model.counters().wave_instructions as f64 / seconds / 1e6;
+    println!(
+        "matrix product, {} core(s) allowed: {rate:.1} million wave-instructions a second, with {busy:.2} busy ({:.1} million each)",
+        std::thread::available_parallelism().unwrap(),
+        rate / busy
+    );
+}
+
 fn main() {
     let client = Client::new("");
     let queues = [(); 4].map(|()| Queue::new(&client));
@@ -54,4 +93,8 @@ fn main() {
     let (_, cores) = measure(|| std::thread::sleep(Duration::from_secs(3)));
     println!("idle with four queues: {:.2}% of a core", 100.0 * cores);
     client.expect_silence();
+
+    multiply();
+    stay_on_one_core();
+    multiply();
 }

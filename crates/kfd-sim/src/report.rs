@@ -32,6 +32,8 @@ counters! {
     packets,
     /// Kernel dispatch packets.
     dispatches,
+    /// Instructions that waves have executed, each counted once for all its lanes.
+    wave_instructions,
     /// Barrier packets.
     barriers,
     /// Completion signals that AQL packets carried.

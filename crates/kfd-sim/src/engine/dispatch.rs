@@ -178,7 +178,9 @@ impl Dispatch {
             if let Some(address) = bus.lost_atomic.take() {
                 self.report_once(machine, &format!("an atomic operation on host memory at {address:#x}, over a link with no atomics"));
             }
-            spent += SWITCH + resident.group.executed() - before;
+            let executed = resident.group.executed() - before;
+            machine.tally.wave_instructions.add(executed);
+            spent += SWITCH + executed;
             outcome = outcome.max(if stop == Stop::Sleeping {
                 Slice::Slept
             } else {

@@ -218,3 +218,14 @@ fn the_benchmark_device_retires_packets_without_running_them() {
     queue.run(packet);
     assert_eq!((client.model.counters().dispatches, out.get(0)), (501, 0));
 }
+
+#[test]
+fn instructions_are_counted_once_for_each_wave() {
+    let client = Client::new("");
+    let (queue, code) = (Queue::new(&client), Code::new(&client));
+    // A kernel of `s_nop 0` and `s_endpgm`.
+    let entry = (code.address("one") - code.buffer.address) / 4;
+    code.buffer.set(entry, &[0xbf80_0000, 0xbf81_0000]);
+    queue.run(code.dispatch("one", 5 * 64, &[]));
+    assert_eq!(client.model.counters().wave_instructions, 10);
+}

@@ -10,6 +10,12 @@ __attribute__((device)) static void await(Word *word, Word least) {
   while (__hip_atomic_load(word, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM) < least) __builtin_amdgcn_s_sleep(1);
 }
 
+__attribute__((device)) static void synchronise() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
 KERNEL number(Word *out, Long first) { out[ID] = first + ID; }
 
 KERNEL copy(Word *out, const Word *in) { out[ID] = in[ID]; }
@@ -64,6 +70,23 @@ KERNEL reverse(Word *out) {
   cells[__builtin_amdgcn_workitem_id_x()] = ID;
   __builtin_amdgcn_s_barrier();
   out[ID] = cells[63 - __builtin_amdgcn_workitem_id_x()];
+}
+
+// Multiplies two n by n matrices, in tiles of 8 by 8.
+KERNEL product(float *out, const float *a, const float *b, Long size) {
+  __attribute__((shared)) float left[8][8], right[8][8];
+  Word n = size, tile = __builtin_amdgcn_workgroup_id_x();
+  Word x = __builtin_amdgcn_workitem_id_x() % 8, y = __builtin_amdgcn_workitem_id_x() / 8;
+  Word column = tile % (n / 8) * 8 + x, row = tile / (n / 8) * 8 + y;
+  float sum = 0;
+  for (Word k = 0; k < n; k += 8) {
+    left[y][x] = a[row * n + k + x];
+    right[y][x] = b[(k + y) * n + column];
+    synchronise();
+    for (Word i = 0; i < 8; i++) sum += left[y][i] * right[i][x];
+    synchronise();
+  }
+  out[row * n + column] = sum;
 }
 
 KERNEL trap(Word *out) {
