@@ -13,6 +13,7 @@ pub struct Config {
     pub(crate) execute: bool,
     pub(crate) small_bar: bool,
     pub(crate) linux_6_1: bool,
+    pub(crate) strict_ring: bool,
     pub(crate) hostile: Option<u64>,
     pub(crate) record: Option<PathBuf>,
     pub(crate) lacks: Lacks,
@@ -42,8 +43,8 @@ pub enum ConfigError {
     /// An option that is unknown, or has a bad value.
     #[error(
         "{0:?} is not an option of the software GPU; use no-execute, small-bar, linux-6.1, \
-         no-atomics, no-gws, no-hdp, no-sdma, vram=BYTES, hostile=SEED or record=FILE, with \
-         numbers in decimal"
+         no-atomics, no-gws, no-hdp, no-sdma, strict-ring, vram=BYTES, hostile=SEED or \
+         record=FILE, with numbers in decimal"
     )]
     BadOption(String),
 }
@@ -77,6 +78,7 @@ impl Config {
             execute: true,
             small_bar: false,
             linux_6_1: false,
+            strict_ring: false,
             hostile: None,
             record: None,
             lacks: Lacks::default(),
@@ -100,9 +102,10 @@ impl Config {
         Self::new(gpus)?.options(&variable("KFD_SIM_OPTIONS"))
     }
 
-    /// Applies a comma-separated list of `no-execute`, `small-bar`, `linux-6.1`, `vram=BYTES`,
-    /// `hostile=SEED` and `record=FILE`, which stand for the methods below, and of `no-atomics`,
-    /// `no-gws`, `no-hdp` and `no-sdma`, which each take away something that not all machines have.
+    /// Applies a comma-separated list of `no-execute`, `small-bar`, `linux-6.1`, `strict-ring`,
+    /// `vram=BYTES`, `hostile=SEED` and `record=FILE`, which stand for the methods below, and of
+    /// `no-atomics`, `no-gws`, `no-hdp` and `no-sdma`, which each take away something that not all
+    /// machines have.
     pub fn options(self, options: &str) -> Result<Self, ConfigError> {
         items(options).try_fold(self, |config, option| {
             let bad = || ConfigError::BadOption(option.into());
@@ -114,6 +117,7 @@ impl Config {
                 ("no-execute", None) => config.execute(false),
                 ("small-bar", None) => config.small_bar(true),
                 ("linux-6.1", None) => config.linux_6_1(true),
+                ("strict-ring", None) => config.strict_ring(true),
                 ("no-atomics", None) => config.lacking(|lacks| &mut lacks.pcie_atomics),
                 ("no-gws", None) => config.lacking(|lacks| &mut lacks.gws),
                 ("no-hdp", None) => config.lacking(|lacks| &mut lacks.hdp_flush),
@@ -143,6 +147,16 @@ impl Config {
     #[must_use]
     pub fn linux_6_1(self, linux_6_1: bool) -> Self {
         Self { linux_6_1, ..self }
+    }
+
+    /// Holds AQL queues to a discipline that AMD's runtime does not keep: the write index covers
+    /// only written packets, and each doorbell names the last of them.
+    #[must_use]
+    pub fn strict_ring(self, strict_ring: bool) -> Self {
+        Self {
+            strict_ring,
+            ..self
+        }
     }
 
     /// Sets the memory of each GPU.

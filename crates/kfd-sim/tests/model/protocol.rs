@@ -63,6 +63,82 @@ fn threads_may_ring_out_of_order() {
     client.expect_silence();
 }
 
+/// Returns once the processor has looked at every queue a few times.
+fn let_it_look(client: &Client) {
+    let other = Queue::new(client);
+    (0..4).for_each(|_| other.run(Packet::barrier()));
+}
+
+#[test]
+fn only_a_strict_ring_reports_brief_lapses() {
+    type Lapse = fn(&Queue, Signal, &dyn Fn());
+    let cases: [(Lapse, &str); 4] = [
+        (
+            |queue, signal, pause| {
+                queue.set_write_index(2);
+                pause();
+                publish_two(queue, signal);
+            },
+            "covers slot 0",
+        ),
+        (
+            |queue, signal, pause| {
+                publish_two(queue, signal);
+                pause();
+                queue.ring(0);
+                pause();
+            },
+            "rung with 0, when the write index had reached 2",
+        ),
+        (
+            |queue, signal, pause| {
+                publish_two(queue, signal);
+                queue.ring(1);
+                pause();
+                queue.ring(0);
+                pause();
+            },
+            "rung with 0, when the write index had reached 2",
+        ),
+        (
+            |queue, signal, pause| {
+                publish_two(queue, signal);
+                pause();
+                queue.set_write_index(1);
+                pause();
+                queue.set_write_index(2);
+            },
+            "went back from 2 to 1",
+        ),
+    ];
+    for (lapse, report) in cases {
+        for options in ["", "strict-ring"] {
+            let client = Client::new(options);
+            let (queue, signal) = (Queue::new(&client), Signal::new(&client, 2));
+            lapse(&queue, signal, &|| let_it_look(&client));
+            queue.ring(1);
+            signal.wait();
+            assert_eq!(client.has_reported(report), !options.is_empty(), "{report}");
+        }
+    }
+}
+
+#[test]
+fn a_strict_ring_runs_only_what_the_doorbell_names() {
+    let client = Client::new("strict-ring");
+    let (queue, signal) = (Queue::new(&client), Signal::new(&client, 1));
+    (0..1000).for_each(|_| queue.submit(&[Packet::barrier(); 3]));
+    queue.run(Packet::barrier());
+    client.expect_silence();
+
+    queue.write_slot(3001, Packet::barrier());
+    queue.write_slot(3002, Packet::barrier().field(56, signal.0));
+    queue.set_write_index(3003);
+    queue.ring(3001);
+    signal.wait();
+    assert!(client.has_reported("announced only 3002"));
+}
+
 #[test]
 fn a_ring_overrun() {
     let client = Client::new("");

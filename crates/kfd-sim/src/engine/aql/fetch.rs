@@ -51,6 +51,8 @@ pub(super) struct Fetcher {
     /// Whether the doorbell has ever named the last packet under the write index.
     ever_exact: bool,
     patience: Patience,
+    /// For a strict ring: the write index at the last two looks, the newer first.
+    seen: [u64; 2],
 }
 
 impl Default for Fetcher {
@@ -64,6 +66,7 @@ impl Default for Fetcher {
             remapped: false,
             ever_exact: false,
             patience: Patience::default(),
+            seen: [0; 2],
         }
     }
 }
@@ -84,10 +87,12 @@ impl Fetcher {
 
     /// Learns of new packets, and returns whether there are any.
     pub(super) fn listen(&mut self, pass: &Pass, schedule: &mut Schedule) -> Result<bool, Halt> {
-        let rung = std::mem::replace(&mut self.doorbell, pass.doorbell) != pass.doorbell;
+        let previous = std::mem::replace(&mut self.doorbell, pass.doorbell);
+        let rung = previous != pass.doorbell;
         // The scheduler may remap a queue at any time.
         let remapped = std::mem::take(&mut self.remapped) || schedule.one_in(16);
-        if !(rung || remapped || pass.audit) {
+        let strict = pass.machine.config.strict_ring;
+        if !(rung || remapped || pass.audit || strict) {
             return Ok(false);
         }
         let written = pass.write_pointer()?;
@@ -107,16 +112,54 @@ impl Fetcher {
                 pass.doorbell, self.freed
             )));
         }
+        if strict {
+            self.check_strictly(pass, written, end_of_ring, previous)?;
+            self.limit = self.limit.max(announced);
+        }
         // Threads ring out of order, and polling misses a value that a lower one has replaced.
         // So any ring stands for all that the write index covers.
-        if rung || remapped {
+        if (rung && !strict) || remapped {
             self.limit = self.limit.max(written.min(end_of_ring));
         }
-        self.ever_exact |= rung && announced == written;
+        self.ever_exact |= rung && announced == written && !strict;
         if pass.audit {
             self.audit(pass, written.min(end_of_ring), announced)?;
         }
         Ok(self.limit > before)
+    }
+
+    /// Reports what a producer with a strict ring never shows, however briefly.
+    fn check_strictly(
+        &mut self,
+        pass: &Pass,
+        written: u64,
+        end_of_ring: u64,
+        previous_doorbell: u64,
+    ) -> Result<(), Halt> {
+        let [last, earlier] = self.seen;
+        self.seen = [written, last];
+        // A new doorbell was stored after the last look at it, and so after the write index
+        // `earlier` was read. It may be older than `last`.
+        let least = earlier.max(previous_doorbell.wrapping_add(1));
+        if pass.doorbell != previous_doorbell && pass.doorbell.wrapping_add(1) < least {
+            pass.report(&format!(
+                "the doorbell was rung with {}, when the write index had reached {least}",
+                pass.doorbell
+            ));
+        }
+        if written < last {
+            pass.report(&format!(
+                "the write index went back from {last} to {written}"
+            ));
+        } else if written > last {
+            let slots = Slots::new(pass)?;
+            let unwritten =
+                |&index: &u64| index >= end_of_ring || !slots.packet(index).is_published();
+            if let Some(index) = (last.max(self.head)..written).find(unwritten) {
+                report_unwritten(pass, written, index);
+            }
+        }
+        Ok(())
     }
 
     /// Reports a write index that stays ahead of the packets or of the doorbell.
@@ -131,9 +174,7 @@ impl Fetcher {
             return Ok(());
         }
         if unwritten {
-            pass.report(&format!(
-                "the write index, {written}, covers slot {next}, which has not been written"
-            ));
+            report_unwritten(pass, written, next);
         } else {
             pass.report(&format!(
                 "the write index is {written}, but the doorbell announced only {announced} packets"
@@ -193,4 +234,10 @@ impl Fetcher {
         slots.read_index.u64(0).store(end, Release);
         self.freed = end;
     }
+}
+
+fn report_unwritten(pass: &Pass, written: u64, index: u64) {
+    pass.report(&format!(
+        "the write index, {written}, covers slot {index}, which has not been written"
+    ));
 }
