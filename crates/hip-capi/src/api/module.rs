@@ -3,7 +3,7 @@ use std::ffi::{OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr::NonNull;
 
-use hip_rt::Function;
+use hip_rt::{Device, Function};
 use parking_lot::Mutex;
 
 use crate::abi::HipError;
@@ -29,28 +29,28 @@ impl Object for Function {
 static MODULES: Table<Module> = Table::new();
 pub(super) static FUNCTIONS: Table<Function> = Table::new();
 
-fn load(image: &[u8]) -> Result<Handle> {
+fn load(device: &Device, image: &[u8]) -> Result<Handle> {
     // SAFETY: in HIP the caller answers for the code that it loads.
-    let module = unsafe { current_device()?.load_module_raw(image) }?;
+    let module = unsafe { device.load_module_raw(image) }?;
     let functions = Mutex::new(Some(HashMap::new()));
     MODULES.insert(Module { module, functions })
 }
 
 fn load_data(module: Out<Handle>, image: *const c_void) -> Result {
-    let module = module.required()?;
+    let (module, device) = (module.required()?, current_device()?);
     let start = NonNull::new(image.cast_mut().cast());
     let start = start.ok_or_else(|| failure!(INVALID_VALUE, "the image is null"))?;
     // SAFETY: the caller gave us a whole image.
     let image = unsafe { hip_rt::raw::image_at(start) }?;
-    module.set(load(image)?)
+    module.set(load(device, image)?)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipModuleLoad(module: Out<Handle>, path: Text) -> HipError {
     call("hipModuleLoad", || {
-        let module = module.required()?;
+        let (module, device) = (module.required()?, current_device()?);
         let path = OsStr::from_bytes(path.get("file name")?.to_bytes());
-        module.set(load(&hip_rt::raw::read_image(path.as_ref())?)?)
+        module.set(load(device, &hip_rt::raw::read_image(path.as_ref())?)?)
     })
 }
 

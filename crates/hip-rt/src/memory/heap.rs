@@ -76,7 +76,7 @@ impl Heap {
         let heap_size = self.state.lock().blocks.len() as u64 * SMALLEST_BLOCK;
         let roomy = size.max(heap_size.min(LARGEST_SHARED_BLOCK));
         match self.grow(size, roomy.next_multiple_of(SMALLEST_BLOCK)) {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => {}
+            Err(error) if error.kind() == ErrorKind::OutOfMemory && self.could_hold(size) => {}
             result => return result,
         }
         if let Some(piece) = self.reuse_quarantined(size, Fence::wait)? {
@@ -84,6 +84,11 @@ impl Heap {
         }
         self.trim();
         self.grow(size, size)
+    }
+
+    /// Whether waiting for memory to come back could be of any use.
+    fn could_hold(&self, size: u64) -> bool {
+        self.memory == Memory::HostPages || size <= self.gpu.node().vram_size
     }
 
     fn reuse_quarantined<T>(

@@ -5,6 +5,7 @@ mod counting;
 mod faults;
 mod launches;
 mod memory;
+mod mixed_use;
 mod modules;
 mod opening;
 mod streams;

@@ -169,3 +169,11 @@ fn a_dropped_runtime_gives_everything_back_in_an_order_that_the_driver_accepts()
         assert_eq!(gpu.diagnostics(), [""; 0]);
     }
 }
+
+#[test]
+fn more_than_the_device_has_is_refused_without_waiting_for_kernels() {
+    let rig = Rig::new(one_gpu().vram_bytes(128 << 20));
+    let _gate = rig.gate(&rig.null);
+    drop(rig.device.allocate::<u8>(1).unwrap());
+    assert_fails(rig.device.allocate::<u8>(129 << 20), OutOfMemory, &[]);
+}
