@@ -60,6 +60,15 @@ impl Gpu {
         self.space.write().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Brings the host data path's copy of memory up to date with what the GPU has written. Only
+    /// the command processor's thread may, since it alone writes without holding the space.
+    pub(crate) fn settle(&self) {
+        if !self.hdp.is_settled() {
+            let _no_shader_runs = self.space_mut();
+            self.hdp.settle();
+        }
+    }
+
     pub(crate) fn has_faulted(&self) -> bool {
         self.faulted.load(SeqCst)
     }

@@ -13,6 +13,7 @@ use super::port::{Halt, QueueError};
 use super::queue::Pass;
 use super::schedule::{Delay, Schedule};
 use super::signal::Signal;
+use crate::memory::Hazards;
 
 const MAX_OVERLAPPING_DISPATCHES: usize = 8;
 /// Keeps one full ring from holding up the other queues and the driver.
@@ -177,6 +178,9 @@ impl AqlQueue {
         self.head = None;
         let (index, early_arguments) = self.fetcher.take(pass, slots);
         count(pass, &packet, kind);
+        if execute && packet.acquires() {
+            pass.gpu.space().l1.acquire();
+        }
         if execute && packet.acquires_system() {
             pass.gpu.hdp.flush();
             pass.gpu.space_mut().invalidate();
@@ -203,12 +207,14 @@ impl AqlQueue {
         }
         match body.filter(|_| execute) {
             Some(body) => {
+                let hazards = Hazards::new(&pass.gpu.space(), packet.acquires(), packet.releases());
                 let launch = Launch::start(
                     pass,
                     firmware,
                     index,
                     body,
                     early_arguments,
+                    hazards,
                     self.schedule.fork(),
                 )?;
                 self.running.push(Running {
@@ -292,6 +298,12 @@ impl AqlQueue {
         let machine = pass.machine;
         if machine.config.execute && packet.releases_system() {
             pass.gpu.space_mut().evict(..);
+        }
+        if machine.config.execute {
+            if packet.releases() {
+                pass.gpu.space().l1.release();
+            }
+            pass.gpu.settle();
         }
         let handle = packet.completion_signal();
         if handle == 0 {

@@ -4,11 +4,14 @@ use amdgpu_emu::{Access, AtomicWidth, CacheControl, Clock, Fault, Memory};
 
 use crate::gpu::Gpu;
 use crate::machine::Machine;
-use crate::memory::{AddressSpace, CachedView, Intent};
+use crate::memory::{AddressSpace, CachedView, Hazards, Intent};
 
 pub(super) struct Bus<'a> {
     /// An atomic operation that hardware would have lost.
     pub lost_atomic: Option<u64>,
+    /// A load that might have given old data, and the fence that it lacked.
+    pub unfenced_load: Option<(u64, &'static str)>,
+    hazards: Option<&'a Hazards>,
     machine: &'a Machine,
     gpu: &'a Gpu,
     space: &'a AddressSpace,
@@ -16,9 +19,16 @@ pub(super) struct Bus<'a> {
 }
 
 impl<'a> Bus<'a> {
-    pub(super) fn new(machine: &'a Machine, gpu: &'a Gpu, space: &'a AddressSpace) -> Self {
+    pub(super) fn new(
+        machine: &'a Machine,
+        gpu: &'a Gpu,
+        space: &'a AddressSpace,
+        hazards: Option<&'a Hazards>,
+    ) -> Self {
         Self {
             lost_atomic: None,
+            unfenced_load: None,
+            hazards,
             machine,
             gpu,
             space,
@@ -35,12 +45,24 @@ impl Memory for Bus<'_> {
     }
 
     #[inline]
-    fn load(&mut self, address: u64, bytes: &mut [u8], _: Access) -> Result<(), Fault> {
+    fn load(&mut self, address: u64, bytes: &mut [u8], access: Access) -> Result<(), Fault> {
+        // Such a load misses the first-level cache.
+        if access.glc {
+            return self.view.read(address, bytes, Intent::Poll);
+        }
+        if let Some(hazards) = self.hazards
+            && let Some(fence) = hazards.missing_fence(address, bytes.len())
+        {
+            self.unfenced_load.get_or_insert((address, fence));
+        }
         self.view.read(address, bytes, Intent::Read)
     }
 
     #[inline]
     fn store(&mut self, address: u64, bytes: &[u8], _: Access) -> Result<(), Fault> {
+        if let Some(hazards) = self.hazards {
+            hazards.note_store(address, bytes.len());
+        }
         self.view.write(address, bytes)
     }
 
@@ -58,11 +80,14 @@ impl Memory for Bus<'_> {
     }
 
     fn cache_control(&mut self, control: CacheControl) {
-        // First-level caches are not modelled, but their fences must still order the host's cores.
+        // First-level caches hold no data here, but their fences must still order the host's cores.
         std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
         match control {
             CacheControl::WriteBackL2 => self.space.write_back(),
             CacheControl::InvalidateL2 => self.space.invalidate_in_place(),
+            CacheControl::InvalidateVectorL1 | CacheControl::InvalidateScalar => {
+                self.hazards.inspect(|hazards| hazards.note_acquire());
+            }
             _ => {}
         }
     }

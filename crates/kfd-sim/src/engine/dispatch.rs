@@ -12,7 +12,7 @@ use super::port::{Halt, Port, QueueError};
 use super::schedule::{Delay, Schedule};
 use crate::host::lock;
 use crate::machine::Machine;
-use crate::memory::AddressSpace;
+use crate::memory::{AddressSpace, Hazards};
 
 /// Wave-instructions in a time slice: about a millisecond.
 const SLICE: u64 = 16_384;
@@ -28,6 +28,7 @@ const INTERRUPT_MESSAGE: u16 = 1;
 pub(crate) struct Dispatch {
     pub(super) port: Arc<Port>,
     pub(super) kernel: Kernel,
+    pub(super) hazards: Option<Hazards>,
     progress: Mutex<Progress>,
     start: Delay,
     slices: AtomicU64,
@@ -67,11 +68,17 @@ pub(super) enum Slice {
 }
 
 impl Dispatch {
-    pub(super) fn new(port: Arc<Port>, kernel: Kernel, mut schedule: Schedule) -> Self {
+    pub(super) fn new(
+        port: Arc<Port>,
+        kernel: Kernel,
+        hazards: Option<Hazards>,
+        mut schedule: Schedule,
+    ) -> Self {
         let empty = kernel.groups.contains(&0);
         Self {
             port,
             kernel,
+            hazards,
             start: schedule.delay(),
             progress: Mutex::new(Progress {
                 next: (!empty).then_some([0; 3]),
@@ -161,7 +168,7 @@ impl Dispatch {
     ) -> Slice {
         let gpu = &machine.gpus[self.port.gpu];
         space.distrust_user_memory();
-        let mut bus = Bus::new(machine, gpu, space);
+        let mut bus = Bus::new(machine, gpu, space, self.hazards.as_ref());
         let (mut outcome, mut spent) = (Slice::NothingToRun, 0);
         while spent < SLICE && self.port.may_run(machine) {
             let (mut resident, budget) = match self.take(spare) {
@@ -177,6 +184,10 @@ impl Dispatch {
             let stop = resident.group.run(&gpu.code.decoded, &mut bus, budget);
             if let Some(address) = bus.lost_atomic.take() {
                 self.report_once(machine, &format!("an atomic operation on host memory at {address:#x}, over a link with no atomics"));
+            }
+            if let Some((address, fence)) = bus.unfenced_load.take() {
+                let reader = self.describe(&resident);
+                self.report_once(machine, &format!("{reader} read {address:#x}, which an earlier kernel wrote, with no agent-scope {fence} between them"));
             }
             let executed = resident.group.executed() - before;
             machine.tally.wave_instructions.add(executed);

@@ -11,7 +11,7 @@ use super::packet::{BYTES, DispatchPacket, Packet};
 use super::port::Halt;
 use super::queue::Pass;
 use super::schedule::Schedule;
-use crate::memory::{AddressSpace, Intent};
+use crate::memory::{AddressSpace, Hazards, Intent};
 use crate::record;
 
 const MAX_CHECKED_KERNARG_BYTES: u32 = 1 << 16;
@@ -49,9 +49,12 @@ impl Arguments {
             .buffer_at(body.kernarg)
             .filter(|buffer| !buffer.is_vram())?;
         // Its upload may still be waiting for a flush.
-        space
-            .buffer_at(body.kernel_object)
-            .filter(|buffer| !buffer.is_new_to_gpus(body.kernel_object))?;
+        space.buffer_at(body.kernel_object).filter(|buffer| {
+            let offset = body.kernel_object - buffer.address;
+            let descriptor = offset..buffer.size.min(offset + size_of::<Descriptor>() as u64);
+            !buffer.is_new_to_gpus(body.kernel_object)
+                && !pass.gpu.hdp.holds_stores(buffer, descriptor)
+        })?;
         Self::of(
             &space,
             &Descriptor::read(&space, body.kernel_object).ok()?,
@@ -87,6 +90,7 @@ impl Launch {
         index: u64,
         packet: DispatchPacket,
         early: Option<Arguments>,
+        hazards: Option<Hazards>,
         schedule: Schedule,
     ) -> Result<Self, Halt> {
         let Pass { gpu, .. } = pass;
@@ -128,7 +132,7 @@ impl Launch {
             .filter(|early| early.bytes.len() == length)
             .or(arguments);
 
-        let dispatch = Arc::new(Dispatch::new(pass.port.clone(), kernel, schedule));
+        let dispatch = Arc::new(Dispatch::new(pass.port.clone(), kernel, hazards, schedule));
         pass.machine.shaders.add(dispatch.clone());
         let slot = descriptor
             .reads_its_packet()
@@ -148,6 +152,9 @@ impl Launch {
             .retain(|dispatch| !std::ptr::eq(dispatch, &*self.dispatch));
         pass.report_unflushed_stores();
         let space = pass.gpu.space();
+        if let Some(hazards) = &self.dispatch.hazards {
+            hazards.end(&space);
+        }
         let report = |what: &str| {
             pass.report(&format!(
                 "{what} reused before packet {} finished",

@@ -83,6 +83,15 @@ impl Packet {
         self.0[0] >> 11 & 3
     }
 
+    /// At agent scope or wider.
+    pub(super) fn acquires(&self) -> bool {
+        self.acquire() != 0
+    }
+
+    pub(super) fn releases(&self) -> bool {
+        self.release() != 0
+    }
+
     pub(super) fn acquires_system(&self) -> bool {
         self.acquire() == 2
     }

@@ -12,6 +12,7 @@ const WORDS_AFTER_JUMP: u32 = 10;
 const NOP: u32 = 0x10;
 const ACQUIRE_MEM: u32 = 0x58;
 const WRITE_BACK_L2: u32 = 1 << 18;
+const INVALIDATE_L1: u32 = 1 << 22;
 const INVALIDATE_L2: u32 = 1 << 23;
 const INVALIDATE_INSTRUCTIONS: u32 = 1 << 29;
 
@@ -56,7 +57,11 @@ pub(super) fn run(gpu: &Gpu, mut words: &[u32]) -> Result<(), Halt> {
 fn acquire_memory(gpu: &Gpu, actions: u32) {
     let mut space = gpu.space_mut();
     if actions & WRITE_BACK_L2 != 0 {
+        space.l1.release();
         space.write_back();
+    }
+    if actions & (INVALIDATE_L1 | INVALIDATE_L2) != 0 {
+        space.l1.acquire();
     }
     if actions & INVALIDATE_L2 != 0 {
         space.invalidate();

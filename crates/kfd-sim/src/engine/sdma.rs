@@ -105,6 +105,7 @@ impl SdmaQueue {
         if self.read == self.limit {
             return Ok(false);
         }
+        pass.gpu.settle();
         let space = pass.gpu.space();
         space.distrust_user_memory();
         let ring = space.window(pass.ring.address, pass.ring.bytes, Intent::Execute)?;
@@ -146,6 +147,10 @@ impl SdmaQueue {
             spent += PACKET_COST;
             self.read += 4 * length;
             read_pointer.u64(0).store(self.read, SeqCst);
+            // The next packet may tell the host to write where this one did.
+            if !pass.gpu.hdp.is_settled() {
+                break;
+            }
         }
         Ok(spent > 0)
     }
@@ -243,6 +248,7 @@ fn copy(space: &AddressSpace, from: u64, to: u64, length: u64) -> Result<(), Hal
     let mut done = 0;
     while done < length {
         let source = space.window_up_to(from.wrapping_add(done), length - done, Intent::Read)?;
+        source.check_flushed(space);
         done += source.copy_to(&space.window_up_to(
             to.wrapping_add(done),
             source.len(),

@@ -1,7 +1,7 @@
 //! One allocation.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use amdgpu_emu::POISON;
@@ -22,6 +22,8 @@ pub(crate) struct Buffer {
     pub size: u64,
     pub flags: AllocFlags,
     pub backing: Backing,
+    /// If so, a change in it is not known to be the host's.
+    pub(super) written_by_peer: AtomicBool,
     /// A bit for each page of device memory that a GPU has reached; empty for other memory.
     touched: Box<[AtomicU64]>,
     poisoning: Mutex<()>,
@@ -48,6 +50,7 @@ impl Buffer {
             size,
             flags,
             backing,
+            written_by_peer: AtomicBool::new(false),
             touched,
             poisoning: Mutex::new(()),
         }
@@ -113,6 +116,7 @@ impl Buffer {
             let spared = overwritten && start >= offset && start + PAGE <= offset + length;
             if !spared && word.load(Relaxed) & bit == 0 {
                 if region.is_untouched(start) {
+                    hdp.note_write(self, start..start + PAGE);
                     self.poison(start);
                 } else {
                     hdp.check_first_use(self, start);

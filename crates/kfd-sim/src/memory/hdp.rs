@@ -1,12 +1,15 @@
 //! The host data path, in which the host's stores to device memory may wait until a flush.
 //!
-//! The model cannot see those stores, nor hold them back. It notices them in two places: in a
-//! buffer that has seen no flush since the host mapped it, and in pages of kernel arguments.
+//! The model cannot see those stores, nor hold them back. It finds them by comparing what the GPU
+//! reads with a [`Shadow`]. Past the shadow's limits, it still notices them in a buffer that has
+//! seen no flush since the host mapped it, and in pages of kernel arguments.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::shadow::Shadow;
 use super::{Buffer, PAGE, Region};
 use crate::host::lock;
 
@@ -27,6 +30,7 @@ struct Unflushed {
     mapped: Vec<u64>,
     /// Pages of kernel arguments, as they were first seen.
     seen: HashMap<u64, Vec<u8>>,
+    shadow: Shadow,
     /// Outlasts a flush, until it is reported.
     breach: Option<u64>,
 }
@@ -35,6 +39,15 @@ impl Unflushed {
     fn flush(&mut self) {
         self.mapped.clear();
         self.seen.clear();
+        self.shadow.retake();
+    }
+
+    fn first_change(&self, buffer: &Buffer, range: Range<u64>) -> Option<u64> {
+        let region = buffer.region()?;
+        let offset = self.shadow.first_change(region, range)?;
+        // Read afterwards, since these are set before anyone else writes.
+        let has_other_writers = buffer.written_by_peer.load(SeqCst) || region.shared.load(SeqCst);
+        (!has_other_writers).then_some(buffer.address + offset)
     }
 }
 
@@ -52,17 +65,67 @@ impl HostDataPath {
     }
 
     fn watching(&self, buffer: &Buffer) -> Option<MutexGuard<'_, Unflushed>> {
-        let mut unflushed = (buffer.is_vram() && self.watched == Some(buffer.gpu))
-            .then(|| lock(&self.unflushed))?;
+        self.watches(buffer).then(|| self.up_to_date())
+    }
+
+    pub(super) fn watches(&self, buffer: &Buffer) -> bool {
+        self.watched == Some(buffer.gpu) && buffer.is_vram()
+    }
+
+    /// A flush counts from when it is noticed, so stores that follow it closely pass for flushed.
+    fn up_to_date(&self) -> MutexGuard<'_, Unflushed> {
+        let mut unflushed = lock(&self.unflushed);
         if self.registers.first_word32().swap(0, SeqCst) != 0 {
             unflushed.flush();
         }
-        Some(unflushed)
+        unflushed
     }
 
     pub(crate) fn note_host_mapping(&self, buffer: &Buffer) {
         if let Some(mut unflushed) = self.watching(buffer) {
             unflushed.mapped.push(buffer.address);
+            buffer
+                .region()
+                .inspect(|region| unflushed.shadow.add(region));
+        }
+    }
+
+    /// This GPU is about to write a range of offsets in `buffer`.
+    pub(super) fn note_write(&self, buffer: &Buffer, range: Range<u64>) {
+        if let (Some(mut unflushed), Some(region)) = (self.watching(buffer), buffer.region()) {
+            unflushed.shadow.unsettle(region, range);
+        } else if self.watched.is_some() && buffer.is_vram() {
+            buffer.written_by_peer.store(true, SeqCst);
+        }
+    }
+
+    /// Whether the shadow has all that the GPU has written.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.watched.is_none() || self.up_to_date().shadow.is_settled()
+    }
+
+    /// The caller keeps the GPU from writing meanwhile.
+    pub(crate) fn settle(&self) {
+        lock(&self.unflushed).shadow.settle(&self.registers.file);
+    }
+
+    /// Whether the host has changed any of a range of offsets since the last flush.
+    pub(crate) fn holds_stores(&self, buffer: &Buffer, range: Range<u64>) -> bool {
+        self.watching(buffer)
+            .is_some_and(|unflushed| unflushed.first_change(buffer, range).is_some())
+    }
+
+    /// The GPU reads a range of offsets. A load that `polls` may wait for a store to arrive, and
+    /// all earlier stores have arrived by then.
+    pub(super) fn check_read(&self, buffer: &Buffer, range: Range<u64>, polls: bool) {
+        if let Some(mut unflushed) = self.watching(buffer)
+            && let Some(address) = unflushed.first_change(buffer, range)
+        {
+            if polls {
+                unflushed.flush();
+            } else {
+                unflushed.breach.get_or_insert(address);
+            }
         }
     }
 

@@ -22,6 +22,18 @@ fn span(first: usize, last: usize) -> u64 {
     u64::MAX << first & u64::MAX >> (63 - last)
 }
 
+/// The start of each line that a range touches, with the range's bytes in it.
+#[inline]
+pub(super) fn lines(mut at: u64, mut length: usize) -> impl Iterator<Item = (u64, u64)> {
+    std::iter::from_fn(move || {
+        let first = at as usize % LINE;
+        let count = (LINE - first).min(length);
+        let line = (count > 0).then(|| (at - first as u64, span(first, first + count - 1)));
+        (at, length) = (at.wrapping_add(count as u64), length - count);
+        line
+    })
+}
+
 fn ones(mask: u64) -> impl Iterator<Item = usize> {
     std::iter::successors(Some(mask), |mask| Some(mask & mask.wrapping_sub(1)))
         .take_while(|&mask| mask != 0)
@@ -42,6 +54,10 @@ unsafe impl Sync for Frame {}
 struct Dirty {
     lines: u64,
     bytes: [u64; LINES],
+    /// The bytes of `page` that were written in `epoch`, whether written back since or not.
+    recent: [u64; LINES],
+    page: u64,
+    epoch: u64,
 }
 
 impl Frame {
@@ -79,14 +95,21 @@ impl Frame {
     #[inline]
     pub(super) fn write<T>(&self, offset: usize, length: usize, write: impl FnOnce() -> T) -> T {
         let mut dirty = lock(&self.dirty);
-        let (mut at, end) = (offset, offset + length);
-        while at < end {
-            let count = (LINE - at % LINE).min(end - at);
-            dirty.lines |= 1 << (at / LINE);
-            dirty.bytes[at / LINE] |= span(at % LINE, at % LINE + count - 1);
-            at += count;
+        for (start, mask) in lines(offset as u64, length) {
+            let line = start as usize / LINE;
+            dirty.lines |= 1 << line;
+            dirty.bytes[line] |= mask;
+            dirty.recent[line] |= mask;
         }
         write()
+    }
+
+    /// Says which page the coming writes are to, and how many acquires there have been.
+    pub(super) fn date(&self, page: u64, epoch: u64) {
+        let mut dirty = lock(&self.dirty);
+        if dirty.page != page || dirty.epoch < epoch {
+            (dirty.page, dirty.epoch, dirty.recent) = (page, epoch, [0; LINES]);
+        }
     }
 
     /// # Safety
@@ -161,9 +184,25 @@ impl L2 {
                 dirty: Mutex::new(Dirty {
                     lines: 0,
                     bytes: [0; LINES],
+                    recent: [0; LINES],
+                    page: 0,
+                    epoch: 0,
                 }),
             })
         })
+    }
+
+    /// Gives `each` the address of every line that was written in `epoch`, with its bytes.
+    pub(super) fn written_in(&self, epoch: u64, mut each: impl FnMut(u64, u64)) {
+        for frame in self.frames.iter().filter_map(OnceLock::get) {
+            let dirty = lock(&frame.dirty);
+            if dirty.epoch == epoch {
+                let lines = (dirty.page..).step_by(LINE).zip(dirty.recent);
+                lines
+                    .filter(|&(_, mask)| mask != 0)
+                    .for_each(|(line, mask)| each(line, mask));
+            }
+        }
     }
 
     /// The frame for the page at `offset` in a mapping.
@@ -187,7 +226,9 @@ impl AddressSpace {
     fn write_back_page(&self, page: u64, frame: &Frame) {
         let home = || {
             let mapping = self.mapping(page).filter(|mapping| self.exists(mapping))?;
-            Some(mapping.buffer.pointer(page - mapping.buffer.address))
+            let offset = page - mapping.buffer.address;
+            self.hdp.note_write(&mapping.buffer, offset..offset + PAGE);
+            Some(mapping.buffer.pointer(offset))
         };
         // SAFETY: `home` gives only pages that exist.
         unsafe { frame.write_back(home) };

@@ -2,13 +2,16 @@
 
 mod buffer;
 mod hdp;
+mod l1;
 mod l2;
+mod shadow;
 mod space;
 mod store;
 mod view;
 
 pub(crate) use buffer::{Backing, Buffer};
 pub(crate) use hdp::HostDataPath;
+pub(crate) use l1::{FirstLevel, Hazards};
 pub(crate) use space::{AddressSpace, Intent, Window};
 pub(crate) use store::{Region, Store, map};
 pub(crate) use view::CachedView;

@@ -9,16 +9,24 @@ use amdgpu_emu::{Fault, FaultKind};
 use kfd_ioctl::uapi::AllocFlags;
 
 use super::l2::L2;
-use super::{Backing, Buffer, HostDataPath, PAGE};
+use super::{Backing, Buffer, FirstLevel, HostDataPath, PAGE};
 use crate::host;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Intent {
     Read,
+    /// A read by which a shader may be waiting for someone else's write.
+    Poll,
     Write,
     /// A write of every byte, which need not be poisoned first.
     Overwrite,
     Execute,
+}
+
+impl Intent {
+    pub(super) fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::Overwrite)
+    }
 }
 
 pub(super) struct Mapping {
@@ -31,6 +39,7 @@ pub(super) struct Mapping {
 
 pub(crate) struct AddressSpace {
     mappings: BTreeMap<u64, Mapping>,
+    pub l1: FirstLevel,
     pub(super) l2: L2,
     pub(super) hdp: Arc<HostDataPath>,
     epoch: AtomicU64,
@@ -40,6 +49,7 @@ impl AddressSpace {
     pub(crate) fn new(l2_bytes: u64, hdp: Arc<HostDataPath>) -> Self {
         Self {
             mappings: BTreeMap::new(),
+            l1: FirstLevel::default(),
             l2: L2::new(l2_bytes),
             hdp,
             epoch: AtomicU64::new(1),
@@ -133,10 +143,14 @@ impl AddressSpace {
         let offset = address - buffer.address;
         let length = length.min(buffer.size - offset);
         buffer.touch(offset, length, intent == Intent::Overwrite, &self.hdp);
+        if intent.writes() {
+            self.hdp.note_write(&buffer, offset..offset + length);
+        }
         Ok(Window {
             base: buffer.pointer(offset),
             length,
-            _buffer: buffer,
+            offset,
+            buffer,
         })
     }
 
@@ -163,12 +177,20 @@ impl AddressSpace {
 pub(crate) struct Window {
     base: *mut u8,
     length: u64,
-    _buffer: Arc<Buffer>,
+    offset: u64,
+    buffer: Arc<Buffer>,
 }
 
 impl Window {
     pub(crate) fn len(&self) -> u64 {
         self.length
+    }
+
+    /// Notes any store of the host's to these bytes that has not been flushed.
+    pub(crate) fn check_flushed(&self, space: &AddressSpace) {
+        space
+            .hdp
+            .check_read(&self.buffer, self.offset..self.offset + self.length, false);
     }
 
     /// Like hardware, ignores the address bits below the item's size.

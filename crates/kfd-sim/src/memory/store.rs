@@ -86,9 +86,15 @@ impl Region {
 
     /// Whether nobody has touched the page at `offset`.
     pub(crate) fn is_untouched(&self, offset: u64) -> bool {
+        self.next_touched(offset) != offset
+    }
+
+    /// The first page from `offset` on that has been touched, or the region's size.
+    pub(super) fn next_touched(&self, offset: u64) -> u64 {
         let at = (self.offset + offset).cast_signed();
         // SAFETY: no pointers are involved, and nothing depends on this file's position.
-        unsafe { libc::lseek(self.file.as_raw_fd(), at, libc::SEEK_DATA) != at }
+        let found = unsafe { libc::lseek(self.file.as_raw_fd(), at, libc::SEEK_DATA) };
+        u64::try_from(found).map_or(self.size, |found| (found - self.offset).min(self.size))
     }
 }
 

@@ -7,7 +7,7 @@ use amdgpu_emu::{AtomicWidth, Fault};
 use kfd_ioctl::uapi::AllocFlags;
 
 use super::l2::Frame;
-use super::{AddressSpace, Intent, PAGE};
+use super::{AddressSpace, Buffer, Intent, PAGE};
 
 #[derive(Clone, Copy)]
 struct Page<'a> {
@@ -18,11 +18,23 @@ struct Page<'a> {
     base: *mut u8,
     frame: Option<&'a Frame>,
     flags: AllocFlags,
+    /// The buffer, if the host data path watches it.
+    watched: Option<&'a Buffer>,
+    /// Whether the page held unflushed stores when it was looked up.
+    unflushed: bool,
 }
 
 impl Page<'_> {
     #[inline]
-    fn fill(&self, offset: usize, length: usize) {
+    fn fill(&self, space: &AddressSpace, offset: usize, length: usize, intent: Intent) {
+        if let Some(buffer) = self.watched
+            && (self.unflushed || intent == Intent::Poll)
+        {
+            let start = self.number * PAGE + offset as u64 - buffer.address;
+            space
+                .hdp
+                .check_read(buffer, start..start + length as u64, intent == Intent::Poll);
+        }
         if let Some(frame) = self.frame {
             // SAFETY: the borrow of the space keeps the page mapped.
             unsafe { frame.fill(self.home, offset, length) };
@@ -58,7 +70,7 @@ impl<'a, const N: usize> CachedView<'a, N> {
         // Arrays often lie a power of two apart, so the higher bits take part.
         let slot = (number ^ number >> 7 ^ number >> 13) as usize % N;
         let needs = match intent {
-            Intent::Read => AllocFlags::empty(),
+            Intent::Read | Intent::Poll => AllocFlags::empty(),
             Intent::Write | Intent::Overwrite => AllocFlags::WRITABLE,
             Intent::Execute => AllocFlags::EXECUTABLE,
         };
@@ -75,13 +87,27 @@ impl<'a, const N: usize> CachedView<'a, N> {
         let offset = (address - buffer.address) & !(PAGE - 1);
         buffer.touch(offset, PAGE, false, &space.hdp);
         let frame = space.l2.look_up(mapping, offset);
+        frame.inspect(|frame| frame.date(buffer.address + offset, space.l1.epoch()));
+        let watched = space.hdp.watches(buffer).then_some(&**buffer);
+        let unflushed = space.hdp.holds_stores(buffer, offset..offset + PAGE);
+        let mut flags = buffer.flags;
+        // A write that goes straight to device memory must first come this way, to be noted.
+        if frame.is_none() && buffer.is_vram() {
+            if intent.writes() {
+                space.hdp.note_write(buffer, offset..offset + PAGE);
+            } else {
+                flags.remove(AllocFlags::WRITABLE);
+            }
+        }
         let home = buffer.pointer(offset);
         Ok(Page {
             number: address / PAGE,
             home,
             base: frame.map_or(home, Frame::base),
             frame,
-            flags: buffer.flags,
+            flags,
+            watched,
+            unflushed,
         })
     }
 
@@ -96,7 +122,7 @@ impl<'a, const N: usize> CachedView<'a, N> {
             let page = self.page(address, intent)?;
             let offset = (address % PAGE) as usize;
             let length = bytes.len().min(PAGE as usize - offset);
-            page.fill(offset, length);
+            page.fill(self.space, offset, length, intent);
             // SAFETY: the range lies in a page that the borrow of the space keeps mapped.
             unsafe { copy_words(page.base.add(offset), bytes.as_mut_ptr(), length) };
             bytes = &mut bytes[length..];
@@ -139,7 +165,7 @@ impl<'a, const N: usize> CachedView<'a, N> {
     ) -> Result<u64, Fault> {
         let page = self.page(address, Intent::Write)?;
         let offset = (address % PAGE) as usize & !(width.bytes() - 1);
-        page.fill(offset, width.bytes());
+        page.fill(self.space, offset, width.bytes(), Intent::Read);
         // SAFETY: aligned, and in a page that the borrow of the space keeps mapped.
         Ok(page.write(offset, width.bytes(), || unsafe {
             let at = page.base.add(offset);

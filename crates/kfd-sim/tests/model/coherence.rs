@@ -83,6 +83,52 @@ fn a_kernel_sees_new_data_in_lines_that_it_holds_after_a_system_acquire() {
 }
 
 #[test]
+fn a_kernel_reads_anothers_results_after_a_release_and_then_an_acquire() {
+    // The writer's release, a barrier's two fences, and the reader's acquire.
+    for (release, between, acquire, missing) in [
+        (AGENT, [NONE, NONE], AGENT, None),
+        (NONE, [NONE, AGENT], AGENT, None),
+        (AGENT, [AGENT, NONE], NONE, None),
+        (NONE, [NONE, NONE], AGENT, Some("release")),
+        (NONE, [SYSTEM, NONE], SYSTEM, Some("release")),
+        (AGENT, [NONE, NONE], NONE, Some("acquire")),
+        (SYSTEM, [NONE, SYSTEM], NONE, Some("acquire")),
+    ] {
+        let client = Client::new("");
+        let (queue, code, data) = (Queue::new(&client), Code::new(&client), cleared(&client));
+        let out = client.buffer(PAGE, GTT);
+        queue.run(
+            code.dispatch("number", 64, &[data.address, 7])
+                .fences(AGENT, release),
+        );
+        queue.run(Packet::barrier().fences(between[0], between[1]));
+        queue.run(
+            code.dispatch("copy", 64, &[out.address, data.address])
+                .fences(acquire, AGENT),
+        );
+        match missing {
+            Some(fence) => client.expect_report(&format!("no agent-scope {fence}")),
+            None => client.expect_silence(),
+        }
+    }
+}
+
+#[test]
+fn kernels_that_share_only_a_line_need_no_fences() {
+    let client = Client::new("");
+    let (queue, code, data) = (Queue::new(&client), Code::new(&client), cleared(&client));
+    let copy = |to: u64, from: u64| {
+        let words = [to, from].map(|word| data.address + 4 * word);
+        queue.run(code.dispatch("copy", 1, &words).fences(NONE, NONE));
+    };
+    copy(0, 1);
+    copy(2, 1);
+    client.expect_silence();
+    copy(3, 2);
+    client.expect_report(&format!("read {:#x}", data.address + 8));
+}
+
+#[test]
 fn replaced_code_runs_only_after_an_invalidate() {
     let client = Client::new("");
     let (queue, code, out) = (
@@ -135,6 +181,100 @@ fn an_upload_through_the_bar_needs_a_flush_or_a_system_acquire() {
     uploaded.set(0, &[1]);
     Sdma::new(&client).unwrap().peek(uploaded.address);
     client.expect_report("no HDP flush");
+}
+
+#[test]
+fn each_upload_into_a_buffer_that_is_in_use_needs_its_own_flush() {
+    for (flags, by_kernel) in [(VRAM, true), (COHERENT_VRAM, true), (VRAM, false)] {
+        let client = Client::new("hostile=1");
+        let (queue, code, sdma) = (
+            Queue::new(&client),
+            Code::new(&client),
+            Sdma::new(&client).unwrap(),
+        );
+        let (data, out) = (client.buffer(4 * PAGE, flags), client.buffer(PAGE, GTT));
+        let registers = hdp_registers(&client);
+        let read = |word: u64| {
+            let address = data.address + 4 * word;
+            if by_kernel {
+                queue.run(
+                    code.dispatch("copy", 1, &[out.address, address])
+                        .fences(AGENT, SYSTEM),
+                );
+                out.get(0)
+            } else {
+                sdma.peek(address)
+            }
+        };
+        for value in 1..4 {
+            data.set(0, &[value; 4]);
+            registers.set(0, &[1]);
+            assert_eq!(read(0), value);
+        }
+        // What the GPU itself writes, poison included, is not the host's doing.
+        sdma.run(&Sdma::copy(out.address + 64, data.address + 4, 4));
+        queue.run(
+            code.dispatch("one", 1, &[data.address])
+                .fences(AGENT, SYSTEM),
+        );
+        assert_eq!(
+            [read(0), read(1), read(1024), read(1024)],
+            [1, 0, POISON, POISON]
+        );
+        data.set(2, &[9]);
+        assert_eq!(read(3), 3);
+        client.expect_silence();
+        read(2);
+        client.expect_report(&format!(
+            "{:#x}, which the host wrote with no HDP flush",
+            data.address + 8
+        ));
+    }
+}
+
+#[test]
+fn code_uploaded_over_other_code_needs_a_flush() {
+    for flush in [true, false] {
+        let client = Client::new("hostile=1");
+        let (queue, registers) = (Queue::new(&client), hdp_registers(&client));
+        let (code, out) = (Code::with_flags(&client, VRAM), client.buffer(PAGE, GTT));
+        registers.set(0, &[1]);
+        queue.run(code.dispatch("one", 1, &[out.address]));
+        code.replace("one", "two");
+        flush.then(|| registers.set(0, &[1]));
+        queue.run(Packet::pm4(&client, &INVALIDATE_CACHES, GTT));
+        queue.run(code.dispatch("one", 1, &[out.address]));
+        assert_eq!(client.has_reported("no HDP flush"), !flush);
+    }
+}
+
+#[test]
+fn a_flag_that_a_kernel_waits_for_needs_no_flush_and_nor_does_a_peers_store() {
+    let client = Client::bare("gfx90a,gfx90a", "hostile=1").ready();
+    let (queue, code, out) = (
+        Queue::new(&client),
+        Code::new(&client),
+        client.buffer(PAGE, GTT),
+    );
+    let (data, registers) = (client.buffer(PAGE, COHERENT_VRAM), hdp_registers(&client));
+    data.set(0, &[0]);
+    // The kernel's own flag ends one page, and the host's begins the next.
+    let gate = client.buffer(2 * PAGE, COHERENT_VRAM);
+    gate.set(1023, &[0, 0]);
+    registers.set(0, &[1]);
+    let done = queue.start(code.dispatch(
+        "gated_copy",
+        1,
+        &[out.address, data.address, gate.address + PAGE - 4],
+    ));
+    eventually(|| gate.get(1023) == 1);
+    gate.set(1024, &[1]);
+    done.wait();
+
+    Queue::on_second_gpu(&client).run(code.dispatch("two", 1, &[data.address]));
+    queue.run(code.dispatch("copy", 1, &[out.address, data.address]));
+    assert_eq!(out.get(0), 2);
+    client.expect_silence();
 }
 
 #[test]

@@ -10,6 +10,7 @@ use super::*;
 pub(crate) const DISPATCH: u32 = 2;
 pub(crate) const BARRIER_AND: u32 = 3;
 pub(crate) const BARRIER: u32 = 1 << 8;
+pub(crate) const NONE: u32 = 0;
 pub(crate) const AGENT: u32 = 1;
 pub(crate) const SYSTEM: u32 = 2;
 pub(crate) const SLOTS: u64 = 64;
