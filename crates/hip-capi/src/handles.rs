@@ -163,6 +163,7 @@ impl<T: Object> Table<T> {
     }
 
     #[cold]
+    #[inline(never)]
     fn refuse(Handle(handle): Handle) -> Failure {
         let kind = format!("{:?}", T::KIND).to_lowercase();
         match handle >> KIND_SHIFT {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use system_tests::{Hip, Outcome, Program, finish};
+use system_tests::{Hip, Outcome, Program, dist, finish};
 
 fn source(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -13,14 +13,8 @@ fn source(name: &str) -> PathBuf {
 
 /// Runs a program on two GPUs, in a folder that it must leave empty.
 fn run(command: &mut Command, options: &str) -> Outcome {
-    let library = std::env::current_exe()
-        .unwrap()
-        .with_file_name("libkfd_sim_preload.so");
-    assert!(
-        library.exists(),
-        "cargo did not build {}",
-        library.display()
-    );
+    // `cargo test` builds no cdylib.
+    let library = dist().software_gpu();
     let folder = tempfile::tempdir().unwrap();
     command
         .current_dir(&folder)

@@ -45,7 +45,7 @@ pub(super) fn destroy_all_of(device: &Device) {
 }
 
 /// The stream that a fixed handle names, if `handle` is one.
-#[inline]
+#[inline(always)]
 fn fixed_stream<'a>(handle: Handle) -> Option<Result<&'a Stream>> {
     match handle.0 as usize {
         0 | stream_handle::LEGACY => Some(null_stream()),
@@ -57,10 +57,13 @@ fn fixed_stream<'a>(handle: Handle) -> Option<Result<&'a Stream>> {
 /// # Safety
 ///
 /// No thread destroys the stream while the result is in use.
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn borrow_stream<'a>(handle: Handle) -> Result<&'a Stream> {
-    // SAFETY: the caller's terms are the same.
-    fixed_stream(handle).unwrap_or_else(|| unsafe { STREAMS.borrow(handle) })
+    match fixed_stream(handle) {
+        Some(stream) => stream,
+        // SAFETY: the caller's terms are the same.
+        None => unsafe { STREAMS.borrow(handle) },
+    }
 }
 
 pub(super) fn with_stream<T>(handle: Handle, work: impl FnOnce(&Stream) -> Result<T>) -> Result<T> {

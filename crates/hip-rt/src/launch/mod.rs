@@ -61,20 +61,25 @@ impl Stream {
         // SAFETY: the caller vouches for the pointers and the kernel, and packed arguments are
         // cut to the size of the kernel's.
         unsafe {
-            self.dispatch(plan, &config, |kernarg| match arguments {
-                Arguments::Pointers(none) if none.is_null() && !plan.parameters.is_empty() => {
-                    Err(plan.wrong_count(0))
-                }
-                Arguments::Pointers(pointers) => {
-                    plan.gather(kernarg, |index| pointers.add(index).read().cast())
-                }
-                Arguments::Packed(bytes) => {
-                    plan.check_packed_size(bytes.len())?;
-                    let size = bytes.len().min(plan.kernarg_size as usize);
-                    kernarg.copy_from_nonoverlapping(bytes.as_ptr(), size);
-                    Ok(())
-                }
-            })
+            self.dispatch(
+                plan,
+                &config,
+                #[inline(always)]
+                |kernarg| match arguments {
+                    Arguments::Pointers(none) if none.is_null() && !plan.parameters.is_empty() => {
+                        Err(plan.wrong_count(0))
+                    }
+                    Arguments::Pointers(pointers) => {
+                        plan.gather(kernarg, |index| pointers.add(index).read().cast())
+                    }
+                    Arguments::Packed(bytes) => {
+                        plan.check_packed_size(bytes.len())?;
+                        let size = bytes.len().min(plan.kernarg_size as usize);
+                        kernarg.copy_from_nonoverlapping(bytes.as_ptr(), size);
+                        Ok(())
+                    }
+                },
+            )
         }
     }
 
@@ -89,7 +94,15 @@ impl Stream {
         write: impl FnOnce(*mut u8) -> Result<()>,
     ) -> Result<()> {
         // SAFETY: the caller's terms are the same.
-        unsafe { self.dispatch_with_payload(plan, config, 0, |kernarg, _| write(kernarg)) }
+        unsafe {
+            self.dispatch_with_payload(
+                plan,
+                config,
+                0,
+                #[inline(always)]
+                |kernarg, _| write(kernarg),
+            )
+        }
     }
 
     /// As [`dispatch`](Self::dispatch), with `payload` more bytes that live as long as the
