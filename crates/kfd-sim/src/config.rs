@@ -14,6 +14,7 @@ pub struct Config {
     pub(crate) small_bar: bool,
     pub(crate) linux_6_1: bool,
     pub(crate) strict_ring: bool,
+    pub(crate) strict_flush: bool,
     pub(crate) hostile: Option<u64>,
     pub(crate) record: Option<PathBuf>,
     pub(crate) lacks: Lacks,
@@ -43,8 +44,8 @@ pub enum ConfigError {
     /// An option that is unknown, or has a bad value.
     #[error(
         "{0:?} is not an option of the software GPU; use no-execute, small-bar, linux-6.1, \
-         no-atomics, no-gws, no-hdp, no-sdma, strict-ring, vram=BYTES, hostile=SEED or \
-         record=FILE, with numbers in decimal"
+         no-atomics, no-gws, no-hdp, no-sdma, strict-ring, strict-flush, vram=BYTES, \
+         hostile=SEED or record=FILE, with numbers in decimal"
     )]
     BadOption(String),
 }
@@ -79,6 +80,7 @@ impl Config {
             small_bar: false,
             linux_6_1: false,
             strict_ring: false,
+            strict_flush: false,
             hostile: None,
             record: None,
             lacks: Lacks::default(),
@@ -103,9 +105,9 @@ impl Config {
     }
 
     /// Applies a comma-separated list of `no-execute`, `small-bar`, `linux-6.1`, `strict-ring`,
-    /// `vram=BYTES`, `hostile=SEED` and `record=FILE`, which stand for the methods below, and of
-    /// `no-atomics`, `no-gws`, `no-hdp` and `no-sdma`, which each take away something that not all
-    /// machines have.
+    /// `strict-flush`, `vram=BYTES`, `hostile=SEED` and `record=FILE`, which stand for the methods
+    /// below, and of `no-atomics`, `no-gws`, `no-hdp` and `no-sdma`, which each take away something
+    /// that not all machines have.
     pub fn options(self, options: &str) -> Result<Self, ConfigError> {
         items(options).try_fold(self, |config, option| {
             let bad = || ConfigError::BadOption(option.into());
@@ -118,6 +120,7 @@ impl Config {
                 ("small-bar", None) => config.small_bar(true),
                 ("linux-6.1", None) => config.linux_6_1(true),
                 ("strict-ring", None) => config.strict_ring(true),
+                ("strict-flush", None) => config.strict_flush(true),
                 ("no-atomics", None) => config.lacking(|lacks| &mut lacks.pcie_atomics),
                 ("no-gws", None) => config.lacking(|lacks| &mut lacks.gws),
                 ("no-hdp", None) => config.lacking(|lacks| &mut lacks.hdp_flush),
@@ -155,6 +158,16 @@ impl Config {
     pub fn strict_ring(self, strict_ring: bool) -> Self {
         Self {
             strict_ring,
+            ..self
+        }
+    }
+
+    /// Reports the host's unflushed writes to device memory under any schedule, and does not take
+    /// a system-scope acquire for a flush, as ROCm 5 does.
+    #[must_use]
+    pub fn strict_flush(self, strict_flush: bool) -> Self {
+        Self {
+            strict_flush,
             ..self
         }
     }

@@ -32,7 +32,9 @@ impl Gpu {
     pub(crate) fn new(index: usize, config: &Config, store: &Store) -> io::Result<Self> {
         let chip = config.chips[index];
         // Reading a store back also flushes it, but cannot be seen, so the watch is not always on.
-        let watched = config.hostile.is_some() && config.execute && !config.lacks.hdp_flush;
+        let watched = (config.hostile.is_some() || config.strict_flush)
+            && config.execute
+            && !config.lacks.hdp_flush;
         let hdp = Arc::new(HostDataPath::new(
             store.allocate(PAGE)?,
             watched.then_some(index),

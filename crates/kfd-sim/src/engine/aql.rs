@@ -182,7 +182,9 @@ impl AqlQueue {
             pass.gpu.space().l1.acquire();
         }
         if execute && packet.acquires_system() {
-            pass.gpu.hdp.flush();
+            if !pass.machine.config.strict_flush {
+                pass.gpu.hdp.flush();
+            }
             pass.gpu.space_mut().invalidate();
         }
         let commands = (kind == Kind::Pm4)

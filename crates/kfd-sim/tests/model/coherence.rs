@@ -114,6 +114,44 @@ fn a_kernel_reads_anothers_results_after_a_release_and_then_an_acquire() {
 }
 
 #[test]
+fn a_cache_command_stands_for_both_fences() {
+    let client = Client::new("");
+    let (queue, code, data) = (Queue::new(&client), Code::new(&client), cleared(&client));
+    queue.run(code.dispatch("one", 1, &[data.address]).fences(NONE, NONE));
+    queue.run(Packet::pm4(&client, &INVALIDATE_CACHES, GTT));
+    queue.run(
+        code.dispatch("copy", 1, &[data.address + 4, data.address])
+            .fences(NONE, SYSTEM),
+    );
+    assert_eq!(data.get(1), 1);
+    client.expect_silence();
+}
+
+#[test]
+fn a_kernel_sees_what_the_copy_engine_and_a_peer_wrote_after_a_system_acquire() {
+    let client = Client::bare("gfx90a,gfx90a", "").ready();
+    let (queue, code, input) = (Queue::new(&client), Code::new(&client), cleared(&client));
+    let out = client.buffer(PAGE, GTT);
+    let read = |acquire| {
+        queue.run(
+            code.dispatch("copy", 1, &[out.address, input.address])
+                .fences(acquire, AGENT),
+        );
+        out.get(0)
+    };
+    assert_eq!(read(AGENT), 0);
+    Sdma::new(&client)
+        .unwrap()
+        .run(&Sdma::packet(5, input.address, &[5]));
+    assert_eq!([AGENT, SYSTEM].map(read), [0, 5]);
+    Queue::on_second_gpu(&client).run(
+        code.dispatch("two", 1, &[input.address])
+            .fences(AGENT, SYSTEM),
+    );
+    assert_eq!([AGENT, SYSTEM].map(read), [5, 2]);
+}
+
+#[test]
 fn kernels_that_share_only_a_line_need_no_fences() {
     let client = Client::new("");
     let (queue, code, data) = (Queue::new(&client), Code::new(&client), cleared(&client));
@@ -163,12 +201,14 @@ fn hdp_registers(client: &Client) -> Buffer {
 
 #[test]
 fn an_upload_through_the_bar_needs_a_flush_or_a_system_acquire() {
-    for (flush, acquire, reported) in [
-        (true, AGENT, false),
-        (false, SYSTEM, false),
-        (false, AGENT, true),
+    for (options, flush, acquire, reported) in [
+        ("hostile=1", true, AGENT, false),
+        ("hostile=1", false, SYSTEM, false),
+        ("hostile=1", false, AGENT, true),
+        ("strict-flush", true, AGENT, false),
+        ("strict-flush", false, SYSTEM, true),
     ] {
-        let client = Client::new("hostile=1");
+        let client = Client::new(options);
         let (queue, registers) = (Queue::new(&client), hdp_registers(&client));
         let packet =
             Code::with_flags(&client, VRAM).dispatch("one", 1, &[client.buffer(PAGE, GTT).address]);
