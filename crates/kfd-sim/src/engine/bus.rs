@@ -35,6 +35,29 @@ impl<'a> Bus<'a> {
             view: CachedView::new(space),
         }
     }
+
+    /// Out of line, to keep the common load short.
+    #[inline(never)]
+    fn load_with_care(
+        &mut self,
+        address: u64,
+        bytes: &mut [u8],
+        access: Access,
+    ) -> Result<(), Fault> {
+        // A globally coherent load misses the first-level cache.
+        if !access.glc
+            && let Some(hazards) = self.hazards
+            && let Some(fence) = hazards.missing_fence(address, bytes.len())
+        {
+            self.unfenced_load.get_or_insert((address, fence));
+        }
+        let intent = if access.glc {
+            Intent::Poll
+        } else {
+            Intent::Read
+        };
+        self.view.read(address, bytes, intent)
+    }
 }
 
 impl Memory for Bus<'_> {
@@ -46,14 +69,8 @@ impl Memory for Bus<'_> {
 
     #[inline]
     fn load(&mut self, address: u64, bytes: &mut [u8], access: Access) -> Result<(), Fault> {
-        // Such a load misses the first-level cache.
-        if access.glc {
-            return self.view.read(address, bytes, Intent::Poll);
-        }
-        if let Some(hazards) = self.hazards
-            && let Some(fence) = hazards.missing_fence(address, bytes.len())
-        {
-            self.unfenced_load.get_or_insert((address, fence));
+        if access.glc || self.hazards.is_some() {
+            return self.load_with_care(address, bytes, access);
         }
         self.view.read(address, bytes, Intent::Read)
     }

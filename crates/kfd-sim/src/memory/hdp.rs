@@ -65,11 +65,12 @@ impl HostDataPath {
     }
 
     fn watching(&self, buffer: &Buffer) -> Option<MutexGuard<'_, Unflushed>> {
-        self.watches(buffer).then(|| self.up_to_date())
+        (self.watched == Some(buffer.gpu) && buffer.is_vram()).then(|| self.up_to_date())
     }
 
-    pub(super) fn watches(&self, buffer: &Buffer) -> bool {
-        self.watched == Some(buffer.gpu) && buffer.is_vram()
+    #[inline]
+    pub(super) fn is_watching(&self) -> bool {
+        self.watched.is_some()
     }
 
     /// A flush counts from when it is noticed, so stores that follow it closely pass for flushed.
@@ -94,14 +95,14 @@ impl HostDataPath {
     pub(super) fn note_write(&self, buffer: &Buffer, range: Range<u64>) {
         if let (Some(mut unflushed), Some(region)) = (self.watching(buffer), buffer.region()) {
             unflushed.shadow.unsettle(region, range);
-        } else if self.watched.is_some() && buffer.is_vram() {
+        } else if self.is_watching() && buffer.is_vram() {
             buffer.written_by_peer.store(true, SeqCst);
         }
     }
 
     /// Whether the shadow has all that the GPU has written.
     pub(crate) fn is_settled(&self) -> bool {
-        self.watched.is_none() || self.up_to_date().shadow.is_settled()
+        !self.is_watching() || self.up_to_date().shadow.is_settled()
     }
 
     /// The caller keeps the GPU from writing meanwhile.

@@ -7,7 +7,7 @@ use amdgpu_emu::{AtomicWidth, Fault};
 use kfd_ioctl::uapi::AllocFlags;
 
 use super::l2::Frame;
-use super::{AddressSpace, Buffer, Intent, PAGE};
+use super::{AddressSpace, Intent, PAGE};
 
 #[derive(Clone, Copy)]
 struct Page<'a> {
@@ -18,8 +18,6 @@ struct Page<'a> {
     base: *mut u8,
     frame: Option<&'a Frame>,
     flags: AllocFlags,
-    /// The buffer, if the host data path watches it.
-    watched: Option<&'a Buffer>,
     /// Whether the page held unflushed stores when it was looked up.
     unflushed: bool,
 }
@@ -27,13 +25,8 @@ struct Page<'a> {
 impl Page<'_> {
     #[inline]
     fn fill(&self, space: &AddressSpace, offset: usize, length: usize, intent: Intent) {
-        if let Some(buffer) = self.watched
-            && (self.unflushed || intent == Intent::Poll)
-        {
-            let start = self.number * PAGE + offset as u64 - buffer.address;
-            space
-                .hdp
-                .check_read(buffer, start..start + length as u64, intent == Intent::Poll);
+        if self.unflushed || intent == Intent::Poll {
+            check_flushed(space, self.number * PAGE + offset as u64, length, intent);
         }
         if let Some(frame) = self.frame {
             // SAFETY: the borrow of the space keeps the page mapped.
@@ -47,6 +40,18 @@ impl Page<'_> {
             Some(frame) => frame.write(offset, length, write),
             None => write(),
         }
+    }
+}
+
+#[cold]
+fn check_flushed(space: &AddressSpace, address: u64, length: usize, intent: Intent) {
+    if space.hdp.is_watching()
+        && let Some(buffer) = space.buffer_at(address)
+    {
+        let start = address - buffer.address;
+        space
+            .hdp
+            .check_read(buffer, start..start + length as u64, intent == Intent::Poll);
     }
 }
 
@@ -87,17 +92,14 @@ impl<'a, const N: usize> CachedView<'a, N> {
         let offset = (address - buffer.address) & !(PAGE - 1);
         buffer.touch(offset, PAGE, false, &space.hdp);
         let frame = space.l2.look_up(mapping, offset);
-        frame.inspect(|frame| frame.date(buffer.address + offset, space.l1.epoch()));
-        let watched = space.hdp.watches(buffer).then_some(&**buffer);
-        let unflushed = space.hdp.holds_stores(buffer, offset..offset + PAGE);
+        let page = offset..offset + PAGE;
+        let unflushed = space.hdp.is_watching() && space.hdp.holds_stores(buffer, page.clone());
         let mut flags = buffer.flags;
-        // A write that goes straight to device memory must first come this way, to be noted.
-        if frame.is_none() && buffer.is_vram() {
-            if intent.writes() {
-                space.hdp.note_write(buffer, offset..offset + PAGE);
-            } else {
-                flags.remove(AllocFlags::WRITABLE);
-            }
+        match frame {
+            // The first write must come this way too, to be noted.
+            _ if !intent.writes() => flags.remove(AllocFlags::WRITABLE),
+            Some(frame) => frame.date(buffer.address + offset, space.l1.epoch()),
+            None => space.hdp.note_write(buffer, page),
         }
         let home = buffer.pointer(offset);
         Ok(Page {
@@ -106,12 +108,11 @@ impl<'a, const N: usize> CachedView<'a, N> {
             base: frame.map_or(home, Frame::base),
             frame,
             flags,
-            watched,
             unflushed,
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(
         &mut self,
         mut address: u64,
