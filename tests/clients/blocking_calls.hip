@@ -40,6 +40,7 @@ int main() {
   flags[0] = 0;
   gate<<<1, 1>>>(flags);
   CHECK(hipMemset(first, 0, 64));
+  CHECK(hipMemset3D(make_hipPitchedPtr(first, 16, 16, 4), 0, make_hipExtent(8, 4, 3)));
   CHECK(hipMemcpy(second, first, 64, hipMemcpyDeviceToDevice));
   CHECK(hipStreamSynchronize(stream));
   *(volatile unsigned *)flags = 1;

@@ -15,6 +15,8 @@ __global__ void fold(unsigned *state, unsigned value) { *state = *state * 31 + v
 
 void fold_on_host(hipStream_t, hipError_t status, void *state) {
   CHECK(status);
+  volatile char as_much_stack_as_a_thread_has[4 << 20];
+  as_much_stack_as_a_thread_has[0] = 0;
   *(unsigned *)state = *(unsigned *)state * 31 + 2;
 }
 

@@ -101,7 +101,7 @@ int main(int argc, char **argv) {
 
   CHECK(hipMallocManaged(&other, 100, 1));
   CHECK(hipMemPrefetchAsync(other, 100, 0, NULL));
-  CHECK(hipMemAdvise(other, 100, 1, -1));
+  CHECK(hipMemAdvise(other, 100, 1, 77));
   report("prefetch past the end", hipMemPrefetchAsync(other, 101, 0, NULL));
   report("advice for no device", hipMemAdvise(other, 100, 3, 7));
 
@@ -109,6 +109,7 @@ int main(int argc, char **argv) {
   CHECK(hipMalloc(&large, 64 << 20));
   CHECK(hipFree(large));
   report("copy from freed memory", hipMemcpy(other, large, 64, 2));
+  report("copy from freed memory, of no kind", hipMemcpy(&result, large, 4, 4));
 
   void *stream, *old_total = total;
   CHECK(hipMemcpy(&result, total, sizeof result, 2));

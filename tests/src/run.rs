@@ -8,6 +8,9 @@ use crate::{Hip, Outcome, dist, finish};
 /// Debian's ROCr keeps its debug warnings, and prints this one about its own HIP's signals in long runs of launches.
 const ROCM_5_2_WARNING: &str = "Use of non-host signal in host signal wait API";
 
+/// The rules that the model relaxes for AMD's runtimes, and that ours is held to.
+const STRICT: &str = "strict-ring,strict-flush";
+
 /// The launcher, in an environment with none of the variables that it reads or extends.
 pub fn barehip() -> Command {
     let mut command = Command::new(dist().launcher());
@@ -26,7 +29,7 @@ pub fn barehip() -> Command {
 #[derive(Clone, Debug)]
 pub struct Run {
     gpus: String,
-    options: Option<String>,
+    options: String,
     amd_runtime: Option<Hip>,
 }
 
@@ -35,14 +38,14 @@ impl Run {
     pub fn on(gpus: &str) -> Self {
         Self {
             gpus: gpus.into(),
-            options: None,
+            options: String::new(),
             amd_runtime: None,
         }
     }
 
-    /// Sets `KFD_SIM_OPTIONS`.
+    /// Adds to `KFD_SIM_OPTIONS`.
     pub fn options(mut self, options: &str) -> Self {
-        self.options = Some(options.into());
+        self.options = options.into();
         self
     }
 
@@ -56,9 +59,11 @@ impl Run {
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = barehip();
         command.args(["run", "--sim", &self.gpus]);
-        if let Some(options) = &self.options {
-            command.env("KFD_SIM_OPTIONS", options);
-        }
+        let strictness = match self.amd_runtime {
+            Some(_) => "",
+            None => STRICT,
+        };
+        command.env("KFD_SIM_OPTIONS", format!("{strictness},{}", self.options));
         if let Some(hip) = self.amd_runtime {
             command
                 .args(["--runtime", "system"])
@@ -92,7 +97,7 @@ impl Run {
         let is_quiet = outcome
             .stderr
             .lines()
-            .all(|line| line.contains(ROCM_5_2_WARNING));
+            .all(|line| self.amd_runtime == Some(Hip::Five) && line.contains(ROCM_5_2_WARNING));
         let passed =
             outcome.status.success() && is_quiet && loaded == Some(library.canonicalize().unwrap());
         if passed { Ok(()) } else { Err(outcome) }

@@ -64,6 +64,11 @@ const BAD_CALLS: &[(&str, i32, &str)] = &[
     ("stale stream", 400, "no longer exists"),
     ("stale function", 400, "no longer exists"),
     ("copy from freed memory", 1, "not live device memory"),
+    (
+        "copy from freed memory, of no kind",
+        1,
+        "not live device memory",
+    ),
     ("prefetch past the end", 1, "101 bytes"),
     ("advice for no device", 101, "no device 7"),
     ("memory from before a reset", 1, "live allocation"),
@@ -96,7 +101,7 @@ fn reports(outcome: &Outcome) -> BTreeMap<&str, (i32, &str)> {
 fn each_bad_call_gives_hips_code_and_its_cause_and_the_next_launch_works() {
     for abi in ABIS {
         let program = c_program("bad_input", dist().hip_library(abi));
-        let outcome = bad_input(&Run::on("gfx90a"), &program, "");
+        let outcome = bad_input(&Run::on("gfx90a").options("hostile=1"), &program, "");
         let reports = reports(&outcome);
         assert_eq!(reports.len(), BAD_CALLS.len());
         for &(name, code, words) in BAD_CALLS {

@@ -10,6 +10,7 @@ fn each_outcome(mode: &str) -> impl Iterator<Item = Outcome> {
     let builds = [
         (Hip::Five, "-O2", "linux-6.1"),
         (Hip::Six, "-O2", ""),
+        (Hip::Six, "-O2", "hostile=1"),
         (Hip::Six, "-O0", "small-bar"),
     ];
     builds

@@ -2,6 +2,9 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle};
 
+/// What a C thread usually gets, which a program's own callbacks may count on.
+const STACK_SIZE: usize = 8 << 20;
+
 /// Starts a thread that takes no signals, since the host program expects those on its own threads.
 pub fn spawn_helper(
     name: &str,
@@ -14,7 +17,10 @@ pub fn spawn_helper(
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
-    let spawned = Builder::new().name(name.to_owned()).spawn(work);
+    let spawned = Builder::new()
+        .name(name.to_owned())
+        .stack_size(STACK_SIZE)
+        .spawn(work);
     // SAFETY: the call above wrote the set.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
     spawned

@@ -92,6 +92,7 @@ fn main() {
     std::thread::sleep(Duration::from_millis(100));
     let (_, cores) = measure(|| std::thread::sleep(Duration::from_secs(3)));
     println!("idle with four queues: {:.2}% of a core", 100.0 * cores);
+    assert!(cores < 0.01, "an idle model may use 1% of a core");
     client.expect_silence();
 
     multiply();

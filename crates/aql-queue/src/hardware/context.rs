@@ -20,6 +20,9 @@ const POLL_INTERVAL_MS: u64 = 20;
 /// Bounds the cost of a fault or a completion whose interrupt was lost.
 const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 
+/// A fault is noticed within 100 ms, even if both waits come one after the other.
+const _: () = assert!(LONGEST_SLEEP.as_millis() + POLL_INTERVAL_MS as u128 <= 100);
+
 /// The GPUs of a process, made ready for queues.
 ///
 /// The driver reports faults for the whole process, so the first one fails all of them, for good.

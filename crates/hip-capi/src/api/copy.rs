@@ -16,18 +16,18 @@ pub(super) fn blocking() -> Completion {
     }
 }
 
-/// The addresses say which way a copy goes, and ROCm forgives a wrong `kind`. But where that names
+/// The addresses say which way a copy goes, and ROCm forgives a wrong `kind`. But where that may mean
 /// the device for an address that we do not know, it may be freed memory, which the host must not touch.
 fn check_device_ends(runtime: &Runtime, to: u64, from: u64, kind: i32) -> Result {
     let claimed: &[_] = match kind {
-        HOST_TO_HOST | DEFAULT => &[],
+        HOST_TO_HOST => &[],
         HOST_TO_DEVICE => &[(to, from)],
         DEVICE_TO_HOST => &[(from, to)],
         _ => &[(to, from), (from, to)],
     };
     for &(end, other) in claimed {
         if runtime.allocation_at(end)?.is_none()
-            && (runtime.allocation_at(other)?.is_none() || !is_mapped(end))
+            && (kind != DEFAULT && runtime.allocation_at(other)?.is_none() || !is_mapped(end))
         {
             return Err(failure!(
                 INVALID_VALUE,

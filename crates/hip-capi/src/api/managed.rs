@@ -60,8 +60,10 @@ extern "C" fn hipMemPrefetchAsync(
 #[unsafe(no_mangle)]
 extern "C" fn hipMemAdvise(address: u64, size: usize, advice: i32, place: i32) -> HipError {
     call("hipMemAdvise", || match advice {
-        // Set and unset: read-mostly, a preferred place, a user, and coarse grain.
-        1..=6 | 100 | 101 => check_wish(address, size, place),
+        // Set and unset: read-mostly and coarse grain, which name no place.
+        1 | 2 | 100 | 101 => check_wish(address, size, HOST),
+        // Set and unset: a preferred place, and a user.
+        3..=6 => check_wish(address, size, place),
         _ => Err(failure!(INVALID_VALUE, "{advice} is no hipMemoryAdvise")),
     })
 }

@@ -9,49 +9,80 @@ use crate::abi::{Extent3, HipError, Memcpy3dParameters, PitchedPointer, Position
 use crate::call::{Result, call, failure};
 use crate::foreign::Out;
 use crate::handles::Handle;
+use crate::process::process;
 
 const ORIGIN: Position = Position { x: 0, y: 0, z: 0 };
 
-/// The first row of each slice of `extent`, which starts `at` a position in `memory`.
-fn slices(
-    memory: PitchedPointer,
-    at: Position,
-    extent: Extent3,
-) -> Result<impl Iterator<Item = Pitched>> {
-    let PitchedPointer { pitch, rows, .. } = memory;
-    let start = pitched(
-        memory.address as u64,
-        pitch,
-        at.x.saturating_add(extent.width),
-    )?
-    .address;
-    if at.z.saturating_add(extent.depth) > 1 && at.y.saturating_add(extent.height) > rows {
-        return Err(failure!(
-            INVALID_VALUE,
-            "the extent is higher than a slice's {rows} rows"
-        ));
-    }
-    let depth = if extent.width.min(extent.height) == 0 {
-        0
-    } else {
-        extent.depth
-    };
-    // An offset that saturates is past the end of the address space, and is refused as such.
-    Ok((0..depth).map(move |z| {
-        let row =
-            at.z.saturating_add(z)
-                .saturating_mul(rows)
-                .saturating_add(at.y);
-        let address = start.saturating_add(row.saturating_mul(pitch).saturating_add(at.x) as u64);
-        Pitched { address, pitch }
-    }))
+/// A box in pitched memory.
+struct Volume {
+    first_row: Pitched,
+    slice_pitch: u64,
 }
 
-fn face(extent: Extent3) -> Extent {
-    Extent {
-        width: extent.width,
-        rows: extent.height,
+impl Volume {
+    /// Checks the whole box, so that no slice is written if a later one would be refused.
+    fn new(memory: PitchedPointer, at: Position, extent: Extent3) -> Result<Self> {
+        let PitchedPointer { pitch, rows, .. } = memory;
+        pitched(0, pitch, at.x.saturating_add(extent.width))?;
+        if at.z.saturating_add(extent.depth) > 1 && at.y.saturating_add(extent.height) > rows {
+            return Err(failure!(
+                INVALID_VALUE,
+                "the extent is higher than a slice's {rows} rows"
+            ));
+        }
+        let address_of = |x: usize, y: usize, z: usize| {
+            let row =
+                at.z.checked_add(z)?
+                    .checked_mul(rows)?
+                    .checked_add(at.y)?
+                    .checked_add(y)?;
+            let offset = row.checked_mul(pitch)?.checked_add(at.x)?.checked_add(x)?;
+            Some(memory.address.checked_add(offset)? as u64)
+        };
+        let last = [extent.height, extent.depth].map(|side| side.saturating_sub(1));
+        let ends = address_of(0, 0, 0).zip(address_of(extent.width, last[0], last[1]));
+        let allocation = process()?.runtime.allocation_at(memory.address as u64)?;
+        let room = allocation.map(|known| known.size - known.offset_of(memory.address as u64));
+        match ends {
+            Some((address, end)) if room.is_none_or(|room| end - memory.address as u64 <= room) => {
+                Ok(Self {
+                    first_row: Pitched { address, pitch },
+                    slice_pitch: pitch.saturating_mul(rows) as u64,
+                })
+            }
+            _ => Err(failure!(
+                INVALID_VALUE,
+                "the extent runs past the memory at {:#x}",
+                memory.address
+            )),
+        }
     }
+
+    fn slice(&self, z: usize) -> Pitched {
+        let address = self.first_row.address + z as u64 * self.slice_pitch;
+        Pitched {
+            address,
+            ..self.first_row
+        }
+    }
+}
+
+/// Calls `work` for each slice, and tells it which call is the last. That one has the first slice,
+/// since whether a transfer waits depends on where it starts.
+fn for_each_slice(extent: Extent3, work: impl Fn(usize, Extent, bool) -> Result) -> Result {
+    let Extent3 {
+        width,
+        height,
+        depth,
+    } = extent;
+    if width.min(height).min(depth) == 0 {
+        return work(0, Extent::linear(0), true);
+    }
+    let face = Extent {
+        width,
+        rows: height,
+    };
+    (0..depth).rev().try_for_each(|z| work(z, face, z == 0))
 }
 
 fn copy(what: Option<&Memcpy3dParameters>, stream: Handle, completion: Completion) -> Result {
@@ -62,12 +93,17 @@ fn copy(what: Option<&Memcpy3dParameters>, stream: Handle, completion: Completio
             "there are no arrays; copy between pitched pointers"
         ));
     }
-    let targets = slices(what.target, what.target_position, what.extent)?;
-    let sources = slices(what.source, what.source_position, what.extent)?;
-    (targets.zip(sources)).try_for_each(|ends| {
+    let target = Volume::new(what.target, what.target_position, what.extent)?;
+    let source = Volume::new(what.source, what.source_position, what.extent)?;
+    for_each_slice(what.extent, |z, face, is_last| {
+        let completion = if is_last {
+            completion
+        } else {
+            Completion::InStream
+        };
         copy_rows(
-            ends.into(),
-            face(what.extent),
+            [target.slice(z), source.slice(z)],
+            face,
             what.kind,
             stream,
             completion,
@@ -76,8 +112,15 @@ fn copy(what: Option<&Memcpy3dParameters>, stream: Handle, completion: Completio
 }
 
 fn fill_volume(memory: PitchedPointer, value: u32, extent: Extent3, on: Option<Handle>) -> Result {
-    slices(memory, ORIGIN, extent)?
-        .try_for_each(|slice| fill(slice, repeat(value, 1), face(extent), on))
+    let target = Volume::new(memory, ORIGIN, extent)?;
+    for_each_slice(extent, |z, face, is_last| {
+        let stream = if is_last {
+            on
+        } else {
+            on.or(Some(Handle::NULL))
+        };
+        fill(target.slice(z), repeat(value, 1), face, stream)
+    })
 }
 
 #[unsafe(no_mangle)]

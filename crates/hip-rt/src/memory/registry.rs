@@ -67,6 +67,8 @@ struct Maps {
     /// one whose pages were unmapped too early may overlap the runtime's own.
     registered: BTreeMap<(u64, u64), (Allocation, Buffer)>,
     longest_registration: u64,
+    /// How many registrations start at each address and are not yet undone.
+    registrations: BTreeMap<u64, usize>,
 }
 
 #[derive(Default)]
@@ -89,20 +91,30 @@ impl Registry {
     pub(crate) fn register(&self, allocation: Allocation, pages: Buffer) {
         let (mut maps, view) = (self.0.write(), allocation.device_address);
         maps.longest_registration = maps.longest_registration.max(allocation.size);
+        *maps.registrations.entry(allocation.address).or_default() += 1;
         maps.own.insert(view, (allocation, Backing::Borrowed));
         maps.registered
             .insert((allocation.address, view), (allocation, pages));
     }
 
-    /// Removes one registration that starts at `start`.
-    pub(crate) fn unregister(&self, start: u64) -> Option<Buffer> {
-        let mut maps = self.0.write();
-        let (&key, _) = maps
+    /// Undoes one registration that starts at `start`. Nothing says which, so their pages all stay
+    /// until the last, and are then returned.
+    pub(crate) fn unregister(&self, start: u64) -> Option<Vec<Buffer>> {
+        let maps = &mut *self.0.write();
+        let left = maps.registrations.get_mut(&start)?;
+        *left -= 1;
+        if *left > 0 {
+            return Some(Vec::new());
+        }
+        maps.registrations.remove(&start);
+        let ended = maps
             .registered
-            .range((start, 0)..=(start, u64::MAX))
-            .next()?;
-        maps.own.remove(&key.1);
-        maps.registered.remove(&key).map(|(_, pages)| pages)
+            .extract_if((start, 0)..=(start, u64::MAX), |_, _| true);
+        let pages = ended.map(|((_, view), (_, pages))| {
+            maps.own.remove(&view);
+            pages
+        });
+        Some(pages.collect())
     }
 
     pub(crate) fn find(&self, address: u64) -> Option<Allocation> {

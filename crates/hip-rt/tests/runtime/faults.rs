@@ -3,7 +3,7 @@ use std::time::Duration;
 use hip_rt::ErrorKind::*;
 use hip_rt::{Event, LaunchConfig, StreamKind};
 
-use crate::{Rig, assert_fails, launch, one_gpu};
+use crate::{Rig, assert_fails, launch, machines, one_gpu};
 
 const WILD_ADDRESS: u64 = 0x1234_5678;
 
@@ -33,7 +33,7 @@ fn fault_during(config: kfd_sim::Config, work: impl FnOnce(&Rig) -> hip_rt::Resu
 
 #[test]
 fn a_fault_ends_every_kind_of_wait_in_every_thread() {
-    for config in [one_gpu(), one_gpu().linux_6_1(true)] {
+    for config in machines() {
         fault_during(config, |rig| {
             let (event, follower) = (Event::new(), rig.device.create_stream(StreamKind::Blocking));
             rig.null.record(&event)?;
@@ -73,6 +73,21 @@ fn a_fault_ends_launching_into_a_full_ring() {
         let bounded = rig.kernel("bounded");
         (0..20_000).try_for_each(|_| launch(&rig.null, &bounded, LaunchConfig::new(1, 1), &[]))
     });
+}
+
+#[test]
+fn a_reset_ends_a_wait_even_when_the_driver_gives_no_details() {
+    for config in machines() {
+        let mut rig = Rig::new(config);
+        rig.expects_diagnostics = true;
+        let _gate = rig.gate(&rig.null);
+        std::thread::scope(|scope| {
+            let waiter = scope.spawn(|| rig.null.synchronize());
+            std::thread::sleep(Duration::from_millis(20));
+            rig.gpu.reset(0).unwrap();
+            assert_fails(waiter.join().unwrap(), LaunchFailure, &["reset the GPU"]);
+        });
+    }
 }
 
 #[test]

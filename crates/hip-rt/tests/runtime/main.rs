@@ -21,8 +21,11 @@ use kfd_sim::{Config, SoftwareGpu};
 
 const SUITE: &[u8] = include_bytes!("kernels/suite.gfx90a.co");
 
+/// Held to the rules that the model relaxes for AMD's runtime. `KFD_SIM_OPTIONS` adds more.
 fn one_gpu() -> Config {
-    Config::new("gfx90a").unwrap()
+    let more = std::env::var("KFD_SIM_OPTIONS").unwrap_or_default();
+    let options = format!("strict-ring,strict-flush,{more}");
+    Config::new("gfx90a").unwrap().options(&options).unwrap()
 }
 
 /// The ways in which machines differ, and a schedule that takes every liberty.
