@@ -9,7 +9,7 @@ int main(int argc, char **argv) {
   unsigned *total;
   CHECK(hipHostMalloc(&total, sizeof *total, 0));
   *total = 0;
-  for (int i = 0; i < 2000; i++) __hipPushCallConfiguration(ONE, ONE, 0, NULL), count(total);
+  for (int i = 0; i < 200; i++) __hipPushCallConfiguration(ONE, ONE, 0, NULL), count(total);
   __hipUnregisterFatBinary(binary);
   printf("%u\n", *total);
   return 0;

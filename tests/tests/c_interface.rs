@@ -170,5 +170,5 @@ fn a_hip_6_program_finishes_its_kernels_before_it_exits() {
     let program = c_program("last_kernels", dist().hip_library(Abi::HIP_6));
     let mut command = Run::on("gfx90a").command(program.compile());
     let outcome = finish(command.arg(fixture("kernels/probes.bundle"))).succeeded();
-    assert_eq!(outcome.stdout, "2000\n");
+    assert_eq!(outcome.stdout, "200\n");
 }

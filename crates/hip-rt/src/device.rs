@@ -143,6 +143,12 @@ impl Device {
         Ok(())
     }
 
+    /// Whether [`synchronize`](Self::synchronize) has nothing left to wait for. It never waits.
+    pub fn is_idle(&self) -> Result<bool> {
+        self.runtime.0.context.poll()?;
+        Fence::after(self.state.lanes.queues()).query()
+    }
+
     /// Waits for all work that was submitted to the device so far, on any stream.
     pub fn synchronize(&self) -> Result<()> {
         self.runtime.0.context.poll()?;

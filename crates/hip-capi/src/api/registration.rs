@@ -2,6 +2,9 @@
 
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use hip_rt::Device;
 
 use super::managed::MANAGED_TAG;
 use crate::abi::FatBinaryWrapper;
@@ -25,6 +28,9 @@ extern "C" fn __hipRegisterFatBinary(wrapper: Option<&FatBinaryWrapper>) -> usiz
     key
 }
 
+/// A kernel that never ends must not keep its process from exiting.
+const LONGEST_EXIT_WAIT: Duration = Duration::from_secs(5);
+
 /// HIP 6 does this once, as a rule at exit, so that a last kernel's output is not lost.
 fn finish_work_in_flight() {
     static DONE: AtomicBool = AtomicBool::new(false);
@@ -33,10 +39,12 @@ fn finish_work_in_flight() {
         && abi() != Abi::Hip5
         && !DONE.swap(true, Ordering::Relaxed)
     {
+        let deadline = Instant::now() + LONGEST_EXIT_WAIT;
         // After a fault or a fork there is nothing to wait for, and nobody left to tell.
-        runtime
-            .devices()
-            .for_each(|device| drop(device.synchronize()));
+        let is_busy = |device: Device| device.is_idle().is_ok_and(|is_idle| !is_idle);
+        while runtime.devices().any(is_busy) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_micros(200));
+        }
     }
 }
 
