@@ -35,27 +35,30 @@ impl<T> SpinLock<T> {
 
     #[inline]
     pub(crate) fn lock(&self) -> Guard<'_, T> {
-        if !self.try_acquire() {
-            self.acquire_contended();
-        }
-        #[cfg(loom)]
-        self.witness.with_mut(|_| ());
-        Guard(self)
+        self.try_lock().unwrap_or_else(|| self.lock_contended())
     }
 
     #[inline]
-    fn try_acquire(&self) -> bool {
+    pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
         // Acquire: pairs with the store in `Guard::drop`.
         (self.locked)
             .compare_exchange(false, true, Ordering::Acquire, Ordering::Relaxed)
-            .is_ok()
+            .ok()?;
+        #[cfg(loom)]
+        self.witness.with_mut(|_| ());
+        Some(Guard(self))
     }
 
     #[cold]
-    fn acquire_contended(&self) {
+    fn lock_contended(&self) -> Guard<'_, T> {
         let mut round = 0u32;
-        // Relaxed: only a hint of when to try, which leaves the cache line shared meanwhile.
-        while self.locked.load(Ordering::Relaxed) || !self.try_acquire() {
+        loop {
+            // Relaxed: only a hint of when to try, which leaves the cache line shared meanwhile.
+            if !self.locked.load(Ordering::Relaxed)
+                && let Some(guard) = self.try_lock()
+            {
+                return guard;
+            }
             back_off(round);
             round = round.saturating_add(1);
         }
@@ -87,7 +90,7 @@ impl<T> Drop for Guard<'_, T> {
     fn drop(&mut self) {
         #[cfg(loom)]
         self.0.witness.with_mut(|_| ());
-        // Release: pairs with the exchange in `try_acquire`.
+        // Release: pairs with the exchange in `try_lock`.
         self.0.locked.store(false, Ordering::Release);
     }
 }

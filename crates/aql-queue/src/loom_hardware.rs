@@ -137,6 +137,10 @@ impl Hardware {
         Ok(per_wave)
     }
 
+    pub(crate) fn is_healthy(&self) -> bool {
+        true
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         Ok(())
     }

@@ -112,35 +112,46 @@ impl Queue {
     /// Secures all that one dispatch needs, waiting for the GPU if a ring is full.
     ///
     /// Other submitters wait until the slot is used or dropped, so fill it at once.
-    #[inline(always)]
+    #[inline]
     pub fn reserve(&self, needs: Needs) -> Result<Slot<'_>> {
-        self.hardware.check()?;
-        let kernarg_size = kernarg::room_for(needs.kernarg_size);
-        let mut producer = self.producer.lock();
-        if producer.ring.position() >= producer.quick_packets
-            || producer.kernarg.head() + kernarg_size > producer.quick_kernarg
-            || needs.scratch_per_wave > producer.scratch_per_wave
-            || needs.code_version > producer.code_version
-        {
-            drop(producer);
-            // Field by field, or the quick path would have to keep the struct in memory.
-            producer = self.prepare(
-                needs.kernarg_size,
-                needs.scratch_per_wave,
-                needs.code_version,
-            )?;
+        match self.try_reserve(needs) {
+            Some(slot) => Ok(slot),
+            None => Ok(self.slot(self.prepare(needs)?, needs)),
         }
-        Ok(Slot {
+    }
+
+    /// As [`reserve`](Self::reserve), if that takes no upkeep, no waiting and no error.
+    #[inline(always)]
+    pub fn try_reserve(&self, needs: Needs) -> Option<Slot<'_>> {
+        let producer = self
+            .hardware
+            .is_healthy()
+            .then(|| self.producer.try_lock())??;
+        let is_ready = producer.ring.position() < producer.quick_packets
+            && producer.kernarg.head() + kernarg::room_for(needs.kernarg_size)
+                <= producer.quick_kernarg
+            && needs.scratch_per_wave <= producer.scratch_per_wave
+            && needs.code_version <= producer.code_version;
+        is_ready.then(|| self.slot(producer, needs))
+    }
+
+    #[inline(always)]
+    fn slot<'a>(&'a self, producer: Guard<'a, Producer>, needs: Needs) -> Slot<'a> {
+        Slot {
             hardware: &self.hardware,
             producer,
-            kernarg_size,
-        })
+            kernarg_size: kernarg::room_for(needs.kernarg_size),
+        }
     }
 
     /// All the upkeep that is left out of the quick path.
     #[cold]
-    #[inline(never)]
-    fn prepare(&self, bytes: u32, scratch: u64, code_version: u64) -> Result<Guard<'_, Producer>> {
+    fn prepare(&self, needs: Needs) -> Result<Guard<'_, Producer>> {
+        let Needs {
+            kernarg_size: bytes,
+            scratch_per_wave: scratch,
+            code_version,
+        } = needs;
         if bytes > MAX_KERNARG_SIZE {
             let limit = MAX_KERNARG_SIZE;
             return Err(Error::KernargTooLarge { bytes, limit });

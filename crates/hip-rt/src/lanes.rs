@@ -104,6 +104,12 @@ impl Lanes {
         &self.lanes[..self.private()]
     }
 
+    /// The lanes other than the null stream's. The runtime's own never has blocking work.
+    #[inline]
+    pub(crate) fn beside_null(&self) -> impl Iterator<Item = &Arc<Lane>> {
+        self.lanes.iter().skip(NULL_LANE + 1)
+    }
+
     /// The lane of the runtime's own work, which must not wait behind a program's.
     pub(crate) fn private(&self) -> usize {
         self.lanes.len() - 1

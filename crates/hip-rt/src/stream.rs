@@ -174,32 +174,45 @@ impl Stream {
     }
 
     /// The queue for its next piece of work, already waiting for all that must come before.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn begin_work(&self) -> Result<&Arc<Queue>> {
+        self.ready_queue().map_or_else(|| self.prepare_queue(), Ok)
+    }
+
+    /// As [`begin_work`](Self::begin_work), if there is nothing to do for it.
+    #[inline(always)]
+    pub(crate) fn ready_queue(&self) -> Option<&Arc<Queue>> {
+        let device = &*self.device.state;
+        let must_wait = if self.follows_null_lane {
+            is_behind(&device.null_stream.end, &self.lane.null_awaited)
+        } else {
+            let leads = |other: &Arc<Lane>| is_behind(&other.blocking_work, &other.awaited_by_null);
+            self.spans_lanes() && device.lanes.beside_null().any(leads)
+        };
+        self.lane.queue().filter(|_| !must_wait)
+    }
+
+    #[cold]
+    fn prepare_queue(&self) -> Result<&Arc<Queue>> {
         let (device, lane) = (&*self.device.state, &*self.lane);
         let queue = match lane.queue() {
             Some(queue) => queue,
             None => device.lanes.create_queue(lane)?,
         };
         if self.follows_null_lane {
-            let (work, awaited) = (&device.null_stream.end, &lane.null_awaited);
-            if is_behind(work, awaited) {
-                follow(queue, device.lanes.get(NULL_LANE), work, awaited)?;
-            }
+            let null_lane = device.lanes.get(NULL_LANE);
+            follow(
+                queue,
+                null_lane,
+                &device.null_stream.end,
+                &lane.null_awaited,
+            )?;
         } else if self.spans_lanes() {
-            self.follow_blocking_streams(queue)?;
+            for other in device.lanes.beside_null() {
+                follow(queue, other, &other.blocking_work, &other.awaited_by_null)?;
+            }
         }
         Ok(queue)
-    }
-
-    fn follow_blocking_streams(&self, queue: &Queue) -> Result<()> {
-        for other in &self.device.state.lanes.shared()[NULL_LANE + 1..] {
-            let (work, awaited) = (&other.blocking_work, &other.awaited_by_null);
-            if is_behind(work, awaited) {
-                follow(queue, other, work, awaited)?;
-            }
-        }
-        Ok(())
     }
 
     /// Notes the position after a dispatch. The queue's lock is held, so plain stores only grow.
@@ -230,8 +243,10 @@ fn is_behind(work: &AtomicU64, awaited: &AtomicU64) -> bool {
 }
 
 /// Makes `queue` wait for `leader` to reach the position in `work`, and notes that in `awaited`.
-#[cold]
 fn follow(queue: &Queue, leader: &Lane, work: &AtomicU64, awaited: &AtomicU64) -> Result<()> {
+    if !is_behind(work, awaited) {
+        return Ok(());
+    }
     let work = work.load(Ordering::Relaxed);
     if let Some(leader) = leader.queue()
         && let Some(mark) = leader.mark_covering(work)?

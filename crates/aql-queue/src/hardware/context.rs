@@ -83,16 +83,27 @@ impl Context {
     /// Fails if a fault was already noticed, or this is a forked child. It is one load.
     #[inline]
     pub fn check(&self) -> Result<()> {
-        // Relaxed: `fault` synchronises its own contents.
-        match self.status.word().load(Ordering::Relaxed) {
-            HEALTHY => Ok(()),
-            status => Err(self.failure(status)),
+        if self.is_healthy() {
+            Ok(())
+        } else {
+            Err(self.failure())
         }
     }
 
+    #[inline]
+    pub(super) fn is_healthy(&self) -> bool {
+        self.status() == HEALTHY
+    }
+
+    #[inline]
+    fn status(&self) -> u32 {
+        // Relaxed: `fault` synchronises its own contents.
+        self.status.word().load(Ordering::Relaxed)
+    }
+
     #[cold]
-    fn failure(&self, status: u32) -> Error {
-        match status {
+    fn failure(&self) -> Error {
+        match self.status() {
             FAILED => Error::Fault(*self.fault.wait()),
             _ => Error::Forked,
         }
@@ -155,7 +166,7 @@ impl Context {
     /// Records a fault, unless one came first, and returns the error that all calls now give.
     pub(super) fn fail(&self, fault: Fault) -> Error {
         let first = *self.fault.get_or_init(|| fault);
-        // Relaxed: see `check`.
+        // Relaxed: see `status`.
         self.status.word().store(FAILED, Ordering::Relaxed);
         Error::Fault(first)
     }

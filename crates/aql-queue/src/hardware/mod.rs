@@ -178,6 +178,11 @@ impl Hardware {
     }
 
     #[inline]
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.context.is_healthy()
+    }
+
+    #[inline]
     pub(crate) fn check(&self) -> Result<()> {
         self.context.check()
     }

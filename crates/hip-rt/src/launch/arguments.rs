@@ -102,7 +102,7 @@ impl Plan {
     ///
     /// `kernarg` is writable for the kernel's argument size, and each source is readable for its
     /// parameter's size.
-    #[inline(always)]
+    #[inline]
     pub(super) unsafe fn gather(
         &self,
         kernarg: *mut u8,
@@ -116,15 +116,9 @@ impl Plan {
             // SAFETY: the loader found each parameter to be in range.
             unsafe {
                 let to = kernarg.add(offset as usize);
-                // Nearly all are one of two sizes, for which a call to `memcpy` costs too much.
                 match size {
-                    8 => to
-                        .cast::<u64>()
-                        .write_unaligned(from.cast::<u64>().read_unaligned()),
-                    4 => to
-                        .cast::<u32>()
-                        .write_unaligned(from.cast::<u32>().read_unaligned()),
-                    _ => copy_other_size(to, from, size),
+                    4 | 8 => copy_word(to, from, size),
+                    _ => to.copy_from_nonoverlapping(from, size as usize),
                 }
             }
         }
@@ -141,14 +135,22 @@ impl Plan {
     }
 }
 
-/// Out of line, so that the loop around it keeps its values in registers.
+/// Copies 4 or 8 bytes, as nearly all arguments have. A call to `memcpy` would cost far more.
 ///
 /// # Safety
 ///
 /// As for [`std::ptr::copy_nonoverlapping`].
-#[cold]
-#[inline(never)]
-unsafe fn copy_other_size(to: *mut u8, from: *const u8, size: u32) {
+#[inline(always)]
+pub(super) unsafe fn copy_word(to: *mut u8, from: *const u8, size: u32) {
     // SAFETY: the caller's terms are the same.
-    unsafe { to.copy_from_nonoverlapping(from, size as usize) };
+    unsafe {
+        match size {
+            8 => to
+                .cast::<u64>()
+                .write_unaligned(from.cast::<u64>().read_unaligned()),
+            _ => to
+                .cast::<u32>()
+                .write_unaligned(from.cast::<u32>().read_unaligned()),
+        }
+    }
 }

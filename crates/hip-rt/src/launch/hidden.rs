@@ -79,21 +79,23 @@ impl HiddenArguments {
         })
     }
 
+    /// The arguments besides the grid's shape, by offset, if all are constants of 8 bytes.
+    pub(super) fn constants(&self) -> Option<Box<[(u32, u64)]>> {
+        let constant = |field: &Field| match (field.value, field.size) {
+            (Value::Constant(value), 8) => Some((field.offset, value)),
+            _ => None,
+        };
+        self.others.iter().map(constant).collect()
+    }
+
     /// # Safety
     ///
-    /// `kernarg` is writable for the kernel's whole argument size.
+    /// As for [`write`](Self::write).
     #[inline(always)]
-    pub(super) unsafe fn write(
-        &self,
-        kernarg: *mut u8,
-        config: &LaunchConfig,
-        device: &Device,
-        queue: &Queue,
-    ) -> Result<()> {
-        let (grid, block) = (config.grid.sides(), config.block.sides());
+    pub(super) unsafe fn write_geometry(&self, kernarg: *mut u8, config: &LaunchConfig) {
         if let Some(start) = self.geometry {
-            let [count_x, count_y, count_z] = grid.map(u64::from);
-            let [size_x, size_y, size_z] = block.map(u64::from);
+            let [count_x, count_y, count_z] = config.grid.sides().map(u64::from);
+            let [size_x, size_y, size_z] = config.block.sides().map(u64::from);
             // Grids are whole blocks, so the remainders are zero, as are the global offsets.
             let shape = [
                 count_x | count_y << 32,
@@ -108,6 +110,22 @@ impl HiddenArguments {
                 start.add(64).cast::<u16>().write_unaligned(GRID_DIMENSIONS);
             }
         }
+    }
+
+    /// # Safety
+    ///
+    /// `kernarg` is writable for the kernel's whole argument size.
+    #[inline]
+    pub(super) unsafe fn write(
+        &self,
+        kernarg: *mut u8,
+        config: &LaunchConfig,
+        device: &Device,
+        queue: &Queue,
+    ) -> Result<()> {
+        let (grid, block) = (config.grid.sides(), config.block.sides());
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.write_geometry(kernarg, config) };
         for field in &self.others {
             let value = match field.value {
                 Value::Constant(value) => value,

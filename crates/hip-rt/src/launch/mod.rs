@@ -8,6 +8,7 @@ mod function;
 mod hidden;
 mod occupancy;
 mod plan;
+mod shortcut;
 
 use std::sync::atomic::Ordering;
 
@@ -41,7 +42,12 @@ impl Stream {
         plan.check_typed(arguments, self.device())?;
         let source = |index: usize| arguments[index].bytes().0.as_ptr();
         // SAFETY: each argument has its parameter's size, and the caller vouches for the kernel.
-        unsafe { self.dispatch(plan, &config, |kernarg| plan.gather(kernarg, source)) }
+        unsafe {
+            match self.launch_by_shortcut(plan, &config, source) {
+                Some(()) => Ok(()),
+                None => self.dispatch(plan, &config, |kernarg| plan.gather(kernarg, source)),
+            }
+        }
     }
 
     /// As [`launch`](Self::launch), with the arguments as C passes them.
@@ -58,35 +64,53 @@ impl Stream {
         arguments: Arguments<'_>,
     ) -> Result<()> {
         let plan = &*function.plan;
+        // SAFETY: the caller's terms are the same.
+        unsafe {
+            if let Arguments::Pointers(pointers) = arguments
+                && (!pointers.is_null() || plan.parameters.is_empty())
+                && (self.launch_by_shortcut(plan, &config, |at| pointers.add(at).read().cast()))
+                    .is_some()
+            {
+                return Ok(());
+            }
+            self.launch_in_general(plan, config, arguments)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch_raw`](Self::launch_raw).
+    #[inline(never)]
+    unsafe fn launch_in_general(
+        &self,
+        plan: &Plan,
+        config: LaunchConfig,
+        arguments: Arguments<'_>,
+    ) -> Result<()> {
         // SAFETY: the caller vouches for the pointers and the kernel, and packed arguments are
         // cut to the size of the kernel's.
         unsafe {
-            self.dispatch(
-                plan,
-                &config,
-                #[inline(always)]
-                |kernarg| match arguments {
-                    Arguments::Pointers(none) if none.is_null() && !plan.parameters.is_empty() => {
-                        Err(plan.wrong_count(0))
-                    }
-                    Arguments::Pointers(pointers) => {
-                        plan.gather(kernarg, |index| pointers.add(index).read().cast())
-                    }
-                    Arguments::Packed(bytes) => {
-                        plan.check_packed_size(bytes.len())?;
-                        let size = bytes.len().min(plan.kernarg_size as usize);
-                        kernarg.copy_from_nonoverlapping(bytes.as_ptr(), size);
-                        Ok(())
-                    }
-                },
-            )
+            self.dispatch(plan, &config, |kernarg| match arguments {
+                Arguments::Pointers(none) if none.is_null() && !plan.parameters.is_empty() => {
+                    Err(plan.wrong_count(0))
+                }
+                Arguments::Pointers(pointers) => {
+                    plan.gather(kernarg, |index| pointers.add(index).read().cast())
+                }
+                Arguments::Packed(bytes) => {
+                    plan.check_packed_size(bytes.len())?;
+                    let size = bytes.len().min(plan.kernarg_size as usize);
+                    kernarg.copy_from_nonoverlapping(bytes.as_ptr(), size);
+                    Ok(())
+                }
+            })
         }
     }
 
     /// # Safety
     ///
     /// As for [`launch`](Self::launch). `write` fills the parameters, within the kernel's size.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn dispatch(
         &self,
         plan: &Plan,
@@ -94,15 +118,7 @@ impl Stream {
         write: impl FnOnce(*mut u8) -> Result<()>,
     ) -> Result<()> {
         // SAFETY: the caller's terms are the same.
-        unsafe {
-            self.dispatch_with_payload(
-                plan,
-                config,
-                0,
-                #[inline(always)]
-                |kernarg, _| write(kernarg),
-            )
-        }
+        unsafe { self.dispatch_with_payload(plan, config, 0, |kernarg, _| write(kernarg)) }
     }
 
     /// As [`dispatch`](Self::dispatch), with `payload` more bytes that live as long as the
@@ -111,7 +127,7 @@ impl Stream {
     /// # Safety
     ///
     /// As for `dispatch`.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn dispatch_with_payload(
         &self,
         plan: &Plan,
@@ -127,15 +143,15 @@ impl Stream {
             kernel.private_size
         };
         let queue = self.begin_work()?;
-        let needs = || Needs {
+        let needs = Needs {
             kernarg_size: (plan.kernarg_size + plan.kernarg_slack).saturating_add(payload),
             scratch_per_wave: u64::from(private_size) * u64::from(kernel.wave_size),
             // Acquire: pairs with the update in `Segment::freeze`.
             code_version: device.state.code_version.load(Ordering::Acquire),
         };
-        let mut slot = match queue.reserve(needs()) {
+        let mut slot = match queue.reserve(needs) {
             Ok(slot) => slot,
-            Err(error) => self.reserve_with_spare_memory(queue, needs(), error)?,
+            Err(error) => self.reserve_with_spare_memory(queue, needs, error)?,
         };
 
         if plan.kernarg_slack != 0 {
@@ -145,20 +161,28 @@ impl Stream {
         write(kernarg, kernarg.wrapping_add(plan.kernarg_size as usize))?;
         // SAFETY: the slot has room for all of the kernel's arguments.
         unsafe { plan.hidden.write(kernarg, config, device, queue) }?;
-        // The check has bounded the grid, the block and the LDS.
+        // SAFETY: the launch was checked, and the caller vouches for the kernel.
+        unsafe { self.submit(slot, plan, config, private_size) };
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch). `config` is valid for the kernel, and the arguments are written.
+    #[inline(always)]
+    unsafe fn submit(&self, slot: Slot<'_>, plan: &Plan, config: &LaunchConfig, private_size: u32) {
         let (grid, block) = (config.grid, config.block);
         let dispatch = Dispatch {
             kernel: plan.descriptor,
             grid: [grid.x * block.x, grid.y * block.y, grid.z * block.z],
             group: block.sides().map(|side| side as u16),
-            lds_size: kernel.lds_size + config.dynamic_lds as u32,
+            lds_size: plan.kernel.lds_size + config.dynamic_lds as u32,
             private_size,
             // Host memory is not cached by the GPU, and all else arrives behind a system fence.
             acquire: Scope::Agent,
         };
         // SAFETY: the caller vouches for the kernel, and memory is only reused behind a fence.
         unsafe { slot.dispatch(&dispatch, |position| self.end_dispatch(position)) };
-        Ok(())
     }
 
     /// Scratch memory may fit once the heap has given its empty blocks back.

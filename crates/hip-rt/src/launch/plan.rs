@@ -7,6 +7,7 @@ use amdgpu_loader::{Argument, ArgumentKind, Kernel, LoadedKernel};
 use aql_queue::KERNARG_ALIGNMENT;
 
 use super::hidden::HiddenArguments;
+use super::shortcut::Shortcut;
 use crate::error::error;
 use crate::{Device, Error, LaunchConfig, Result};
 
@@ -30,6 +31,7 @@ pub(crate) struct Plan {
     pub(super) kernarg_slack: u32,
     pub(super) max_block_size: u32,
     pub(super) max_dynamic_lds: AtomicU32,
+    pub(super) shortcut: Option<Shortcut>,
     pub(super) kernel: Kernel,
 }
 
@@ -58,7 +60,7 @@ impl Plan {
         let parameters: Box<[_]> = (kernel.explicit_arguments())
             .map(|&Argument { offset, size, .. }| Parameter { offset, size })
             .collect();
-        Ok(Self {
+        let mut plan = Self {
             descriptor: loaded.descriptor_address,
             device_key: Arc::as_ptr(&device.state).addr(),
             parameters_end: parameters
@@ -72,11 +74,19 @@ impl Plan {
             kernarg_slack: kernel.kernarg_alignment.saturating_sub(KERNARG_ALIGNMENT),
             max_block_size: kernel.max_workgroup_size.min(properties.max_block_size),
             max_dynamic_lds: AtomicU32::new(spare_lds),
+            shortcut: None,
             kernel: kernel.clone(),
-        })
+        };
+        plan.shortcut = Shortcut::of(&plan);
+        Ok(plan)
     }
 
-    #[inline(always)]
+    #[inline]
+    pub(super) fn is_for(&self, device: &Device) -> bool {
+        self.device_key == Arc::as_ptr(&device.state).addr()
+    }
+
+    #[inline]
     pub(super) fn check(&self, config: &LaunchConfig, device: &Device) -> Result<()> {
         let (items, block_size) = measure(config);
         // Subtracting one makes zero the largest value, so one comparison covers both ends.
@@ -85,7 +95,7 @@ impl Plan {
             .all(|side| side.wrapping_sub(1) < u64::from(u32::MAX))
             && block_size <= u64::from(self.max_block_size)
             && config.dynamic_lds <= self.max_dynamic_lds() as usize
-            && self.device_key == Arc::as_ptr(&device.state).addr()
+            && self.is_for(device)
             && (self.kernel.required_workgroup_size)
                 .is_none_or(|only| only == config.block.sides());
         if is_valid {
