@@ -232,11 +232,12 @@ int main(int count, char **words) {
   HIP(hipEventCreate(&event));
   separate_cores();
 
-  measure("`hipModuleLaunchKernel`", module_launch, BATCH, 1, synchronise);
-  measure("`<<<>>>`", chevron_launch, BATCH, 1, synchronise);
-  measure("Launch and record an event", launch_and_record, 32, 1, synchronise);
-  measure("Launch and synchronise", launch_and_synchronise, 8, 1, NULL);
   measure("`hipMalloc` and `hipFree`, 64 KiB", malloc_and_free, 32, 0, NULL);
+  measure("Launch and synchronise", launch_and_synchronise, 8, 1, NULL);
+  measure("Launch and record an event", launch_and_record, 32, 1, synchronise);
+  measure("`<<<>>>`", chevron_launch, BATCH, 1, synchronise);
+  // Just before the floor, so that both meet the machine in the same mood.
+  measure("`hipModuleLaunchKernel`", module_launch, BATCH, 1, synchronise);
   if (count > 3) {
     take_ring();
     measure("floor", bare_stores, BATCH, 1, NULL);

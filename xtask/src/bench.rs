@@ -30,7 +30,6 @@ impl Samples {
                 self.0.push((name.to_owned(), Vec::new()));
             }
             self.0[row].1.push(time.parse()?);
-            self.0[row].1.sort_by(f64::total_cmp);
         }
         Ok(())
     }
@@ -41,19 +40,27 @@ impl Samples {
     }
 }
 
-fn median(sorted: &[f64]) -> f64 {
-    sorted[sorted.len() / 2]
+/// The median, the least and the greatest.
+fn spread(values: impl IntoIterator<Item = f64>) -> [f64; 3] {
+    let mut sorted = Vec::from_iter(values);
+    sorted.sort_by(f64::total_cmp);
+    [sorted.len() / 2, 0, sorted.len() - 1].map(|index| sorted[index])
+}
+
+/// The median of the ratios within each run, since a shared machine's speed drifts between runs.
+fn ratio(above: &[f64], below: &[f64]) -> f64 {
+    spread(std::iter::zip(above, below).map(|(above, below)| above / below))[0]
 }
 
 /// The median and the range, in a unit that suits them.
-fn summary(sorted: &[f64]) -> String {
-    let (scale, unit, digits) = match median(sorted) {
+fn summary(times: &[f64]) -> String {
+    let spread = spread(times.iter().copied());
+    let (scale, unit, digits) = match spread[0] {
         1e6.. => (1e6, "ms", 1),
-        1e4.. => (1e3, "µs", 1),
+        1e3.. => (1e3, "µs", 1),
         _ => (1.0, "ns", 0),
     };
-    let [middle, low, high] =
-        [median(sorted), sorted[0], sorted[sorted.len() - 1]].map(|t| t / scale);
+    let [middle, low, high] = spread.map(|time| time / scale);
     format!("{middle:.digits$} {unit} ({low:.digits$}–{high:.digits$})")
 }
 
@@ -94,9 +101,9 @@ pub fn compare(runs: u32) -> Result<()> {
     }
 
     println!("| Work | barehip | ROCm 6.3.3 | ROCm ÷ barehip |\n|---|---|---|---|");
-    for (name, theirs) in &amd.0 {
+    for (name, theirs) in amd.0.iter().rev() {
         let own = ours.times(name)?;
-        let ratio = median(theirs) / median(own);
+        let ratio = ratio(theirs, own);
         println!(
             "| {name} | {} | {} | {ratio:.0} |",
             summary(own),
@@ -104,7 +111,7 @@ pub fn compare(runs: u32) -> Result<()> {
         );
     }
     let floor = ours.times(FLOOR)?;
-    let floors = |samples: &Samples| anyhow::Ok(median(samples.times(LAUNCH)?) / median(floor));
+    let floors = |samples: &Samples| anyhow::Ok(ratio(samples.times(LAUNCH)?, floor));
     let (own, theirs) = (floors(&ours)?, floors(&amd)?);
     println!(
         "\nBare stores to the same ring take {}. A launch costs {own:.1} times that, and ROCm's \
