@@ -85,7 +85,7 @@ impl From<hip_rt::Error> for Failure {
 #[inline(always)]
 pub(crate) fn call(name: &'static str, body: impl FnOnce() -> Result) -> HipError {
     let code = quietly(name, body);
-    thread::with(|state| state.last_error.set(code));
+    thread::set_last_error(code);
     code
 }
 

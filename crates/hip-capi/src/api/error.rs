@@ -6,7 +6,9 @@ use crate::thread;
 
 #[unsafe(no_mangle)]
 extern "C" fn hipGetLastError() -> HipError {
-    thread::with(|state| state.last_error.replace(HipError::SUCCESS))
+    let code = thread::last_error();
+    thread::set_last_error(HipError::SUCCESS);
+    code
 }
 
 #[unsafe(no_mangle)]
@@ -16,7 +18,7 @@ extern "C" fn hipExtGetLastError() -> HipError {
 
 #[unsafe(no_mangle)]
 extern "C" fn hipPeekAtLastError() -> HipError {
-    thread::with(|state| state.last_error.get())
+    thread::last_error()
 }
 
 #[unsafe(no_mangle)]
