@@ -102,7 +102,12 @@ fn the_users_own_loader_settings_are_kept() {
         format!("libm.so.6:{lib}/libkfd_sim.so {lib}:/own gfx90a small-bar\n")
     );
 
-    let outcome = finish(shell(print).env("LD_LIBRARY_PATH", "")).succeeded();
+    let outcome = finish(
+        shell(print)
+            .env("LD_LIBRARY_PATH", "")
+            .env_remove("KFD_SIM_OPTIONS"),
+    )
+    .succeeded();
     assert_eq!(
         outcome.stdout,
         format!("{lib}/libkfd_sim.so {lib} gfx90a \n")
