@@ -32,10 +32,6 @@ int main() {
   hipPitchedPtr volume;
   CHECK(hipMalloc3D(&volume, whole));
   CHECK(hipMemset3D(volume, 7, whole));
-#if HIP_VERSION_MAJOR >= 6
-  // It is refused whole, and not at its last slice.
-  EXPECT_STATUS(hipMemset3D(volume, 9, make_hipExtent(WIDTH, HEIGHT, DEPTH + 1)), hipErrorInvalidValue);
-#endif
   std::vector<char> source = random_below<char>(WIDTH * HEIGHT * DEPTH, 50), result(source.size());
   auto on_host = [](std::vector<char> &bytes) { return make_hipPitchedPtr(bytes.data(), WIDTH, WIDTH, HEIGHT); };
   copy_box(volume, make_hipPos(20, 2, 1), on_host(source), make_hipPos(3, 1, 2), box, hipMemcpyHostToDevice);

@@ -1,6 +1,6 @@
 /* Makes bad calls, and prints for each "name, tab, code, tab, message". A good launch follows each.
  * argv[1] is kernels/probes.bundle and argv[2] is kernels/probes.gfx1100.bundle.
- * With -DSAFE_FOR_ROCM it leaves out the calls that crash or wedge AMD's runtime. */
+ * With -DSAFE_FOR_ROCM it leaves out the calls that AMD's runtime accepts, or that crash or wedge it. */
 #include <string.h>
 
 #include "probes.h"
@@ -14,6 +14,9 @@ int hipStreamDestroy(void *stream);
 int hipEventSynchronize(void *event);
 int hipFree(void *memory);
 int hipDeviceReset(void);
+struct pitched { void *start; size_t pitch, width, rows; };
+struct extent { size_t width, height, depth; };
+int hipMemset3D(struct pitched memory, int value, struct extent extent);
 int hipMallocManaged(void **memory, size_t size, unsigned flags);
 int hipMemPrefetchAsync(const void *memory, size_t size, int device, void *stream);
 int hipMemAdvise(const void *memory, size_t size, int advice, int device);
@@ -104,6 +107,9 @@ int main(int argc, char **argv) {
   CHECK(hipMemAdvise(other, 100, 1, 77));
   report("prefetch past the end", hipMemPrefetchAsync(other, 101, 0, NULL));
   report("advice for no device", hipMemAdvise(other, 100, 3, 7));
+
+  /* Its first slice, which fits, would spoil the total. */
+  report("volume past the end", hipMemset3D((struct pitched){total, 4, 4, 1}, 9, (struct extent){4, 1, 2}));
 
   void *large;
   CHECK(hipMalloc(&large, 64 << 20));

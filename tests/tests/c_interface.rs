@@ -69,6 +69,7 @@ const BAD_CALLS: &[(&str, i32, &str)] = &[
         1,
         "not live device memory",
     ),
+    ("volume past the end", 1, "runs past the memory"),
     ("prefetch past the end", 1, "101 bytes"),
     ("advice for no device", 101, "no device 7"),
     ("memory from before a reset", 1, "live allocation"),
