@@ -27,6 +27,10 @@ __global__ void too_much(unsigned **block, size_t size) {
 }
 
 int main() {
+#if HIP_VERSION_MAJOR >= 6
+  // Unoptimized, malloc needs more than the default stack, and waves overwrite each other's.
+  CHECK(hipDeviceSetLimit(hipLimitStackSize, 16384));
+#endif
   const unsigned count = 80;
   DeviceArray<unsigned *> blocks(count);
   for (int round = 0; round < 2; round++) {
