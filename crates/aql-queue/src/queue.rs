@@ -59,13 +59,19 @@ struct Producer {
 }
 
 impl Producer {
+    /// The position at which another mark is due.
+    fn mark_due_at_packet(&self) -> u64 {
+        self.last_mark.0 + PACKETS_BETWEEN_MARKS
+    }
+
+    /// The kernarg head at which another mark is due.
+    fn mark_due_at_kernarg(&self) -> u64 {
+        self.last_mark.1 + KERNARG_BYTES_BETWEEN_MARKS
+    }
+
     fn set_quick_limits(&mut self) {
-        let (packets, bytes) = self.last_mark;
-        self.quick_packets = self.ring.limit().min(packets + PACKETS_BETWEEN_MARKS);
-        self.quick_kernarg = self
-            .kernarg
-            .limit()
-            .min(bytes + KERNARG_BYTES_BETWEEN_MARKS);
+        self.quick_packets = self.ring.limit().min(self.mark_due_at_packet());
+        self.quick_kernarg = self.kernarg.limit().min(self.mark_due_at_kernarg());
     }
 }
 
@@ -159,8 +165,8 @@ impl Queue {
         loop {
             let mut producer = self.lock_with_room()?;
             let (position, kernarg) = (producer.ring.position(), producer.kernarg.head());
-            if position >= producer.last_mark.0 + PACKETS_BETWEEN_MARKS
-                || kernarg >= producer.last_mark.1 + KERNARG_BYTES_BETWEEN_MARKS
+            if position >= producer.mark_due_at_packet()
+                || kernarg >= producer.mark_due_at_kernarg()
             {
                 self.push_mark(&mut producer)?;
             } else if scratch > producer.scratch_per_wave {
@@ -281,7 +287,7 @@ impl Queue {
     fn wait_for_signal(&self, signal: &Signal, acquire: Scope) -> Result<u64> {
         let mut producer = self.lock_with_room()?;
         // Nothing else may follow for long, and the signals that are held must come back.
-        while producer.ring.position() >= producer.last_mark.0 + PACKETS_BETWEEN_MARKS {
+        while producer.ring.position() >= producer.mark_due_at_packet() {
             self.push_mark(&mut producer)?;
             drop(producer);
             producer = self.lock_with_room()?;

@@ -146,16 +146,21 @@ impl Device {
     /// Whether [`synchronize`](Self::synchronize) has nothing left to wait for. It never waits.
     pub fn is_idle(&self) -> Result<bool> {
         self.runtime.0.context.poll()?;
-        Fence::after(self.state.lanes.queues()).query()
+        self.work_in_flight().query()
     }
 
     /// Waits for all work that was submitted to the device so far, on any stream.
     pub fn synchronize(&self) -> Result<()> {
         self.runtime.0.context.poll()?;
-        Fence::after(self.state.lanes.queues()).wait()?;
+        self.work_in_flight().wait()?;
         self.state.heap.reclaim();
         self.runtime.0.host_heap.reclaim();
         Ok(())
+    }
+
+    /// All work that its queues may still be doing.
+    pub(crate) fn work_in_flight(&self) -> Fence {
+        Fence::after(self.state.lanes.queues())
     }
 }
 

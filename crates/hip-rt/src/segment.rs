@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering;
 use amdgpu_loader::{CodeObject, Loaded, Segment as _, SegmentAllocator, Staged};
 use kfd_ioctl::{HdpFlush, Memory, PAGE_SIZE};
 
-use crate::lanes::Fence;
 use crate::memory::{Heap, Piece};
 use crate::transfer::{Extent, Pitched};
 use crate::{Device, Error, Result};
@@ -60,12 +59,18 @@ impl Device {
         })
     }
 
+    fn window_or(&self, fallback: Route) -> Route {
+        match self.code_memory().flush {
+            Some(_) => Route::Window,
+            None => fallback,
+        }
+    }
+
     /// Loads the part of `image` that suits this device.
     pub(crate) fn load_code(&self, image: &[u8]) -> Result<Code> {
         self.runtime.0.context.check()?;
         if self.code_memory().flush.is_some() {
-            let mut allocator = Allocator(self, Route::Window);
-            self.load_with(image, &mut allocator).map(Code::Direct)
+            self.load_code_directly(image).map(Code::Direct)
         } else {
             let mut allocator = Staged::new(Allocator(self, Route::CopyKernel));
             self.load_with(image, &mut allocator).map(Code::Staged)
@@ -74,20 +79,14 @@ impl Device {
 
     /// Loads code without running any kernel.
     pub(crate) fn load_code_directly(&self, image: &[u8]) -> Result<Loaded<Segment>> {
-        let route = match self.code_memory().flush {
-            Some(_) => Route::Window,
-            None => Route::Host,
-        };
+        let route = self.window_or(Route::Host);
         self.load_with(image, &mut Allocator(self, route))
     }
 
     /// Zeroed device memory, ready for the next dispatch. It takes the route that code does, which
     /// needs no queue where the host can reach the memory.
     pub(crate) fn zeroed_segment(&self, size: u64) -> Result<Segment> {
-        let route = match self.code_memory().flush {
-            Some(_) => Route::Window,
-            None => Route::CopyKernel,
-        };
+        let route = self.window_or(Route::CopyKernel);
         let mut segment = Allocator(self, route).allocate(size, PAGE_SIZE as u64)?;
         segment.zero(0, size)?;
         segment.freeze()?;
@@ -201,7 +200,7 @@ impl Drop for Segment {
         if let Some(piece) = self.piece
             && !device.runtime.0.context.is_forked()
         {
-            let in_flight = Fence::after(device.state.lanes.queues());
+            let in_flight = device.work_in_flight();
             device.heap_for(self.route).free(piece, in_flight);
         }
     }

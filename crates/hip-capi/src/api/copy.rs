@@ -188,6 +188,19 @@ pub(super) fn pitched(address: u64, pitch: usize, width: usize) -> Result<Pitche
     Ok(Pitched { address, pitch })
 }
 
+/// Each end is an address and its pitch.
+fn copy_2d(
+    [target, source]: [(u64, usize); 2],
+    extent: Extent,
+    kind: i32,
+    stream: Handle,
+    completion: Completion,
+) -> Result {
+    let checked = |(address, pitch)| pitched(address, pitch, extent.width);
+    let ends = [checked(target)?, checked(source)?];
+    copy_rows(ends, extent, kind, stream, completion)
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn hipMemcpy2D(
     target: u64,
@@ -199,11 +212,8 @@ extern "C" fn hipMemcpy2D(
     kind: i32,
 ) -> HipError {
     call("hipMemcpy2D", || {
-        let ends = [
-            pitched(target, target_pitch, width)?,
-            pitched(source, source_pitch, width)?,
-        ];
-        copy_rows(ends, Extent { width, rows }, kind, Handle::NULL, blocking())
+        let ends = [(target, target_pitch), (source, source_pitch)];
+        copy_2d(ends, Extent { width, rows }, kind, Handle::NULL, blocking())
     })
 }
 
@@ -219,11 +229,8 @@ extern "C" fn hipMemcpy2DAsync(
     stream: Handle,
 ) -> HipError {
     call("hipMemcpy2DAsync", || {
-        let ends = [
-            pitched(target, target_pitch, width)?,
-            pitched(source, source_pitch, width)?,
-        ];
-        copy_rows(
+        let ends = [(target, target_pitch), (source, source_pitch)];
+        copy_2d(
             ends,
             Extent { width, rows },
             kind,
