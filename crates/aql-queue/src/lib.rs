@@ -9,6 +9,8 @@
 //! ships.
 #![cfg_attr(loom, allow(dead_code))]
 
+#[cfg(not(loom))]
+mod copy_engine;
 mod error;
 #[cfg_attr(loom, path = "loom_hardware.rs")]
 mod hardware;
@@ -25,12 +27,17 @@ mod sleepers;
 mod sync;
 mod timeline;
 
+#[cfg(not(loom))]
+#[allow(unused_imports, unreachable_pub)]
+pub use copy_engine::*;
 pub use error::{Error, Fault, Result};
 #[cfg(not(loom))]
 pub use hardware::{Context, HostDoorbell};
 pub use helper_thread::spawn_helper;
 pub use kernarg::KERNARG_ALIGNMENT;
 pub use packet::{Dispatch, Scope};
+#[allow(unused_imports, unreachable_pub)]
+pub use queue::replay::*;
 pub use queue::{MAX_KERNARG_SIZE, Needs, Queue, Slot};
 pub use signal::Hold;
 pub use timeline::Mark;

@@ -1,5 +1,7 @@
 //! A queue that many threads can submit to.
 
+pub(crate) mod replay;
+
 use std::ptr::NonNull;
 
 use crate::hardware::{Hardware, KERNARG_BYTES, SLOTS};

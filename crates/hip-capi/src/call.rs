@@ -5,8 +5,6 @@ use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
-use hip_rt::ErrorKind;
-
 use crate::abi::HipError;
 use crate::thread;
 
@@ -50,35 +48,6 @@ macro_rules! failure {
     };
 }
 pub(crate) use failure;
-
-impl From<hip_rt::Error> for Failure {
-    #[cold]
-    fn from(error: hip_rt::Error) -> Self {
-        let code = match error.kind() {
-            ErrorKind::NoDevice => HipError::NO_DEVICE,
-            ErrorKind::InvalidDevice => HipError::INVALID_DEVICE,
-            ErrorKind::InvalidValue | ErrorKind::BlockTooLarge => HipError::INVALID_VALUE,
-            ErrorKind::InvalidConfiguration => HipError::INVALID_CONFIGURATION,
-            ErrorKind::LaunchBounds | ErrorKind::LaunchFailure => HipError::LAUNCH_FAILURE,
-            ErrorKind::OutOfResources => HipError::LAUNCH_OUT_OF_RESOURCES,
-            ErrorKind::OutOfMemory => HipError::OUT_OF_MEMORY,
-            ErrorKind::FileNotFound => HipError::FILE_NOT_FOUND,
-            ErrorKind::InvalidImage => HipError::INVALID_IMAGE,
-            ErrorKind::NoCodeForGpu => HipError::NO_BINARY_FOR_GPU,
-            ErrorKind::UndefinedSymbol => HipError::SHARED_OBJECT_SYMBOL_NOT_FOUND,
-            ErrorKind::NotFound => HipError::NOT_FOUND,
-            ErrorKind::NotRecorded => HipError::INVALID_HANDLE,
-            ErrorKind::NotReady => HipError::NOT_READY,
-            ErrorKind::NotRegistered => HipError::HOST_MEMORY_NOT_REGISTERED,
-            ErrorKind::NotSupported => HipError::NOT_SUPPORTED,
-            ErrorKind::IllegalAddress => HipError::ILLEGAL_ADDRESS,
-            ErrorKind::Forked => HipError::NOT_INITIALIZED,
-            ErrorKind::Driver => HipError::OPERATING_SYSTEM,
-            _ => HipError::UNKNOWN,
-        };
-        Self::new(code, format_args!("{error}"))
-    }
-}
 
 /// Runs the body of the C function `name`. As in HIP 5 and 6, its code becomes the thread's last
 /// error even if it is success.

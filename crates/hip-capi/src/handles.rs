@@ -40,12 +40,21 @@ pub(crate) trait Object {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[allow(dead_code)]
 pub(crate) enum Kind {
     Stream = 1,
     Event,
     Module,
     Function,
     Context,
+    Array,
+    Mipmap,
+    Pool,
+    Allocation,
+    Graph,
+    Node,
+    Executable,
+    UserObject,
 }
 
 struct Slot<T> {

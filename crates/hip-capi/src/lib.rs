@@ -12,6 +12,7 @@ pub mod abi;
 mod address_map;
 mod api;
 mod call;
+mod codes;
 mod fat_binary;
 mod foreign;
 mod handles;

@@ -102,7 +102,17 @@ fn run_cpp(major: u32, body: &str, link_hip: bool) -> String {
 
 fn check_headers(major: u32) {
     let applies = |fact: &&Fact| fact.only_in.is_empty() || fact.only_in.contains(&major);
-    let facts = FACTS.iter().copied().flatten().filter(applies);
+    let groups = [
+        FACTS,
+        abi::devices::FACTS,
+        abi::graphs::FACTS,
+        abi::launches::FACTS,
+        abi::memory::FACTS,
+        abi::tools::FACTS,
+        abi::transfers::FACTS,
+    ]
+    .concat();
+    let facts = groups.iter().copied().flatten().filter(applies);
     let codes = HipError::ALL.iter();
     let ours: Vec<(&str, i64)> = facts
         .map(|fact| (fact.expression, fact.value))

@@ -37,6 +37,11 @@ pub(crate) struct DeviceState {
     pub(crate) target: Target,
     pub(crate) heap: Heap,
     pub(crate) gpu: Arc<Gpu>,
+    #[allow(dead_code)]
+    pub(crate) memory: crate::memory::DeviceMemory,
+    #[allow(dead_code)]
+    pub(crate) engines: crate::transfer::Engines,
+    pub(crate) graphs: crate::graph::DeviceGraphs,
     // These wait for their first use, which keeps start-up short.
     pub(crate) code: OnceLock<CodeMemory>,
     pub(crate) transfer_kernels: OnceLock<Kernels>,
@@ -67,6 +72,9 @@ impl DeviceState {
             target,
             heap: Heap::new(Memory::Device, gpu, &[]),
             gpu: gpu.clone(),
+            memory: Default::default(),
+            engines: Default::default(),
+            graphs: Default::default(),
             code: OnceLock::new(),
             transfer_kernels: OnceLock::new(),
             timestamp_khz: OnceLock::new(),
@@ -153,8 +161,7 @@ impl Device {
     pub fn synchronize(&self) -> Result<()> {
         self.runtime.0.context.poll()?;
         self.work_in_flight().wait()?;
-        self.state.heap.reclaim();
-        self.runtime.0.host_heap.reclaim();
+        self.reclaim_memory();
         Ok(())
     }
 

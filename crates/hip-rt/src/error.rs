@@ -41,6 +41,48 @@ pub enum ErrorKind {
     NotReady,
     /// The host memory is not registered.
     NotRegistered,
+    /// A pitch that is less than its width, or over the limit.
+    InvalidPitch,
+    /// A handle from another process that names nothing, or no longer does.
+    InvalidHandle,
+    /// The call does not suit the state that its object is in.
+    IllegalState,
+    /// The host memory is registered already.
+    AlreadyRegistered,
+    /// The address range is mapped already.
+    AlreadyMapped,
+    /// The address range is not mapped.
+    NotMapped,
+    /// Memory could not be mapped.
+    MapFailed,
+    /// The device has no such limit.
+    UnsupportedLimit,
+    /// The one device cannot reach the other's memory.
+    PeerAccessUnsupported,
+    /// Peer access is on already.
+    PeerAccessAlreadyEnabled,
+    /// Peer access is not on.
+    PeerAccessNotEnabled,
+    /// A cooperative launch's blocks cannot all be resident at once.
+    CooperativeLaunchTooLarge,
+    /// The call cannot be made while a graph is captured.
+    CaptureUnsupported,
+    /// An earlier error spoiled the capture.
+    CaptureInvalidated,
+    /// A wait would join two captures.
+    CaptureMerge,
+    /// A capture was ended in another stream than it began in.
+    CaptureUnmatched,
+    /// A capture ended before its first stream had waited for the others.
+    CaptureUnjoined,
+    /// Captured work would depend on work outside the capture.
+    CaptureIsolation,
+    /// The null stream would wait for a blocking stream that is capturing.
+    CaptureImplicit,
+    /// The event was last recorded in a capture.
+    CapturedEvent,
+    /// A capture was ended by another thread than began it.
+    CaptureWrongThread,
     /// This version cannot do that.
     NotSupported,
     /// A kernel made a bad memory access. All later calls fail too.

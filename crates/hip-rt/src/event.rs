@@ -5,12 +5,13 @@ use aql_queue::{Mark, Queue, Scope};
 use parking_lot::Mutex;
 
 use crate::error::error;
+use crate::graph::CapturedPoint;
 use crate::{Device, Result, Stream};
 
 /// A point in a stream, which the host and other streams can wait for, and which the GPU stamps
 /// with its clock. One that was never recorded counts as reached.
 #[derive(Default)]
-pub struct Event(Mutex<Option<Recording>>);
+pub struct Event(Mutex<Option<Recording>>, pub(crate) CapturedPoint);
 
 #[derive(Clone)]
 struct Recording {
@@ -31,6 +32,7 @@ impl Event {
 
     /// Whether its stream has reached it. It never waits.
     pub fn is_reached(&self) -> Result<bool> {
+        self.check_is_not_captured()?;
         match self.recording() {
             Some(at) => Ok(at.queue.query(at.mark.position())?),
             None => Ok(true),
@@ -39,6 +41,7 @@ impl Event {
 
     /// Waits until its stream has reached it.
     pub fn synchronize(&self) -> Result<()> {
+        self.check_is_not_captured()?;
         match self.recording() {
             Some(at) => Ok(at.queue.wait(&at.mark)?),
             None => Ok(()),
@@ -77,6 +80,9 @@ impl Event {
 impl Stream {
     /// Moves `event` to the end of this stream. Waits that were already begun keep its old place.
     pub fn record(&self, event: &Event) -> Result<()> {
+        if self.capture_record(event)? {
+            return Ok(());
+        }
         let queue = self.begin_work()?;
         let mark = queue.mark()?;
         self.end_work(mark.position());
@@ -99,6 +105,9 @@ impl Stream {
     /// does not wait.
     pub fn wait_for(&self, event: &Event) -> Result<()> {
         self.device().runtime.0.context.check()?;
+        if self.capture_wait(event)? {
+            return Ok(());
+        }
         let Some(at) = event.recording().filter(|at| !at.mark.is_reached()) else {
             return Ok(());
         };

@@ -20,10 +20,14 @@
 //! Every value keeps alive what it needs. Buffers and modules can be dropped while kernels that use
 //! them are in flight: their memory is reused only after those have finished.
 
+#![allow(unused_imports, unreachable_pub)]
+
 mod device;
 mod error;
 mod event;
+mod graph;
 mod host_work;
+mod ipc;
 mod lanes;
 mod launch;
 mod memory;
@@ -33,24 +37,29 @@ mod runtime;
 mod segment;
 mod services;
 mod stream;
+mod texture;
 mod transfer;
 
 pub use bytemuck::Pod;
-pub use device::Device;
+pub use device::*;
 pub use error::{Error, ErrorKind, Result};
-pub use event::Event;
+pub use event::*;
+pub use graph::*;
+pub use ipc::*;
 pub use kfd_ioctl::Driver;
-pub use launch::{Arg, Dim3, Function, FunctionAttributes, LaunchConfig};
-pub use memory::{DeviceBuffer, PinnedBuffer};
+pub use launch::*;
+pub use memory::*;
 pub use module::{Global, Module};
-pub use properties::Properties;
-pub use runtime::Runtime;
-pub use stream::{Stream, StreamKind};
+pub use properties::*;
+pub use runtime::*;
+pub use stream::*;
+pub use texture::*;
+pub use transfer::public::*;
 
 /// What the methods that work on bare addresses take and return, as C's HIP does.
 pub mod raw {
-    pub use crate::launch::Arguments;
-    pub use crate::memory::{Allocation, MemoryKind};
-    pub use crate::module::{image_at, read_image};
-    pub use crate::transfer::{Completion, Extent, Pitched};
+    pub use crate::launch::raw::*;
+    pub use crate::memory::raw::*;
+    pub use crate::module::raw::*;
+    pub use crate::transfer::raw::*;
 }

@@ -15,6 +15,10 @@ use crate::memory::{Backing, MemoryKind};
 use crate::segment::Code;
 use crate::{Device, Error, Function, LaunchConfig, Pod, Result};
 
+pub(crate) mod raw {
+    pub use super::{image_at, read_image};
+}
+
 /// Kernels and variables, loaded on one device. Clones are cheap.
 ///
 /// It is unloaded when its last clone and [`Function`] are dropped, and its memory is kept until

@@ -20,6 +20,8 @@ pub(crate) struct RuntimeState {
     /// Pinned host memory, which every device can reach.
     pub(crate) host_heap: Heap,
     pub(crate) registry: Registry,
+    #[allow(dead_code)]
+    pub(crate) memory: crate::memory::RuntimeMemory,
     pub(crate) context: Arc<Context>,
 }
 
@@ -61,6 +63,7 @@ impl Runtime {
             devices: devices.collect::<Result<_>>()?,
             host_heap: Heap::new(Memory::HostPages, first, others),
             registry: Registry::default(),
+            memory: Default::default(),
             context,
         })))
     }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use aql_queue::{Queue, Scope};
 
 use crate::error::error;
+use crate::graph::Diversion;
 use crate::host_work::HostWorker;
 use crate::lanes::{Fence, Lane, NULL_LANE};
 use crate::{Device, Result};
@@ -43,6 +44,7 @@ pub(crate) struct StreamState {
     /// This and the positions in [`Lane`] are all used with relaxed ordering. They only matter
     /// for work whose submission happened before, and queues synchronise their own contents.
     end: AtomicU64,
+    diversion: Diversion,
 }
 
 impl Device {
@@ -105,6 +107,7 @@ impl Stream {
 
     /// Waits for its work so far. The null stream also waits for all blocking streams.
     pub fn synchronize(&self) -> Result<()> {
+        self.check_is_live()?;
         if self.spans_lanes() {
             self.device.runtime.0.context.poll()?;
             return self.work_of_all_blocking_streams().wait();
@@ -117,6 +120,7 @@ impl Stream {
 
     /// Whether [`synchronize`](Self::synchronize) has nothing left to wait for. It never waits.
     pub fn is_idle(&self) -> Result<bool> {
+        self.check_is_live()?;
         self.device.runtime.0.context.poll()?;
         if self.spans_lanes() {
             return self.work_of_all_blocking_streams().query();
@@ -125,6 +129,21 @@ impl Stream {
             Some(queue) => Ok(queue.query(self.end())?),
             None => Ok(true),
         }
+    }
+
+    /// Where its work goes in place of its queue, while a graph is captured or built.
+    #[inline(always)]
+    pub(crate) fn diversion(&self) -> &Diversion {
+        &self.state.diversion
+    }
+
+    /// A stream that only records, with the queue that this one's work goes to.
+    pub(crate) fn twin(&self) -> Result<(Self, Arc<Queue>)> {
+        let queue = match self.lane.queue() {
+            Some(queue) => queue,
+            None => self.device.state.lanes.create_queue(&self.lane)?,
+        };
+        Ok((self.device.private_stream(), queue.clone()))
     }
 
     pub(crate) fn host_worker(&self) -> &HostWorker {
@@ -187,13 +206,15 @@ impl Stream {
             is_behind(&device.null_stream.end, &self.lane.null_awaited)
         } else {
             let leads = |other: &Arc<Lane>| is_behind(&other.blocking_work, &other.awaited_by_null);
-            self.spans_lanes() && device.lanes.beside_null().any(leads)
+            self.spans_lanes()
+                && (device.graphs.holds_null_stream() || device.lanes.beside_null().any(leads))
         };
-        self.lane.queue().filter(|_| !must_wait)
+        (self.lane.queue()).filter(|_| !must_wait && !self.diversion().is_active())
     }
 
     #[cold]
     fn prepare_queue(&self) -> Result<&Arc<Queue>> {
+        self.check_is_live()?;
         let (device, lane) = (&*self.device.state, &*self.lane);
         let queue = match lane.queue() {
             Some(queue) => queue,

@@ -4,8 +4,11 @@
 //! [`Event`]s and [`ComputeQueue`]s keep alive what they depend on, so they can be dropped in any
 //! order. Everything goes through a [`Driver`], which is [`Linux`] on a real machine.
 
+#![allow(unused_imports, unreachable_pub)]
+
 mod buffer;
 mod chip;
+mod copy_queue;
 mod driver;
 mod error;
 mod event;
@@ -18,12 +21,13 @@ mod save_area;
 pub mod topology;
 pub mod uapi;
 
-pub use buffer::{Buffer, HdpFlush, Memory};
-pub use chip::{Chip, Family, Generation, ScratchFormat};
+pub use buffer::*;
+pub use chip::*;
+pub use copy_queue::*;
 pub use driver::{Driver, Linux};
 pub use error::{Error, Result};
-pub use event::{Event, EventKind, EventPage, Report};
-pub use gpu::Gpu;
-pub use kfd::{Kfd, Version};
-pub use mapping::{ForkSentinel, PAGE_SIZE};
-pub use queue::{ComputeQueue, Doorbell, QueueSetup};
+pub use event::*;
+pub use gpu::*;
+pub use kfd::*;
+pub use mapping::*;
+pub use queue::*;

@@ -108,7 +108,7 @@ impl Drop for ComputeQueue {
     }
 }
 
-fn destroy(gpu: &Gpu, queue_id: u32) {
+pub(crate) fn destroy(gpu: &Gpu, queue_id: u32) {
     let request = uapi::DestroyQueue { queue_id, pad: 0 };
     // SAFETY: the request holds no address. If it fails, the queue goes with the process.
     let _ = unsafe { gpu.kfd().file.request(request) };
@@ -123,7 +123,7 @@ unsafe impl Send for Doorbell {}
 unsafe impl Sync for Doorbell {}
 
 impl Doorbell {
-    fn map(gpu: &Gpu, offset: u64) -> Result<Self> {
+    pub(crate) fn map(gpu: &Gpu, offset: u64) -> Result<Self> {
         let within = offset % DOORBELL_MAPPING_SIZE;
         let mapping = match gpu.doorbells.get() {
             Some(mapping) => mapping,

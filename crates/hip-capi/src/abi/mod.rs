@@ -12,6 +12,12 @@ mod flags;
 mod structs;
 
 pub mod device_attribute;
+pub mod devices;
+pub mod graphs;
+pub mod launches;
+pub mod memory;
+pub mod tools;
+pub mod transfers;
 
 pub use device_properties::*;
 pub use enums::*;

@@ -1,20 +1,32 @@
 //! The exported functions, grouped as in HIP's reference.
 
+mod array;
 mod cache_config;
 mod context;
+mod cooperative;
 mod copy;
 mod device;
 mod error;
 mod event;
 mod fill;
 mod function;
+mod graph;
+mod ipc;
 mod launch;
+mod lookup;
 mod managed;
 mod memory;
 mod module;
 mod occupancy;
+mod peer;
+mod per_thread;
+mod pool;
 mod properties;
 mod registration;
+mod rtc;
 mod stream;
 mod symbol;
+mod texture;
+mod tools;
+mod virtual_memory;
 mod volume;

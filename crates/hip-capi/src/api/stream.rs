@@ -184,8 +184,8 @@ extern "C" fn hipLaunchHostFunc(
     call("hipLaunchHostFunc", || {
         let function = function.ok_or_else(no_function)?;
         // Unlike a callback, it has no way to be told of a failure, and so is not called after one.
-        let work = move |reached: hip_rt::Result<()>| reached.map_or((), |()| function(data));
-        with_stream(stream, |stream| Ok(stream.run_on_host(work)?))
+        let work = move || function(data);
+        with_stream(stream, |stream| Ok(stream.call_on_host(work)?))
     })
 }
 

@@ -8,18 +8,24 @@ mod function;
 mod hidden;
 mod occupancy;
 mod plan;
+mod recording;
 mod shortcut;
 
 use std::sync::atomic::Ordering;
 
 use aql_queue::{Dispatch, Needs, Queue, Scope, Slot};
 
-pub use arguments::{Arg, Arguments};
+pub use arguments::Arg;
+use arguments::Arguments;
 pub use config::{Dim3, LaunchConfig};
 pub use function::{Function, FunctionAttributes};
 pub(crate) use plan::Plan;
 
 use crate::{Result, Stream};
+
+pub(crate) mod raw {
+    pub use super::arguments::Arguments;
+}
 
 impl Stream {
     /// Starts a kernel after the stream's earlier work, and returns without waiting for it.
@@ -45,6 +51,9 @@ impl Stream {
         unsafe {
             match self.launch_by_shortcut(plan, &config, source) {
                 Some(()) => Ok(()),
+                None if self.is_capturing() => {
+                    self.capture_launch(function, config, plan.pack(source)?)
+                }
                 None => self.dispatch(plan, &config, |kernarg| plan.gather(kernarg, source)),
             }
         }
@@ -73,7 +82,7 @@ impl Stream {
             {
                 return Ok(());
             }
-            self.launch_in_general(plan, config, arguments)
+            self.launch_in_general(function, config, arguments)
         }
     }
 
@@ -83,10 +92,15 @@ impl Stream {
     #[inline(never)]
     unsafe fn launch_in_general(
         &self,
-        plan: &Plan,
+        function: &Function,
         config: LaunchConfig,
         arguments: Arguments<'_>,
     ) -> Result<()> {
+        if self.is_capturing() {
+            // SAFETY: the caller vouches for the pointers and the kernel.
+            return unsafe { self.capture_launch(function, config, function.pack_raw(arguments)?) };
+        }
+        let plan = &*function.plan;
         // SAFETY: the caller vouches for the pointers and the kernel, and packed arguments are
         // cut to the size of the kernel's.
         unsafe {
@@ -142,6 +156,9 @@ impl Stream {
         } else {
             kernel.private_size
         };
+        if self.is_recording() {
+            return self.record_dispatch(plan, config, private_size, payload, write);
+        }
         let queue = self.begin_work()?;
         let needs = Needs {
             kernarg_size: (plan.kernarg_size + plan.kernarg_slack).saturating_add(payload),
@@ -171,16 +188,7 @@ impl Stream {
     /// As for [`launch`](Self::launch). `config` is valid for the kernel, and the arguments are written.
     #[inline(always)]
     unsafe fn submit(&self, slot: Slot<'_>, plan: &Plan, config: &LaunchConfig, private_size: u32) {
-        let (grid, block) = (config.grid, config.block);
-        let dispatch = Dispatch {
-            kernel: plan.descriptor,
-            grid: [grid.x * block.x, grid.y * block.y, grid.z * block.z],
-            group: block.sides().map(|side| side as u16),
-            lds_size: plan.kernel.lds_size + config.dynamic_lds as u32,
-            private_size,
-            // Host memory is not cached by the GPU, and all else arrives behind a system fence.
-            acquire: Scope::Agent,
-        };
+        let dispatch = plan.dispatch(config, private_size);
         // SAFETY: the caller vouches for the kernel, and memory is only reused behind a fence.
         unsafe { slot.dispatch(&dispatch, |position| self.end_dispatch(position)) };
     }
@@ -199,6 +207,23 @@ impl Stream {
                 Ok(queue.reserve(needs)?)
             }
             error => Err(error.into()),
+        }
+    }
+}
+
+impl Plan {
+    /// The packet of a launch that was checked.
+    #[inline(always)]
+    fn dispatch(&self, config: &LaunchConfig, private_size: u32) -> Dispatch {
+        let (grid, block) = (config.grid, config.block);
+        Dispatch {
+            kernel: self.descriptor,
+            grid: [grid.x * block.x, grid.y * block.y, grid.z * block.z],
+            group: block.sides().map(|side| side as u16),
+            lds_size: self.kernel.lds_size + config.dynamic_lds as u32,
+            private_size,
+            // Host memory is not cached by the GPU, and all else arrives behind a system fence.
+            acquire: Scope::Agent,
         }
     }
 }

@@ -24,7 +24,7 @@ pub(crate) struct Plan {
     device_key: usize,
     pub(super) parameters: Box<[Parameter]>,
     /// Where the last parameter ends.
-    parameters_end: u32,
+    pub(super) parameters_end: u32,
     pub(super) hidden: HiddenArguments,
     pub(super) kernarg_size: u32,
     /// What aligning the arguments may skip, if they need more than every slot has.

@@ -187,3 +187,11 @@ impl Runtime {
         }
     }
 }
+
+impl Device {
+    /// Takes back what was freed behind work that is now known to have finished.
+    pub(crate) fn reclaim_memory(&self) {
+        self.state.heap.reclaim();
+        self.runtime.0.host_heap.reclaim();
+    }
+}

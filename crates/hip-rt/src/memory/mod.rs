@@ -8,5 +8,16 @@ mod registry;
 
 pub use buffer::{DeviceBuffer, PinnedBuffer};
 pub(crate) use heap::{Heap, Piece};
-pub use registry::{Allocation, MemoryKind};
-pub(crate) use registry::{Backing, Registry};
+pub(crate) use registry::{Allocation, Backing, MemoryKind, Registry};
+
+pub(crate) mod raw {
+    pub use super::registry::{Allocation, MemoryKind};
+}
+
+/// What a device keeps about its memory, besides its heap.
+#[derive(Default)]
+pub(crate) struct DeviceMemory {}
+
+/// What a runtime keeps about memory, besides the host's heap and the registry.
+#[derive(Default)]
+pub(crate) struct RuntimeMemory {}

@@ -7,11 +7,76 @@ mod typed;
 
 pub(crate) use kernels::Kernels;
 use shape::copy_on_host;
-pub use shape::{Extent, Pitched};
+pub(crate) use shape::{Extent, Pitched};
 
 use crate::error::error;
 use crate::memory::{Allocation, MemoryKind};
 use crate::{Result, Stream};
+
+/// What the crate's root exports.
+pub(crate) mod public {}
+
+pub(crate) mod raw {
+    pub use super::shape::{Extent, Pitched};
+    pub use super::{Completion, Copy, Fill};
+}
+
+/// What a device keeps for copies, besides their kernels.
+#[derive(Default)]
+pub(crate) struct Engines {}
+
+/// All that describes one copy.
+#[derive(Debug, Clone)]
+pub struct Copy {
+    pub(crate) target: Pitched,
+    pub(crate) source: Pitched,
+    pub(crate) extent: Extent,
+}
+
+/// All that describes one fill.
+#[derive(Debug, Clone)]
+pub struct Fill {
+    pub(crate) target: Pitched,
+    pub(crate) pattern: [u8; 4],
+    pub(crate) extent: Extent,
+}
+
+impl Copy {
+    /// Refuses what running it would refuse for its ranges.
+    pub(crate) fn check(&self, stream: &Stream) -> Result<()> {
+        if !self.extent.is_empty() {
+            stream.resolve(self.target, self.extent, "target")?;
+            stream.resolve(self.source, self.extent, "source")?;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Stream::copy_raw`].
+    pub(crate) unsafe fn run(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: the caller's terms are the same.
+        unsafe { stream.copy_raw(self.target, self.source, self.extent, Completion::InStream) }
+    }
+}
+
+impl Fill {
+    /// Refuses what running it would refuse for its range.
+    pub(crate) fn check(&self, stream: &Stream) -> Result<()> {
+        if !self.extent.is_empty() {
+            stream.resolve(self.target, self.extent, "target")?;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Stream::fill_raw`].
+    pub(crate) unsafe fn run(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: the caller's terms are the same.
+        unsafe { stream.fill_raw(self.target, self.pattern, self.extent, Completion::InStream) }
+    }
+}
 
 /// Bytes of host memory through which a copy between two devices passes at a time.
 const BOUNCE_LIMIT: usize = 8 << 20;
@@ -69,6 +134,16 @@ impl Stream {
         if extent.is_empty() {
             return Ok(());
         }
+        if self.is_capturing() && completion == Completion::InStream {
+            // SAFETY: the caller's terms are the same.
+            return unsafe {
+                self.capture_copy(Copy {
+                    target,
+                    source,
+                    extent,
+                })
+            };
+        }
         let target = self.resolve(target, extent, "target")?;
         let source = self.resolve(source, extent, "source")?;
         let here = self.device().ordinal();
@@ -109,6 +184,16 @@ impl Stream {
         self.device().runtime.0.context.check()?;
         if extent.is_empty() {
             return Ok(());
+        }
+        if self.is_capturing() && completion == Completion::InStream {
+            // SAFETY: the caller's terms are the same.
+            return unsafe {
+                self.capture_fill(Fill {
+                    target,
+                    pattern,
+                    extent,
+                })
+            };
         }
         let end = self.resolve(target, extent, "target")?;
         if end.is_pageable() {

@@ -3,12 +3,15 @@
 #[path = "../counting/mod.rs"]
 mod counting;
 mod faults;
+mod generations;
+mod graphs;
 mod launches;
 mod memory;
 mod mixed_use;
 mod modules;
 mod opening;
 mod streams;
+mod textures;
 mod transfers;
 
 use std::fmt::Debug;

@@ -1,0 +1,1 @@
+//! The protocol with the copy engine.

@@ -1,0 +1,1 @@
+//! Packets that are built once and submitted many times.

@@ -1,0 +1,1 @@
+//! Cooperative and multi-device launches.

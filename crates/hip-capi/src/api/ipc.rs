@@ -1,0 +1,1 @@
+//! Handles that processes share.

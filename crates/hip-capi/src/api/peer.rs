@@ -1,0 +1,1 @@
+//! One device's access to another's memory.

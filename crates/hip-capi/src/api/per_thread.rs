@@ -1,0 +1,1 @@
+//! The variants whose null stream is the thread's own.

@@ -1,0 +1,1 @@
+//! Compiling at run time.

@@ -1,0 +1,1 @@
+//! What profilers and tracers call.

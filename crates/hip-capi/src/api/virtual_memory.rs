@@ -1,0 +1,1 @@
+//! Address ranges, and the memory that is mapped into them.

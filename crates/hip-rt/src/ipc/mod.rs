@@ -1,0 +1,1 @@
+//! Memory and events that processes share.

@@ -1,0 +1,86 @@
+//! Launches that are kept for a graph, and not submitted.
+
+use super::{Arguments, Function, Plan};
+use crate::graph::Recorded;
+use crate::{LaunchConfig, Result, Stream};
+
+impl Plan {
+    /// The parameters at their offsets.
+    ///
+    /// # Safety
+    ///
+    /// Each source is null, or readable for its parameter's size.
+    #[cold]
+    pub(super) unsafe fn pack(&self, source: impl Fn(usize) -> *const u8) -> Result<Box<[u8]>> {
+        let mut packed = vec![0; self.parameters_end as usize].into_boxed_slice();
+        // SAFETY: every parameter lies before `parameters_end`.
+        unsafe { self.gather(packed.as_mut_ptr(), source) }?;
+        Ok(packed)
+    }
+}
+
+impl Function {
+    /// A copy of `arguments`, at the kernel's offsets.
+    ///
+    /// # Safety
+    ///
+    /// [`Arguments::Pointers`] is as [`Stream::launch_raw`] needs it.
+    pub unsafe fn pack_raw(&self, arguments: Arguments<'_>) -> Result<Box<[u8]>> {
+        let plan = &*self.plan;
+        match arguments {
+            Arguments::Pointers(none) if none.is_null() && !plan.parameters.is_empty() => {
+                Err(plan.wrong_count(0))
+            }
+            // SAFETY: the caller vouches for the pointers.
+            Arguments::Pointers(all) => unsafe { plan.pack(|at| all.add(at).read().cast()) },
+            Arguments::Packed(bytes) => {
+                plan.check_packed_size(bytes.len())?;
+                Ok(bytes[..plan.parameters_end as usize].into())
+            }
+        }
+    }
+
+    /// As [`pack_raw`](Self::pack_raw), with the checks of [`Stream::launch`].
+    pub(crate) fn pack(&self, arguments: &[&dyn super::Arg]) -> Result<Box<[u8]>> {
+        self.plan.check_typed(arguments, self.device())?;
+        // SAFETY: each argument has its parameter's size.
+        unsafe { self.plan.pack(|at| arguments[at].bytes().0.as_ptr()) }
+    }
+
+    /// Where each parameter lies in packed arguments.
+    pub fn parameter_offsets(&self) -> impl ExactSizeIterator<Item = usize> {
+        (self.plan.parameters.iter()).map(|parameter| parameter.offset as usize)
+    }
+
+    /// Refuses a shape that a launch would.
+    pub(crate) fn check(&self, config: &LaunchConfig) -> Result<()> {
+        self.plan.check(config, self.device())
+    }
+}
+
+impl Stream {
+    /// What [`dispatch_with_payload`](Self::dispatch_with_payload) does on a recording stream.
+    #[cold]
+    pub(super) fn record_dispatch(
+        &self,
+        plan: &Plan,
+        config: &LaunchConfig,
+        private_size: u32,
+        payload: u32,
+        write: impl FnOnce(*mut u8, *mut u8) -> Result<()>,
+    ) -> Result<()> {
+        // A payload is the host's data of the moment, which every replay must read anew.
+        if payload != 0 || plan.kernarg_slack != 0 {
+            return Err(self.cannot_record());
+        }
+        self.keep_recorded(plan.kernarg_size, |queue, kernarg| {
+            write(kernarg, kernarg)?;
+            // SAFETY: there is room for all of the kernel's arguments.
+            unsafe { plan.hidden.write(kernarg, config, self.device(), queue) }?;
+            Ok(Recorded {
+                dispatch: plan.dispatch(config, private_size),
+                scratch_per_wave: u64::from(private_size) * u64::from(plan.kernel.wave_size),
+            })
+        })
+    }
+}

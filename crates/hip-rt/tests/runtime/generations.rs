@@ -1,0 +1,1 @@
+//! The runtime on each generation of GPU.
