@@ -10,7 +10,7 @@ mod error;
 mod event;
 mod fill;
 mod function;
-mod graph;
+pub(crate) mod graph;
 mod ipc;
 mod launch;
 mod lookup;

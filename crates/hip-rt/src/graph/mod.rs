@@ -100,3 +100,6 @@ impl Stream {
         );
     }
 }
+
+#[derive(Default)]
+pub(crate) struct Captures {}
