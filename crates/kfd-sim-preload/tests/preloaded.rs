@@ -93,7 +93,14 @@ fn amds_runtimes_use_the_rarer_parts_with_no_false_alarm() {
         (Hip::Six, ""),
         (Hip::Six, "hostile=2"),
     ] {
-        for case in ["printf", "host-flag", "large-scratch", "rectangle", "peers"] {
+        for case in [
+            "printf",
+            "host-flag",
+            "large-scratch",
+            "rectangle",
+            "peers",
+            "grid-sync",
+        ] {
             let outcome = on_amds_runtime(hip, case, options).succeeded();
             let printed = if case == "printf" {
                 "the GPU says 42\nok\n"

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use amdgpu_emu::TrapHandler;
+use amdgpu_emu::{GlobalWaveSync, TrapHandler};
 
 use crate::chip::Chip;
 use crate::engine::InstructionCache;
@@ -22,6 +22,7 @@ pub(crate) struct Gpu {
     pub doorbells: Arc<Region>,
     pub hdp: Arc<HostDataPath>,
     pub code: InstructionCache,
+    pub global_sync: Arc<GlobalWaveSync>,
     pub trap_handler: Mutex<Option<TrapHandler>>,
     /// A page fault or a reset stops every queue of the process on this GPU, for good.
     pub faulted: AtomicBool,
@@ -46,6 +47,7 @@ impl Gpu {
             doorbells: Arc::new(store.allocate(DOORBELL_BYTES)?),
             hdp: hdp.clone(),
             code: InstructionCache::new(chip.arch),
+            global_sync: Arc::default(),
             trap_handler: Mutex::new(None),
             faulted: AtomicBool::new(false),
             space: RwLock::new(AddressSpace::new(u64::from(chip.l2_kib) * 1024, hdp)),

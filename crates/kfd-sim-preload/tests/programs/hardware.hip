@@ -1,5 +1,6 @@
 // Work that makes a runtime use the rarer parts of the hardware. The argument picks one case.
 #include <hip/hip_runtime.h>
+#include <hip/hip_cooperative_groups.h>
 #include <sys/resource.h>
 
 #include <cstdio>
@@ -45,6 +46,42 @@ __global__ void deep(unsigned *out, unsigned index) {
   volatile unsigned cells[4096];
   for (unsigned i = 0; i < 4096; i += 512) cells[i] = i + threadIdx.x;
   out[threadIdx.x] = cells[index];
+}
+
+// Each round reads what the next work-group stored in the round before.
+template <class Group> __device__ void rotate(Group all, unsigned *cells) {
+  unsigned rank = all.thread_rank(), value = rank;
+  for (int round = 0; round < 3; round++) {
+    cells[rank] = value;
+    all.sync();
+    value = cells[(rank + blockDim.x) % all.size()];
+    all.sync();
+  }
+  cells[rank] = value;
+}
+
+__global__ void rotate_grid(unsigned *cells) { rotate(cooperative_groups::this_grid(), cells); }
+
+__global__ void rotate_grids(unsigned *cells) { rotate(cooperative_groups::this_multi_grid(), cells); }
+
+void grid_sync() {
+  const unsigned groups = 12, size = 128, count = groups * size;
+  unsigned *cells = on_device<unsigned>(count);
+  void *arguments[] = {&cells};
+  CHECK(hipLaunchCooperativeKernel((void *)rotate_grid, groups, size, arguments, 0, nullptr));
+  auto rotated = read(cells, count);
+  for (unsigned i = 0; i < count; i++) EXPECT(rotated[i] == (i + 3 * size) % count);
+
+  CHECK(hipHostMalloc((void **)&cells, 2 * count * 4, hipHostMallocCoherent | hipHostMallocPortable));
+  hipLaunchParams launches[2];
+  for (int device : {0, 1}) {
+    CHECK(hipSetDevice(device));
+    launches[device] = {(void *)rotate_grids, groups, size, arguments, 0, nullptr};
+    CHECK(hipStreamCreate(&launches[device].stream));
+  }
+  CHECK(hipLaunchCooperativeKernelMultiDevice(launches, 2, 0));
+  for (auto &launch : launches) CHECK(hipStreamSynchronize(launch.stream));
+  for (unsigned i = 0; i < 2 * count; i++) EXPECT(cells[i] == (i + 3 * size) % (2 * count));
 }
 
 void host_flag() {
@@ -107,6 +144,7 @@ int main(int argc, char **argv) {
   else if (name == "large-scratch") large_scratch();
   else if (name == "rectangle") rectangle();
   else if (name == "peers") peers();
+  else if (name == "grid-sync") grid_sync();
   else EXPECT(!"a known case");
   CHECK(hipDeviceSynchronize());
   puts("ok");

@@ -269,13 +269,13 @@ impl Context {
             require(
                 !queues
                     .iter()
-                    .any(|queue| queue.port.gpu == gpu && queue.has_gws),
+                    .any(|queue| queue.port.gpu == gpu && queue.has_gws()),
                 libc::EBUSY,
             )?;
         } else {
-            require(queues[index].has_gws, libc::EINVAL)?;
+            require(queues[index].has_gws(), libc::EINVAL)?;
         }
-        queues[index].has_gws = wanted;
+        queues[index].set_gws(&self.machine, wanted);
         arguments.first_gws = 0;
         Ok(())
     }

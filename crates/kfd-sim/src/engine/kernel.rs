@@ -1,6 +1,8 @@
 //! Kernel descriptors, and the registers with which waves start (LLVM's `AMDGPUUsage.rst`).
 
-use amdgpu_emu::{Fault, GroupConfig, WorkGroup};
+use std::sync::Arc;
+
+use amdgpu_emu::{Fault, GlobalWaveSync, GroupConfig, WorkGroup};
 use serde_json::Value;
 
 use super::firmware::Scratch;
@@ -86,6 +88,7 @@ pub(super) struct Origin {
     pub packet_index: u64,
     pub doorbell: u32,
     pub scratch: Scratch,
+    pub global_sync: Option<Arc<GlobalWaveSync>>,
 }
 
 /// All that is needed to start any work-group of one dispatch.
@@ -181,6 +184,7 @@ impl Kernel {
         config.accum_offset = Some(((descriptor.rsrc3() & 0x3f) + 1) * 4);
         (config.shared_aperture, config.private_aperture) = (LDS_APERTURE, SCRATCH_APERTURE);
         config.doorbell_id = origin.doorbell;
+        config.global_sync.clone_from(&origin.global_sync);
 
         let vgprs_per_simd = chip.vgpr_bytes_per_cu / chip.simds_per_cu / (4 * chip.lanes);
         let waves_per_cu =

@@ -102,6 +102,7 @@ impl Launch {
             packet_index: index,
             doorbell: pass.port.doorbell,
             scratch: firmware.scratch(gpu.chip),
+            global_sync: pass.has_gws.then(|| gpu.global_sync.clone()),
         };
         let kernel = Kernel::new(gpu.chip, &space, descriptor, packet, &origin)?;
         let report = |what: &str| pass.report(&format!("packet {index} {what}"));

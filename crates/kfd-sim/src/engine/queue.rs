@@ -38,7 +38,7 @@ enum Engine {
 
 pub(crate) struct Queue {
     pub port: Arc<Port>,
-    pub has_gws: bool,
+    has_gws: bool,
     given: CreateQueue,
     ring: Ring,
     engine: Engine,
@@ -52,6 +52,7 @@ pub(super) struct Pass<'a> {
     pub given: &'a CreateQueue,
     pub ring: Ring,
     pub doorbell: u64,
+    pub has_gws: bool,
     /// Whether to look for work that the doorbell has not announced.
     pub audit: bool,
 }
@@ -150,6 +151,16 @@ impl Queue {
         machine.queues.wake();
     }
 
+    pub(crate) fn has_gws(&self) -> bool {
+        self.has_gws
+    }
+
+    /// The driver puts the queue on the hardware anew to give it global wave sync, or take it away.
+    pub(crate) fn set_gws(&mut self, machine: &Machine, has_gws: bool) {
+        self.has_gws = has_gws;
+        self.update(machine, self.ring);
+    }
+
     /// Discards whatever is still running.
     pub(crate) fn destroy(self, machine: &Machine) {
         self.port.stopped.store(true, SeqCst);
@@ -177,6 +188,7 @@ impl Queue {
             given: &self.given,
             ring: self.ring,
             doorbell,
+            has_gws: self.has_gws,
             audit,
         };
         let (poll, culprit): (&mut dyn FnMut() -> _, _) = match &mut self.engine {

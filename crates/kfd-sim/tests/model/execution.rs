@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use kfd_ioctl::uapi::{DestroyQueue, GetClockCounters};
+use kfd_ioctl::uapi::{AllocQueueGws, DestroyQueue, GetClockCounters};
 
 use crate::client::*;
 
@@ -228,4 +228,23 @@ fn instructions_are_counted_once_for_each_wave() {
     code.buffer.set(entry, &[0xbf80_0000, 0xbf81_0000]);
     queue.run(code.dispatch("one", 5 * 64, &[]));
     assert_eq!(client.model.counters().wave_instructions, 10);
+}
+
+#[test]
+fn only_the_queue_that_was_given_global_wave_sync_can_use_it() {
+    on_each_schedule(|client, queue, code| {
+        let request = AllocQueueGws {
+            queue_id: queue.plan.arguments.queue_id,
+            num_gws: 1,
+            ..Default::default()
+        };
+        client.ioctl(request).unwrap();
+        let counts = client.buffer(PAGE, GTT);
+        queue.run(code.dispatch("expect_groups", 1, &[300]));
+        queue.run(code.dispatch("meet_at_barrier", 300 * 64, &[counts.address, 300]));
+        assert!((0..=300).all(|word| counts.get(word) == 300));
+    });
+    let client = Client::new("");
+    Queue::new(&client).start(Code::new(&client).dispatch("expect_groups", 1, &[300]));
+    client.expect_report("the queue has no global wave sync");
 }

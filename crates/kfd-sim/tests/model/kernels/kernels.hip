@@ -49,6 +49,16 @@ KERNEL meet(Word *count, Long groups) {
   await(count, groups);
 }
 
+KERNEL expect_groups(Long groups) { __builtin_amdgcn_ds_gws_init(groups - 1, 0); }
+
+// Each work-group counts itself, waits at the global barrier, and notes how many it then finds.
+KERNEL meet_at_barrier(Word *counts, Long groups) {
+  if (__builtin_amdgcn_workitem_id_x() != 0) return;
+  __hip_atomic_fetch_add(counts, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+  __builtin_amdgcn_ds_gws_barrier(groups - 1, 0);
+  counts[1 + ID / 64] = __hip_atomic_load(counts, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
 // Counts the visits to each point of a 16 by 16 by 16 box, in work-groups of 4 by 3 by 7.
 KERNEL positions(Word *visits) {
   Word x = __builtin_amdgcn_workgroup_id_x() * 4 + __builtin_amdgcn_workitem_id_x();
