@@ -128,9 +128,14 @@ impl Buffer {
         Ok((buffer, answer.mmap_offset))
     }
 
+    /// Whether it is mapped on `gpu`.
+    pub fn is_shared_with(&self, gpu: &Arc<Gpu>) -> bool {
+        self.mapped_on.iter().any(|other| Arc::ptr_eq(other, gpu))
+    }
+
     /// Maps the buffer on another GPU, at the same address.
     pub fn share_with(&mut self, gpu: &Arc<Gpu>) -> Result<()> {
-        if self.mapped_on.iter().any(|other| Arc::ptr_eq(other, gpu)) {
+        if self.is_shared_with(gpu) {
             return Ok(());
         }
         let mut request = uapi::MapMemoryToGpu {

@@ -162,6 +162,25 @@ impl Heap {
         self.state.lock().free.total()
     }
 
+    /// Whether the block that holds `address` is mapped on `gpu`.
+    pub(super) fn is_mapped_on(&self, address: u64, gpu: &Arc<Gpu>) -> bool {
+        let state = self.state.lock();
+        let block = state.blocks.range(..=address).next_back();
+        block.is_some_and(|(_, block)| block.is_shared_with(gpu))
+    }
+
+    /// Maps the block that holds `address` on `gpu`. Returns false if the GPUs have no link.
+    pub(super) fn map_on(&self, address: u64, gpu: &Arc<Gpu>) -> Result<bool> {
+        let mut state = self.state.lock();
+        let Some((_, block)) = state.blocks.range_mut(..=address).next_back() else {
+            return Ok(false);
+        };
+        match block.share_with(gpu) {
+            Err(error) if error.errno() == Some(libc::EINVAL) => Ok(false),
+            other => Ok(other.map(|()| true)?),
+        }
+    }
+
     /// Whether `address` is in one of its blocks, allocated or not.
     pub(crate) fn contains(&self, address: u64) -> bool {
         let state = self.state.lock();

@@ -4,6 +4,7 @@ mod allocation;
 mod buffer;
 mod free_list;
 mod heap;
+mod peer;
 mod registry;
 
 pub use buffer::{DeviceBuffer, PinnedBuffer};
