@@ -45,10 +45,15 @@ pub fn fixture(path: &str) -> PathBuf {
 
 /// The names of the programs in `clients/`, or of those that `$BAREHIP_CLIENTS` lists with commas.
 pub fn client_names() -> Vec<String> {
-    if let Ok(chosen) = env::var("BAREHIP_CLIENTS") {
+    names_in("clients", "BAREHIP_CLIENTS")
+}
+
+/// The names of the HIP programs in a folder of this crate, or what the variable `choice` lists with commas.
+pub fn names_in(folder: &str, choice: &str) -> Vec<String> {
+    if let Ok(chosen) = env::var(choice) {
         return chosen.split(',').map(String::from).collect();
     }
-    let sources = files_in(&fixture("clients"), "hip");
+    let sources = files_in(&fixture(folder), "hip");
     sources.iter().map(|source| stem(source)).collect()
 }
 

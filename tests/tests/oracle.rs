@@ -1,0 +1,122 @@
+//! The programs in `oracle/` print the same on AMD's runtime and on ours, over the same software GPUs.
+//!
+//! `BAREHIP_ORACLE=copies,streams:priorities` runs one file, and one section of another.
+//! With `--nocapture`, a chosen file's output on AMD's runtime is shown too.
+
+use std::fmt::Write;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::{env, fs};
+
+use system_tests::{Hip, Outcome, Program, Run, finish, fixture, names_in};
+
+const CHOICE: &str = "BAREHIP_ORACLE";
+const GPUS: &str = "gfx90a,gfx90a";
+/// The line by which a file asks to be compared with ROCm 5.2 as well.
+const ALSO_HIP_5: &str = "// oracle: also HIP 5";
+const PROGRESS: &str = "reached line ";
+const UNLISTED: &str = "-> NOT AS LISTED";
+
+/// What is wrong with one runtime's run, whatever the other's was.
+fn faults(runtime: &str, outcome: &Outcome, source: &str) -> String {
+    let mut report = String::new();
+    let (progress, messages): (Vec<_>, Vec<_>) =
+        (outcome.stderr.lines()).partition(|line| line.starts_with(PROGRESS));
+    if !outcome.status.success() || !outcome.stdout.ends_with("end\n") {
+        let ending = match outcome.status.signal() {
+            Some(libc::SIGALRM) => "hung".into(),
+            _ => format!("stopped ({})", outcome.status),
+        };
+        let number = progress.last().map(|line| &line[PROGRESS.len()..]);
+        let number: usize = number.and_then(|text| text.parse().ok()).unwrap_or(1);
+        let line = source.lines().nth(number - 1).unwrap_or_default().trim();
+        writeln!(
+            report,
+            "{runtime} {ending} at or after line {number}: {line}"
+        )
+        .unwrap();
+    } else if !outcome.stdout.starts_with(&format!("runtime: {runtime}\n")) {
+        writeln!(report, "the program did not run on {runtime}").unwrap();
+    } else if !outcome.stdout.contains("\nsection ") {
+        writeln!(report, "no section ran on {runtime}").unwrap();
+    }
+    // AMD's runtime talks about bad arguments. Ours, and the model under it, must stay quiet.
+    if runtime == "barehip" || !report.is_empty() {
+        for message in messages {
+            writeln!(report, "{runtime} wrote: {message}").unwrap();
+        }
+    }
+    for line in (outcome.stdout.lines()).filter(|line| line.contains(UNLISTED)) {
+        writeln!(report, "on {runtime}, line {line}").unwrap();
+    }
+    report
+}
+
+/// The lines that differ, up to where the two programs part ways.
+fn differences(amds: &str, ours: &str) -> String {
+    let mut report = String::new();
+    for (amds, ours) in amds.lines().zip(ours.lines()).skip(1) {
+        if amds == ours || amds.contains(UNLISTED) || ours.contains(UNLISTED) {
+            continue;
+        }
+        match (amds.split_once(" -> "), ours.split_once(" -> ")) {
+            (Some((step, amds)), Some((same, ours))) if step == same => {
+                writeln!(report, "line {step}\n    AMD {amds}, barehip {ours}").unwrap();
+            }
+            _ => {
+                return report
+                    + &format!("they part ways:\n    AMD     {amds}\n    barehip {ours}\n");
+            }
+        }
+    }
+    report
+}
+
+fn compare(path: &Path, source: &str, section: Option<&str>, hip: Hip) -> String {
+    let program = Program::hip(path, hip).flag("-O1").flag("-w");
+    // The host's code only makes calls, and compiles much faster unoptimised.
+    let program = program.flag("-Xarch_host").flag("--optimize=0");
+    let program = program.link("-ldl").link("-lpthread").compile();
+    let [amds, ours] = [Run::on(GPUS).amd_runtime(hip), Run::on(GPUS)]
+        .map(|run| finish(run.command(&program).args(section)));
+    if env::var_os(CHOICE).is_some() && env::args().any(|word| word == "--nocapture") {
+        print!("{}", amds.stdout);
+    }
+    differences(&amds.stdout, &ours.stdout)
+        + &faults("AMD", &amds, source)
+        + &faults("barehip", &ours, source)
+}
+
+#[test]
+#[ignore = "needs hipcc, clang-19 and ROCm"]
+fn both_runtimes_print_the_same() {
+    let mut failed = Vec::new();
+    for choice in names_in("oracle", CHOICE) {
+        let mut parts = choice.split(':');
+        let (name, section) = (parts.next().unwrap(), parts.next());
+        let path = fixture(&format!("oracle/{name}.hip"));
+        let source = fs::read_to_string(&path).unwrap_or_else(|error| panic!("{name}: {error}"));
+        let also = source.contains(ALSO_HIP_5).then_some(Hip::Five);
+        for hip in [Hip::Six].into_iter().chain(also) {
+            let report = compare(&path, &source, section, hip);
+            if !report.is_empty() {
+                let run = format!("{name}.hip with HIP {}", hip.abi().major);
+                eprintln!("== {run}\n{report}");
+                failed.push(run);
+            }
+        }
+    }
+    assert!(failed.is_empty(), "the runtimes disagree on {failed:?}");
+}
+
+#[test]
+fn a_changed_result_and_a_parting_of_ways_are_reported() {
+    let amds = "runtime: AMD\n3: f() -> 1\n4: g() -> 2\n5: h() -> 3\n6: i() -> 4\n";
+    let ours = "runtime: barehip\n3: f() -> 1\n4: g() -> 7\n6: i() -> 4\nend\n";
+    assert_eq!(differences(amds, amds), "");
+    assert_eq!(
+        differences(amds, ours),
+        "line 4: g()\n    AMD 2, barehip 7\n\
+         they part ways:\n    AMD     5: h() -> 3\n    barehip 6: i() -> 4\n"
+    );
+}
