@@ -125,7 +125,14 @@ fn each_library_has_every_version_node_and_exports_nothing_stray() {
     let five = "hip_4.2 hip_4.3 hip_4.4 hip_4.5 hip_5.0 hip_5.1 hip_5.2 hip_5.3 hip_5.5 hip_5.6";
     for (abi, nodes) in [
         (Abi::HIP_5, five.into()),
-        (Abi::HIP_6, format!("{five} hip_6.0 hip_6.1 hip_6.2")),
+        (
+            Abi::HIP_6,
+            format!("{five} hip_6.0 hip_6.1 hip_6.2 hip_6.4"),
+        ),
+        (
+            Abi::HIP_7,
+            format!("{five} hip_6.0 hip_6.1 hip_6.2 hip_6.4 hip_6.5 hip_7.1 hip_7.2"),
+        ),
     ] {
         let library = dist().hip_library(abi);
         assert_eq!(
@@ -143,14 +150,7 @@ fn each_library_has_every_version_node_and_exports_nothing_stray() {
             functions.contains("hipGetDevicePropertiesR0600@@hip_6.0"),
             abi.major >= 6
         );
-        for ours in functions.difference(&table(abi)) {
-            assert!(
-                ours.starts_with("barehip")
-                    && ours.ends_with(EXTENSION_NODE)
-                    && !ours.contains("select_abi"),
-                "{ours}"
-            );
-        }
+        assert_eq!(functions, table(abi));
     }
 }
 
@@ -173,9 +173,13 @@ fn the_software_gpu_is_not_in_the_hip_libraries() {
 #[ignore = "needs Debian's ROCm and ROCm 6.3.3"]
 fn the_version_table_agrees_with_amds_libraries() {
     let [five, six] = [Hip::Five, Hip::Six].map(|hip| defined(&hip.amd_library(), "T"));
-    assert_eq!(table(Abi::HIP_6), six);
+    assert_eq!(&six - &table(Abi::HIP_6), BTreeSet::new());
     // Ours also serves HIP 5.3 to 5.7, whose additions Debian's 5.2 lacks and 6.3 still has.
     let ours = table(Abi::HIP_5);
     assert_eq!(&five - &ours, BTreeSet::new());
-    assert_eq!(&(&ours - &five) - &six, BTreeSet::new());
+    let extra = &(&ours - &five) - &six;
+    assert!(
+        extra.iter().all(|name| name.ends_with(EXTENSION_NODE)),
+        "{extra:?}"
+    );
 }

@@ -12,12 +12,10 @@ pub struct Abi {
 }
 
 /// Every ABI that `cargo xtask dist` links.
-pub const ABIS: [Abi; 2] = [Abi::HIP_5, Abi::HIP_6];
+pub const ABIS: [Abi; 3] = [Abi::HIP_5, Abi::HIP_6, Abi::HIP_7];
 
-/// The version node of our own functions, whose names start with `barehip`.
+/// The version node of the functions that AMD's libraries lack.
 pub const EXTENSION_NODE: &str = "barehip_1";
-
-const INITIALISER_PREFIX: &str = "barehip_select_abi_";
 
 /// Some names that share a version node and a span of releases.
 struct Section {
@@ -53,20 +51,20 @@ impl Abi {
         major: 5,
         newest_node: "hip_5.6",
     };
-    /// HIP 6.0 to 6.3.
+    /// HIP 6.0 to 6.4.
     pub const HIP_6: Self = Self {
         major: 6,
-        newest_node: "hip_6.2",
+        newest_node: "hip_6.4",
+    };
+    /// HIP 7.0 to 7.2.
+    pub const HIP_7: Self = Self {
+        major: 7,
+        newest_node: "hip_7.2",
     };
 
     /// The library's file name, by which programs ask for it.
     pub fn soname(self) -> String {
         format!("libamdhip64.so.{}", self.major)
-    }
-
-    /// The function of hip-capi that runs at load, to choose this release's struct layouts.
-    pub fn initialiser(self) -> String {
-        format!("{INITIALISER_PREFIX}{}", self.major)
     }
 
     /// AMD's version nodes, oldest first.
@@ -78,9 +76,10 @@ impl Abi {
         nodes
     }
 
-    /// The names that AMD exports, each with its node.
+    /// The names that the library exports, each with its node.
     pub fn symbols(self) -> Vec<(&'static str, &'static str)> {
-        let nodes = self.nodes();
+        let mut nodes = self.nodes();
+        nodes.push(EXTENSION_NODE);
         sections()
             .filter(|section| nodes.contains(&section.node) && section.majors.contains(&self.major))
             .flat_map(|section| {
@@ -92,38 +91,33 @@ impl Abi {
             .collect()
     }
 
-    /// A linker script that exports those of `defined` that are AMD's names or our extensions, and hides the rest.
-    pub fn version_script(self, defined: &[&str]) -> String {
+    /// A linker script that exports [`Self::symbols`], and hides the rest.
+    pub fn version_script(self) -> String {
         let symbols = self.symbols();
+        let names_in = |wanted| -> String {
+            let members = symbols.iter().filter(|(_, node)| *node == wanted);
+            members.map(|(name, _)| format!(" {name};")).collect()
+        };
         let mut script = String::new();
         let mut parent = "";
         for node in self.nodes() {
-            let exports = defined
-                .iter()
-                .filter(|name| symbols.contains(&(**name, node)));
-            writeln!(script, "{node} {{{} }} {parent};", global_list(exports)).unwrap();
+            writeln!(script, "{node} {{ global:{} }} {parent};", names_in(node)).unwrap();
             parent = node;
         }
-        let extensions = defined
-            .iter()
-            .filter(|name| name.starts_with("barehip") && !name.starts_with(INITIALISER_PREFIX));
-        writeln!(
-            script,
-            "{EXTENSION_NODE} {{{} local: *; }};",
-            global_list(extensions)
-        )
-        .unwrap();
-        script
+        let ours = names_in(EXTENSION_NODE);
+        script + &format!("{EXTENSION_NODE} {{ global:{ours} local: *; }};\n")
     }
 }
 
-fn global_list<'a>(names: impl Iterator<Item = &'a &'a str>) -> String {
-    let list: String = names.map(|name| format!(" {name};")).collect();
-    if list.is_empty() {
-        list
-    } else {
-        format!(" global:{list}")
-    }
+/// A C++ function's name without its namespace and parameters. Any other name is returned as it is.
+pub fn plain_name(symbol: &str) -> &str {
+    let Some(mangled) = symbol.strip_prefix("_Z") else {
+        return symbol;
+    };
+    let mangled = mangled.strip_prefix("N8hip_impl").unwrap_or(mangled);
+    let name = mangled.trim_start_matches(|c: char| c.is_ascii_digit());
+    let length = mangled[..mangled.len() - name.len()].parse().ok();
+    length.and_then(|end| name.get(..end)).unwrap_or(symbol)
 }
 
 #[cfg(test)]
@@ -131,37 +125,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_script_exports_only_what_is_defined_and_belongs_to_the_abi() {
-        let defined = [
-            "hipMalloc",
-            "hipGetDevicePropertiesR0600",
-            "hipRegisterApiCallback",
-            "memcpy",
-            "barehipExtra",
-            "barehip_select_abi_5",
-        ];
-        let five = Abi::HIP_5.version_script(&defined);
-        assert!(
-            five.starts_with(
-                "hip_4.2 { global: hipMalloc; hipRegisterApiCallback; } ;\nhip_4.3 { } hip_4.2;\n"
-            ),
-            "{five}"
-        );
-        assert!(
-            five.ends_with(
-                "hip_5.6 { } hip_5.5;\nbarehip_1 { global: barehipExtra; local: *; };\n"
-            ),
-            "{five}"
-        );
-
-        let six = Abi::HIP_6.version_script(&defined);
-        assert!(
-            six.starts_with("hip_4.2 { global: hipMalloc; } ;\n"),
-            "{six}"
-        );
-        assert!(
-            six.contains("hip_6.0 { global: hipGetDevicePropertiesR0600; } hip_5.6;\n"),
-            "{six}"
-        );
+    fn a_cpp_name_gives_its_function() {
+        for (symbol, name) in [
+            ("hipFree", "hipFree"),
+            ("_Z7hipFreePv", "hipFree"),
+            ("_ZN8hip_impl3fooEmRK4dim3", "foo"),
+        ] {
+            assert_eq!(plain_name(symbol), name);
+        }
     }
 }

@@ -7,9 +7,10 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::abi::{ABIS, Abi};
+use crate::exports::{self, INITIALISER};
 use crate::{cargo, output_of, run, target_dir};
 
 /// What `libamdhip64.so`, with no number, points to.
@@ -58,8 +59,18 @@ impl Dist {
                 .with_context(|| format!("cargo did not build {from}"))?;
             fs::rename(&staged, to)?;
         }
+        let archive = built.join("libhip_capi.a");
+        let index = output_of(Command::new("readelf").arg("--archive-index").arg(&archive))?;
+        let defined = index.lines().filter_map(|line| line.strip_prefix('\t'));
+        let defined: Vec<_> = defined.filter(|name| name.contains("hip")).collect();
+        // Linking takes longer than a short test, and every test process comes here.
+        let made = |file: &Path| fs::metadata(file).and_then(|file| file.modified()).ok();
+        let newest_input = made(&archive).max(made(&std::env::current_exe()?));
         for abi in ABIS {
-            link(&built.join("libhip_capi.a"), abi, &staged)?;
+            if made(&dist.hip_library(abi)) > newest_input {
+                continue;
+            }
+            link(&archive, &defined, abi, &staged)?;
             fs::rename(&staged, dist.hip_library(abi))?;
         }
         std::os::unix::fs::symlink(DEFAULT_ABI.soname(), &staged)?;
@@ -104,29 +115,22 @@ fn compile(profile: Profile) -> Result<()> {
         .args("rustc --release -p hip-capi --lib --crate-type=staticlib -- -Clto=fat".split(' ')))
 }
 
-fn link(archive: &Path, abi: Abi, output: &Path) -> Result<()> {
-    let index = output_of(Command::new("readelf").arg("--archive-index").arg(archive))?;
-    let defined: Vec<_> = index
-        .lines()
-        .filter_map(|line| line.strip_prefix('\t'))
-        .collect();
-    let initialiser = abi.initialiser();
-    // The linker would ignore a missing one without a word.
-    ensure!(
-        defined.contains(&&*initialiser),
-        "hip-capi does not define {initialiser}"
-    );
+fn link(archive: &Path, defined: &[&str], abi: Abi, output: &Path) -> Result<()> {
+    let exports = output.with_extension("s");
+    fs::write(&exports, exports::assembly(abi, defined))?;
     let script = output.with_extension("map");
-    fs::write(&script, abi.version_script(&defined))?;
+    fs::write(&script, abi.version_script())?;
 
     let mut cc = Command::new("cc");
-    cc.args(["-shared", "-static-libgcc", "-o"]).arg(output);
+    cc.args(["-shared", "-static-libgcc", "-o"])
+        .arg(output)
+        .arg(exports);
     cc.arg("-Wl,--whole-archive")
         .arg(archive)
         .arg("-Wl,--no-whole-archive");
     cc.args(["-Xlinker", "--version-script", "-Xlinker"])
         .arg(script);
-    cc.arg(format!("-Wl,-soname,{},-init,{initialiser}", abi.soname()));
+    cc.arg(format!("-Wl,-soname,{},-init,{INITIALISER}", abi.soname()));
     cc.arg("-Wl,--gc-sections,--strip-debug,-Bsymbolic,-z,defs,-z,relro,-z,now,-z,noexecstack");
     // Threads and thread-local destructors may still point into the library after a dlclose.
     cc.arg("-Wl,-z,nodelete");

@@ -4,6 +4,7 @@ pub mod abi;
 pub mod bench;
 pub mod clients;
 pub mod dist;
+mod exports;
 pub mod kernels;
 
 use std::env;

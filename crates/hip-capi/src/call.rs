@@ -52,7 +52,7 @@ pub(crate) use failure;
 /// Runs the body of the C function `name`. As in HIP 5 and 6, its code becomes the thread's last
 /// error even if it is success.
 #[inline(always)]
-pub(crate) fn call(name: &'static str, body: impl FnOnce() -> Result) -> HipError {
+pub(crate) fn call(name: &str, body: impl FnOnce() -> Result) -> HipError {
     let code = quietly(name, body);
     thread::set_last_error(code);
     code
@@ -60,7 +60,7 @@ pub(crate) fn call(name: &'static str, body: impl FnOnce() -> Result) -> HipErro
 
 /// As [`call`], for functions that return no code and so leave the last error alone.
 #[inline(always)]
-pub(crate) fn quietly(name: &'static str, body: impl FnOnce() -> Result) -> HipError {
+pub(crate) fn quietly(name: &str, body: impl FnOnce() -> Result) -> HipError {
     // Locks do not poison and shared state is changed in single steps, so later calls still work.
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => HipError::SUCCESS,

@@ -1,7 +1,7 @@
 //! The process's one runtime, and which of HIP's ABIs this library was linked as.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use hip_rt::{Device, Runtime, Stream};
 
@@ -9,32 +9,36 @@ use crate::call::{Result, failure};
 use crate::thread;
 
 /// A major version of HIP, and so of `libamdhip64.so`.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Abi {
     Hip5,
     Hip6,
 }
 
-/// Relaxed throughout: it is written before the dynamic loader lets any caller in.
-static IS_HIP_5: AtomicBool = AtomicBool::new(false);
-
-// One archive serves every ABI, and each library names one of these as its initialiser.
-
-#[unsafe(no_mangle)]
-extern "C" fn barehip_select_abi_5() {
-    IS_HIP_5.store(true, Ordering::Relaxed);
+impl Abi {
+    /// `HIP_VERSION` of the release whose headers the layouts are checked against.
+    #[allow(dead_code, reason = "hipRuntimeGetVersion is about to use it")]
+    pub(crate) fn version(self) -> i32 {
+        match self {
+            Self::Hip5 => 50_221_153,
+            Self::Hip6 => 60_342_134,
+        }
+    }
 }
 
+/// Relaxed throughout: it is written before the dynamic loader lets any caller in.
+static MAJOR_VERSION: AtomicU32 = AtomicU32::new(6);
+
+/// One archive serves every ABI, and each library's initialiser calls this.
 #[unsafe(no_mangle)]
-extern "C" fn barehip_select_abi_6() {
-    IS_HIP_5.store(false, Ordering::Relaxed);
+extern "C" fn barehip_select_abi(major: u32) {
+    MAJOR_VERSION.store(major, Ordering::Relaxed);
 }
 
 pub(crate) fn abi() -> Abi {
-    if IS_HIP_5.load(Ordering::Relaxed) {
-        Abi::Hip5
-    } else {
-        Abi::Hip6
+    match MAJOR_VERSION.load(Ordering::Relaxed) {
+        5 => Abi::Hip5,
+        _ => Abi::Hip6,
     }
 }
 

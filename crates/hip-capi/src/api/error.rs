@@ -30,7 +30,7 @@ extern "C" fn hipGetErrorName(error: HipError) -> *const c_char {
 extern "C" fn hipGetErrorString(error: HipError) -> *const c_char {
     match abi() {
         Abi::Hip5 => error.name().as_ptr(),
-        Abi::Hip6 => error.description().as_ptr(),
+        _ => error.description().as_ptr(),
     }
 }
 
