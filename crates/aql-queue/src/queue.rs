@@ -57,6 +57,8 @@ struct Producer {
     code_version: u64,
     /// The position and kernarg head of the latest mark.
     last_mark: (u64, u64),
+    /// Whether others may have written memory that the GPU still has in its caches.
+    owes_acquire: bool,
     timeline: Timeline,
 }
 
@@ -72,7 +74,10 @@ impl Producer {
     }
 
     fn set_quick_limits(&mut self) {
-        self.quick_packets = self.ring.limit().min(self.mark_due_at_packet());
+        self.quick_packets = match self.owes_acquire {
+            true => 0,
+            false => self.ring.limit().min(self.mark_due_at_packet()),
+        };
         self.quick_kernarg = self.kernarg.limit().min(self.mark_due_at_kernarg());
     }
 }
@@ -96,6 +101,7 @@ impl Queue {
             scratch_per_wave: 0,
             code_version: 0,
             last_mark: (0, 0),
+            owes_acquire: false,
             timeline: Timeline::new(&hardware)?,
         };
         Ok(Self {
@@ -177,6 +183,10 @@ impl Queue {
                 let invalidate = self.hardware.invalidate_caches();
                 producer.ring.push(&self.hardware, &invalidate);
                 producer.code_version = code_version;
+            } else if producer.owes_acquire {
+                let fence = Packet::wait_for(0, Scope::System);
+                producer.ring.push(&self.hardware, &fence);
+                producer.owes_acquire = false;
             } else if producer.kernarg.make_room(kernarg::room_for(bytes)) {
                 producer.set_quick_limits();
                 return Ok(producer);
@@ -235,6 +245,7 @@ impl Queue {
         let packet = Packet::mark(mark.signal.handle());
         producer.ring.push(&self.hardware, &packet);
         producer.last_mark = at;
+        producer.owes_acquire = false;
         Ok(mark)
     }
 
@@ -286,7 +297,23 @@ impl Queue {
         Ok((hold, position))
     }
 
+    /// Holds all later packets until a copy engine zeroes the signal that this returns, with the
+    /// new position. The fence that lets kernels see the copy is left to the next dispatch or mark.
+    #[allow(dead_code)]
+    pub(crate) fn wait_for_engine(&self) -> Result<(Signal, u64)> {
+        let mut producer = self.lock_for_barrier()?;
+        let signal = producer.timeline.spare_signal(&self.hardware)?;
+        let position = self.push_wait(&mut producer, &signal, Scope::None);
+        producer.owes_acquire = true;
+        producer.set_quick_limits();
+        Ok((signal, position))
+    }
+
     fn wait_for_signal(&self, signal: &Signal, acquire: Scope) -> Result<u64> {
+        Ok(self.push_wait(&mut *self.lock_for_barrier()?, signal, acquire))
+    }
+
+    fn lock_for_barrier(&self) -> Result<Guard<'_, Producer>> {
         let mut producer = self.lock_with_room()?;
         // Nothing else may follow for long, and the signals that are held must come back.
         while producer.ring.position() >= producer.mark_due_at_packet() {
@@ -294,11 +321,15 @@ impl Queue {
             drop(producer);
             producer = self.lock_with_room()?;
         }
+        Ok(producer)
+    }
+
+    fn push_wait(&self, producer: &mut Producer, signal: &Signal, acquire: Scope) -> u64 {
         let packet = Packet::wait_for(signal.handle(), acquire);
         producer.ring.push(&self.hardware, &packet);
         let position = producer.ring.position();
         producer.timeline.hold_until(position, signal.clone());
-        Ok(position)
+        position
     }
 
     /// Whether an earlier call already saw the queue pass `position`. It is one load.
@@ -374,6 +405,10 @@ impl Slot<'_> {
         self.kernarg_size -= skipped;
     }
 
+    /// Lets the GPU see the arguments. It comes before any header that names them.
+    #[inline(always)]
+    fn flush_arguments(&self) {}
+
     /// Submits the dispatch and rings the doorbell. `record` gets the queue's new position while
     /// other submitters are still held off, so the positions that it sees only grow.
     ///
@@ -384,6 +419,7 @@ impl Slot<'_> {
     #[inline(always)]
     pub unsafe fn dispatch(mut self, dispatch: &Dispatch, record: impl FnOnce(u64)) {
         let kernarg = self.kernarg().as_ptr().expose_provenance() as u64;
+        self.flush_arguments();
         let producer = &mut *self.producer;
         producer.kernarg.advance(self.kernarg_size);
         let packet = Packet::dispatch(dispatch, kernarg);

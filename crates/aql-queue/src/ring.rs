@@ -53,17 +53,29 @@ impl Ring {
     /// Submits a packet, for which there must be room.
     #[inline]
     pub(crate) fn push(&mut self, hardware: &Hardware, packet: &Packet) {
+        self.write(hardware, packet);
+        self.announce(hardware);
+    }
+
+    /// Fills the next slot, for which there must be room. [`announce`](Self::announce) must follow.
+    #[inline]
+    pub(crate) fn write(&mut self, hardware: &Hardware, packet: &Packet) {
         debug_assert!(self.next < self.limit);
-        let index = self.next;
-        let slot = (index % SLOTS) as usize;
+        let slot = (self.next % SLOTS) as usize;
         self.next += 1;
         // SAFETY: the read index has passed the slot's last packet, and `&mut self` is the lock.
         unsafe { hardware.write_body(slot, packet) };
         // Release: pairs with the command processor's read of the header, which it may poll
         // without any doorbell. It publishes the body and the kernel's arguments.
         hardware.header(slot).store(packet.0[0], Ordering::Release);
+    }
+
+    /// Tells the command processor of all that was written, which is at least one packet.
+    #[inline]
+    pub(crate) fn announce(&self, hardware: &Hardware) {
+        let next = self.next;
         // Release: pairs with the firmware's read of the index when it maps the queue anew.
-        hardware.write_index().store(self.next, Ordering::Release);
-        hardware.ring_doorbell(index);
+        hardware.write_index().store(next, Ordering::Release);
+        hardware.ring_doorbell(next - 1);
     }
 }

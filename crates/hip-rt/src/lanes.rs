@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use crate::Result;
 use crate::error::error;
 use crate::host_work::HostWorker;
+use crate::stream::StreamKernels;
 
 const COUNT_VARIABLE: &str = "GPU_MAX_HW_QUEUES";
 const DEFAULT_COUNT: usize = 4;
@@ -76,6 +77,7 @@ pub(crate) struct Lanes {
     lanes: Box<[Arc<Lane>]>,
     /// Whether the null stream can ever have had another lane to wait for.
     pub(crate) any_blocking_stream: AtomicBool,
+    pub(crate) kernels: OnceLock<StreamKernels>,
     creating: Mutex<()>,
     context: Arc<Context>,
     gpu: Arc<Gpu>,
@@ -86,6 +88,7 @@ impl Lanes {
         let this = Self {
             lanes: (0..=count).map(|_| Arc::default()).collect(),
             any_blocking_stream: AtomicBool::new(false),
+            kernels: OnceLock::new(),
             creating: Mutex::new(()),
             context: context.clone(),
             gpu: gpu.clone(),

@@ -1,10 +1,16 @@
 //! Streams, and the order between them.
 
+mod kernels;
+mod values;
+
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use aql_queue::{Queue, Scope};
+
+pub(crate) use kernels::StreamKernels;
+pub use values::{Comparison, Word};
 
 use crate::error::error;
 use crate::graph::Diversion;
@@ -206,8 +212,7 @@ impl Stream {
             is_behind(&device.null_stream.end, &self.lane.null_awaited)
         } else {
             let leads = |other: &Arc<Lane>| is_behind(&other.blocking_work, &other.awaited_by_null);
-            self.spans_lanes()
-                && (device.graphs.holds_null_stream() || device.lanes.beside_null().any(leads))
+            self.spans_lanes() && device.lanes.beside_null().any(leads)
         };
         (self.lane.queue()).filter(|_| !must_wait && !self.diversion().is_active())
     }
@@ -216,6 +221,7 @@ impl Stream {
     fn prepare_queue(&self) -> Result<&Arc<Queue>> {
         self.check_is_live()?;
         let (device, lane) = (&*self.device.state, &*self.lane);
+        let _ = &device.graphs;
         let queue = match lane.queue() {
             Some(queue) => queue,
             None => device.lanes.create_queue(lane)?,

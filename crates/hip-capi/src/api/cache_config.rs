@@ -7,14 +7,14 @@ use crate::call::{Result, call, failure};
 use crate::foreign::Out;
 use crate::process::current_device;
 
-fn check_cache(wish: i32) -> Result {
+pub(super) fn check_cache(wish: i32) -> Result {
     match wish {
         func_cache::PREFER_NONE..=func_cache::PREFER_EQUAL => Ok(()),
         _ => Err(failure!(INVALID_VALUE, "{wish} is no cache configuration")),
     }
 }
 
-fn check_banks(wish: i32) -> Result {
+pub(super) fn check_banks(wish: i32) -> Result {
     match wish {
         shared_mem_config::BANK_SIZE_DEFAULT..=shared_mem_config::BANK_SIZE_EIGHT_BYTE => Ok(()),
         _ => Err(failure!(INVALID_VALUE, "{wish} is no bank size")),

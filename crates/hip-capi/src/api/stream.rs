@@ -145,7 +145,11 @@ extern "C" fn hipStreamGetFlags(stream: Handle, flags: Out<u32>) -> HipError {
 #[unsafe(no_mangle)]
 extern "C" fn hipStreamDestroy(stream: Handle) -> HipError {
     call("hipStreamDestroy", || {
-        Ok(STREAMS.remove(stream)?.synchronize()?)
+        let stream = STREAMS.remove(stream)?;
+        if !stream.is_capturing() {
+            stream.synchronize()?;
+        }
+        Ok(())
     })
 }
 

@@ -51,6 +51,8 @@ pub struct LaunchConfig {
     pub block: Dim3,
     /// Bytes of LDS (shared memory) for each block, beyond what the kernel declares.
     pub dynamic_lds: usize,
+    /// Whether all blocks are resident at once, and may wait for each other with `grid.sync()`.
+    pub cooperative: bool,
 }
 
 impl LaunchConfig {
@@ -61,6 +63,7 @@ impl LaunchConfig {
             grid: grid.into(),
             block: block.into(),
             dynamic_lds: 0,
+            cooperative: false,
         }
     }
 

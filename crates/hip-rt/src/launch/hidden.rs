@@ -3,6 +3,7 @@
 use amdgpu_loader::{ArgumentKind, Hidden, Kernel};
 use aql_queue::Queue;
 
+use crate::error::error;
 use crate::{Device, LaunchConfig, Result};
 
 /// Where code objects of version 5 and later keep the grid's shape, from its first field.
@@ -79,6 +80,14 @@ impl HiddenArguments {
         })
     }
 
+    /// Whether the arguments differ from queue to queue.
+    #[allow(dead_code)]
+    pub(super) fn needs_queue(&self) -> bool {
+        let is_of_queue =
+            |field: &Field| matches!(field.value, Value::Queue | Value::HostcallBuffer);
+        self.others.iter().any(is_of_queue)
+    }
+
     /// The arguments besides the grid's shape, by offset, if all are constants of 8 bytes.
     pub(super) fn constants(&self) -> Option<Box<[(u32, u64)]>> {
         let constant = |field: &Field| match (field.value, field.size) {
@@ -116,13 +125,16 @@ impl HiddenArguments {
     ///
     /// `kernarg` is writable for the kernel's whole argument size.
     #[inline]
-    pub(super) unsafe fn write(
+    pub(super) unsafe fn write<'a>(
         &self,
         kernarg: *mut u8,
         config: &LaunchConfig,
         device: &Device,
-        queue: &Queue,
+        queue: impl Into<Option<&'a Queue>>,
     ) -> Result<()> {
+        let queue = queue.into();
+        let queue =
+            || queue.ok_or_else(|| error!(NotSupported, "the kernel's arguments need a queue"));
         let (grid, block) = (config.grid.sides(), config.block.sides());
         // SAFETY: the caller's terms are the same.
         unsafe { self.write_geometry(kernarg, config) };
@@ -132,8 +144,8 @@ impl HiddenArguments {
                 Value::BlockCount(side) => grid[side].into(),
                 Value::GroupSize(side) => block[side].into(),
                 Value::DynamicLds => config.dynamic_lds as u64,
-                Value::Queue => queue.descriptor_address(),
-                Value::HostcallBuffer => device.hostcall_buffer(queue)?,
+                Value::Queue => queue()?.descriptor_address(),
+                Value::HostcallBuffer => device.hostcall_buffer(queue()?)?,
             };
             // SAFETY: the loader found the field to be in range, and of this size.
             unsafe {

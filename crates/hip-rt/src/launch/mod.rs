@@ -123,6 +123,25 @@ impl Stream {
 
     /// # Safety
     ///
+    /// As for [`launch`](Self::launch). `bytes` are the arguments, at the kernel's offsets.
+    pub(crate) unsafe fn dispatch_packed(
+        &self,
+        plan: &Plan,
+        config: &LaunchConfig,
+        bytes: &[u8],
+    ) -> Result<()> {
+        plan.check_packed_size(bytes.len())?;
+        // SAFETY: the caller vouches for the kernel, and only its parameters are copied.
+        unsafe {
+            self.dispatch(plan, config, |kernarg| {
+                kernarg.copy_from_nonoverlapping(bytes.as_ptr(), plan.parameters_end as usize);
+                Ok(())
+            })
+        }
+    }
+
+    /// # Safety
+    ///
     /// As for [`launch`](Self::launch). `write` fills the parameters, within the kernel's size.
     #[inline]
     pub(crate) unsafe fn dispatch(
@@ -177,7 +196,7 @@ impl Stream {
         let kernarg = slot.kernarg().as_ptr();
         write(kernarg, kernarg.wrapping_add(plan.kernarg_size as usize))?;
         // SAFETY: the slot has room for all of the kernel's arguments.
-        unsafe { plan.hidden.write(kernarg, config, device, queue) }?;
+        unsafe { plan.hidden.write(kernarg, config, device, &**queue) }?;
         // SAFETY: the launch was checked, and the caller vouches for the kernel.
         unsafe { self.submit(slot, plan, config, private_size) };
         Ok(())

@@ -117,6 +117,7 @@ impl Plan {
             grid,
             block,
             dynamic_lds,
+            ..
         } = config;
         let (items, block_size) = measure(&config);
         let (name, properties) = (&self.kernel.name, device.properties());

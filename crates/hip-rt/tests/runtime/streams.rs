@@ -213,3 +213,44 @@ fn host_functions_take_their_turn_and_a_panic_does_not_stop_the_stream() {
     rig.null.synchronize().unwrap();
     assert_eq!(state[0], folded(0..20));
 }
+
+#[test]
+fn a_stream_waits_for_a_word_that_another_writes() {
+    use hip_rt::Comparison::*;
+    const HIGH: u64 = 1 << 40;
+    let rig = Rig::new(one_gpu().hostile(5));
+    let [waiter, writer] = [(); 2].map(|()| rig.device.create_stream(NonBlocking));
+    let mut word = rig.device.allocate_pinned::<u64>(1).unwrap();
+    let address = word.as_ptr().addr() as u64;
+    // The comparison, its value and mask, a word that fails it, and one that passes.
+    for (comparison, value, mask, failing, passing) in [
+        (AtLeast, HIGH, !0, HIGH - 1, u64::MAX),
+        (Equal, 0x20, 0xf0, 0x32, HIGH | 0x2f),
+        (AnySet, 0b110, 0b011, 0b101, 0b010),
+        (AnyClear, 0b001, 0b011, 0b010, 0b101),
+    ] {
+        word[0] = failing;
+        // SAFETY: the word outlives both streams' work.
+        unsafe { waiter.wait_for_value(address, comparison, value, mask) }.unwrap();
+        assert_held(&waiter);
+        // SAFETY: as above.
+        unsafe { writer.write_value(address, passing) }.unwrap();
+        waiter.synchronize().unwrap();
+        writer.synchronize().unwrap();
+        assert_eq!(word[0], passing);
+    }
+
+    word[0] = HIGH;
+    // SAFETY: as above, and the last call is refused.
+    unsafe {
+        writer.write_value(address, 7u32).unwrap();
+        waiter.wait_for_value(address, Equal, 7u32, !0).unwrap();
+        assert_fails(
+            writer.write_value(address + 4, 7u64),
+            InvalidValue,
+            &["aligned"],
+        );
+    }
+    rig.device.synchronize().unwrap();
+    assert_eq!(word[0], HIGH | 7);
+}
