@@ -1,17 +1,25 @@
-// What a wave runs after a trap or an exception, on gfx9 up to gfx90a.
+// What a wave runs after a trap or an exception.
 //
 // The driver's own handler runs first, and jumps here unless the wave is only being preempted. A
 // fatal cause is written to host memory, where it sets an event, and the wave then halts for good.
 // The driver's queue errors are not used, since Linux 6.1 has none.
 //
 // build: trap_handler.gfx9.co -mcpu=gfx90a
+// build: trap_handler.gfx9_4.co -mcpu=gfx942
+// build: trap_handler.gfx10_1.co -mcpu=gfx1010
+// build: trap_handler.gfx10_3.co -mcpu=gfx1030
+// build: trap_handler.gfx11.co -mcpu=gfx1100
+// build: trap_handler.gfx12.co -mcpu=gfx1201
 
 // On entry:
 //   ttmp[0:1]    the PC in bits 0-47, the trap's number in 48-55, and whether the host sent it in 56
-//   ttmp11       bits 15-20 of IB_STS, in bits 26-31
-//   ttmp12       STATUS
+//                (gfx12: the trap's number in 60-63)
+//   ttmp11       up to gfx10.1, the replay bits of IB_STS (gfx9.4: in ttmp13)
+//   ttmp12       STATUS (gfx12: STATE_PRIV)
 //   ttmp[14:15]  the address of aql-queue's `TrapReport`
 // ttmp[2:5] are free.
+
+.set GFX, .amdgcn.gfx_generation_number * 10 + .amdgcn.gfx_generation_minor
 
 .set REPORT_CAUSES, 0
 .set REPORT_EVENT_ID, 4
@@ -25,18 +33,57 @@
 .set CAUSE_PAGE_FAULT, 1 << 4
 .set CAUSE_APERTURE, 1 << 5
 
-.set TRAPSTS_MEMORY_VIOLATION, 8
-.set TRAPSTS_ILLEGAL_INSTRUCTION, 11
-.set TRAPSTS_XNACK_ERROR, 28
-.set STATUS_HALT, 13
+.if GFX < 120
+  .set FLAG_MEMORY_VIOLATION, 8
+  .set FLAG_ILLEGAL_INSTRUCTION, 11
+  .set FLAG_XNACK_ERROR, 28
+  .set STATUS_HALT, 13
+.else
+  .set FLAG_MEMORY_VIOLATION, 4
+  .set FLAG_ILLEGAL_INSTRUCTION, 6
+  .set FLAG_XNACK_ERROR, 12
+  .set STATUS_HALT, 14
+.endif
+.set STATUS_NO_VGPRS, 24
 .set SENT_BY_HOST, 24
 .set ABORT_TRAP, 2
 .set DEBUG_TRAP, 3
+.set DOORBELL_BITS, 10
 
-// Makes `cause` the one in ttmp2, if TRAPSTS has `bit`.
+// Makes `cause` the one in ttmp2, if the exception flags in ttmp3 have `bit`.
 .macro blame bit, cause
   s_bitcmp1_b32 ttmp3, \bit
   s_cselect_b32 ttmp2, \cause, ttmp2
+.endm
+
+.macro await_scalar
+  .if GFX < 120
+    s_waitcnt lgkmcnt(0)
+  .else
+    s_wait_kmcnt 0
+  .endif
+.endm
+
+// Stores a word in host memory, and waits until it is there. Plain stores need no PCIe atomics.
+.macro publish value, address, offset
+  .if GFX < 103
+    s_store_dword \value, \address, \offset glc
+    await_scalar
+    s_dcache_wb
+    await_scalar
+  .else
+    // There are no scalar stores. The wave will not go on, so its registers are free.
+    s_mov_b64 exec, 1
+    v_mov_b32 v0, \offset
+    v_mov_b32 v1, \value
+    .if GFX < 120
+      global_store_dword v0, v1, \address glc slc
+      s_waitcnt_vscnt null, 0
+    .else
+      global_store_b32 v0, v1, \address scope:SCOPE_SYS
+      s_wait_storecnt 0
+    .endif
+  .endif
 .endm
 
 .text
@@ -46,21 +93,33 @@
 .p2align 8
 trap_handler:
   // Arithmetic flags are always recorded, and count only where the kernel enabled them.
+.if GFX < 120
   s_getreg_b32 ttmp3, hwreg(HW_REG_TRAPSTS)
   s_getreg_b32 ttmp2, hwreg(HW_REG_MODE, 12, 7)
   s_and_b32 ttmp2, ttmp2, ttmp3
+.else
+  s_getreg_b32 ttmp3, hwreg(HW_REG_EXCP_FLAG_USER, 0, 7)
+  s_getreg_b32 ttmp2, hwreg(HW_REG_TRAP_CTRL, 0, 7)
+  s_and_b32 ttmp2, ttmp2, ttmp3
+  s_getreg_b32 ttmp3, hwreg(HW_REG_EXCP_FLAG_PRIV)
+.endif
   s_cselect_b32 ttmp2, CAUSE_ARITHMETIC, 0
-  blame TRAPSTS_ILLEGAL_INSTRUCTION, CAUSE_ILLEGAL_INSTRUCTION
-  blame TRAPSTS_MEMORY_VIOLATION, CAUSE_APERTURE
-  blame TRAPSTS_XNACK_ERROR, CAUSE_PAGE_FAULT
+  blame FLAG_ILLEGAL_INSTRUCTION, CAUSE_ILLEGAL_INSTRUCTION
+  blame FLAG_MEMORY_VIOLATION, CAUSE_APERTURE
+  blame FLAG_XNACK_ERROR, CAUSE_PAGE_FAULT
   s_cmp_lg_u32 ttmp2, 0
   s_cbranch_scc1 .Lreport
 
   // Profilers interrupt waves, which go on where they were.
+.if GFX < 120
   s_bitcmp1_b32 ttmp1, SENT_BY_HOST
   s_cbranch_scc1 .Lreturn
-
   s_bfe_u32 ttmp3, ttmp1, 16 | 8 << 16
+.else
+  s_lshr_b32 ttmp3, ttmp1, 28
+  s_cbranch_scc0 .Lreturn
+.endif
+
   s_cmp_eq_u32 ttmp3, ABORT_TRAP
   s_cselect_b32 ttmp2, CAUSE_ABORT, CAUSE_TRAP
   s_cmp_lg_u32 ttmp3, DEBUG_TRAP
@@ -72,20 +131,30 @@ trap_handler:
   s_branch .Lreturn
 
 .Lreport:
-  // Plain stores need no PCIe atomics. Of several waves' causes, any one will do.
-  s_store_dword ttmp2, ttmp[14:15], REPORT_CAUSES glc
-  s_waitcnt lgkmcnt(0)
-  s_load_dword ttmp3, ttmp[14:15], REPORT_EVENT_ID glc
-  s_load_dwordx2 ttmp[4:5], ttmp[14:15], REPORT_MAILBOX glc
-  s_waitcnt lgkmcnt(0)
-  s_store_dword ttmp3, ttmp[4:5], 0 glc
-  s_waitcnt lgkmcnt(0)
-  s_dcache_wb
-  s_waitcnt lgkmcnt(0)
+.if GFX >= 110
+  // A wave that has given its vector registers back cannot store. It raises a queue error.
+  s_getreg_b32 ttmp3, hwreg(HW_REG_STATUS, STATUS_NO_VGPRS, 1)
+  s_cmp_eq_u32 ttmp3, 0
+  s_cbranch_scc1 .Lstore
+  s_sendmsg_rtn_b32 ttmp3, sendmsg(MSG_RTN_GET_DOORBELL)
+  await_scalar
+  s_and_b32 ttmp3, ttmp3, (1 << DOORBELL_BITS) - 1
+  s_lshl_b32 ttmp2, ttmp2, DOORBELL_BITS
+  s_or_b32 ttmp3, ttmp3, ttmp2
+  s_branch .Linterrupt
+.Lstore:
+.endif
+  // Of several waves' causes, any one will do.
+  publish ttmp2, ttmp[14:15], REPORT_CAUSES
+  s_load_dword ttmp3, ttmp[14:15], REPORT_EVENT_ID
+  s_load_dwordx2 ttmp[4:5], ttmp[14:15], REPORT_MAILBOX
+  await_scalar
+  publish ttmp3, ttmp[4:5], 0
+.Linterrupt:
   s_mov_b32 m0, ttmp3
   s_nop 0
   s_sendmsg sendmsg(MSG_INTERRUPT)
-  s_waitcnt lgkmcnt(0)
+  await_scalar
 
   // The wave must not end, or its dispatch would pass for complete. Nor can it halt where it was:
   // the driver fails to preempt a wave that is halted at an s_endpgm.
@@ -97,13 +166,34 @@ trap_handler:
 
 .Lreturn:
   s_and_b32 ttmp1, ttmp1, 0xffff
-  s_lshr_b32 ttmp2, ttmp11, 26
+.if GFX < 100
+  .if GFX < 94
+    s_lshr_b32 ttmp2, ttmp11, 26
+  .else
+    s_lshr_b32 ttmp2, ttmp13, 26
+  .endif
   s_lshl_b32 ttmp2, ttmp2, 15
   s_setreg_b32 hwreg(HW_REG_IB_STS), ttmp2
+.elseif GFX < 103
+  // Bits 15-21 were kept in bits 24-30, and bit 25 in bit 31.
+  s_bfe_u32 ttmp2, ttmp11, 24 | 7 << 16
+  s_lshl_b32 ttmp2, ttmp2, 15
+  s_lshr_b32 ttmp3, ttmp11, 31
+  s_lshl_b32 ttmp3, ttmp3, 25
+  s_or_b32 ttmp2, ttmp2, ttmp3
+  s_setreg_b32 hwreg(HW_REG_IB_STS), ttmp2
+.endif
   // EXECZ and VCCZ follow writes of their registers, and no write of STATUS.
   s_and_b64 exec, exec, exec
   s_and_b64 vcc, vcc, vcc
+.if GFX < 120
   s_setreg_b32 hwreg(HW_REG_STATUS), ttmp12
+.else
+  // Bit 2 says that a barrier has completed, which may have happened meanwhile.
+  s_setreg_b32 hwreg(HW_REG_STATE_PRIV, 0, 2), ttmp12
+  s_lshr_b32 ttmp12, ttmp12, 3
+  s_setreg_b32 hwreg(HW_REG_STATE_PRIV, 3, 29), ttmp12
+.endif
   s_rfe_b64 ttmp[0:1]
 
 .Lhalted:

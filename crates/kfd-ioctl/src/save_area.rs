@@ -3,8 +3,9 @@
 use crate::topology::GpuNode;
 use crate::{Chip, PAGE_SIZE, uapi};
 
-/// Scalar registers, LDS and hardware registers of a compute unit.
-const OTHER_STATE_BYTES_PER_UNIT: u64 = 0x1_5000;
+/// Scalar registers and hardware registers of a compute unit.
+const OTHER_STATE_BYTES_PER_UNIT: u64 = 0x5000;
+const LEAST_LDS_BYTES: u32 = 0x1_0000;
 const CONTROL_STACK_FIXED_BYTES: u64 = 48;
 const DEBUGGER_BYTES_PER_WAVE: u64 = 32;
 
@@ -19,19 +20,19 @@ pub(crate) struct SaveArea {
 
 impl SaveArea {
     pub(crate) fn new(chip: &Chip, node: &GpuNode) -> Self {
-        let family = chip.family;
+        let saved = &chip.family.saved_waves;
         let pages = |bytes: u64| bytes.next_multiple_of(PAGE_SIZE as u64);
         // A size too large for the ioctl becomes one that the driver refuses.
         let narrow = |bytes: u64| u32::try_from(bytes).unwrap_or(0);
 
         let units = u64::from(node.compute_units / node.xccs);
         let engines = u64::from(node.shader_engines / node.xccs);
-        let waves = (units * u64::from(family.saved_waves_per_unit))
-            .min(engines * u64::from(family.saved_waves_per_engine));
-        let stack = pages(
-            CONTROL_STACK_FIXED_BYTES + waves * u64::from(family.control_stack_bytes_per_wave),
-        );
-        let unit_bytes = u64::from(chip.vector_register_bytes) + OTHER_STATE_BYTES_PER_UNIT;
+        let waves = (units * u64::from(saved.per_unit)).min(engines * u64::from(saved.per_engine));
+        let stack = pages(CONTROL_STACK_FIXED_BYTES + waves * u64::from(saved.stack_bytes_each))
+            .min(saved.most_stack_bytes.into());
+        let unit_bytes = u64::from(chip.vector_register_bytes + chip.accumulator_bytes)
+            + u64::from(node.lds_size.max(LEAST_LDS_BYTES))
+            + OTHER_STATE_BYTES_PER_UNIT;
         let computed = (narrow(stack), narrow(stack + pages(units * unit_bytes)));
         let (control_stack, context) = node.stated_save_sizes.unwrap_or(computed);
         Self {

@@ -23,17 +23,23 @@ pub(super) struct ScratchRegisters {
 
 impl ScratchRegisters {
     pub(super) fn none(chip: &Chip) -> Self {
-        Self::new(chip, 0, 0, 0)
+        Self::new(chip, 0, 0, 0, 0)
     }
 
-    fn new(chip: &Chip, address: u64, per_wave: u32, waves: u32) -> Self {
+    fn new(
+        chip: &Chip,
+        address: u64,
+        per_wave: u32,
+        counted_waves: u32,
+        waves_per_xcc: u32,
+    ) -> Self {
         let format = &chip.family.scratch;
         Self {
-            ring_size: waves | (per_wave / format.granule) << WAVE_COUNT_BITS,
+            ring_size: counted_waves | (per_wave / format.granule) << WAVE_COUNT_BITS,
             descriptor: [
                 address as u32,
                 (address >> 32) as u32 | format.descriptor_word_1,
-                per_wave * waves,
+                per_wave * waves_per_xcc,
                 format.descriptor_word_3,
             ],
             address,
@@ -45,6 +51,9 @@ impl ScratchRegisters {
 pub(super) struct Scratch {
     _buffer: Buffer,
     pub(super) per_wave: u64,
+    /// How many waves of the whole GPU it has room for.
+    #[allow(dead_code)]
+    pub(super) waves: u32,
     pub(super) registers: ScratchRegisters,
 }
 
@@ -63,20 +72,36 @@ impl Scratch {
 
         // The waves are dealt evenly to the engines, and each must have room for a whole group.
         let engines = node.shader_engines;
+        let engines_per_xcc = (engines / node.xccs).max(1);
+        let counted_engines = if format.counts_per_engine {
+            1
+        } else {
+            engines_per_xcc
+        };
         let fewest = chip.family.max_group_size.div_ceil(node.wave_size);
-        let resident = node.compute_units * node.scratch_waves_per_unit / engines;
+        // Some engines may have more compute units than others.
+        let resident = node.compute_units.div_ceil(engines) * node.scratch_waves_per_unit;
+        let most_counted =
+            (node.compute_units * node.scratch_waves_per_unit).min((1 << WAVE_COUNT_BITS) - 1);
         let budget = (node.vram_size / SHARE_OF_VRAM).min(MOST_BYTES) as u32;
         let mut per_engine = resident
-            .min(((1 << WAVE_COUNT_BITS) - 1) / engines)
+            .min(most_counted / counted_engines)
             .min(budget / per_wave / engines)
             .max(fewest);
         loop {
-            let waves = per_engine * engines;
-            match Buffer::new(gpu, Memory::Device, per_wave as usize * waves as usize) {
+            let size = per_wave as usize * (per_engine * engines) as usize;
+            match Buffer::new(gpu, Memory::Device, size) {
                 Ok(buffer) => {
                     return Ok(Self {
-                        registers: ScratchRegisters::new(chip, buffer.address(), per_wave, waves),
+                        registers: ScratchRegisters::new(
+                            chip,
+                            buffer.address(),
+                            per_wave,
+                            per_engine * counted_engines,
+                            per_engine * engines_per_xcc,
+                        ),
                         per_wave: per_wave.into(),
+                        waves: per_engine * engines,
                         _buffer: buffer,
                     });
                 }

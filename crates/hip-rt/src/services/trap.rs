@@ -9,6 +9,11 @@ use crate::{Device, Result};
 fn image(generation: Generation) -> &'static [u8] {
     match generation {
         Generation::Gfx9 => include_bytes!("../../kernels/trap_handler.gfx9.co"),
+        Generation::Gfx9_4 => include_bytes!("../../kernels/trap_handler.gfx9_4.co"),
+        Generation::Gfx10_1 => include_bytes!("../../kernels/trap_handler.gfx10_1.co"),
+        Generation::Gfx10_3 => include_bytes!("../../kernels/trap_handler.gfx10_3.co"),
+        Generation::Gfx11 => include_bytes!("../../kernels/trap_handler.gfx11.co"),
+        Generation::Gfx12 => include_bytes!("../../kernels/trap_handler.gfx12.co"),
     }
 }
 
