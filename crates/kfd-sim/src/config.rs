@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::chip::{CHIPS, Chip};
+use crate::host;
 
 const MAX_GPUS: usize = 16;
 
@@ -163,7 +164,8 @@ impl Config {
     }
 
     /// Reports the host's unflushed writes to device memory under any schedule, and does not take
-    /// a system-scope acquire for a flush, as ROCm 5 does.
+    /// a system-scope acquire for a flush, as ROCm 5 does. On gfx12, also reports a dispatch with
+    /// no system-scope acquire, which ROCm 6.3 leaves out.
     #[must_use]
     pub fn strict_flush(self, strict_flush: bool) -> Self {
         Self {
@@ -205,7 +207,8 @@ impl Config {
     }
 
     pub(crate) fn vram_of(&self, gpu: usize) -> u64 {
-        self.vram_bytes.unwrap_or(self.chips[gpu].vram_bytes)
+        // Linux lets an APU have what it lets GTT have.
+        (self.vram_bytes.or(self.chips[gpu].vram_bytes)).unwrap_or_else(|| host::memory_bytes() / 2)
     }
 
     /// Whether two GPUs are joined by xGMI, and so can map each other's memory.

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use amdgpu_emu::{GlobalWaveSync, TrapHandler};
+use amdgpu_emu::{Arch, GlobalWaveSync, TrapHandler};
 
 use crate::chip::Chip;
 use crate::engine::InstructionCache;
@@ -15,10 +15,15 @@ pub(crate) const DOORBELL_BYTES: u64 = 8192;
 pub(crate) const LDS_APERTURE: u64 = 1 << 48;
 pub(crate) const SCRATCH_APERTURE: u64 = 2 << 48;
 
+/// Bounds the memory that the model of a cache takes.
+const MOST_L2_KIB: u64 = 8192;
+
 pub(crate) struct Gpu {
     pub index: usize,
     pub id: u32,
     pub chip: &'static Chip,
+    /// Whether kernels run, and packets get the checks that cost time.
+    pub executes: bool,
     pub doorbells: Arc<Region>,
     pub hdp: Arc<HostDataPath>,
     pub code: InstructionCache,
@@ -32,9 +37,10 @@ pub(crate) struct Gpu {
 impl Gpu {
     pub(crate) fn new(index: usize, config: &Config, store: &Store) -> io::Result<Self> {
         let chip = config.chips[index];
+        let executes = config.execute && chip.arch().is_some();
         // Reading a store back also flushes it, but cannot be seen, so the watch is not always on.
         let watched = (config.hostile.is_some() || config.strict_flush)
-            && config.execute
+            && executes
             && !config.lacks.hdp_flush;
         let hdp = Arc::new(HostDataPath::new(
             store.allocate(PAGE)?,
@@ -44,13 +50,17 @@ impl Gpu {
             index,
             id: topology::gpu_id(index),
             chip,
+            executes,
             doorbells: Arc::new(store.allocate(DOORBELL_BYTES)?),
             hdp: hdp.clone(),
-            code: InstructionCache::new(chip.arch),
+            code: InstructionCache::new(chip.arch().unwrap_or(Arch::Gfx90a)),
             global_sync: Arc::default(),
             trap_handler: Mutex::new(None),
             faulted: AtomicBool::new(false),
-            space: RwLock::new(AddressSpace::new(u64::from(chip.l2_kib) * 1024, hdp)),
+            space: RwLock::new(AddressSpace::new(
+                u64::from(chip.l2_kib * chip.xccs).min(MOST_L2_KIB) * 1024,
+                hdp,
+            )),
         })
     }
 

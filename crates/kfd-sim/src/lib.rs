@@ -49,6 +49,12 @@ pub struct SoftwareGpu(Arc<Contexts>);
 impl SoftwareGpu {
     /// Starts a machine that shares nothing with any other.
     pub fn new(config: Config) -> io::Result<Self> {
+        if let Some(chip) =
+            (config.chips.iter()).find(|chip| config.linux_6_1 && !chip.is_in_linux_6_1)
+        {
+            let problem = format!("Linux 6.1 cannot drive a {chip:?}; leave out linux-6.1");
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
+        }
         Contexts::new(config).map(|contexts| Self(Arc::new(contexts)))
     }
 

@@ -235,7 +235,7 @@ impl Node<'_> {
                 ("unique_id", 0x5157_6770_7500_0000 + gpu as u64),
             ]);
             if !self.config.linux_6_1 {
-                all.extend([("debug_prop", 0), ("num_xcc", 1)]);
+                all.extend([("debug_prop", 0), ("num_xcc", chip(|c| c.xccs))]);
             }
         }
         all.push(("max_engine_clk_ccompute", 3000));
@@ -271,7 +271,7 @@ impl Node<'_> {
                 (1, 16, DATA, 1),
                 (1, 32, INSTRUCTIONS, 2),
                 (1, 16, DATA, 2),
-                (2, chip.l2_kib, DATA, all),
+                (2, chip.l2_kib, DATA, all / chip.xccs),
             ];
             let instances = |(level, kib, kind, cus)| {
                 (0..all / cus).map(move |n| Cache {

@@ -122,8 +122,7 @@ pub(crate) struct SavedWaves {
 impl Chip {
     /// Every chip that the runtime can drive.
     pub fn all() -> &'static [Self] {
-        // The others still lack the runtime's own kernels.
-        &table::CHIPS[4..5]
+        table::CHIPS
     }
 
     /// The chip of a topology node.

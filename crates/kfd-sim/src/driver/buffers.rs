@@ -262,7 +262,7 @@ impl Context {
                     || buffer
                         .flags
                         .intersects(AllocFlags::GTT | AllocFlags::USERPTR)
-                    || !self.machine.config.small_bar;
+                    || self.machine.config.linked(buffer.gpu, gpu.index);
                 let placed = buffer.address != 0
                     && buffer.address.is_multiple_of(PAGE)
                     && buffer.address.saturating_add(buffer.size - 1) <= GPUVM_LIMIT;

@@ -97,7 +97,7 @@ fn device_info(gpu: &Gpu) -> Vec<u32> {
     put(
         20,
         &[
-            chip.shader_engines,
+            chip.shader_engines / chip.xccs,
             chip.arrays_per_engine,
             chip.counter_khz,
         ],
@@ -112,6 +112,8 @@ fn device_info(gpu: &Gpu) -> Vec<u32> {
             chip.compute_units,
         ],
     );
+    const FUSION: u32 = 1;
+    put(136, &[FUSION * u32::from(chip.vram_bytes.is_none())]);
     // The first address, the end of the lower half, and the alignment of mappings.
     put(144, [halves(0x1_0000), halves(1 << 47)].as_flattened());
     put(160, &[4096, 2 << 20, 4096]);

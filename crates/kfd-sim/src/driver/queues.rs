@@ -41,6 +41,12 @@ fn misplaced_buffer(gpu: &Gpu, given: &CreateQueue, ring: Ring) -> Option<&'stat
             whole(ring.address, ring.bytes),
             "the ring is not one whole mapping of its size",
         ),
+        (
+            gpu.chip.major() < 11
+                || (space.buffer_at(given.write_pointer_address))
+                    .is_some_and(|buffer| buffer.gpu == gpu.index),
+            "the write pointer's buffer was allocated for another GPU",
+        ),
     ];
     if given.queue_type == QUEUE_TYPE_COMPUTE_AQL {
         let area = gpu.chip.save_area();
@@ -48,8 +54,8 @@ fn misplaced_buffer(gpu: &Gpu, given: &CreateQueue, ring: Ring) -> Option<&'stat
             .eop_buffer_size
             .checked_next_multiple_of(PAGE)
             .unwrap_or(u64::MAX);
-        let area_pages =
-            (u64::from(given.ctx_save_restore_size) + u64::from(area.debug)).next_multiple_of(PAGE);
+        let each_xcc = u64::from(given.ctx_save_restore_size) + u64::from(area.debug);
+        let area_pages = (each_xcc * u64::from(gpu.chip.xccs)).next_multiple_of(PAGE);
         rules.extend([
             (
                 given.eop_buffer_address == 0
@@ -77,7 +83,7 @@ fn misplaced_buffer(gpu: &Gpu, given: &CreateQueue, ring: Ring) -> Option<&'stat
         .map(|(_, rule)| rule)
 }
 
-/// A doorbell for a queue on one of `engines`, laid out as on gfx9.
+/// A doorbell for a queue on one of `engines`.
 fn sdma_doorbell(
     gpu: &Gpu,
     engines: std::ops::Range<u32>,
@@ -131,6 +137,13 @@ impl Context {
         };
         require(given.queue_type <= last_type, ENOTSUPP)?;
         let gpu = self.bound_gpu(given.gpu_id, libc::ESRCH)?;
+        if gpu.chip.major() < 9 {
+            let name = gpu.chip.name;
+            (machine.diagnostics).add(format!(
+                "a {name} is only listed; its queues are not modelled"
+            ));
+            return Err(errno(libc::ENOSYS));
+        }
         let all_engines = gpu.chip.sdma_engines + gpu.chip.sdma_xgmi_engines;
         let engines = match given.queue_type {
             QUEUE_TYPE_COMPUTE => {

@@ -5,6 +5,7 @@ mod fetch;
 use std::sync::atomic::Ordering::SeqCst;
 
 use self::fetch::{Fetcher, Slots};
+use super::descriptor::Descriptor;
 use super::firmware::Firmware;
 use super::launch::{self, Launch};
 use super::packet::{DispatchPacket, Kind, Packet};
@@ -18,7 +19,8 @@ use crate::memory::Hazards;
 const MAX_OVERLAPPING_DISPATCHES: usize = 8;
 /// Keeps one full ring from holding up the other queues and the driver.
 const MAX_PACKETS_IN_A_PASS: usize = 512;
-const NEED_SCRATCH: u64 = 1;
+const NEED_WAVE64_SCRATCH: u64 = 1;
+const NEED_WAVE32_SCRATCH: u64 = 0x400;
 const RECLAIM_SCRATCH: u64 = 512;
 
 struct Running {
@@ -158,7 +160,7 @@ impl AqlQueue {
         if !delay.is_over() {
             return Ok(false);
         }
-        let execute = pass.machine.config.execute;
+        let execute = pass.gpu.executes;
         let body = (kind == Kind::Dispatch)
             .then(|| packet.dispatch(pass.gpu.chip))
             .transpose()?;
@@ -178,14 +180,8 @@ impl AqlQueue {
         self.head = None;
         let (index, early_arguments) = self.fetcher.take(pass, slots);
         count(pass, &packet, kind);
-        if execute && packet.acquires() {
-            pass.gpu.space().l1.acquire();
-        }
-        if execute && packet.acquires_system() {
-            if !pass.machine.config.strict_flush {
-                pass.gpu.hdp.flush();
-            }
-            pass.gpu.space_mut().invalidate();
+        if execute {
+            acquire(pass, index, &packet, body.as_ref());
         }
         let commands = (kind == Kind::Pm4)
             .then(|| pm4::read_commands(pass.gpu, &packet))
@@ -242,7 +238,14 @@ impl AqlQueue {
         if packet.private_bytes == 0 {
             return Ok(true);
         }
-        if firmware.has_scratch_for(packet.private_bytes) {
+        let chip = pass.gpu.chip;
+        // Where no kernel runs, none may have uploaded the descriptor.
+        let lanes = if pass.gpu.executes {
+            Descriptor::read(&pass.gpu.space(), packet.kernel_object)?.lanes(chip)
+        } else {
+            chip.lanes
+        };
+        if firmware.has_scratch_for(packet.private_bytes, lanes) {
             firmware.check_scratch(pass)?;
             return Ok(!self
                 .running
@@ -267,7 +270,12 @@ impl AqlQueue {
         // The host finds the packet by the read index.
         self.fetcher.free_up_to(slots, self.fetcher.head());
         self.stall = Stall::AwaitingScratch;
-        tell_host(pass, firmware, NEED_SCRATCH)?;
+        let need = if lanes == 32 {
+            NEED_WAVE32_SCRATCH
+        } else {
+            NEED_WAVE64_SCRATCH
+        };
+        tell_host(pass, firmware, need)?;
         Ok(false)
     }
 
@@ -298,10 +306,10 @@ impl AqlQueue {
         started: u64,
     ) -> Result<(), Halt> {
         let machine = pass.machine;
-        if machine.config.execute && packet.releases_system() {
+        if pass.gpu.executes && packet.releases_system() {
             pass.gpu.space_mut().evict(..);
         }
-        if machine.config.execute {
+        if pass.gpu.executes {
             if packet.releases() {
                 pass.gpu.space().l1.release();
             }
@@ -327,6 +335,27 @@ impl AqlQueue {
             signal.stamp(started, pass.gpu.ticks());
         }
         signal.complete(machine, &space)
+    }
+}
+
+/// Lets a packet see what was written before it, as far as its fence says.
+fn acquire(pass: &Pass, index: u64, packet: &Packet, dispatch: Option<&DispatchPacket>) {
+    let (gpu, strict) = (pass.gpu, pass.machine.config.strict_flush);
+    if packet.acquires() {
+        gpu.space().l1.acquire();
+    }
+    if packet.acquires_system() {
+        if !strict {
+            gpu.hdp.flush();
+        }
+        gpu.space_mut().invalidate();
+    } else if strict && dispatch.is_some() && gpu.chip.major() >= 12 {
+        pass.report(&format!(
+            "packet {index} has no system-scope acquire, so on gfx12 its kernel may miss the host's writes"
+        ));
+    }
+    if let Some(dispatch) = dispatch.filter(|_| gpu.chip.is_gfx9_4()) {
+        (gpu.space().buffer_at(dispatch.kernarg)).inspect(|buffer| buffer.note_read_back());
     }
 }
 

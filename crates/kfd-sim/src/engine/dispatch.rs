@@ -22,6 +22,7 @@ const SWITCH: u64 = 64;
 /// writes, and shows its own, without a fence.
 const SLICES_BETWEEN_EVICTIONS: u64 = 128;
 
+const ABORT_TRAP: u8 = 2;
 const DEBUG_TRAP: u8 = 3;
 const INTERRUPT_MESSAGE: u16 = 1;
 
@@ -240,10 +241,13 @@ impl Dispatch {
         event: &Event,
     ) {
         let trapped = resident.trapped & 1 << event.wave != 0;
+        // The workaround is the debugger's, which Linux 6.1 does not have.
+        let privileged =
+            machine.gpus[self.port.gpu].chip.has_privileged_waves() && !machine.config.linux_6_1;
         let cause = match event.kind {
             EventKind::Message { message, m0 } => {
                 if message & 0xf == INTERRUPT_MESSAGE {
-                    self.interrupt(machine, m0, trapped);
+                    self.interrupt(machine, m0, trapped || privileged);
                 }
                 return;
             }
@@ -259,6 +263,8 @@ impl Dispatch {
                 );
                 return self.port.halt(machine, space, fault.into(), &culprit);
             }
+            // LLVM knows this as the bug that makes `s_trap 2` a no-op.
+            EventKind::Trap { id: ABORT_TRAP } if privileged && !trapped => return,
             EventKind::Trap { id } => TrapCause::Trap(id),
             EventKind::MemoryViolation { .. } => TrapCause::MemoryViolation,
             EventKind::IllegalInstruction { .. } => TrapCause::IllegalInstruction,
@@ -299,10 +305,10 @@ impl Dispatch {
         }
     }
 
-    /// From a trap handler, the payload holds a doorbell and exception bits (`kfd_int_process_v9.c`).
-    fn interrupt(&self, machine: &Machine, payload: u32, from_trap_handler: bool) {
+    /// From a privileged wave, the payload holds a doorbell and exception bits (`kfd_int_process_v9.c`).
+    fn interrupt(&self, machine: &Machine, payload: u32, privileged: bool) {
         let exceptions = u64::from(payload >> 10 & 0x3f);
-        if from_trap_handler
+        if privileged
             && exceptions != 0
             && payload & 0x3ff == self.port.doorbell
             && machine.runtime_enabled.load(SeqCst)

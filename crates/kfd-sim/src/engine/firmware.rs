@@ -87,7 +87,11 @@ pub(super) struct Scratch {
     pub descriptor: [u32; 4],
     pub address: u64,
     pub wave_bytes: u32,
+    /// The waves of each part. A work-group's all lie in one.
     pub waves: u32,
+    /// One for each shader engine from gfx11 on, and for each XCC before.
+    pub parts: u32,
+    pub part_bytes: u64,
 }
 
 impl Firmware {
@@ -118,13 +122,15 @@ impl Firmware {
                 &[LIVE_FIELDS, COPIED_FIELDS].concat(),
                 copy.words.map(u32::to_le_bytes).as_flattened(),
             );
-            let header = user::read(
-                pass.given.ctx_save_restore_address,
-                size_of::<SaveAreaHeader>(),
-            );
+            let header = |xcc: u32| {
+                let offset = u64::from(xcc) * u64::from(pass.given.ctx_save_restore_size);
+                let address = pass.given.ctx_save_restore_address.wrapping_add(offset);
+                let bytes = user::read(address, size_of::<SaveAreaHeader>()).ok()?;
+                Some(record::fields(SAVE_AREA_HEADER, &bytes))
+            };
             json!({
                 "kind": "amd_queue", "gpu": pass.gpu.index, "queue": pass.port.id, "fields": fields,
-                "save_area": header.ok().map(|bytes| record::fields(SAVE_AREA_HEADER, &bytes)),
+                "save_area": header(0), "last_save_area": header(pass.gpu.chip.xccs - 1),
                 "inactive_signal": Signal::record(&pass.gpu.space(), copy.inactive_signal()),
             })
         });
@@ -184,18 +190,31 @@ impl Firmware {
 
     pub(super) fn scratch(&self, chip: &Chip) -> Scratch {
         let tmpring = self.word(TMPRING_SIZE);
+        let descriptor = std::array::from_fn(|index| self.word(SCRATCH_DESCRIPTOR + 4 * index));
+        let wave_bytes =
+            (tmpring >> 12 & ((1 << chip.scratch_wavesize_bits) - 1)) * chip.scratch_granule;
+        let waves = tmpring & 0xfff;
+        let (parts, part_bytes) = if chip.major() >= 11 {
+            (
+                chip.shader_engines,
+                u64::from(waves) * u64::from(wave_bytes),
+            )
+        } else {
+            (chip.xccs, descriptor[2].into())
+        };
         Scratch {
-            descriptor: std::array::from_fn(|index| self.word(SCRATCH_DESCRIPTOR + 4 * index)),
+            descriptor,
             address: self.field(SCRATCH_ADDRESS),
-            wave_bytes: (tmpring >> 12 & ((1 << chip.scratch_wavesize_bits) - 1))
-                * chip.scratch_granule,
-            waves: tmpring & 0xfff,
+            wave_bytes,
+            waves,
+            parts,
+            part_bytes,
         }
     }
 
     /// The firmware looks at this field alone to decide whether a packet's scratch is there.
-    pub(super) fn has_scratch_for(&self, private_bytes: u32) -> bool {
-        private_bytes <= self.word(SCRATCH_LANE_BYTES)
+    pub(super) fn has_scratch_for(&self, private_bytes: u32, lanes: u32) -> bool {
+        u64::from(private_bytes) * u64::from(lanes) <= 64 * u64::from(self.word(SCRATCH_LANE_BYTES))
     }
 
     /// Checks that the scratch words agree with each other, and with the memory.
@@ -206,8 +225,11 @@ impl Firmware {
             address,
             wave_bytes,
             waves,
+            parts,
+            part_bytes,
         } = self.scratch(chip);
-        let bytes = u64::from(waves) * u64::from(wave_bytes);
+        let used = u64::from(waves) * u64::from(wave_bytes);
+        let bytes = u64::from(parts - 1) * part_bytes + used;
         let lane_bytes = u64::from(self.word(SCRATCH_LANE_BYTES));
         let space = pass.gpu.space();
         let mapped = |address| space.buffer_at(address).is_some();
@@ -217,11 +239,11 @@ impl Firmware {
                 "WAVESIZE is less than 64 times the bytes for each lane",
             ),
             (
-                waves > 0 && waves.is_multiple_of(chip.shader_engines),
+                waves > 0 && waves.is_multiple_of(chip.shader_engines / parts),
                 "WAVES is not a multiple of the shader engines",
             ),
             (
-                waves
+                waves * parts
                     <= chip.compute_units.next_multiple_of(chip.shader_engines)
                         * chip.scratch_slots_per_cu,
                 "WAVES is more than the GPU has slots",
@@ -235,7 +257,7 @@ impl Firmware {
                 "the descriptor's flags or format are wrong for this GPU",
             ),
             (
-                u64::from(size) >= bytes,
+                u64::from(size) >= used * u64::from(parts / chip.xccs),
                 "the descriptor's size is less than WAVES times WAVESIZE",
             ),
             (
@@ -253,19 +275,21 @@ impl Firmware {
 /// What the hardware needs of the buffers, whether or not the driver checked.
 fn check_buffers(pass: &Pass) -> Result<(), Halt> {
     let given = pass.given;
-    if given.eop_buffer_address == 0 || given.eop_buffer_size < PAGE {
+    let (chip, space) = (pass.gpu.chip, pass.gpu.space());
+    if given.eop_buffer_address != 0 && given.eop_buffer_size >= PAGE {
+        space.window(given.eop_buffer_address, PAGE, Intent::Execute)?;
+    } else if !chip.is_gfx9_4() {
         return Err(Halt::Hang(
             "the queue has no end-of-pipe buffer of a page or more".into(),
         ));
     }
-    let space = pass.gpu.space();
-    space.window(given.eop_buffer_address, PAGE, Intent::Execute)?;
-    let area = pass.gpu.chip.save_area();
+    let area = chip.save_area();
     let size = u64::from(given.ctx_save_restore_size);
     let mapped = space.buffer_at(given.ctx_save_restore_address);
     if size < u64::from(area.size - area.control_stack) + u64::from(given.ctl_stack_size)
         || mapped.is_none_or(|buffer| {
-            given.ctx_save_restore_address + size > buffer.address + buffer.size
+            given.ctx_save_restore_address + size * u64::from(chip.xccs)
+                > buffer.address + buffer.size
         })
     {
         return Err(Halt::Hang(

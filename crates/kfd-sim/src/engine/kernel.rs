@@ -1,85 +1,21 @@
-//! Kernel descriptors, and the registers with which waves start (LLVM's `AMDGPUUsage.rst`).
+//! The registers with which waves start (LLVM's `AMDGPUUsage.rst`).
 
 use std::sync::Arc;
 
-use amdgpu_emu::{Fault, GlobalWaveSync, GroupConfig, WorkGroup};
-use serde_json::Value;
+use amdgpu_emu::{GlobalWaveSync, GroupConfig, Wave, WorkGroup};
 
+use super::descriptor::Descriptor;
 use super::firmware::Scratch;
-use super::packet::{DispatchPacket, pair};
+use super::packet::DispatchPacket;
 use super::port::{Halt, QueueError};
 use crate::chip::Chip;
 use crate::gpu::{LDS_APERTURE, SCRATCH_APERTURE};
 use crate::memory::{AddressSpace, CachedView, Intent, halves};
-use crate::record;
 
 const LDS_GRANULE: u32 = 512;
 const MAX_USER_SGPRS: usize = 16;
 /// Firmware that preloads arguments skips the code that stands in for it on older firmware.
 const PRELOAD_PROLOGUE: u64 = 256;
-
-#[derive(Clone, Copy)]
-pub(super) struct Descriptor([u32; 16]);
-
-impl Descriptor {
-    pub(super) fn read(space: &AddressSpace, address: u64) -> Result<Self, Fault> {
-        <CachedView>::new(space)
-            .words(address, Intent::Read)
-            .map(Self)
-    }
-
-    pub(super) fn fixed_lds_bytes(&self) -> u32 {
-        self.0[0]
-    }
-
-    pub(super) fn fixed_private_bytes(&self) -> u32 {
-        self.0[1]
-    }
-
-    pub(super) fn kernarg_bytes(&self) -> u32 {
-        self.0[2]
-    }
-
-    pub(super) fn reads_its_packet(&self) -> bool {
-        self.properties() & 1 << 1 != 0
-    }
-
-    fn rsrc1(&self) -> u32 {
-        self.0[12]
-    }
-
-    fn rsrc2(&self) -> u32 {
-        self.0[13]
-    }
-
-    fn rsrc3(&self) -> u32 {
-        self.0[11]
-    }
-
-    fn properties(&self) -> u32 {
-        self.0[14] & 0xffff
-    }
-
-    /// The first word of the arguments to preload, and how many.
-    fn preload(&self) -> (u32, u32) {
-        (self.0[14] >> 23, self.0[14] >> 16 & 0x7f)
-    }
-
-    pub(super) fn record(&self) -> Value {
-        const LAYOUT: &[(&str, usize, usize)] = &[
-            ("group_segment_fixed_size", 0, 4),
-            ("private_segment_fixed_size", 4, 4),
-            ("kernarg_size", 8, 4),
-            ("kernel_code_entry_byte_offset", 16, 8),
-            ("compute_pgm_rsrc3", 44, 4),
-            ("compute_pgm_rsrc1", 48, 4),
-            ("compute_pgm_rsrc2", 52, 4),
-            ("kernel_code_properties", 56, 2),
-            ("kernarg_preload", 58, 2),
-        ];
-        record::fields(LAYOUT, self.0.map(u32::to_le_bytes).as_flattened())
-    }
-}
 
 /// Where a dispatch came from.
 pub(super) struct Origin {
@@ -102,18 +38,26 @@ pub(super) struct Kernel {
     packet: DispatchPacket,
     config: GroupConfig,
     user_sgprs: Vec<u32>,
-    scratch_wave_bytes: u32,
+    /// If the dispatch uses any.
+    scratch: Option<Scratch>,
     lanes: u32,
+    chip: &'static Chip,
 }
 
 fn user_sgprs(
+    chip: &Chip,
     space: &AddressSpace,
     descriptor: &Descriptor,
     packet: &DispatchPacket,
     origin: &Origin,
 ) -> Result<Vec<u32>, Halt> {
+    let mut scratch_descriptor = origin.scratch.descriptor;
+    if chip.major() == 10 {
+        // The firmware fills in INDEX_STRIDE: 2 for 32 lanes, and 3 for 64.
+        scratch_descriptor[3] |= (1 + descriptor.lanes(chip) / 32) << 21;
+    }
     let offered: [&[u32]; 7] = [
-        &origin.scratch.descriptor,
+        &scratch_descriptor,
         &halves(origin.packet_address),
         &halves(origin.queue_address),
         &halves(packet.kernarg),
@@ -141,7 +85,7 @@ fn user_sgprs(
 
 impl Kernel {
     pub(super) fn new(
-        chip: &Chip,
+        chip: &'static Chip,
         space: &AddressSpace,
         descriptor: Descriptor,
         packet: DispatchPacket,
@@ -153,16 +97,23 @@ impl Kernel {
                 format!("the kernel at {:#x} {what}", packet.kernel_object),
             )
         };
-        let entry = packet
-            .kernel_object
-            .wrapping_add(pair(descriptor.0[4], descriptor.0[5]));
+        let entry = packet.kernel_object.wrapping_add(descriptor.entry_offset());
         if !entry.is_multiple_of(256) {
             return Err(bad(
                 QueueError::Code,
                 format!("starts at {entry:#x}, which is not aligned to 256 bytes"),
             ));
         }
-        let user_sgprs = user_sgprs(space, &descriptor, &packet, origin)?;
+        const SCRATCH_SGPRS: u32 = 1 | 1 << 5;
+        if chip.has_architected_scratch() && descriptor.properties() & SCRATCH_SGPRS != 0
+            || !chip.is_cdna_2_or_later() && descriptor.preload().1 > 0
+        {
+            return Err(bad(
+                QueueError::Code,
+                format!("asks for initial registers that a {chip:?} does not set"),
+            ));
+        }
+        let user_sgprs = user_sgprs(chip, space, &descriptor, &packet, origin)?;
         let declared = (descriptor.rsrc2() >> 1 & 0x1f) as usize;
         if user_sgprs.len() > declared || declared > MAX_USER_SGPRS {
             return Err(bad(
@@ -174,22 +125,33 @@ impl Kernel {
             ));
         }
 
-        let mut config = GroupConfig::new(chip.arch);
-        config.waves = packet.group.iter().product::<u32>().div_ceil(chip.lanes);
+        let lanes = descriptor.lanes(chip);
+        let mut config = GroupConfig::new(chip.arch().expect("only a chip with one executes"));
+        //EMU config.lanes = lanes;
+        config.waves = packet.group.iter().product::<u32>().div_ceil(lanes);
         config.lds_bytes = packet.lds_bytes.next_multiple_of(LDS_GRANULE);
-        config.vgprs = ((descriptor.rsrc1() & 0x3f) + 1) * chip.vgpr_granule;
-        config.sgprs = config
-            .sgprs
-            .min((((descriptor.rsrc1() >> 6 & 0xf) + 1) * 8).next_multiple_of(16));
-        config.accum_offset = Some(((descriptor.rsrc3() & 0x3f) + 1) * 4);
+        config.vgprs = descriptor.vgprs(chip);
+        if chip.major() < 10 {
+            config.sgprs = config
+                .sgprs
+                .min((((descriptor.rsrc1() >> 6 & 0xf) + 1) * 8).next_multiple_of(16));
+            config.accum_offset = Some(((descriptor.rsrc3() & 0x3f) + 1) * 4);
+        }
         (config.shared_aperture, config.private_aperture) = (LDS_APERTURE, SCRATCH_APERTURE);
         config.doorbell_id = origin.doorbell;
         config.global_sync.clone_from(&origin.global_sync);
 
-        let vgprs_per_simd = chip.vgpr_bytes_per_cu / chip.simds_per_cu / (4 * chip.lanes);
-        let waves_per_cu =
-            chip.simds_per_cu * chip.waves_per_simd.min(vgprs_per_simd / config.vgprs);
-        if config.waves > waves_per_cu {
+        let units = descriptor.units(chip);
+        let vgprs_per_simd = chip.vgpr_bytes_per_cu / chip.simds_per_cu / (4 * lanes);
+        // From gfx10.3 on, a SIMD unit deals its registers out in 64 blocks.
+        let block = if chip.major() < 10 {
+            1
+        } else {
+            vgprs_per_simd / 64
+        };
+        let waves_per_simd = vgprs_per_simd / config.vgprs.next_multiple_of(block);
+        let room = units * chip.simds_per_cu * chip.waves_per_simd.min(waves_per_simd);
+        if config.waves > room {
             return Err(bad(
                 QueueError::Registers,
                 format!(
@@ -198,10 +160,11 @@ impl Kernel {
                 ),
             ));
         }
-        let mut capacity = chip.compute_units
-            * (waves_per_cu / config.waves).min(chip.lds_bytes / config.lds_bytes.max(1));
-        if packet.private_bytes > 0 {
-            capacity = capacity.min(origin.scratch.waves / config.waves);
+        let mut capacity = chip.compute_units / units
+            * (room / config.waves).min(units * chip.lds_bytes / config.lds_bytes.max(1));
+        let scratch = (packet.private_bytes > 0).then_some(origin.scratch);
+        if let Some(scratch) = scratch {
+            capacity = capacity.min(scratch.waves / config.waves * scratch.parts);
             if capacity == 0 {
                 return Err(Halt::Hang(format!(
                     "bad scratch set-up: WAVES is less than the {} waves of one work-group",
@@ -221,12 +184,9 @@ impl Kernel {
             packet,
             config,
             user_sgprs,
-            scratch_wave_bytes: if packet.private_bytes > 0 {
-                origin.scratch.wave_bytes
-            } else {
-                0
-            },
-            lanes: chip.lanes,
+            scratch,
+            lanes,
+            chip,
         })
     }
 
@@ -244,6 +204,7 @@ impl Kernel {
         let items: u32 = size.iter().product();
         let mut config = self.config.clone();
         config.waves = items.div_ceil(self.lanes);
+        //EMU config.xcc_id = id[0] % self.chip.xccs;
         let started = match spare {
             Some(mut spare) => spare.reset(&config).map(|()| spare),
             None => WorkGroup::new(&config),
@@ -251,12 +212,11 @@ impl Kernel {
         let mut started =
             started.map_err(|error| Halt::Error(QueueError::Registers, error.to_string()))?;
 
-        let (rsrc1, rsrc2) = (self.descriptor.rsrc1(), self.descriptor.rsrc2());
+        let rsrc1 = self.descriptor.rsrc1();
         let mode = rsrc1 >> 12 & 0xff
             | (rsrc1 >> 21 & 1) << 8
             | (rsrc1 >> 23 & 1) << 9
             | (rsrc1 >> 26 & 1) << 23;
-        let item_id_mask = (1u32 << (10 * ((rsrc2 >> 11 & 3).min(2) + 1))) - 1;
         let mut item = [0; 3];
         for (index, wave) in (0..).zip(started.waves_mut()) {
             let lanes = self.lanes.min(items - index * self.lanes);
@@ -264,30 +224,90 @@ impl Kernel {
             wave.set_mode(mode);
             wave.set_exec(u64::MAX >> (64 - lanes));
             wave.ttmps_mut().fill(0);
-
-            let scratch_offset =
-                (slot * self.config.waves + index).wrapping_mul(self.scratch_wave_bytes);
             let group_info = u32::from(index == 0) << 31 | config.waves;
-            let system = [
-                (7, id[0]),
-                (8, id[1]),
-                (9, id[2]),
-                (10, group_info),
-                (0, scratch_offset),
-            ];
-            let system = system.into_iter().filter(|(bit, _)| rsrc2 >> bit & 1 != 0);
-            let sgprs = wave.sgprs_mut();
-            sgprs[..self.user_sgprs.len()].copy_from_slice(&self.user_sgprs);
-            for (sgpr, (_, value)) in sgprs[(rsrc2 >> 1 & 0x1f) as usize..].iter_mut().zip(system) {
-                *sgpr = value;
-            }
-
-            for lane in wave.vgpr_mut(0).into_iter().flatten().take(lanes as usize) {
-                *lane = (item[0] | item[1] << 10 | item[2] << 20) & item_id_mask;
-                item = successor(item, size).unwrap_or_default();
-            }
+            self.set_scalars(
+                wave,
+                id,
+                index,
+                group_info,
+                self.scratch_offset(slot, index),
+            );
+            item = self.set_item_ids(wave, lanes as usize, item, size);
         }
         Ok(started)
+    }
+
+    /// Where the scratch of wave `index` of the work-group in place `slot` starts.
+    fn scratch_offset(&self, slot: u32, index: u32) -> u64 {
+        self.scratch.map_or(0, |scratch| {
+            let wave = slot / scratch.parts * self.config.waves + index;
+            u64::from(slot % scratch.parts) * scratch.part_bytes
+                + u64::from(wave) * u64::from(scratch.wave_bytes)
+        })
+    }
+
+    fn set_scalars(
+        &self,
+        wave: &mut Wave,
+        id: [u32; 3],
+        index: u32,
+        group_info: u32,
+        scratch_offset: u64,
+    ) {
+        const SCRATCH: u32 = 0;
+        const GROUP_ID: [u32; 3] = [7, 8, 9];
+        let mut enabled = self.descriptor.rsrc2();
+        let is_on = |enabled: u32, bit: u32| enabled >> bit & 1 != 0;
+        if self.chip.has_architected_scratch() {
+            if let Some(scratch) = self.scratch.filter(|_| is_on(enabled, SCRATCH)) {
+                let _ = scratch; //EMU wave.set_scratch_base(scratch.address + scratch_offset);
+            }
+            enabled &= !(1 << SCRATCH);
+        }
+        if self.chip.major() >= 12 {
+            let [x, y, z] =
+                [0, 1, 2].map(|axis| id[axis] * u32::from(is_on(enabled, GROUP_ID[axis])));
+            wave.ttmps_mut()[7..10].copy_from_slice(&[y & 0xffff | z << 16, index << 25, x]);
+            enabled &= !(7 << GROUP_ID[0]);
+        }
+        let system = (GROUP_ID.into_iter().zip(id))
+            .chain([(10, group_info), (SCRATCH, scratch_offset as u32)])
+            .filter(|&(bit, _)| is_on(enabled, bit));
+        let sgprs = wave.sgprs_mut();
+        sgprs[..self.user_sgprs.len()].copy_from_slice(&self.user_sgprs);
+        for (sgpr, (_, value)) in sgprs[(enabled >> 1 & 0x1f) as usize..]
+            .iter_mut()
+            .zip(system)
+        {
+            *sgpr = value;
+        }
+    }
+
+    /// Numbers a wave's lanes from work-item `first` on, and returns the next work-item.
+    fn set_item_ids(
+        &self,
+        wave: &mut Wave,
+        lanes: usize,
+        first: [u32; 3],
+        size: [u32; 3],
+    ) -> [u32; 3] {
+        let axes = (self.descriptor.rsrc2() >> 11 & 3).min(2) + 1;
+        let mut fill = |vgpr, value: &dyn Fn([u32; 3]) -> u32| {
+            let mut item = first;
+            for lane in wave.vgpr_mut(vgpr).into_iter().flatten().take(lanes) {
+                *lane = value(item);
+                item = successor(item, size).unwrap_or_default();
+            }
+            item
+        };
+        if self.chip.major() != 10 {
+            return fill(0, &|[x, y, z]| {
+                (x | y << 10 | z << 20) & ((1 << (10 * axes)) - 1)
+            });
+        }
+        (0..axes).fold(first, |_, axis| {
+            fill(axis as _, &|item| item[axis as usize])
+        })
     }
 }
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::descriptor::Descriptor;
 use super::dispatch::Dispatch;
 use super::firmware::Firmware;
-use super::kernel::{Descriptor, Kernel, Origin};
+use super::kernel::{Kernel, Origin};
 use super::packet::{BYTES, DispatchPacket, Packet};
 use super::port::Halt;
 use super::queue::Pass;
@@ -102,7 +103,7 @@ impl Launch {
             packet_index: index,
             doorbell: pass.port.doorbell,
             scratch: firmware.scratch(gpu.chip),
-            global_sync: pass.has_gws.then(|| gpu.global_sync.clone()),
+            global_sync: (pass.has_gws && gpu.chip.has_gws_unit()).then(|| gpu.global_sync.clone()),
         };
         let kernel = Kernel::new(gpu.chip, &space, descriptor, packet, &origin)?;
         let report = |what: &str| pass.report(&format!("packet {index} {what}"));

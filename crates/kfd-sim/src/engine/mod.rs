@@ -2,9 +2,9 @@
 
 mod aql;
 mod bus;
+mod descriptor;
 mod dispatch;
 mod firmware;
-
 mod icache;
 mod kernel;
 mod launch;

@@ -11,10 +11,30 @@ const WORDS_AFTER_JUMP: u32 = 10;
 
 const NOP: u32 = 0x10;
 const ACQUIRE_MEM: u32 = 0x58;
-const WRITE_BACK_L2: u32 = 1 << 18;
-const INVALIDATE_L1: u32 = 1 << 22;
-const INVALIDATE_L2: u32 = 1 << 23;
-const INVALIDATE_INSTRUCTIONS: u32 = 1 << 29;
+
+/// The bits that ask for each action on the caches.
+struct Actions {
+    write_back_l2: u32,
+    invalidate_l1: u32,
+    invalidate_l2: u32,
+    invalidate_instructions: u32,
+}
+
+/// Up to gfx9.
+const COHER_CNTL: Actions = Actions {
+    write_back_l2: 1 << 18,
+    invalidate_l1: 1 << 22,
+    invalidate_l2: 1 << 23,
+    invalidate_instructions: 1 << 29,
+};
+
+/// From gfx10 on.
+const GCR_CNTL: Actions = Actions {
+    write_back_l2: 1 << 15,
+    invalidate_l1: 1 << 8,
+    invalidate_l2: 1 << 14,
+    invalidate_instructions: 3,
+};
 
 fn malformed(what: String) -> Halt {
     Halt::Error(QueueError::VendorPacket, what)
@@ -42,7 +62,12 @@ pub(super) fn run(gpu: &Gpu, mut words: &[u32]) -> Result<(), Halt> {
         let length = (header >> 16 & 0x3fff) as usize + 2;
         match (header >> 30, header >> 8 & 0xff, words.get(1..length)) {
             (3, NOP, Some(_)) => {}
-            (3, ACQUIRE_MEM, Some(&[actions, _, _, _, _, _])) => acquire_memory(gpu, actions),
+            (3, ACQUIRE_MEM, Some(&[asked, _, _, _, _, _])) if gpu.chip.major() < 10 => {
+                acquire_memory(gpu, asked, &COHER_CNTL)
+            }
+            (3, ACQUIRE_MEM, Some(&[_, _, _, _, _, _, asked])) if gpu.chip.major() >= 10 => {
+                acquire_memory(gpu, asked, &GCR_CNTL)
+            }
             _ => {
                 return Err(malformed(format!(
                     "PM4 command {header:#010x} is unknown, or has the wrong length"
@@ -54,19 +79,19 @@ pub(super) fn run(gpu: &Gpu, mut words: &[u32]) -> Result<(), Halt> {
     Ok(())
 }
 
-fn acquire_memory(gpu: &Gpu, actions: u32) {
+fn acquire_memory(gpu: &Gpu, asked: u32, bits: &Actions) {
     let mut space = gpu.space_mut();
-    if actions & WRITE_BACK_L2 != 0 {
+    if asked & bits.write_back_l2 != 0 {
         space.l1.release();
         space.write_back();
     }
-    if actions & (INVALIDATE_L1 | INVALIDATE_L2) != 0 {
+    if asked & (bits.invalidate_l1 | bits.invalidate_l2) != 0 {
         space.l1.acquire();
     }
-    if actions & INVALIDATE_L2 != 0 {
+    if asked & bits.invalidate_l2 != 0 {
         space.invalidate();
     }
-    if actions & INVALIDATE_INSTRUCTIONS != 0 {
+    if asked & bits.invalidate_instructions != 0 {
         gpu.code.invalidate();
     }
 }

@@ -8,6 +8,7 @@ use super::packet::pair;
 use super::port::Halt;
 use super::queue::{NEVER_RUNG, Pass};
 use super::schedule::{Delay, Patience, Schedule};
+use crate::chip::Chip;
 use crate::memory::{AddressSpace, Intent};
 
 /// Bytes moved in one pass, so that a large copy does not hold up the other queues.
@@ -16,6 +17,8 @@ const BYTES_IN_A_PASS: u64 = 2 << 20;
 const PACKET_COST: u64 = 4096;
 const LONGEST_PACKET: usize = 13;
 const ATOMIC_ADD_64: u32 = 47;
+const INVALIDATE_L2: u32 = 1 << 30;
+const WRITE_BACK_L2: u32 = 1 << 31;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Command {
@@ -28,10 +31,11 @@ enum Command {
     Add,
     Fill,
     Timestamp,
+    Caches,
 }
 
 /// The command that a header starts, its name in the record, and its length in words.
-fn decode(header: u32) -> Option<(Command, &'static str, u64)> {
+fn decode(chip: &Chip, header: u32) -> Option<(Command, &'static str, u64)> {
     Some(match (header & 0xff, header >> 8 & 0xff) {
         (0, _) => (Command::Nop, "nop", 1 + u64::from(header >> 16 & 0x3fff)),
         (1, 0) => (Command::Copy, "copy", 7),
@@ -42,6 +46,7 @@ fn decode(header: u32) -> Option<(Command, &'static str, u64)> {
         (10, 0) if header >> 25 == ATOMIC_ADD_64 => (Command::Add, "add", 8),
         (11, 0) if header >> 30 == 2 => (Command::Fill, "fill", 5),
         (13, 2) => (Command::Timestamp, "timestamp", 3),
+        (17, 1) if chip.major() >= 10 => (Command::Caches, "caches", 5),
         _ => return None,
     })
 }
@@ -93,6 +98,12 @@ impl SdmaQueue {
                 "the ring was filled, which the engine cannot tell from an empty one".into(),
             ));
         }
+        let least = pass.gpu.chip.least_sdma_submission();
+        if (1..least).contains(&(doorbell - self.limit)) {
+            return Err(Halt::Hang(format!(
+                "this copy engine needs at least {least} bytes for each ring of its doorbell"
+            )));
+        }
         if self.read == self.limit && doorbell > self.limit {
             self.delay = self.schedule.delay();
         }
@@ -120,7 +131,8 @@ impl SdmaQueue {
                     self.read
                 ))
             };
-            let (command, name, length) = decode(header).ok_or_else(|| bad("is unknown"))?;
+            let (command, name, length) =
+                decode(pass.gpu.chip, header).ok_or_else(|| bad("is unknown"))?;
             if offset + 4 * length > pass.ring.bytes {
                 return Err(bad("straddles the end of the ring"));
             }
@@ -220,7 +232,7 @@ impl SdmaQueue {
         }
         count();
         match command {
-            Command::CopyRectangle => *spent += copy_rectangle(space, words)?,
+            Command::CopyRectangle => *spent += copy_rectangle(pass.gpu.chip, space, words)?,
             Command::Fill => {
                 let window = target(4, u64::from(words[4] & 0x3f_fffc) + 4, Intent::Overwrite)?;
                 (0..window.len())
@@ -238,6 +250,14 @@ impl SdmaQueue {
                 .u64(0)
                 .store(pass.gpu.ticks(), SeqCst),
             Command::Trap => pass.machine.interrupt(words[1] & 0xfff_ffff),
+            Command::Caches => {
+                if words[2] & WRITE_BACK_L2 != 0 {
+                    space.write_back();
+                }
+                if words[2] & INVALIDATE_L2 != 0 {
+                    space.invalidate_in_place();
+                }
+            }
             Command::Nop | Command::Copy | Command::Poll => {}
         }
         Ok(true)
@@ -259,21 +279,30 @@ fn copy(space: &AddressSpace, from: u64, to: u64, length: u64) -> Result<(), Hal
 }
 
 /// Returns the number of bytes.
-fn copy_rectangle(space: &AddressSpace, words: &[u32; LONGEST_PACKET]) -> Result<u64, Halt> {
+fn copy_rectangle(
+    chip: &Chip,
+    space: &AddressSpace,
+    words: &[u32; LONGEST_PACKET],
+) -> Result<u64, Halt> {
     let bits =
-        |word: usize, first: u32, count: u32| u64::from(words[word] >> first & ((1 << count) - 1));
+        |word: usize, first: u32, count: u32| u64::from(words[word] >> first) & ((1 << count) - 1);
+    let (xy, z_bits, pitch, slice) = if chip.major() < 12 {
+        (14, 11, 19, 28)
+    } else {
+        (16, 14, 16, 32)
+    };
     let element = bits(0, 29, 3);
     // Each side is an address, an x and y, a z and pitch, and a slice pitch, all in elements.
     let row = |side: usize, y: u64, z: u64| {
-        let elements = bits(side + 2, 0, 14)
-            + (bits(side + 2, 16, 14) + y) * (bits(side + 3, 13, 19) + 1)
-            + (bits(side + 3, 0, 11) + z) * (bits(side + 4, 0, 28) + 1);
+        let elements = bits(side + 2, 0, xy)
+            + (bits(side + 2, 16, xy) + y) * (bits(side + 3, 32 - pitch, pitch) + 1)
+            + (bits(side + 3, 0, z_bits) + z) * (bits(side + 4, 0, slice) + 1);
         pair(words[side], words[side + 1]).wrapping_add(elements << element)
     };
     let (width, height, depth) = (
-        (bits(11, 0, 14) + 1) << element,
-        bits(11, 16, 14) + 1,
-        bits(12, 0, 11) + 1,
+        (bits(11, 0, xy) + 1) << element,
+        bits(11, 16, xy) + 1,
+        bits(12, 0, z_bits) + 1,
     );
     for (z, y) in (0..depth).flat_map(|z| (0..height).map(move |y| (z, y))) {
         copy(space, row(1, y, z), row(6, y, z), width)?;

@@ -24,6 +24,8 @@ pub(crate) struct Buffer {
     pub backing: Backing,
     /// If so, a change in it is not known to be the host's.
     pub(super) written_by_peer: AtomicBool,
+    /// If so, the host is taken to flush its stores by reading them back, which cannot be seen.
+    pub(super) is_read_back: AtomicBool,
     /// A bit for each page of device memory that a GPU has reached; empty for other memory.
     touched: Box<[AtomicU64]>,
     poisoning: Mutex<()>,
@@ -51,9 +53,16 @@ impl Buffer {
             flags,
             backing,
             written_by_peer: AtomicBool::new(false),
+            is_read_back: AtomicBool::new(false),
             touched,
             poisoning: Mutex::new(()),
         }
+    }
+
+    /// AMD's runtime keeps kernel arguments in device memory on gfx942, and reads them back.
+    pub(crate) fn note_read_back(&self) {
+        // Relaxed: shaders learn of the dispatch through a lock.
+        self.is_read_back.store(true, Relaxed);
     }
 
     pub(crate) fn is_vram(&self) -> bool {

@@ -65,7 +65,8 @@ impl HostDataPath {
     }
 
     fn watching(&self, buffer: &Buffer) -> Option<MutexGuard<'_, Unflushed>> {
-        (self.watched == Some(buffer.gpu) && buffer.is_vram()).then(|| self.up_to_date())
+        (self.watched == Some(buffer.gpu) && buffer.is_vram() && !buffer.is_read_back.load(SeqCst))
+            .then(|| self.up_to_date())
     }
 
     #[inline]

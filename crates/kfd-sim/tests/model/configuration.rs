@@ -23,9 +23,9 @@ fn properties(client: &Client, path: &str) -> HashMap<String, u64> {
 
 #[test]
 fn bad_names_and_options_say_what_would_do() {
-    let unknown = Config::new("gfx90a,gfx803").unwrap_err().to_string();
+    let unknown = Config::new("gfx90a,gfx700").unwrap_err().to_string();
     assert!(
-        unknown.contains("\"gfx803\"") && unknown.contains("are: gfx90a"),
+        unknown.contains("\"gfx700\"") && unknown.contains("are: gfx90a"),
         "{unknown}"
     );
     assert_eq!(Config::new(" , ").unwrap_err(), ConfigError::GpuCount(0));

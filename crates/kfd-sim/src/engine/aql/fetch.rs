@@ -187,7 +187,7 @@ impl Fetcher {
 
     /// The packet at the head of the queue. Those behind it are fetched as early as they can be.
     pub(super) fn peek(&mut self, pass: &Pass, slots: &Slots) -> Option<Packet> {
-        let strict = pass.machine.config.execute;
+        let strict = pass.gpu.executes;
         while self.prefetched.len() < if strict { MAX_PREFETCHED } else { 1 } {
             let index = self.head + self.prefetched.len() as u64;
             let Some(packet) = (index < self.limit)
@@ -212,7 +212,7 @@ impl Fetcher {
         let index = self.head;
         self.head += 1;
         let arguments = self.prefetched.pop_front().and_then(|(packet, arguments)| {
-            if pass.machine.config.execute && slots.packet(index) != packet {
+            if pass.gpu.executes && slots.packet(index) != packet {
                 pass.report(&format!(
                     "packet {index} changed after its header was published"
                 ));

@@ -1,0 +1,98 @@
+//! Kernel descriptors (LLVM's `AMDHSAKernelDescriptor.h`).
+
+use amdgpu_emu::Fault;
+use serde_json::Value;
+
+use super::packet::pair;
+use crate::chip::Chip;
+use crate::memory::{AddressSpace, CachedView, Intent};
+use crate::record;
+
+#[derive(Clone, Copy)]
+pub(super) struct Descriptor([u32; 16]);
+
+impl Descriptor {
+    pub(super) fn read(space: &AddressSpace, address: u64) -> Result<Self, Fault> {
+        <CachedView>::new(space)
+            .words(address, Intent::Read)
+            .map(Self)
+    }
+
+    pub(super) fn fixed_lds_bytes(&self) -> u32 {
+        self.0[0]
+    }
+
+    pub(super) fn fixed_private_bytes(&self) -> u32 {
+        self.0[1]
+    }
+
+    pub(super) fn kernarg_bytes(&self) -> u32 {
+        self.0[2]
+    }
+
+    pub(super) fn reads_its_packet(&self) -> bool {
+        self.properties() & 1 << 1 != 0
+    }
+
+    pub(super) fn entry_offset(&self) -> u64 {
+        pair(self.0[4], self.0[5])
+    }
+
+    pub(super) fn lanes(&self, chip: &Chip) -> u32 {
+        if chip.major() >= 10 && self.properties() & 1 << 10 != 0 {
+            32
+        } else {
+            64
+        }
+    }
+
+    /// The compute units over which a work-group is spread: both of a work-group processor, or one.
+    pub(super) fn units(&self, chip: &Chip) -> u32 {
+        1 + u32::from(chip.major() >= 10 && self.rsrc1() & 1 << 29 != 0)
+    }
+
+    pub(super) fn vgprs(&self, chip: &Chip) -> u32 {
+        let granule = if chip.is_cdna_2_or_later() || self.lanes(chip) == 32 {
+            8
+        } else {
+            4
+        };
+        ((self.rsrc1() & 0x3f) + 1) * granule
+    }
+
+    pub(super) fn rsrc1(&self) -> u32 {
+        self.0[12]
+    }
+
+    pub(super) fn rsrc2(&self) -> u32 {
+        self.0[13]
+    }
+
+    pub(super) fn rsrc3(&self) -> u32 {
+        self.0[11]
+    }
+
+    pub(super) fn properties(&self) -> u32 {
+        self.0[14] & 0xffff
+    }
+
+    /// The first word of the arguments to preload, and how many.
+    pub(super) fn preload(&self) -> (u32, u32) {
+        (self.0[14] >> 23, self.0[14] >> 16 & 0x7f)
+    }
+
+    pub(super) fn record(&self) -> Value {
+        const LAYOUT: &[(&str, usize, usize)] = &[
+            ("group_segment_fixed_size", 0, 4),
+            ("private_segment_fixed_size", 4, 4),
+            ("kernarg_size", 8, 4),
+            ("kernel_code_entry_byte_offset", 16, 8),
+            ("compute_pgm_rsrc3", 44, 4),
+            ("compute_pgm_rsrc1", 48, 4),
+            ("compute_pgm_rsrc2", 52, 4),
+            ("kernel_code_properties", 56, 2),
+            ("kernarg_preload", 58, 2),
+        ];
+        record::fields(LAYOUT, self.0.map(u32::to_le_bytes).as_flattened())
+    }
+}
