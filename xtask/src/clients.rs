@@ -25,7 +25,8 @@ const PROGRAMS: [&str; 9] = [
     "clang-offload-bundler-19",
 ];
 const DEBIAN_FILES: [&str; 2] = ["libamdhip64.so.5", "librocrand.so"];
-const ROCM_FILES: [&str; 4] = [
+const ROCM_FILES: [&str; 5] = [
+    "hip-7/include/hip/hip_runtime.h",
     "lib/libamdhip64.so.6",
     "lib/amdgcn/bitcode/ocml.bc",
     "include/hip/hip_runtime.h",

@@ -1,9 +1,11 @@
 //! What every C call does around its work: catch panics, and keep the last error.
 
+pub(crate) mod log;
+
+use std::any::Any;
 use std::fmt;
-use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::abi::HipError;
 use crate::thread;
@@ -32,6 +34,11 @@ impl Failure {
         Self { code, message }
     }
 
+    #[allow(dead_code, reason = "hipModuleLoadDataEx is about to use it")]
+    pub(crate) fn message(&self) -> &str {
+        self.message.as_deref().map_or("", String::as_str)
+    }
+
     /// The same failure under another code, where a function's documentation asks for that.
     pub(crate) fn recode(mut self, from: HipError, to: HipError) -> Self {
         if self.code == from {
@@ -49,45 +56,95 @@ macro_rules! failure {
 }
 pub(crate) use failure;
 
-/// Runs the body of the C function `name`. As in HIP 5 and 6, its code becomes the thread's last
-/// error even if it is success.
-#[inline(always)]
-pub(crate) fn call(name: &str, body: impl FnOnce() -> Result) -> HipError {
-    let code = quietly(name, body);
-    thread::set_last_error(code);
-    code
+/// Zero while calls need nothing but their bodies. It holds [`CAPTURING`], and counts the threads
+/// whose latest call failed: a shared library reaches thread-local state through a call, which a
+/// launch can skip while there are none. Relaxed ordering is enough, since a thread depends only
+/// on its own part of the count, and on captures that the program has ordered before the call.
+static ATTENTION: AtomicU32 = AtomicU32::new(0);
+const CAPTURING: u32 = 1 << 31;
+
+/// While this is on, each call first asks whether a capture forbids it.
+#[allow(dead_code, reason = "captures are about to use it")]
+pub(crate) fn watch_captures(is_on: bool) {
+    match is_on {
+        true => ATTENTION.fetch_or(CAPTURING, Ordering::Relaxed),
+        false => ATTENTION.fetch_and(!CAPTURING, Ordering::Relaxed),
+    };
 }
 
-/// As [`call`], for functions that return no code and so leave the last error alone.
+/// Replaces the code of the thread's latest call, and returns the one before.
+pub(crate) fn replace_latest_code(code: HipError) -> HipError {
+    let before = thread::with(|state| state.latest_code.replace(code));
+    match (before == HipError::SUCCESS, code == HipError::SUCCESS) {
+        (true, false) => ATTENTION.fetch_add(1, Ordering::Relaxed),
+        (false, true) => ATTENTION.fetch_sub(1, Ordering::Relaxed),
+        _ => 0,
+    };
+    before
+}
+
+/// Runs the body of the C function `name`, and keeps its code for `hipGetLastError`.
+#[inline(always)]
+pub(crate) fn call(name: &str, body: impl FnOnce() -> Result) -> HipError {
+    #[cold]
+    #[inline(never)]
+    fn attend(name: &str) -> Result {
+        replace_latest_code(HipError::SUCCESS);
+        match ATTENTION.load(Ordering::Relaxed) & CAPTURING {
+            0 => Ok(()),
+            _ => crate::api::graph::refuse_during_capture(name),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn fail(name: &str, failure: Failure) -> HipError {
+        let code = report(name, failure);
+        replace_latest_code(code);
+        if code != HipError::NOT_READY {
+            thread::with(|state| state.unread_error.set(code));
+        }
+        code
+    }
+
+    let outcome = without_panics(|| {
+        if ATTENTION.load(Ordering::Relaxed) != 0 {
+            attend(name)?;
+        }
+        body()
+    });
+    outcome.map_or_else(|failure| fail(name, failure), |()| HipError::SUCCESS)
+}
+
+/// As [`call`], for functions that leave the last error alone.
 #[inline(always)]
 pub(crate) fn quietly(name: &str, body: impl FnOnce() -> Result) -> HipError {
-    // Locks do not poison and shared state is changed in single steps, so later calls still work.
-    match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(())) => HipError::SUCCESS,
-        Ok(Err(failure)) => report(name, failure),
-        Err(_) => report(
-            name,
-            failure!(UNKNOWN, "barehip has a bug; please report the panic"),
-        ),
+    without_panics(body).map_or_else(|failure| report(name, failure), |()| HipError::SUCCESS)
+}
+
+#[inline(always)]
+fn without_panics(body: impl FnOnce() -> Result) -> Result {
+    #[cold]
+    #[inline(never)]
+    fn panicked(_: Box<dyn Any + Send>) -> Result {
+        Err(failure!(
+            UNKNOWN,
+            "barehip has a bug; please report the panic"
+        ))
     }
+
+    // Locks do not poison and shared state is changed in single steps, so later calls still work.
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(panicked)
 }
 
 #[cold]
+#[inline(never)]
 fn report(name: &str, failure: Failure) -> HipError {
-    static LOG_ERRORS: LazyLock<bool> = LazyLock::new(|| {
-        let level = std::env::var("AMD_LOG_LEVEL").unwrap_or_default();
-        // Whoever sets it to a word wants to see something too.
-        level
-            .trim()
-            .parse()
-            .map_or(!level.trim().is_empty(), |level: i64| level > 0)
-    });
     if let Some(message) = failure.message {
         let line = format!("{name}: {message}");
-        if *LOG_ERRORS {
+        if log::shows_errors() {
             let code = failure.code.name().to_string_lossy();
-            // One write, so that threads do not mix their lines. A closed stream is no failure.
-            let _ = std::io::stderr().write_all(format!("barehip: {code} in {line}\n").as_bytes());
+            log::write(format_args!("{code} in {line}"));
         }
         thread::with(|state| state.set_message(&line));
     }

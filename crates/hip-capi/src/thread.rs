@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::ffi::c_char;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::abi::{Dim3, HipError};
 use crate::call::{Result, failure};
@@ -31,7 +30,10 @@ impl Configuration {
 }
 
 pub(crate) struct ThreadState {
-    last_error: Cell<HipError>,
+    /// The code of the latest call. Only `call::replace_latest_code` may change it.
+    pub(crate) latest_code: Cell<HipError>,
+    /// The latest failure that `hipGetLastError` has not yet returned, for HIP 7.
+    pub(crate) unread_error: Cell<HipError>,
     pub(crate) device: Cell<usize>,
     depth: Cell<usize>,
     configurations: [Cell<Configuration>; MAX_NESTED_LAUNCHES],
@@ -41,7 +43,8 @@ pub(crate) struct ThreadState {
 thread_local! {
     static STATE: ThreadState = const {
         ThreadState {
-            last_error: Cell::new(HipError::SUCCESS),
+            latest_code: Cell::new(HipError::SUCCESS),
+            unread_error: Cell::new(HipError::SUCCESS),
             device: Cell::new(0),
             depth: Cell::new(0),
             configurations: [const { Cell::new(Configuration::EMPTY) }; MAX_NESTED_LAUNCHES],
@@ -53,32 +56,6 @@ thread_local! {
 #[inline(always)]
 pub(crate) fn with<T>(work: impl FnOnce(&ThreadState) -> T) -> T {
     STATE.with(work)
-}
-
-/// The threads whose last error is not success. A shared library reaches thread-local state through
-/// a call, which a successful launch can skip while there are none. Relaxed ordering is enough,
-/// since a thread only depends on its own part of the count.
-static THREADS_WITH_AN_ERROR: AtomicUsize = AtomicUsize::new(0);
-
-pub(crate) fn last_error() -> HipError {
-    with(|state| state.last_error.get())
-}
-
-#[inline(always)]
-pub(crate) fn set_last_error(code: HipError) {
-    #[cold]
-    fn change(code: HipError) {
-        let before = with(|state| state.last_error.replace(code));
-        match (before == HipError::SUCCESS, code == HipError::SUCCESS) {
-            (true, false) => THREADS_WITH_AN_ERROR.fetch_add(1, Ordering::Relaxed),
-            (false, true) => THREADS_WITH_AN_ERROR.fetch_sub(1, Ordering::Relaxed),
-            _ => return,
-        };
-    }
-
-    if code != HipError::SUCCESS || THREADS_WITH_AN_ERROR.load(Ordering::Relaxed) != 0 {
-        change(code);
-    }
 }
 
 impl ThreadState {

@@ -63,6 +63,8 @@ const PRELUDE: &str = r#"
   [] { hipDeviceArch_t a{}; a.field = 1; unsigned bits; memcpy(&bits, &a, 4); return bits; }()
 "#;
 
+const REMOVED_IN_HIP_7: [&str; 1] = ["HIP_MEMSET_NODE_PARAMS"];
+
 /// Past the highest error code.
 const CODES_PROBED: i32 = 1100;
 
@@ -96,12 +98,14 @@ fn run_cpp(major: u32, body: &str, link_hip: bool) -> String {
         compile.arg("-L").arg(&libraries);
         compile.arg("-rpath").arg(&libraries);
     }
+    if major == 7 {
+        compile.arg("-I").arg(rocm().join("hip-7/include"));
+    }
     stdout_of(compile.args(link_hip.then_some("-lamdhip64")));
     stdout_of(Command::new(program).env_remove("LD_LIBRARY_PATH"))
 }
 
 fn check_headers(major: u32) {
-    let applies = |fact: &&Fact| fact.only_in.is_empty() || fact.only_in.contains(&major);
     let groups = [
         FACTS,
         abi::devices::FACTS,
@@ -112,8 +116,21 @@ fn check_headers(major: u32) {
         abi::transfers::FACTS,
     ]
     .concat();
-    let facts = groups.iter().copied().flatten().filter(applies);
+    let all = || groups.iter().copied().flatten();
+    let is_marked = |fact: &Fact, major| fact.only_in.is_empty() || fact.only_in.contains(&major);
+    // What holds for HIP 6 holds for 7, unless it was removed or 7 has a fact of its own.
+    let is_changed = |old: &Fact| {
+        REMOVED_IN_HIP_7
+            .iter()
+            .any(|name| old.expression.contains(name))
+            || all().any(|new| new.only_in == [7] && new.expression == old.expression)
+    };
+    let facts = all().filter(|fact| match major {
+        7 => fact.only_in.contains(&7) || is_marked(fact, 6) && !is_changed(fact),
+        _ => is_marked(fact, major),
+    });
     let codes = HipError::ALL.iter();
+    let codes = codes.filter(|code| major == 7 || !HipError::SINCE_HIP_7.contains(code));
     let ours: Vec<(&str, i64)> = facts
         .map(|fact| (fact.expression, fact.value))
         .chain(codes.map(|code| (code.name().to_str().unwrap(), code.0.into())))
@@ -145,6 +162,8 @@ fn check_error_text(major: u32, string_of: fn(HipError) -> &'static std::ffi::CS
     let output = run_cpp(major, &body, true);
     assert_eq!(output.lines().count(), CODES_PROBED as usize);
     for (code, theirs) in (0..).map(HipError).zip(output.lines()) {
+        let is_later = HipError::SINCE_HIP_7.contains(&code);
+        let code = if is_later { HipError::UNKNOWN } else { code };
         let [name, string] = [code.name(), string_of(code)].map(|text| text.to_str().unwrap());
         assert_eq!(format!("{name}|{string}"), theirs, "code {}", code.0);
     }
@@ -160,6 +179,12 @@ fn layouts_and_values_are_those_of_hip_5() {
 #[ignore = "needs clang-19 and ROCm"]
 fn layouts_and_values_are_those_of_hip_6() {
     check_headers(6);
+}
+
+#[test]
+#[ignore = "needs clang-19 and HIP 7's headers"]
+fn layouts_and_values_are_those_of_hip_7() {
+    check_headers(7);
 }
 
 #[test]

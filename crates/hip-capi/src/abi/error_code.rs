@@ -1,4 +1,4 @@
-//! `hipError_t`. HIP 5.2 and 6.2 have the same codes and names.
+//! `hipError_t`. A code keeps its number and name from release to release.
 
 use std::ffi::CStr;
 
@@ -35,6 +35,11 @@ macro_rules! error_codes {
             }
         }
     };
+}
+
+impl HipError {
+    /// The codes that earlier releases lack.
+    pub const SINCE_HIP_7: &[Self] = &[Self::INVALID_CHANNEL_DESCRIPTOR, Self::INVALID_TEXTURE];
 }
 
 impl std::fmt::Debug for HipError {
@@ -114,6 +119,8 @@ error_codes! {
     CAPTURED_EVENT = 907, c"hipErrorCapturedEvent", c"operation not permitted on an event last recorded in a capturing stream";
     STREAM_CAPTURE_WRONG_THREAD = 908, c"hipErrorStreamCaptureWrongThread", c"attempt to terminate a thread-local capture sequence from another thread";
     GRAPH_EXEC_UPDATE_FAILURE = 910, c"hipErrorGraphExecUpdateFailure", c"the graph update was not performed because it included changes which violated constraints specific to instantiated graph update";
+    INVALID_CHANNEL_DESCRIPTOR = 911, c"hipErrorInvalidChannelDescriptor", c"invalid channel descriptor";
+    INVALID_TEXTURE = 912, c"hipErrorInvalidTexture", c"invalid texture reference";
     UNKNOWN = 999, c"hipErrorUnknown", c"unknown error";
     RUNTIME_MEMORY = 1052, c"hipErrorRuntimeMemory", c"runtime memory call returned error";
     RUNTIME_OTHER = 1053, c"hipErrorRuntimeOther", c"runtime call other than memory returned error";
