@@ -44,9 +44,15 @@ pub struct Properties {
 }
 
 impl Properties {
-    pub(crate) fn new(gpu: &Gpu, target: Target) -> Self {
+    /// [`pci_address`](Self::pci_address) as Linux writes it: `0000:03:00.0`.
+    pub fn pci_bus_id(&self) -> String {
+        let [domain, bus, slot, function] = self.pci_address;
+        format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}")
+    }
+
+    pub(crate) fn new(gpu: &Gpu, target: Target, version: u32) -> Self {
         let (node, chip) = (gpu.node(), gpu.chip());
-        let (version, location) = (node.gfx_target_version, node.pci_location);
+        let location = node.pci_location;
         Self {
             name: chip.product,
             target: target.to_string(),

@@ -1,13 +1,19 @@
 //! Puts code objects into GPU memory.
 
+use std::borrow::Cow;
 use std::sync::atomic::Ordering;
 
 use amdgpu_loader::{CodeObject, Loaded, Segment as _, SegmentAllocator, Staged};
 use kfd_ioctl::{HdpFlush, Memory, PAGE_SIZE};
 
+use crate::error::error;
 use crate::memory::{Heap, Piece};
+use crate::runtime::gfx_override;
 use crate::transfer::{Extent, Pitched};
 use crate::{Device, Error, Result};
+
+/// Gives the address of a symbol that code leaves undefined.
+type Resolve<'a> = &'a mut dyn FnMut(&str) -> Option<u64>;
 
 /// A device's memory for code and its variables.
 pub(crate) struct CodeMemory {
@@ -67,20 +73,29 @@ impl Device {
     }
 
     /// Loads the part of `image` that suits this device.
-    pub(crate) fn load_code(&self, image: &[u8]) -> Result<Code> {
+    pub(crate) fn load_code(&self, image: &[u8], resolve: Resolve) -> Result<Code> {
         self.runtime.0.context.check()?;
+        let elf = self.select(image)?;
         if self.code_memory().flush.is_some() {
-            self.load_code_directly(image).map(Code::Direct)
+            let mut allocator = Allocator(self, Route::Window);
+            self.load_with(&elf, &mut allocator, resolve)
+                .map(Code::Direct)
         } else {
             let mut allocator = Staged::new(Allocator(self, Route::CopyKernel));
-            self.load_with(image, &mut allocator).map(Code::Staged)
+            self.load_with(&elf, &mut allocator, resolve)
+                .map(Code::Staged)
         }
     }
 
-    /// Loads code without running any kernel.
+    /// Loads the runtime's own code, whatever the device passes for, without running any kernel.
     pub(crate) fn load_code_directly(&self, image: &[u8]) -> Result<Loaded<Segment>> {
         let route = self.window_or(Route::Host);
-        self.load_with(image, &mut Allocator(self, route))
+        let target = match self.state.gpu.chip().borrows_kernels_of {
+            Some(lender) => lender.parse()?,
+            None => self.state.target,
+        };
+        let elf = amdgpu_loader::select(image, &target)?;
+        self.load_with(&elf, &mut Allocator(self, route), &mut |_| None)
     }
 
     /// Zeroed device memory, ready for the next dispatch. It takes the route that code does, which
@@ -93,15 +108,46 @@ impl Device {
         Ok(segment)
     }
 
-    fn load_with<A>(&self, image: &[u8], allocator: &mut A) -> Result<Loaded<A::Segment>>
+    /// A copy of `bytes` for kernels to read, aligned to 64 bytes and ready for the next dispatch.
+    #[allow(dead_code)]
+    pub(crate) fn constant_segment(&self, bytes: &[u8]) -> Result<Segment> {
+        let route = self.window_or(Route::Host);
+        let mut segment = Allocator(self, route).allocate(bytes.len() as u64, 64)?;
+        segment.copy(0, bytes)?;
+        segment.freeze()?;
+        Ok(segment)
+    }
+
+    /// The code for the processor that this device passes for, or else for its own.
+    fn select<'a>(&self, image: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        use amdgpu_loader::{Error::NoCodeForTarget, select};
+        let own = &self.state.target;
+        let chosen = match self.state.passes_for.map(|other| select(image, &other)) {
+            None | Some(Err(NoCodeForTarget { .. })) => select(image, own),
+            Some(chosen) => chosen,
+        };
+        chosen.map_err(|error| match &error {
+            NoCodeForTarget { found, .. } => {
+                let advice = gfx_override::advice(self.state.gpu.chip(), found);
+                error!(NoCodeForGpu, "{error}{advice}")
+            }
+            _ => error.into(),
+        })
+    }
+
+    fn load_with<A>(
+        &self,
+        elf: &[u8],
+        allocator: &mut A,
+        resolve: Resolve,
+    ) -> Result<Loaded<A::Segment>>
     where
         A: SegmentAllocator<Segment: amdgpu_loader::Segment<Error = Error>>,
     {
-        let elf = amdgpu_loader::select(image, &self.state.target)?;
-        let object = CodeObject::parse(&elf)?;
+        let object = CodeObject::parse(elf)?;
         // No wave can run before this, and a device that runs none needs no handler.
         self.install_trap_handler()?;
-        object.load(allocator, |_| None)
+        object.load(allocator, resolve)
     }
 
     fn heap_for(&self, route: Route) -> &Heap {

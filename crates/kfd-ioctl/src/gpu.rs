@@ -89,6 +89,17 @@ impl Gpu {
         Ok(info.gpu_counter_freq)
     }
 
+    /// The clock that stamps signals, and `CLOCK_BOOTTIME` in nanoseconds, at one moment.
+    pub fn read_clocks(&self) -> Result<(u64, u64)> {
+        let query = uapi::GetClockCounters {
+            gpu_id: self.node.gpu_id,
+            ..Default::default()
+        };
+        // SAFETY: the request holds no address.
+        let clocks = unsafe { self.kfd.file.request(query) }?;
+        Ok((clocks.gpu_clock_counter, clocks.system_clock_counter))
+    }
+
     /// Has the driver's trap handler pass traps and exceptions on to the one at `code`, which is
     /// given the address `data`.
     ///

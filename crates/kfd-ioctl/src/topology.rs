@@ -10,6 +10,20 @@ const MAX_NODES: u32 = 4096;
 const HEAP_VISIBLE_VRAM: u64 = 1;
 const HEAP_PRIVATE_VRAM: u64 = 2;
 const CAPABILITY_SRAM_ECC: u64 = 1 << 26;
+const LINK_XGMI: u64 = 11;
+const NO_ATOMICS_32_OR_64: u64 = 4 | 8;
+
+/// A direct path from one GPU to the memory of another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Link {
+    /// Whether it is xGMI, and not PCIe.
+    pub is_xgmi: bool,
+    /// The distance that the driver gives it: 15 for each xGMI hop, 20 for each PCIe hop.
+    pub weight: u32,
+    /// Whether atomic operations cross it.
+    pub has_atomics: bool,
+}
 
 /// One GPU of the topology. Counts are for the whole GPU, over all its XCCs.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,6 +52,8 @@ pub struct GpuNode {
     pub shader_engines: u32,
     /// Chiplets with a command processor of their own.
     pub xccs: u32,
+    /// Global wave sync resources, with which a cooperative grid synchronises.
+    pub gws_count: u32,
     /// Bytes of LDS that a work-group can have.
     pub lds_size: u32,
     /// Bytes of device memory.
@@ -119,6 +135,7 @@ impl GpuNode {
             ),
             // Linux 6.1 has no such property.
             xccs: at_least_one(node.small("num_xcc")),
+            gws_count: node.small("num_gws"),
             lds_size: node.small("lds_size_in_kb").saturating_mul(1024),
             vram_size: vram.get("size_in_bytes"),
             large_bar: vram.get("heap_type") == HEAP_VISIBLE_VRAM,
@@ -136,10 +153,15 @@ impl GpuNode {
         })
     }
 
+    /// The processor's major version, minor version and stepping.
+    pub fn version(&self) -> [u32; 3] {
+        let version = self.gfx_target_version;
+        [version / 10_000, version / 100 % 100, version % 100]
+    }
+
     /// The processor's name in LLVM, such as `gfx90a`.
     pub fn processor(&self) -> String {
-        let version = self.gfx_target_version;
-        let (major, minor, stepping) = (version / 10_000, version / 100 % 100, version % 100);
+        let [major, minor, stepping] = self.version();
         format!("gfx{major}{minor:x}{stepping:x}")
     }
 
@@ -148,12 +170,37 @@ impl GpuNode {
         format!("/dev/dri/renderD{}", self.render_minor)
     }
 
+    /// Whether this process may open the render node. Nothing is acquired.
+    pub fn can_open(&self, driver: &dyn Driver) -> bool {
+        // SAFETY: the descriptor was opened here, and is not used again.
+        let close = |fd| unsafe { driver.close(fd) };
+        driver.open(&self.render_node()).map(close).is_ok()
+    }
+
     /// Whether its atomic operations reach host memory, unless the driver says that they do not.
     pub fn read_has_host_atomics(&self, driver: &dyn Driver) -> bool {
-        const NO_ATOMICS_32_OR_64: u64 = 4 | 8;
         // A GPU's first link is the one to its CPU.
         let link = Properties::read(driver, node_path(self.index, "io_links/0/properties"));
         link.unwrap_or_default().get("flags") & NO_ATOMICS_32_OR_64 == 0
+    }
+
+    /// Its link to `peer`, if it can map the memory of that GPU.
+    pub fn read_link_to(&self, driver: &dyn Driver, peer: &Self) -> Option<Link> {
+        let is_absent = |error: &std::io::Error| error.kind() == ErrorKind::NotFound;
+        let mut links = ["io_links", "p2p_links"].into_iter().flat_map(|folder| {
+            (0..MAX_NODES)
+                .map(move |link| node_path(self.index, &format!("{folder}/{link}/properties")))
+                .map(|path| (driver.read_to_string(&path), path))
+                // A link to a GPU that a cgroup hides cannot be read, but later ones can.
+                .take_while(|(text, _)| !text.as_ref().is_err_and(is_absent))
+                .filter_map(|(text, path)| text.ok().map(|text| Properties { path, text }))
+        });
+        let link = links.find(|link| link.small("node_to") == peer.index)?;
+        Some(Link {
+            is_xgmi: link.get("type") == LINK_XGMI,
+            weight: link.small("weight"),
+            has_atomics: link.get("flags") & NO_ATOMICS_32_OR_64 == 0,
+        })
     }
 
     /// Bytes of level 2 cache, or 0 if none is listed. It may read many files, so it is not a field.

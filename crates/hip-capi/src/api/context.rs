@@ -1,34 +1,168 @@
 //! Each device has one context, and a handle to it is only another name for the device.
 
-use crate::abi::HipError;
+use std::cell::RefCell;
+
+use super::device::{flags_of, reset, set_flags};
+use crate::abi::{HipError, func_cache, shared_mem_config};
 use crate::call::{Result, call, failure};
 use crate::foreign::{Out, int};
 use crate::handles::{Handle, Kind};
 use crate::process::{current_device, device, set_current_device};
 
-fn context_of(ordinal: i32) -> Result<Handle> {
+/// What ROCm answered while it had an answer.
+const API_VERSION: i32 = 4;
+
+/// A context that was pushed, and the device that was current before it.
+#[derive(Clone, Copy)]
+struct Pushed {
+    ordinal: i32,
+    before: i32,
+}
+
+fn with_stack<T>(work: impl FnOnce(&mut Vec<Pushed>) -> T) -> Result<T> {
+    thread_local!(static STACK: RefCell<Vec<Pushed>> = const { RefCell::new(Vec::new()) });
+    (STACK.try_with(|stack| work(&mut stack.borrow_mut()))).map_err(|_| {
+        failure!(
+            INVALID_CONTEXT,
+            "the thread is exiting, and has no contexts"
+        )
+    })
+}
+
+fn current_ordinal() -> Result<i32> {
+    Ok(int(current_device()?.ordinal()))
+}
+
+fn push(ordinal: i32) -> Result {
+    let before = current_ordinal()?;
+    with_stack(|stack| stack.push(Pushed { ordinal, before }))?;
+    set_current_device(ordinal)
+}
+
+/// Pops the top context if `is_wanted` picks its device, and returns that device.
+fn pop_if(is_wanted: impl FnOnce(i32) -> bool) -> Result<Option<i32>> {
+    let top = with_stack(|stack| stack.pop_if(|top| is_wanted(top.ordinal)))?;
+    (top.map(|top| set_current_device(top.before).map(|()| top.ordinal))).transpose()
+}
+
+pub(super) fn context_of(ordinal: i32) -> Result<Handle> {
     Ok(Handle::numbered(Kind::Context, device(ordinal)?.ordinal()))
 }
 
-fn device_of(context: Handle) -> Result<i32> {
+pub(super) fn device_of(context: Handle) -> Result<i32> {
     let ordinal = context.number(Kind::Context).map(int);
     let known = ordinal.filter(|&ordinal| device(ordinal).is_ok());
     known.ok_or_else(|| failure!(INVALID_CONTEXT, "{:#x} is no context", context.0))
 }
 
-/// Its flags are those of `hipSetDeviceFlags`, and ROCm ignores them here too.
 #[unsafe(no_mangle)]
-extern "C" fn hipCtxCreate(context: Out<Handle>, _flags: u32, ordinal: i32) -> HipError {
+extern "C" fn hipCtxCreate(context: Out<Handle>, flags: u32, ordinal: i32) -> HipError {
     call("hipCtxCreate", || {
-        context.set(context_of(ordinal)?)?;
-        set_current_device(ordinal)
+        let bad_value =
+            |f: crate::call::Failure| f.recode(HipError::INVALID_DEVICE, HipError::INVALID_VALUE);
+        let (context, device) = (context.required()?, device(ordinal).map_err(bad_value)?);
+        // ROCm checks no flags here, so those that make no sense are passed over.
+        let _ = set_flags(device, flags);
+        push(ordinal)?;
+        context.set(context_of(ordinal)?)
     })
 }
 
-/// The device's one context outlives all its users.
+/// The device's one context outlives all its users, and so does their memory.
 #[unsafe(no_mangle)]
 extern "C" fn hipCtxDestroy(context: Handle) -> HipError {
-    call("hipCtxDestroy", || device_of(context).map(drop))
+    call("hipCtxDestroy", || {
+        if context == Handle::NULL {
+            return Err(failure!(INVALID_VALUE, "the context is null"));
+        }
+        let ordinal = device_of(context)?;
+        pop_if(|top| top == ordinal).map(drop)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipCtxPushCurrent(context: Handle) -> HipError {
+    call("hipCtxPushCurrent", || push(device_of(context)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipCtxPopCurrent(context: Out<Handle>) -> HipError {
+    call("hipCtxPopCurrent", || {
+        let top = pop_if(|_| true)?;
+        let top =
+            top.ok_or_else(|| failure!(INVALID_CONTEXT, "the thread has pushed no context"))?;
+        context.set_if_wanted(context_of(top)?);
+        Ok(())
+    })
+}
+
+/// It replaces the top of the stack. A null context only pops it.
+#[unsafe(no_mangle)]
+extern "C" fn hipCtxSetCurrent(context: Handle) -> HipError {
+    call("hipCtxSetCurrent", || {
+        let ordinal = (context != Handle::NULL).then(|| device_of(context));
+        let ordinal = ordinal.transpose()?;
+        pop_if(|_| true)?;
+        ordinal.map_or(Ok(()), push)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipCtxGetCurrent(context: Out<Handle>) -> HipError {
+    call("hipCtxGetCurrent", || {
+        context.set(context_of(current_ordinal()?)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipCtxGetDevice(ordinal: Out<i32>) -> HipError {
+    call("hipCtxGetDevice", || ordinal.set(current_ordinal()?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipCtxGetFlags(flags: Out<u32>) -> HipError {
+    call("hipCtxGetFlags", || flags.set(flags_of(current_device()?)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipCtxGetApiVersion(context: Handle, version: Out<i32>) -> HipError {
+    call("hipCtxGetApiVersion", || match context {
+        Handle::NULL => version.set(API_VERSION),
+        _ => device_of(context).and_then(|_| version.set(API_VERSION)),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipCtxSynchronize() -> HipError {
+    call("hipCtxSynchronize", || Ok(current_device()?.synchronize()?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipCtxGetCacheConfig(config: Out<i32>) -> HipError {
+    call("hipCtxGetCacheConfig", || {
+        config.set(func_cache::PREFER_NONE)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipCtxSetCacheConfig(wish: i32) -> HipError {
+    call("hipCtxSetCacheConfig", || {
+        super::cache_config::check_cache(wish)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipCtxGetSharedMemConfig(config: Out<i32>) -> HipError {
+    call("hipCtxGetSharedMemConfig", || {
+        config.set(shared_mem_config::BANK_SIZE_FOUR_BYTE)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipCtxSetSharedMemConfig(wish: i32) -> HipError {
+    call("hipCtxSetSharedMemConfig", || {
+        super::cache_config::check_banks(wish)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -45,30 +179,34 @@ extern "C" fn hipDevicePrimaryCtxRelease(ordinal: i32) -> HipError {
     })
 }
 
-/// A thread always has a current device, so a null context changes nothing.
 #[unsafe(no_mangle)]
-extern "C" fn hipCtxSetCurrent(context: Handle) -> HipError {
-    call("hipCtxSetCurrent", || match context {
-        Handle::NULL => Ok(()),
-        _ => set_current_device(device_of(context)?),
+extern "C" fn hipDevicePrimaryCtxReset(ordinal: i32) -> HipError {
+    call("hipDevicePrimaryCtxReset", || reset(device(ordinal)?))
+}
+
+/// The default way to wait reads as no flags, as in ROCm.
+#[unsafe(no_mangle)]
+extern "C" fn hipDevicePrimaryCtxGetState(
+    ordinal: i32,
+    flags: Out<u32>,
+    is_active: Out<i32>,
+) -> HipError {
+    call("hipDevicePrimaryCtxGetState", || {
+        let device = device(ordinal)?;
+        let is_default = device.wait_policy() == Default::default();
+        flags.set_if_wanted(if is_default { 0 } else { flags_of(device) });
+        is_active.set_if_wanted(device.has_been_used().into());
+        Ok(())
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipCtxGetCurrent(context: Out<Handle>) -> HipError {
-    call("hipCtxGetCurrent", || {
-        context.set(context_of(int(current_device()?.ordinal()))?)
+extern "C" fn hipDevicePrimaryCtxSetFlags(ordinal: i32, flags: u32) -> HipError {
+    call("hipDevicePrimaryCtxSetFlags", || match device(ordinal)? {
+        device if device.has_been_used() => Err(failure!(
+            CONTEXT_ALREADY_IN_USE,
+            "device {ordinal} has been used; call hipSetDeviceFlags"
+        )),
+        device => set_flags(device, flags),
     })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hipCtxGetDevice(ordinal: Out<i32>) -> HipError {
-    call("hipCtxGetDevice", || {
-        ordinal.set(int(current_device()?.ordinal()))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hipCtxSynchronize() -> HipError {
-    call("hipCtxSynchronize", || Ok(current_device()?.synchronize()?))
 }

@@ -1,22 +1,16 @@
 //! Starting up, and choosing and asking about devices.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::cell::Cell;
+
+use hip_rt::{Device, WaitPolicy};
 
 use super::{properties, stream};
 use crate::abi::{
     DevicePropertiesR0000, DevicePropertiesR0600, HipError, Uuid, device_flags, limit,
 };
 use crate::call::{Failure, Result, call, failure};
-use crate::foreign::{Out, check_flags, int};
+use crate::foreign::{Out, Text, check_flags, int};
 use crate::process::{Abi, abi, current_device, device, process, set_current_device};
-
-/// The release whose interface this library has: major × 10⁷ + minor × 10⁵ + build.
-fn version() -> i32 {
-    match abi() {
-        Abi::Hip5 => 50_221_153,
-        Abi::Hip6 => 60_342_134,
-    }
-}
 
 #[unsafe(no_mangle)]
 extern "C" fn hipInit(flags: u32) -> HipError {
@@ -25,12 +19,12 @@ extern "C" fn hipInit(flags: u32) -> HipError {
 
 #[unsafe(no_mangle)]
 extern "C" fn hipRuntimeGetVersion(out: Out<i32>) -> HipError {
-    call("hipRuntimeGetVersion", || out.set(version()))
+    call("hipRuntimeGetVersion", || out.set(abi().version()))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipDriverGetVersion(out: Out<i32>) -> HipError {
-    call("hipDriverGetVersion", || out.set(version()))
+    call("hipDriverGetVersion", || out.set(abi().version()))
 }
 
 #[unsafe(no_mangle)]
@@ -52,7 +46,36 @@ extern "C" fn hipGetDevice(ordinal: Out<i32>) -> HipError {
 
 #[unsafe(no_mangle)]
 extern "C" fn hipSetDevice(ordinal: i32) -> HipError {
-    call("hipSetDevice", || set_current_device(ordinal))
+    call("hipSetDevice", || {
+        set_current_device(ordinal).inspect(|()| HAS_SET_DEVICE.set(true))
+    })
+}
+
+thread_local!(static HAS_SET_DEVICE: Cell<bool> = const { Cell::new(false) });
+
+/// The first of them becomes current, unless the thread has chosen its device itself.
+#[unsafe(no_mangle)]
+extern "C" fn hipSetValidDevices(ordinals: *const i32, count: i32) -> HipError {
+    call("hipSetValidDevices", || {
+        let ordinals = match usize::try_from(count) {
+            Ok(0) => return Ok(()),
+            Ok(count) if count <= process()?.device_count() && !ordinals.is_null() => {
+                // SAFETY: the caller gave us `count` numbers.
+                unsafe { std::slice::from_raw_parts(ordinals, count) }
+            }
+            _ => {
+                return Err(failure!(
+                    INVALID_VALUE,
+                    "the list is null, or {count} is not a number of devices"
+                ));
+            }
+        };
+        (ordinals.iter()).try_for_each(|&ordinal| device(ordinal).map(drop))?;
+        match HAS_SET_DEVICE.get() {
+            true => Ok(()),
+            false => set_current_device(ordinals[0]),
+        }
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -69,58 +92,65 @@ extern "C" fn hipDeviceSynchronize() -> HipError {
     })
 }
 
-/// Frees the device's memory and destroys its streams. It does not recover from a fault.
+/// Each of these ends one kind of a device's handles.
+const RESETS: &[fn(&Device)] = &[stream::destroy_all_of];
+
+/// Ends all that the program made on the device, but its modules. It does not recover from a fault.
+pub(super) fn reset(device: &Device) -> Result {
+    device.synchronize()?;
+    RESETS.iter().for_each(|reset| reset(device));
+    // SAFETY: in HIP a reset ends all of the device's memory.
+    Ok(unsafe { device.reset_raw() }?)
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn hipDeviceReset() -> HipError {
-    call("hipDeviceReset", || {
-        let device = current_device()?;
-        // SAFETY: in HIP a reset ends all of the device's memory.
-        unsafe { device.free_all_raw() }?;
-        stream::destroy_all_of(device);
-        current_flags()?.store(0, Ordering::Relaxed);
-        Ok(())
-    })
+    call("hipDeviceReset", || reset(current_device()?))
 }
 
-/// Used with relaxed ordering, since the value stands alone.
-fn current_flags() -> Result<&'static AtomicU32> {
-    Ok(&process()?.device_flags[current_device()?.ordinal()])
+pub(super) fn flags_of(device: &Device) -> u32 {
+    match device.wait_policy() {
+        WaitPolicy::Auto => device_flags::SCHEDULE_AUTO,
+        WaitPolicy::Spin => device_flags::SCHEDULE_SPIN,
+        WaitPolicy::Yield => device_flags::SCHEDULE_YIELD,
+        WaitPolicy::Block => device_flags::SCHEDULE_BLOCKING_SYNC,
+    }
 }
 
-/// They are wishes about waiting. Every wait spins briefly and then sleeps, whatever they say.
-#[unsafe(no_mangle)]
-extern "C" fn hipSetDeviceFlags(flags: u32) -> HipError {
+/// The flags besides the way to wait ask for what always holds.
+pub(super) fn set_flags(device: &Device, flags: u32) -> Result {
     use device_flags::*;
-    call("hipSetDeviceFlags", || {
-        check_flags(flags, SCHEDULE_MASK | MAP_HOST | LMEM_RESIZE_TO_MAX)?;
-        let schedule = match abi() {
-            // That release gave this flag two of the schedule's bits by mistake.
-            Abi::Hip5 if flags & LMEM_RESIZE_TO_MAX != 0 => flags & !LMEM_RESIZE_TO_MAX_HIP5,
-            _ => flags,
-        } & SCHEDULE_MASK;
-        if schedule.count_ones() > 1 {
+    check_flags(flags, SCHEDULE_MASK | MAP_HOST | LMEM_RESIZE_TO_MAX)?;
+    let schedule = match abi() {
+        // That release gave this flag two of the schedule's bits by mistake.
+        Abi::Hip5 if flags & LMEM_RESIZE_TO_MAX != 0 => flags & !LMEM_RESIZE_TO_MAX_HIP5,
+        _ => flags,
+    };
+    device.set_wait_policy(match schedule & SCHEDULE_MASK {
+        SCHEDULE_AUTO => WaitPolicy::Auto,
+        SCHEDULE_SPIN => WaitPolicy::Spin,
+        SCHEDULE_YIELD => WaitPolicy::Yield,
+        SCHEDULE_BLOCKING_SYNC => WaitPolicy::Block,
+        _ => {
             return Err(failure!(
                 INVALID_VALUE,
                 "the flags {flags:#x} name two ways to wait"
             ));
         }
-        current_flags()?.store(schedule, Ordering::Relaxed);
-        Ok(())
-    })
+    });
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipSetDeviceFlags(flags: u32) -> HipError {
+    call("hipSetDeviceFlags", || set_flags(current_device()?, flags))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipGetDeviceFlags(flags: Out<u32>) -> HipError {
     call("hipGetDeviceFlags", || {
-        flags.set(current_flags()?.load(Ordering::Relaxed))
-    })
-}
-
-/// No device's kernels reach another's memory. Copies between devices work.
-#[unsafe(no_mangle)]
-extern "C" fn hipDeviceCanAccessPeer(can: Out<i32>, ordinal: i32, peer: i32) -> HipError {
-    call("hipDeviceCanAccessPeer", || {
-        device(ordinal).and(device(peer)).and_then(|_| can.set(0))
+        let _ = &process()?.device_flags;
+        flags.set(flags_of(current_device()?))
     })
 }
 
@@ -150,6 +180,57 @@ extern "C" fn hipGetDevicePropertiesR0600(
     })
 }
 
+/// The first device that has at least as much as is wanted of everything, or else device 0.
+fn choose<P>(
+    wanted: Option<&P>,
+    layout: fn(&Device) -> P,
+    amounts: fn(&P) -> [i64; 14],
+) -> Result<i32> {
+    let wanted = wanted.ok_or_else(|| failure!(INVALID_VALUE, "the properties are null"))?;
+    let is_enough = |device: &Device| {
+        std::iter::zip(amounts(&layout(device)), amounts(wanted)).all(|(has, wants)| has >= wants)
+    };
+    let found = process()?.runtime.devices().find(is_enough);
+    Ok(found.map_or(0, |device| int(device.ordinal())))
+}
+
+/// The fields that ROCm chooses by, in either layout.
+macro_rules! amounts {
+    () => {
+        amounts!(
+            major minor total_global_mem shared_mem_per_block max_threads_per_block total_const_mem
+            multiprocessor_count max_threads_per_multiprocessor memory_clock_rate memory_bus_width
+            l2_cache_size regs_per_block max_shared_memory_per_multiprocessor warp_size
+        )
+    };
+    ($($field:ident)*) => { |p| [$(p.$field as i64),*] };
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipChooseDevice(out: Out<i32>, wanted: Option<&DevicePropertiesR0000>) -> HipError {
+    call("hipChooseDevice", || {
+        out.set(choose(wanted, properties::old_layout, amounts!())?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipChooseDeviceR0000(
+    out: Out<i32>,
+    wanted: Option<&DevicePropertiesR0000>,
+) -> HipError {
+    hipChooseDevice(out, wanted)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipChooseDeviceR0600(
+    out: Out<i32>,
+    wanted: Option<&DevicePropertiesR0600>,
+) -> HipError {
+    call("hipChooseDevice", || {
+        out.set(choose(wanted, properties::new_layout, amounts!())?)
+    })
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn hipDeviceGetAttribute(out: Out<i32>, which: i32, ordinal: i32) -> HipError {
     call("hipDeviceGetAttribute", || {
@@ -168,11 +249,18 @@ extern "C" fn hipDeviceGetName(name: Out<u8>, size: i32, ordinal: i32) -> HipErr
 #[unsafe(no_mangle)]
 extern "C" fn hipDeviceGetPCIBusId(id: Out<u8>, size: i32, ordinal: i32) -> HipError {
     call("hipDeviceGetPCIBusId", || {
-        let [domain, bus, slot, function] = device(ordinal)?.properties().pci_address;
-        let text = format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}");
+        let text = device(ordinal)?.properties().pci_bus_id();
         let fits = id.set_text(size, &text)?;
         fits.then_some(())
             .ok_or_else(|| failure!(INVALID_VALUE, "{text} does not fit in {size} bytes"))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceGetByPCIBusId(ordinal: Out<i32>, id: Text) -> HipError {
+    call("hipDeviceGetByPCIBusId", || {
+        let id = id.get("PCI address")?.to_string_lossy();
+        ordinal.set(int(process()?.runtime.device_at(&id)?.ordinal()))
     })
 }
 
@@ -203,17 +291,23 @@ extern "C" fn hipDeviceComputeCapability(
 }
 
 fn unknown_limit(which: i32) -> Failure {
-    failure!(
-        UNSUPPORTED_LIMIT,
-        "limit {which} is not supported; hipLimitStackSize is"
-    )
+    match which {
+        limit::PRINTF_FIFO_SIZE => failure!(
+            UNSUPPORTED_LIMIT,
+            "printf has no buffer to size: its text goes straight out"
+        ),
+        _ => failure!(INVALID_VALUE, "{which} is no hipLimit_t"),
+    }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipDeviceGetLimit(value: Out<usize>, which: i32) -> HipError {
-    call("hipDeviceGetLimit", || match which {
-        limit::STACK_SIZE => value.set(current_device()?.stack_size() as usize),
-        _ => Err(unknown_limit(which)),
+extern "C" fn hipDeviceGetLimit(value: Out<u64>, which: i32) -> HipError {
+    call("hipDeviceGetLimit", || {
+        (value.required()?).set(match which {
+            limit::STACK_SIZE => current_device()?.stack_size().into(),
+            limit::MALLOC_HEAP_SIZE => current_device()?.heap_size(),
+            _ => return Err(unknown_limit(which)),
+        })
     })
 }
 
@@ -221,6 +315,7 @@ extern "C" fn hipDeviceGetLimit(value: Out<usize>, which: i32) -> HipError {
 extern "C" fn hipDeviceSetLimit(which: i32, value: usize) -> HipError {
     call("hipDeviceSetLimit", || match which {
         limit::STACK_SIZE => Ok(current_device()?.set_stack_size(value)?),
+        limit::MALLOC_HEAP_SIZE => Ok(current_device()?.set_heap_size(value as u64)?),
         _ => Err(unknown_limit(which)),
     })
 }

@@ -1,6 +1,7 @@
 //! What the compiler's start-up code calls.
 
 use std::ptr::NonNull;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -9,9 +10,9 @@ use hip_rt::Device;
 use super::managed::MANAGED_TAG;
 use crate::abi::FatBinaryWrapper;
 use crate::call::{failure, quietly};
-use crate::fat_binary;
+use crate::fat_binary::{self, SymbolKind};
 use crate::foreign::{Out, Text};
-use crate::process::{Abi, abi, current_device, open_runtime};
+use crate::process::{Abi, abi, current_device, open_runtime, process};
 
 #[unsafe(no_mangle)]
 extern "C" fn __hipRegisterFatBinary(wrapper: Option<&FatBinaryWrapper>) -> usize {
@@ -31,6 +32,20 @@ extern "C" fn __hipRegisterFatBinary(wrapper: Option<&FatBinaryWrapper>) -> usiz
 /// A kernel that never ends must not keep its process from exiting.
 const LONGEST_EXIT_WAIT: Duration = Duration::from_secs(5);
 
+/// Returns whether the devices became idle in time.
+fn await_idle(devices: &[Device]) -> bool {
+    let deadline = Instant::now() + LONGEST_EXIT_WAIT;
+    // After a fault or a fork there is nothing to wait for, and nobody left to tell.
+    let is_busy = |device: &Device| device.is_idle().is_ok_and(|is_idle| !is_idle);
+    while devices.iter().any(is_busy) {
+        if Instant::now() > deadline {
+            return false;
+        }
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    true
+}
+
 /// HIP 6 does this once, as a rule at exit, so that a last kernel's output is not lost.
 fn finish_work_in_flight() {
     static DONE: AtomicBool = AtomicBool::new(false);
@@ -39,12 +54,7 @@ fn finish_work_in_flight() {
         && abi() != Abi::Hip5
         && !DONE.swap(true, Ordering::Relaxed)
     {
-        let deadline = Instant::now() + LONGEST_EXIT_WAIT;
-        // After a fault or a fork there is nothing to wait for, and nobody left to tell.
-        let is_busy = |device: Device| device.is_idle().is_ok_and(|is_idle| !is_idle);
-        while runtime.devices().any(is_busy) && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_micros(200));
-        }
+        await_idle(&Vec::from_iter(runtime.devices()));
     }
 }
 
@@ -52,24 +62,48 @@ fn finish_work_in_flight() {
 extern "C" fn __hipUnregisterFatBinary(key: usize) {
     quietly("__hipUnregisterFatBinary", || {
         finish_work_in_flight();
-        fat_binary::unregister(key);
+        for module in fat_binary::unregister(key) {
+            if module.has_destructors() && await_idle(std::slice::from_ref(module.device())) {
+                // SAFETY: its kernels can no longer be found.
+                unsafe { module.run_destructors_raw() }?;
+            }
+        }
         Ok(())
     });
 }
+
+/// As in ROCm, which reads the variable with `atoi`: a word is as good as 0.
+static LOADS_AT_ONCE: LazyLock<bool> = LazyLock::new(|| {
+    std::env::var_os("HIP_ENABLE_DEFERRED_LOADING").is_some_and(|text| {
+        let text = text.to_string_lossy();
+        let digits = text.trim_start().trim_start_matches(['+', '-']).bytes();
+        digits
+            .take_while(u8::is_ascii_digit)
+            .all(|digit| digit == b'0')
+    })
+});
 
 // Callers pass more arguments than these, which repeat what the code object says.
 
 #[unsafe(no_mangle)]
 extern "C" fn __hipRegisterFunction(key: usize, stand_in: usize, _: Text, name: Text) {
     quietly("__hipRegisterFunction", || {
-        fat_binary::register_symbol(key, stand_in, name)
+        fat_binary::register_as(SymbolKind::Kernel, key, stand_in, name)?;
+        if !*LOADS_AT_ONCE {
+            return Ok(());
+        }
+        // A device with no code fails its launches, and does not keep the others from loading.
+        let devices = process()?.runtime.devices();
+        let loads = devices.map(|device| fat_binary::function(stand_in, &device).map(drop));
+        Vec::from_iter(loads).into_iter().collect()
     });
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __hipRegisterVar(key: usize, stand_in: usize, _: Text, name: Text) {
-    quietly("__hipRegisterVar", || {
-        fat_binary::register_symbol(key, stand_in, name)
+extern "C" fn __hipRegisterVar(key: usize, stand_in: usize, _: Text, name: Text, is_external: i32) {
+    quietly("__hipRegisterVar", || match is_external {
+        0 => fat_binary::register_symbol(key, stand_in, name),
+        _ => fat_binary::register_as(SymbolKind::External, key, stand_in, name),
     });
 }
 

@@ -13,7 +13,13 @@ use crate::process::current_device;
 
 /// The device address of `size` bytes at `offset` in a variable, which is one end of a copy of
 /// direction `kind`. `host_kind` is the direction with the host at the other end.
-fn locate(symbol: usize, size: usize, offset: usize, kinds: [i32; 2], on: Handle) -> Result<u64> {
+pub(super) fn locate(
+    symbol: usize,
+    size: usize,
+    offset: usize,
+    kinds: [i32; 2],
+    on: Handle,
+) -> Result<u64> {
     let [kind, host_kind] = kinds;
     if kind != host_kind && kind < memcpy_kind::DEVICE_TO_DEVICE {
         return Err(failure!(

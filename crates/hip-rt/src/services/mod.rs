@@ -59,8 +59,7 @@ impl Device {
             // Without atomics a request would spin for ever. Unoptimised kernels list the buffer
             // without using it, so they are not refused: one that does use it faults at address 0.
             let start = || Server::start(&self.runtime.0.context, gpu);
-            let has_atomics = gpu.node().read_has_host_atomics(gpu.kfd().driver());
-            let server = has_atomics.then(start).transpose()?;
+            let server = self.has_host_atomics().then(start).transpose()?;
             services.server.get_or_init(|| server);
         }
         match (self.known_hostcall_buffer(queue), services.server.get()) {

@@ -1,10 +1,14 @@
 //! Loaded code objects.
 
+mod image;
+mod linking;
+
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
-use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use amdgpu_loader::{KernelKind, LoadedKernel, LoadedVariable};
 use parking_lot::Mutex;
@@ -13,10 +17,13 @@ use crate::error::error;
 use crate::launch::Plan;
 use crate::memory::{Backing, MemoryKind};
 use crate::segment::Code;
-use crate::{Device, Error, Function, LaunchConfig, Pod, Result};
+use crate::{Device, Error, Function, Pod, Result};
+use image::read_image;
+use linking::Managed;
 
 pub(crate) mod raw {
-    pub use super::{image_at, read_image};
+    pub use super::image::{code_for, image_at, read_image};
+    pub use super::linking::Import;
 }
 
 /// Kernels and variables, loaded on one device. Clones are cheap.
@@ -28,6 +35,9 @@ pub struct Module(Arc<ModuleState>);
 
 struct ModuleState {
     plans: Mutex<HashMap<String, Arc<Plan>>>,
+    managed: Mutex<HashMap<String, Managed>>,
+    /// Whether the constructors have run, and the destructors have not.
+    is_constructed: AtomicBool,
     code: Code,
     device: Device,
 }
@@ -70,55 +80,20 @@ macro_rules! with_loaded {
     };
 }
 
-/// The code object or bundle that starts at `start`, measured from its own headers.
-///
-/// # Safety
-///
-/// The memory is readable for as far as those headers say, and unchanged during `'a`.
-pub unsafe fn image_at<'a>(start: NonNull<u8>) -> Result<&'a [u8]> {
-    let read = |offset: u64, length| {
-        // SAFETY: the loader asks only for what the bytes before have promised.
-        unsafe { std::slice::from_raw_parts(start.as_ptr().wrapping_add(offset as usize), length) }
-    };
-    Ok(read(0, amdgpu_loader::image_size(read)?))
-}
-
-/// The contents of a file that should hold a code object or bundle.
-pub fn read_image(path: &Path) -> Result<Vec<u8>> {
-    let unreadable = |why: &dyn fmt::Display| error!(FileNotFound, "cannot read {path:?}: {why}");
-    let facts = path.metadata().map_err(|why| unreadable(&why))?;
-    // A pipe or a device might never end.
-    if !facts.is_file() {
-        return Err(unreadable(&"it is not a regular file"));
-    }
-    let (size, limit) = (facts.len(), amdgpu_loader::limits::IMAGE_SIZE);
-    if size > limit {
-        return Err(error!(
-            InvalidImage,
-            "{path:?} has {size} bytes, and the most that a GPU code image may have is {limit}"
-        ));
-    }
-    std::fs::read(path).map_err(|why| unreadable(&why))
-}
-
 impl Device {
     /// Loads a code object, or the best one for this device from an offload bundle.
     ///
-    /// It runs nothing, and so refuses code whose variables have constructors or destructors.
+    /// It runs none of that code, and so refuses code whose variables have constructors or destructors.
     pub fn load_module(&self, image: &[u8]) -> Result<Module> {
-        let code = self.load_code(image)?;
-        if let Some(own) = code
-            .kernels()
-            .iter()
-            .find(|k| k.kernel.kind != KernelKind::Normal)
-        {
+        let code = self.load_code(image, &mut |_| None)?;
+        if let Some(own) = code.kernels().find(|k| k.kernel.kind != KernelKind::Normal) {
             return Err(error!(
                 NotSupported,
                 "loading this module would run its kernel {:?}; use the unsafe load_module_raw",
                 own.kernel.name
             ));
         }
-        Ok(self.module_of(code))
+        self.module_of(code, |_| None)
     }
 
     /// As [`load_module`](Self::load_module), from a file.
@@ -126,30 +101,22 @@ impl Device {
         self.load_module(&read_image(path.as_ref())?)
     }
 
-    /// As [`load_module`](Self::load_module), but it runs the module's constructors, and its
-    /// destructors when it is unloaded.
-    ///
-    /// # Safety
-    ///
-    /// Those kernels are safe to run, as for [`Stream::launch`](crate::Stream::launch).
-    pub unsafe fn load_module_raw(&self, image: &[u8]) -> Result<Module> {
-        let module = self.module_of(self.load_code(image)?);
-        module.0.run_all(KernelKind::Init)?;
-        Ok(module)
-    }
-
-    fn module_of(&self, code: Code) -> Module {
+    fn module_of(&self, code: Code, find: impl FnMut(&str) -> Option<u64>) -> Result<Module> {
         let (address, size) = with_loaded!(&code, |loaded| (loaded.address(), loaded.size()));
         let allocation = self.describe(MemoryKind::Device, address, size, 0);
         self.runtime
             .0
             .registry
             .insert(allocation, Backing::Borrowed);
-        Module(Arc::new(ModuleState {
+        let module = Module(Arc::new(ModuleState {
             plans: Mutex::default(),
+            managed: Mutex::default(),
+            is_constructed: AtomicBool::new(false),
             code,
             device: self.clone(),
-        }))
+        }));
+        module.place_managed(find)?;
+        Ok(module)
     }
 }
 
@@ -160,22 +127,19 @@ impl Module {
         &self.0.device
     }
 
+    /// The names of the kernels that can be launched, in order.
+    pub fn function_names(&self) -> impl Iterator<Item = &str> {
+        let kernels = self.0.code.kernels_of(KernelKind::Normal);
+        kernels.map(|k| k.kernel.name.as_str())
+    }
+
     /// The kernel of this name, which is mangled unless the kernel is `extern "C"`.
     pub fn function(&self, name: &str) -> Result<Function> {
         let mut plans = self.0.plans.lock();
         let plan = match plans.get(name) {
             Some(plan) => plan.clone(),
             None => {
-                let kernel = with_loaded!(&self.0.code, |loaded| loaded.kernel(name));
-                let kernel = kernel.ok_or_else(|| {
-                    let kernels = self.0.code.kernels();
-                    not_found(
-                        "kernel",
-                        name,
-                        kernels.iter().map(|k| k.kernel.name.as_str()),
-                    )
-                })?;
-                let plan = Arc::new(Plan::new(kernel, self.device())?);
+                let plan = Arc::new(Plan::new(self.kernel(name)?, self.device())?);
                 plans.insert(name.to_owned(), plan.clone());
                 plan
             }
@@ -183,14 +147,37 @@ impl Module {
         Ok(Function::new(plan, self.clone()))
     }
 
+    /// The bytes that each parameter of this kernel takes among its packed arguments.
+    pub fn parameters(&self, kernel: &str) -> Result<Vec<Range<usize>>> {
+        let arguments = self.kernel(kernel)?.kernel.explicit_arguments();
+        Ok(Vec::from_iter(arguments.map(|argument| {
+            argument.offset as usize..(argument.offset + argument.size) as usize
+        })))
+    }
+
+    fn kernel(&self, name: &str) -> Result<LoadedKernel<'_>> {
+        let kernel = with_loaded!(&self.0.code, |loaded| loaded.kernel(name));
+        kernel.ok_or_else(|| not_found("kernel", name, self.function_names()))
+    }
+
     /// The variable of this name.
     pub fn global(&self, name: &str) -> Result<Global> {
-        let LoadedVariable { address, size, .. } = with_loaded!(&self.0.code, |loaded| {
-            let names = loaded.variables().map(|variable| variable.name);
-            loaded
-                .variable(name)
-                .ok_or_else(|| not_found("variable", name, names))
-        })?;
+        match self.0.managed.lock().get(name) {
+            Some(managed) => Ok(Global {
+                address: managed.address,
+                size: managed.size as usize,
+                module: self.clone(),
+            }),
+            None => self.variable(name),
+        }
+    }
+
+    /// The symbol of this name: for a managed variable, that is the pointer to it.
+    fn variable(&self, name: &str) -> Result<Global> {
+        let code = &self.0.code;
+        let variable = with_loaded!(code, |loaded| loaded.variable(name));
+        let LoadedVariable { address, size, .. } = variable
+            .ok_or_else(|| not_found("variable", name, code.variables().map(|v| v.name)))?;
         // From now on, copies through its address are held to its size.
         if size > 0 {
             let variable = self.device().describe(MemoryKind::Device, address, size, 0);
@@ -218,36 +205,16 @@ fn not_found<'a>(what: &str, wanted: &str, names: impl Iterator<Item = &'a str>)
 }
 
 impl Code {
-    fn kernels(&self) -> Vec<LoadedKernel<'_>> {
-        with_loaded!(self, |loaded| loaded.kernels().collect())
+    fn kernels(&self) -> Box<dyn Iterator<Item = LoadedKernel<'_>> + '_> {
+        with_loaded!(self, |loaded| Box::new(loaded.kernels()))
     }
-}
 
-impl ModuleState {
-    /// Runs the constructors or the destructors of the module's variables.
-    fn run_all(&self, kind: KernelKind) -> Result<()> {
-        for kernel in self
-            .code
-            .kernels()
-            .into_iter()
-            .filter(|k| k.kernel.kind == kind)
-        {
-            if kind == KernelKind::Fini {
-                self.device.synchronize()?;
-            }
-            let (plan, stream) = (
-                Plan::new(kernel, &self.device)?,
-                self.device.private_stream(),
-            );
-            // SAFETY: only `load_module_raw` lets such a kernel in, and its caller vouches for it.
-            unsafe {
-                stream.dispatch(&plan, &LaunchConfig::new(1, 1), |_| {
-                    plan.check_packed_size(0)
-                })
-            }?;
-            stream.synchronize()?;
-        }
-        Ok(())
+    fn kernels_of(&self, kind: KernelKind) -> impl Iterator<Item = LoadedKernel<'_>> {
+        self.kernels().filter(move |k| k.kernel.kind == kind)
+    }
+
+    fn variables(&self) -> Box<dyn Iterator<Item = LoadedVariable<'_>> + '_> {
+        with_loaded!(self, |loaded| Box::new(loaded.variables()))
     }
 }
 
@@ -256,7 +223,7 @@ impl Drop for ModuleState {
         let runtime = &self.device.runtime.0;
         if !runtime.context.is_forked() {
             // It fails only if the GPU has, which every later call reports.
-            let _ = self.run_all(KernelKind::Fini);
+            let _ = self.run_destructors();
             let address = with_loaded!(&self.code, |loaded| loaded.address());
             runtime.registry.remove_module(address);
         }

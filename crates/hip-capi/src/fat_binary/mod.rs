@@ -3,11 +3,15 @@
 //! Registering stores pointers and no more. An image is read when one of its kernels or variables
 //! is first used on a device.
 
+mod functions;
+
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::ffi::c_char;
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
+use hip_rt::raw::Import;
 use hip_rt::{Device, Function, Global, Module};
 use parking_lot::Mutex;
 
@@ -15,13 +19,14 @@ use crate::abi::HipError;
 use crate::address_map::AddressMap;
 use crate::call::{Failure, Result, failure};
 use crate::foreign::Text;
+pub(crate) use functions::*;
 
 struct Image {
     start: NonNull<u8>,
     /// By device.
     modules: Mutex<BTreeMap<usize, Module>>,
-    /// The name and address of each managed variable.
-    managed: Mutex<Vec<(String, u64)>>,
+    /// The address of each managed variable.
+    managed: Mutex<BTreeMap<String, u64>>,
 }
 
 // SAFETY: the image is constant data of the program's, and is only read.
@@ -29,12 +34,22 @@ unsafe impl Send for Image {}
 // SAFETY: as above.
 unsafe impl Sync for Image {}
 
+/// What a program registered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SymbolKind {
+    Kernel,
+    Variable,
+    /// A variable that its image only declares. It gives way to a definition.
+    External,
+}
+
 /// A kernel or variable, which the host knows by the address of its stand-in.
 struct Symbol {
     /// By device.
     functions: OnceLock<Box<[OnceLock<Function>]>>,
     host_address: usize,
     name: Text,
+    kind: SymbolKind,
     image: Arc<Image>,
 }
 
@@ -51,7 +66,7 @@ struct FatBinary {
 struct Registry {
     /// By the key that the program was given.
     binaries: BTreeMap<usize, FatBinary>,
-    /// Symbols whose address an earlier one has, as a template's instances do.
+    /// Symbols whose address another has, or may take: template instances, external variables.
     shadowed: Vec<Arc<Symbol>>,
     /// Unregistering also happens at exit, while other threads may still launch. So it frees
     /// nothing: the next registration does, which never comes at exit.
@@ -83,7 +98,12 @@ pub(crate) fn register(start: NonNull<u8>) -> usize {
     key
 }
 
+/// Registers a variable, of any type.
 pub(crate) fn register_symbol(key: usize, host_address: usize, name: Text) -> Result {
+    register_as(SymbolKind::Variable, key, host_address, name)
+}
+
+pub(crate) fn register_as(kind: SymbolKind, key: usize, host_address: usize, name: Text) -> Result {
     let registry = &mut *REGISTRY.lock();
     let (Some(binary), 1..) = (registry.binaries.get_mut(&key), host_address) else {
         return Err(failure!(
@@ -95,9 +115,10 @@ pub(crate) fn register_symbol(key: usize, host_address: usize, name: Text) -> Re
         functions: OnceLock::new(),
         host_address,
         name,
+        kind,
         image: binary.image.clone(),
     });
-    if !publish(&symbol) {
+    if !publish(&symbol) || kind == SymbolKind::External {
         registry.shadowed.push(symbol.clone());
     }
     binary.symbols.push(symbol);
@@ -106,35 +127,46 @@ pub(crate) fn register_symbol(key: usize, host_address: usize, name: Text) -> Re
 
 pub(crate) fn register_managed(key: usize, name: Text, address: u64) -> Result {
     let name = name.get("registered name")?.to_string_lossy().into_owned();
-    let registry = REGISTRY.lock();
-    let binary = registry.binaries.get(&key);
-    let binary = binary.ok_or_else(|| failure!(INVALID_VALUE, "the image is not registered"))?;
-    binary.image.managed.lock().push((name, address));
+    let image = REGISTRY.lock().binaries.get(&key).map(|b| b.image.clone());
+    let image = image.ok_or_else(|| failure!(INVALID_VALUE, "the image is not registered"))?;
+    // Kernels are registered first, and have been loaded if loading is not deferred.
+    let modules = image.modules.lock();
+    for module in modules.values() {
+        // SAFETY: the memory is the variable's, and the program's start-up has launched nothing.
+        unsafe { module.move_managed_raw(&name, address) }?;
+    }
+    image.managed.lock().insert(name, address);
     Ok(())
 }
 
-/// Makes `symbol` the one for its address, unless there is one. The registry is locked.
+/// Makes `symbol` the one for its address, unless there is one as good. The registry is locked.
 fn publish(symbol: &Symbol) -> bool {
-    let is_first = SYMBOLS.get(symbol.host_address).is_none();
+    let is_first = find(symbol.host_address)
+        .is_none_or(|known| known.kind == SymbolKind::External && symbol.kind != known.kind);
     if is_first {
         SYMBOLS.set(symbol.host_address, Some(symbol.into()));
     }
     is_first
 }
 
-pub(crate) fn unregister(key: usize) {
+/// Returns the modules that were loaded from the image.
+pub(crate) fn unregister(key: usize) -> Vec<Module> {
     let registry = &mut *REGISTRY.lock();
     let Some(binary) = registry.binaries.remove(&key) else {
-        return;
+        return Vec::new();
     };
     for symbol in &binary.symbols {
         if SYMBOLS.get(symbol.host_address) == Some(NonNull::from(&**symbol)) {
             SYMBOLS.set(symbol.host_address, None);
         }
     }
-    let stays_shadowed = |s: &Arc<Symbol>| !Arc::ptr_eq(&s.image, &binary.image) && !publish(s);
-    registry.shadowed.retain(stays_shadowed);
+    registry.shadowed.retain(|symbol| {
+        !Arc::ptr_eq(&symbol.image, &binary.image)
+            && (!publish(symbol) || symbol.kind == SymbolKind::External)
+    });
+    let modules = binary.image.modules.lock().values().cloned().collect();
     registry.retired.push(binary);
+    modules
 }
 
 #[inline]
@@ -143,6 +175,16 @@ fn find<'a>(host_address: usize) -> Option<&'a Symbol> {
     SYMBOLS
         .get(host_address)
         .map(|symbol| unsafe { symbol.as_ref() })
+}
+
+fn find_kernel<'a>(host_address: usize) -> Option<&'a Symbol> {
+    find(host_address).filter(|symbol| symbol.kind == SymbolKind::Kernel)
+}
+
+/// The symbol of the kernel whose stand-in is at `host_address`. Nothing is loaded.
+#[allow(dead_code)]
+pub(crate) fn name_of(host_address: usize) -> Option<*const c_char> {
+    Some(find_kernel(host_address)?.name.get("name").ok()?.as_ptr())
 }
 
 /// The kernel whose stand-in is at `host_address`, loaded on `device`.
@@ -154,7 +196,7 @@ pub(crate) fn function<'a>(host_address: usize, device: &Device) -> Result<&'a F
 
 #[cold]
 fn load_function<'a>(host_address: usize, device: &Device) -> Result<&'a Function> {
-    let symbol = find(host_address).ok_or_else(|| {
+    let symbol = find_kernel(host_address).ok_or_else(|| {
         failure!(
             INVALID_DEVICE_FUNCTION,
             "{host_address:#x} is not the address of a kernel"
@@ -171,6 +213,7 @@ fn load_function<'a>(host_address: usize, device: &Device) -> Result<&'a Functio
             .collect()
     };
     let functions = symbol.functions.get_or_init(one_for_each_device);
+    note_stand_in(&function, host_address);
     Ok(functions[device.ordinal()].get_or_init(|| function))
 }
 
@@ -186,14 +229,27 @@ pub(crate) fn variable(host_address: usize, device: &Device) -> Result<Global> {
     variable.map_err(|failure| failure.recode(HipError::NOT_FOUND, HipError::INVALID_SYMBOL))
 }
 
+/// The address on `device` of the registered variable with this name.
+pub(crate) fn variable_named(name: &str, device: &Device) -> Option<u64> {
+    let is_wanted = |symbol: &&Arc<Symbol>| {
+        let has_name = |own: &std::ffi::CStr| own.to_bytes() == name.as_bytes();
+        symbol.kind == SymbolKind::Variable && symbol.name.get("name").is_ok_and(has_name)
+    };
+    let registry = REGISTRY.lock();
+    let mut symbols = (registry.binaries.values()).flat_map(|binary| &binary.symbols);
+    let symbol = symbols.find(is_wanted)?.clone();
+    drop(registry);
+    Some(symbol.look_up(device, Module::global).ok()?.address())
+}
+
 impl Image {
     fn load(&self, device: &Device) -> Result<Module> {
+        let import = |import: Import| match import {
+            Import::Managed(name) => self.managed.lock().get(name).copied(),
+            Import::Undefined(_) => None,
+        };
         // SAFETY: the program keeps its image until it unregisters it, and answers for its code.
-        let module = unsafe { device.load_module_raw(hip_rt::raw::image_at(self.start)?) }?;
-        for (name, address) in &*self.managed.lock() {
-            module.global(name)?.initialise(&[*address])?;
-        }
-        Ok(module)
+        Ok(unsafe { device.link_module_raw(hip_rt::raw::image_at(self.start)?, import) }?)
     }
 }
 
@@ -211,5 +267,12 @@ impl Symbol {
             Entry::Vacant(place) => place.insert(self.image.load(device)?),
         };
         look_up(module, &name).map_err(Failure::from)
+    }
+}
+
+impl Drop for Symbol {
+    fn drop(&mut self) {
+        let places = self.functions.get().into_iter().flatten();
+        places.filter_map(OnceLock::get).for_each(forget);
     }
 }

@@ -1,10 +1,13 @@
+mod settings;
+
 use std::fmt;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use amdgpu_loader::Target;
 use aql_queue::Context;
-use kfd_ioctl::{Gpu, Memory};
+use kfd_ioctl::{Chip, Gpu, Memory};
 
 use crate::error::error;
 use crate::lanes::{Fence, Lanes};
@@ -15,8 +18,8 @@ use crate::stream::StreamState;
 use crate::transfer::Kernels;
 use crate::{Properties, Result, Runtime};
 
-/// As in ROCm.
-const DEFAULT_STACK_SIZE: u32 = 1024;
+pub use settings::WaitPolicy;
+use settings::{DEFAULT_STACK_SIZE, Settings};
 
 /// One GPU. Clones are cheap, and refer to the same one.
 #[derive(Clone)]
@@ -34,7 +37,11 @@ pub(crate) struct DeviceState {
     pub(crate) stack_size: AtomicU32,
     pub(crate) ordinal: usize,
     pub(crate) properties: Properties,
+    /// What the chip is.
     pub(crate) target: Target,
+    /// What it was told to pass for. Code for that is preferred.
+    pub(crate) passes_for: Option<Target>,
+    settings: Settings,
     pub(crate) heap: Heap,
     pub(crate) gpu: Arc<Gpu>,
     #[allow(dead_code)]
@@ -47,6 +54,7 @@ pub(crate) struct DeviceState {
     pub(crate) transfer_kernels: OnceLock<Kernels>,
     timestamp_khz: OnceLock<u32>,
     l2_cache_size: OnceLock<u64>,
+    has_host_atomics: OnceLock<bool>,
     /// Last, since the heaps above can keep queues alive.
     pub(crate) services: Services,
 }
@@ -58,18 +66,23 @@ impl DeviceState {
         context: &Arc<Context>,
         xnack: bool,
         queues: usize,
+        passes_for: Option<&Chip>,
     ) -> Result<Self> {
-        let target = (gpu.chip().name.parse::<Target>()?)
-            .with_sramecc(gpu.node().sram_ecc)
-            .with_xnack(xnack);
+        let with_features =
+            |target: Target| target.with_sramecc(gpu.node().sram_ecc).with_xnack(xnack);
+        let target = with_features(gpu.chip().name.parse()?);
+        let chip = passes_for.unwrap_or(gpu.chip());
+        let stated = with_features(chip.name.parse()?);
         Ok(Self {
             lanes: Lanes::new(context, gpu, queues),
             null_stream: Arc::default(),
             code_version: AtomicU64::new(0),
             stack_size: AtomicU32::new(DEFAULT_STACK_SIZE),
             ordinal,
-            properties: Properties::new(gpu, target),
+            properties: Properties::new(gpu, stated, chip.gfx_target_version),
             target,
+            passes_for: passes_for.map(|_| stated),
+            settings: Settings::default(),
             heap: Heap::new(Memory::Device, gpu, &[]),
             gpu: gpu.clone(),
             memory: Default::default(),
@@ -79,6 +92,7 @@ impl DeviceState {
             transfer_kernels: OnceLock::new(),
             timestamp_khz: OnceLock::new(),
             l2_cache_size: OnceLock::new(),
+            has_host_atomics: OnceLock::new(),
             services: Services::default(),
         })
     }
@@ -107,6 +121,13 @@ impl Device {
         *self.state.l2_cache_size.get_or_init(read)
     }
 
+    /// Whether its atomic operations reach host memory.
+    pub fn has_host_atomics(&self) -> bool {
+        let gpu = &self.state.gpu;
+        let read = || gpu.node().read_has_host_atomics(gpu.kfd().driver());
+        *self.state.has_host_atomics.get_or_init(read)
+    }
+
     /// The rate of the clock that events and `wall_clock64()` read, in kHz.
     pub fn timestamp_khz(&self) -> Result<u32> {
         if let Some(&rate) = self.state.timestamp_khz.get() {
@@ -121,34 +142,24 @@ impl Device {
         }
     }
 
+    /// What `CLOCK_BOOTTIME` was when that clock read `ticks`.
+    pub fn host_time(&self, ticks: u64) -> Result<Duration> {
+        let khz = i128::from(self.timestamp_khz()?);
+        let (ticks_now, now) = self.state.gpu.read_clocks()?;
+        let age = (i128::from(ticks_now) - i128::from(ticks)) * 1_000_000 / khz;
+        let time = u64::try_from(i128::from(now) - age).unwrap_or(0);
+        Ok(Duration::from_nanos(time))
+    }
+
     /// Bytes of device memory that could be allocated now, in one piece or several.
     pub fn free_memory(&self) -> Result<u64> {
         self.runtime.0.context.check()?;
         Ok(self.state.gpu.available_memory()? + self.state.heap.unused_bytes())
     }
 
-    /// Bytes of stack for each work-item of a kernel that recurses or calls through pointers.
-    pub fn stack_size(&self) -> u32 {
-        // Relaxed: the value stands alone.
-        self.state.stack_size.load(Ordering::Relaxed)
-    }
-
-    /// Sets [`stack_size`](Self::stack_size) for later launches.
-    pub fn set_stack_size(&self, bytes: usize) -> Result<()> {
-        let per_wave = self.state.gpu.chip().family.scratch.max_wave_bytes;
-        let limit = per_wave / self.properties().wave_size;
-        let bytes = u32::try_from(bytes)
-            .ok()
-            .filter(|&bytes| bytes <= limit)
-            .ok_or_else(|| {
-                error!(
-                    InvalidValue,
-                    "a stack of {bytes} bytes is over the limit of {limit}"
-                )
-            })?;
-        // Relaxed: the value stands alone.
-        self.state.stack_size.store(bytes, Ordering::Relaxed);
-        Ok(())
+    /// Whether any work has been submitted to it.
+    pub fn has_been_used(&self) -> bool {
+        self.state.lanes.queues().next().is_some()
     }
 
     /// Whether [`synchronize`](Self::synchronize) has nothing left to wait for. It never waits.

@@ -1,0 +1,186 @@
+//! Code that a program loads itself.
+
+mod extract;
+mod library;
+mod options;
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr::NonNull;
+
+use hip_rt::raw::Import;
+use hip_rt::{Device, Function};
+use parking_lot::Mutex;
+
+use crate::abi::HipError;
+use crate::call::{Result, call, failure};
+use crate::fat_binary;
+pub(crate) use crate::fat_binary::{FUNCTIONS, function_name};
+use crate::foreign::{Out, Text};
+use crate::handles::{Handle, Kind, Object, Table};
+use crate::process::current_device;
+use options::Options;
+
+struct Module {
+    module: hip_rt::Module,
+    /// The handles that end with it. `None` once it is unloaded.
+    functions: Mutex<Option<HashSet<u64>>>,
+}
+
+impl Object for Module {
+    const KIND: Kind = Kind::Module;
+}
+
+static MODULES: Table<Module> = Table::new();
+
+pub(crate) fn find(module: Handle) -> Result<hip_rt::Module> {
+    Ok(MODULES.get(module)?.module.clone())
+}
+
+/// Variables that the image leaves undefined are the program's own of the same name.
+fn load(device: &Device, image: &[u8]) -> Result<Handle> {
+    let import = |import: Import| match import {
+        Import::Undefined(name) => fat_binary::variable_named(name, device),
+        Import::Managed(_) => None,
+    };
+    // SAFETY: in HIP the caller answers for the code that it loads.
+    let module = unsafe { device.link_module_raw(image, import) }?;
+    let functions = Mutex::new(Some(HashSet::new()));
+    MODULES.insert(Module { module, functions })
+}
+
+fn image_at<'a>(image: *const c_void) -> Result<&'a [u8]> {
+    let start = NonNull::new(image.cast_mut().cast());
+    let start = start.ok_or_else(|| failure!(INVALID_VALUE, "the image is null"))?;
+    // SAFETY: the caller gave us a whole image.
+    Ok(unsafe { hip_rt::raw::image_at(start) }?)
+}
+
+fn load_data(module: Out<Handle>, image: *const c_void) -> Result {
+    let (module, device) = (module.required()?, current_device()?);
+    module.set(load(device, image_at(image)?)?)
+}
+
+fn load_file(module: Out<Handle>, path: Text) -> Result {
+    let (module, device) = (module.required()?, current_device()?);
+    let path = OsStr::from_bytes(path.get("file name")?.to_bytes());
+    module.set(load(device, &hip_rt::raw::read_image(path.as_ref())?)?)
+}
+
+fn unload(module: Handle) -> Result {
+    let module = MODULES.remove(module)?;
+    let handles = module.functions.lock().take();
+    for handle in handles.into_iter().flatten() {
+        fat_binary::forget(&*FUNCTIONS.get(Handle(handle))?);
+    }
+    Ok(())
+}
+
+fn symbol_name(name: &Text) -> Result<std::borrow::Cow<'_, str>> {
+    match name.get("name")? {
+        name if name.is_empty() => Err(failure!(INVALID_VALUE, "the name is empty")),
+        name => Ok(name.to_string_lossy()),
+    }
+}
+
+fn get_function(handle: Handle, name: &str) -> Result<Handle> {
+    let module = MODULES.get(handle)?;
+    let function: Function = module.module.function(name)?;
+    let mut functions = module.functions.lock();
+    let functions = functions.as_mut();
+    let functions = functions.ok_or_else(|| failure!(INVALID_HANDLE, "the module is unloaded"))?;
+    let function = fat_binary::handle_of(&function, handle)?;
+    functions.insert(function.0);
+    Ok(function)
+}
+
+fn get_global(address: *mut u64, size: *mut usize, module: Handle, name: Text) -> Result {
+    let name = symbol_name(&name)?;
+    if address.is_null() && size.is_null() {
+        return Err(failure!(
+            INVALID_VALUE,
+            "both pointers for results are null"
+        ));
+    }
+    let global = find(module)?.global(&name)?;
+    // SAFETY: each of the caller's places is null or valid.
+    unsafe {
+        NonNull::new(address).inspect(|place| place.write_unaligned(global.address()));
+        NonNull::new(size).inspect(|place| place.write_unaligned(global.size()));
+    }
+    Ok(())
+}
+
+fn count_functions(count: Out<u32>, module: Handle) -> Result {
+    (count.required()?).set(find(module)?.function_names().count() as u32)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipModuleLoad(module: Out<Handle>, path: Text) -> HipError {
+    call("hipModuleLoad", || load_file(module, path))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipModuleLoadData(module: Out<Handle>, image: *const c_void) -> HipError {
+    call("hipModuleLoadData", || load_data(module, image))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipModuleLoadFatBinary(module: Out<Handle>, image: *const c_void) -> HipError {
+    call("hipModuleLoadFatBinary", || load_data(module, image))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipModuleLoadDataEx(
+    module: Out<Handle>,
+    image: *const c_void,
+    count: u32,
+    options: *const i32,
+    values: *mut usize,
+) -> HipError {
+    call("hipModuleLoadDataEx", || {
+        // SAFETY: the caller gave us `count` options and their values.
+        unsafe { Options::new(count, options, values) }.report_on(|| load_data(module, image))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipModuleUnload(module: Handle) -> HipError {
+    call("hipModuleUnload", || unload(module))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipModuleGetFunction(function: Out<Handle>, module: Handle, name: Text) -> HipError {
+    call("hipModuleGetFunction", || {
+        (function.required()?).set(get_function(module, &symbol_name(&name)?)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipModuleGetFunctionCount(count: Out<u32>, module: Handle) -> HipError {
+    call("hipModuleGetFunctionCount", || {
+        count_functions(count, module)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipModuleGetGlobal(
+    address: *mut u64,
+    size: *mut usize,
+    module: Handle,
+    name: Text,
+) -> HipError {
+    call("hipModuleGetGlobal", || {
+        get_global(address, size, module, name)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetFuncBySymbol(function: Out<Handle>, stand_in: usize) -> HipError {
+    call("hipGetFuncBySymbol", || {
+        let (place, device) = (function.required()?, current_device()?);
+        let function = fat_binary::function(stand_in, device)?;
+        place.set(fat_binary::handle_of(function, Handle::NULL)?)
+    })
+}

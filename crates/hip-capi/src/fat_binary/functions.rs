@@ -1,0 +1,102 @@
+//! The handles of kernels, and the names by which C knows each kernel.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, c_char};
+
+use hip_rt::Function;
+use parking_lot::Mutex;
+
+use crate::call::{Result, failure};
+use crate::handles::{Handle, Kind, Object, Table};
+
+impl Object for Function {
+    const KIND: Kind = Kind::Function;
+}
+
+pub(crate) static FUNCTIONS: Table<Function> = Table::new();
+
+/// All that C has been told of one loaded kernel.
+struct Known {
+    stand_in: Option<usize>,
+    handle: Option<(Handle, CString)>,
+    /// Null, for a registered kernel.
+    module: Handle,
+}
+
+/// By [`identity`].
+static KNOWN: Mutex<BTreeMap<usize, Known>> = Mutex::new(BTreeMap::new());
+
+/// Each loaded kernel has its own copy of its name, which its clones share.
+fn identity(function: &Function) -> usize {
+    function.name().as_ptr().addr()
+}
+
+/// Notes that `function` is what the program means by `stand_in`, until [`forget`].
+pub(super) fn note_stand_in(function: &Function, stand_in: usize) {
+    KNOWN.lock().entry(identity(function)).or_insert(Known {
+        stand_in: Some(stand_in),
+        handle: None,
+        module: Handle::NULL,
+    });
+}
+
+/// The kernel's one handle, which lasts until [`forget`].
+pub(crate) fn handle_of(function: &Function, module: Handle) -> Result<Handle> {
+    let mut all = KNOWN.lock();
+    let known = all.entry(identity(function)).or_insert(Known {
+        stand_in: None,
+        handle: None,
+        module,
+    });
+    if let Some((handle, _)) = known.handle {
+        return Ok(handle);
+    }
+    let handle = FUNCTIONS.insert(function.clone())?;
+    // C can only have asked for a name that has no zero byte in it.
+    known.handle = Some((handle, CString::new(function.name()).unwrap_or_default()));
+    Ok(handle)
+}
+
+/// Ends the kernel's handle.
+pub(crate) fn forget(function: &Function) {
+    let known = KNOWN.lock().remove(&identity(function));
+    if let Some((handle, _)) = known.and_then(|known| known.handle) {
+        let _ = FUNCTIONS.remove(handle);
+    }
+}
+
+/// The address of the kernel's stand-in or, if it has none, its handle.
+#[allow(dead_code)]
+pub(crate) fn name_in_c(function: &Function) -> Option<usize> {
+    let all = KNOWN.lock();
+    let known = all.get(&identity(function))?;
+    (known.stand_in).or(known.handle.as_ref().map(|(handle, _)| handle.0 as usize))
+}
+
+fn with_known<T>(handle: Handle, read: impl FnOnce(&CString, Handle) -> T) -> Result<T> {
+    let function = FUNCTIONS.get(handle)?;
+    match KNOWN.lock().get(&identity(&function)) {
+        Some(Known {
+            handle: Some((_, name)),
+            module,
+            ..
+        }) => Ok(read(name, *module)),
+        _ => Err(failure!(INVALID_HANDLE, "the kernel is unloaded")),
+    }
+}
+
+/// The kernel's symbol, which lasts as long as the handle.
+pub(crate) fn function_name(handle: Handle) -> Result<*const c_char> {
+    with_known(handle, |name, _| name.as_ptr())
+}
+
+/// The module that the handle came from.
+pub(crate) fn module_of(handle: Handle) -> Result<Handle> {
+    match with_known(handle, |_, module| module)? {
+        Handle::NULL => Err(failure!(
+            INVALID_HANDLE,
+            "the kernel is the program's own, and of no library"
+        )),
+        module => Ok(module),
+    }
+}

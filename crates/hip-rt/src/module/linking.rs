@@ -1,0 +1,169 @@
+//! Loading a module that refers to memory outside it, or has kernels of its own to run.
+
+use std::sync::atomic::Ordering;
+
+use amdgpu_loader::KernelKind;
+
+use super::{Module, ModuleState};
+use crate::error::error;
+use crate::launch::Plan;
+use crate::{Device, LaunchConfig, PinnedBuffer, Result};
+
+/// The compiler turns `__managed__ T x` into a pointer `x`, and an initial value with this suffix.
+const MANAGED_SUFFIX: &str = ".managed";
+/// The most alignment that a managed variable is given.
+const PAGE_SIZE: u64 = kfd_ioctl::PAGE_SIZE as u64;
+
+/// Memory that a module needs, and that its loader may already have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Import<'a> {
+    /// A symbol that it uses and does not define. Unless that is weak, it must be found.
+    Undefined(&'a str),
+    /// A `__managed__` variable. If it is not found, the module allocates and initialises it.
+    Managed(&'a str),
+}
+
+/// Where a managed variable lies.
+pub(super) struct Managed {
+    pub(super) address: u64,
+    pub(super) size: u64,
+    _storage: Option<PinnedBuffer<u8>>,
+}
+
+impl Device {
+    /// As [`load_module`](Self::load_module), but it runs the module's constructors, and its
+    /// destructors when it is unloaded.
+    ///
+    /// # Safety
+    ///
+    /// Those kernels are safe to run, as for [`Stream::launch`](crate::Stream::launch).
+    pub unsafe fn load_module_raw(&self, image: &[u8]) -> Result<Module> {
+        // SAFETY: the caller's terms are the same, and nothing is imported.
+        unsafe { self.link_module_raw(image, |_| None) }
+    }
+
+    /// As [`load_module_raw`](Self::load_module_raw), with `find` to give the address of each
+    /// import.
+    ///
+    /// # Safety
+    ///
+    /// As for that, and the addresses are valid for all that the module's kernels do with them.
+    pub unsafe fn link_module_raw(
+        &self,
+        image: &[u8],
+        mut find: impl FnMut(Import) -> Option<u64>,
+    ) -> Result<Module> {
+        let code = self.load_code(image, &mut |name| find(Import::Undefined(name)))?;
+        let module = self.module_of(code, |name| find(Import::Managed(name)))?;
+        module.0.run_all(KernelKind::Init)?;
+        // Relaxed: no other thread has the module yet.
+        (module.0.is_constructed).store(true, Ordering::Relaxed);
+        Ok(module)
+    }
+}
+
+impl Module {
+    /// Gives each managed variable its memory.
+    pub(super) fn place_managed(&self, mut find: impl FnMut(&str) -> Option<u64>) -> Result<()> {
+        let variables = self.0.code.variables();
+        for name in variables.filter_map(|variable| variable.name.strip_suffix(MANAGED_SUFFIX)) {
+            match find(name) {
+                Some(address) => self.point_at(name, address, None)?,
+                None => self.allocate_managed(name)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn allocate_managed(&self, name: &str) -> Result<()> {
+        let initial = self.variable(&format!("{name}{MANAGED_SUFFIX}"))?;
+        // Symbols do not state their alignment, but its place in the module has it.
+        let alignment = 1 << (initial.address | PAGE_SIZE).trailing_zeros();
+        let storage = (self.device()).allocate_pinned::<u8>(initial.size + alignment as usize)?;
+        let address = (storage.as_ptr().expose_provenance() as u64).next_multiple_of(alignment);
+        let start = std::ptr::with_exposed_provenance_mut(address as usize);
+        // SAFETY: the range lies in `storage`, which nothing else knows yet.
+        let bytes = unsafe { std::slice::from_raw_parts_mut::<u8>(start, initial.size) };
+        // From the device, where any addresses in it have been relocated.
+        (self.device().private_stream()).read_global(&initial, bytes)?;
+        self.point_at(name, address, Some(storage))
+    }
+
+    /// Makes kernels use the memory at `address` for the managed variable `name`.
+    ///
+    /// # Safety
+    ///
+    /// That memory is valid for the variable, and no kernel of the module has been launched.
+    pub unsafe fn move_managed_raw(&self, name: &str, address: u64) -> Result<()> {
+        self.point_at(name, address, None)
+    }
+
+    fn point_at(&self, name: &str, address: u64, storage: Option<PinnedBuffer<u8>>) -> Result<()> {
+        let size = self.variable(&format!("{name}{MANAGED_SUFFIX}"))?.size as u64;
+        let pointer = self.variable(name)?;
+        if pointer.size != size_of_val(&address) {
+            return Err(error!(
+                InvalidImage,
+                "the managed variable {name:?} has no pointer"
+            ));
+        }
+        pointer.initialise(&[address])?;
+        let managed = Managed {
+            address,
+            size,
+            _storage: storage,
+        };
+        self.0.managed.lock().insert(name.to_owned(), managed);
+        Ok(())
+    }
+
+    /// Whether the variable of this name is `__managed__`, and so within the host's reach.
+    pub fn is_managed(&self, name: &str) -> bool {
+        self.0.managed.lock().contains_key(name)
+    }
+
+    /// Whether destructors will run when it is unloaded.
+    pub fn has_destructors(&self) -> bool {
+        self.0.code.kernels_of(KernelKind::Fini).next().is_some()
+    }
+
+    /// Waits for the device and runs the module's destructors now, and not when it is unloaded.
+    ///
+    /// # Safety
+    ///
+    /// Its kernels can bear that, or are not launched again.
+    pub unsafe fn run_destructors_raw(&self) -> Result<()> {
+        self.0.run_destructors()
+    }
+}
+
+impl ModuleState {
+    pub(super) fn run_destructors(&self) -> Result<()> {
+        // Relaxed: the flag only picks the one thread that runs them.
+        match self.is_constructed.swap(false, Ordering::Relaxed) {
+            true => self.run_all(KernelKind::Fini),
+            false => Ok(()),
+        }
+    }
+
+    /// Runs the constructors or the destructors of the module's variables.
+    fn run_all(&self, kind: KernelKind) -> Result<()> {
+        for kernel in self.code.kernels_of(kind) {
+            if kind == KernelKind::Fini {
+                self.device.work_in_flight().wait()?;
+            }
+            let (plan, stream) = (
+                Plan::new(kernel, &self.device)?,
+                self.device.private_stream(),
+            );
+            // SAFETY: only `link_module_raw` lets such a kernel in, and its caller vouches for it.
+            unsafe {
+                stream.dispatch(&plan, &LaunchConfig::new(1, 1), |_| {
+                    plan.check_packed_size(0)
+                })
+            }?;
+            stream.synchronize()?;
+        }
+        Ok(())
+    }
+}

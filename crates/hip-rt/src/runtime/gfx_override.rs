@@ -1,0 +1,70 @@
+//! `HSA_OVERRIDE_GFX_VERSION`: a GPU passes for a sibling, whose code it then runs.
+
+use std::sync::Arc;
+
+use kfd_ioctl::topology::GpuNode;
+use kfd_ioctl::{Chip, Gpu, Kfd};
+
+use super::Variables;
+use crate::Result;
+use crate::error::error;
+
+const VARIABLE: &str = "HSA_OVERRIDE_GFX_VERSION";
+
+/// Acquires the node's GPU, and returns the chip that it is told to pass for.
+pub(super) fn acquire(
+    kfd: &Arc<Kfd>,
+    mut node: GpuNode,
+    variables: Variables,
+) -> Result<(Arc<Gpu>, Option<&'static Chip>)> {
+    let passes_for = read(&node, variables)?;
+    // Queues are sized for the real chip. One that is too new for the table has only the override.
+    if let (Err(_), Some(sibling)) = (Chip::of(&node), passes_for) {
+        node.gfx_target_version = sibling.gfx_target_version;
+    }
+    Ok((Gpu::acquire(kfd, node)?, passes_for))
+}
+
+fn version(chip: &Chip) -> [u32; 3] {
+    let number = chip.gfx_target_version;
+    [number / 10_000, number / 100 % 100, number % 100]
+}
+
+/// The override for this node: its own, or else the one for all.
+fn read(node: &GpuNode, variables: Variables) -> Result<Option<&'static Chip>> {
+    let for_this_node = format!("{VARIABLE}_{}", node.index);
+    let names = [for_this_node.as_str(), VARIABLE];
+    let Some((name, text)) = (names.iter()).find_map(|name| Some((name, variables(name)?))) else {
+        return Ok(None);
+    };
+    let refuse = |why: &str| error!(NoDevice, "{name}={text:?} {why}");
+    let numbers = text.trim_ascii().split('.').map(|part| part.parse().ok());
+    let Some(&[major, minor, stepping]) = numbers.collect::<Option<Vec<u32>>>().as_deref() else {
+        return Err(refuse(
+            "is not three decimal numbers; write gfx1030 as 10.3.0, and gfx90a as 9.0.10",
+        ));
+    };
+    let wanted = (Chip::all().iter()).find(|chip| version(chip) == [major, minor, stepping]);
+    let is_sibling = |wanted: &&Chip| match Chip::of(node) {
+        Ok(own) => own.is_sibling_of(wanted),
+        Err(_) => node.version()[0] == major,
+    };
+    wanted.filter(is_sibling).map(Some).ok_or_else(|| {
+        refuse(&format!(
+            "would have the {} of node {} pass for gfx{major}{minor:x}{stepping:x}, which is no \
+             supported GPU of its generation; unset it, or set it for one node, as {VARIABLE}_<node>",
+            node.processor(),
+            node.index
+        ))
+    })
+}
+
+/// The end of an error message: the override with which `own` would run code for one of `targets`.
+pub(crate) fn advice(own: &Chip, targets: &[String]) -> String {
+    let others = (targets.iter()).filter_map(|target| Chip::named(target.split(':').next()?));
+    let mut siblings = others.filter(|other| other.name != own.name && own.runs_code_of(other));
+    siblings.next().map_or_else(String::new, |sibling| {
+        let ([major, minor, stepping], name) = (version(sibling), sibling.name);
+        format!(", or set {VARIABLE}={major}.{minor}.{stepping} to run the code for {name}")
+    })
+}

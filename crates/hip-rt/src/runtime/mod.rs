@@ -1,0 +1,168 @@
+pub(crate) mod gfx_override;
+mod visibility;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use aql_queue::Context;
+use kfd_ioctl::{Driver, Kfd, Linux, Memory, topology};
+
+use crate::device::DeviceState;
+use crate::error::error;
+use crate::lanes::{self, Fence};
+use crate::memory::{Heap, Registry};
+use crate::{Device, Result};
+
+/// Gives an environment variable's text.
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// The GPUs of a process. Clones are cheap, and refer to the same runtime.
+#[derive(Clone)]
+pub struct Runtime(pub(crate) Arc<RuntimeState>);
+
+pub(crate) struct RuntimeState {
+    /// First, so that queues stop before any memory goes.
+    pub(crate) devices: Vec<Arc<DeviceState>>,
+    /// Pinned host memory, which every device can reach.
+    pub(crate) host_heap: Heap,
+    pub(crate) registry: Registry,
+    #[allow(dead_code)]
+    pub(crate) memory: crate::memory::RuntimeMemory,
+    #[allow(dead_code)]
+    pub(crate) captures: crate::graph::Captures,
+    pub(crate) context: Arc<Context>,
+    /// Why the machine's other GPUs are not among `devices`.
+    left_out: Vec<String>,
+}
+
+impl Runtime {
+    /// Opens the machine's real GPUs. It never falls back to a software GPU.
+    ///
+    /// Linux gives a process one go at the driver, so every call returns the first one's result.
+    pub fn open() -> Result<Self> {
+        static REAL: OnceLock<Result<Runtime>> = OnceLock::new();
+        REAL.get_or_init(|| Self::with_driver(Linux)).clone()
+    }
+
+    /// Opens the GPUs behind `driver`. Those that cannot be used are left out, unless all are.
+    ///
+    /// `HIP_VISIBLE_DEVICES`, `CUDA_VISIBLE_DEVICES`, `ROCR_VISIBLE_DEVICES` and
+    /// `HSA_OVERRIDE_GFX_VERSION` mean what they do in ROCm.
+    pub fn with_driver(driver: impl Driver) -> Result<Self> {
+        Self::with_variables(driver, |name| {
+            Some(std::env::var_os(name)?.to_string_lossy().into_owned())
+        })
+    }
+
+    /// As [`with_driver`](Self::with_driver), with `variables` to give the text of those four in
+    /// place of the environment.
+    pub fn with_variables(
+        driver: impl Driver,
+        variables: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self> {
+        let queues_per_device = lanes::count_from_environment()?;
+        let kfd = Kfd::open(Arc::new(driver))?;
+        let nodes = topology::gpus(kfd.driver())?;
+        let (nodes, mut left_out) = visibility::visible(nodes, kfd.driver(), &variables);
+        let mut acquired = Vec::new();
+        for node in nodes {
+            match gfx_override::acquire(&kfd, node, &variables) {
+                Ok(gpu) => acquired.push(gpu),
+                Err(refusal) => left_out.push(refusal.to_string()),
+            }
+        }
+        left_out.dedup();
+        let (gpus, overrides): (Vec<_>, Vec<_>) = acquired.into_iter().unzip();
+        let Some((first, others)) = gpus.split_first() else {
+            if left_out.is_empty() {
+                left_out.push("the driver lists no GPU that this process may use".to_owned());
+            }
+            return Err(error!(NoDevice, "{}", left_out.join("; ")));
+        };
+
+        let context = Context::new(first, others)?;
+        let xnack = kfd.xnack_enabled()?;
+        let devices = gpus.iter().enumerate().map(|(ordinal, gpu)| {
+            DeviceState::new(
+                ordinal,
+                gpu,
+                &context,
+                xnack,
+                queues_per_device,
+                overrides[ordinal],
+            )
+            .map(Arc::new)
+        });
+        Ok(Self(Arc::new(RuntimeState {
+            devices: devices.collect::<Result<_>>()?,
+            host_heap: Heap::new(Memory::HostPages, first, others),
+            registry: Registry::default(),
+            memory: Default::default(),
+            captures: Default::default(),
+            context,
+            left_out,
+        })))
+    }
+
+    /// Its devices, of which there is at least one.
+    pub fn devices(&self) -> impl ExactSizeIterator<Item = Device> + '_ {
+        self.0.devices.iter().map(|state| Device {
+            state: state.clone(),
+            runtime: self.clone(),
+        })
+    }
+
+    /// Why each of the machine's other GPUs is not among them: it is hidden, or cannot be used.
+    pub fn left_out(&self) -> &[String] {
+        &self.0.left_out
+    }
+
+    /// The device with this number, counted from 0.
+    pub fn device(&self, ordinal: usize) -> Result<Device> {
+        self.devices().nth(ordinal).ok_or_else(|| {
+            let last = self.0.devices.len() - 1;
+            let why = String::from_iter(self.0.left_out.iter().map(|why| format!("; {why}")));
+            error!(
+                InvalidDevice,
+                "there is no device {ordinal}; the devices are 0 to {last}{why}"
+            )
+        })
+    }
+
+    /// The device at this PCI address, written as `0000:03:00.0`. The domain and the function may
+    /// be left out.
+    pub fn device_at(&self, pci_address: &str) -> Result<Device> {
+        let (place, function) = pci_address.split_once('.').unwrap_or((pci_address, "0"));
+        let fields = place.split(':').chain([function]);
+        let numbers = fields.map(|field| u32::from_str_radix(field.trim_ascii(), 16).ok());
+        let wanted = match numbers.collect::<Option<Vec<_>>>().as_deref() {
+            Some(&[domain, bus, slot, function]) => Some([domain, bus, slot, function]),
+            Some(&[bus, slot, function]) => Some([0, bus, slot, function]),
+            _ => None,
+        };
+        let is_there = |device: &Device| Some(device.properties().pci_address) == wanted;
+        self.devices().find(is_there).ok_or_else(|| {
+            let all = Vec::from_iter(self.devices().map(|d| d.properties().pci_bus_id()));
+            error!(
+                InvalidValue,
+                "no device is at {pci_address:.40?}; they are at {all:?}"
+            )
+        })
+    }
+
+    /// All work that any queue may still be doing.
+    pub(crate) fn work_in_flight(&self) -> Fence {
+        Fence::after(
+            self.0
+                .devices
+                .iter()
+                .flat_map(|device| device.lanes.queues()),
+        )
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.devices()).finish()
+    }
+}
