@@ -1,7 +1,9 @@
-use hip_rt::Runtime;
-use hip_rt::raw::{Completion, Extent, Pitched};
+//! Copies in one and two dimensions, between addresses.
 
-use super::stream::with_stream;
+use hip_rt::raw::Completion;
+use hip_rt::{Direction, Extent, Memcpy, Place, Storage};
+
+use super::stream::{borrow_stream, with_stream};
 use crate::abi::HipError;
 use crate::abi::memcpy_kind::*;
 use crate::call::{Result, call, failure};
@@ -10,65 +12,106 @@ use crate::process::{Abi, abi, device};
 
 /// How far the copies and fills that take no stream go before they return.
 pub(super) fn blocking() -> Completion {
-    match abi() {
-        Abi::Hip5 => Completion::Finished,
-        Abi::Hip6 => Completion::Blocking,
+    if abi() == Abi::Hip5 {
+        Completion::Finished
+    } else {
+        Completion::Blocking
     }
 }
 
-/// The addresses say which way a copy goes, and ROCm forgives a wrong `kind`. But where that may mean
-/// the device for an address that we do not know, it may be freed memory, which the host must not touch.
-fn check_device_ends(runtime: &Runtime, to: u64, from: u64, kind: i32) -> Result {
-    let claimed: &[_] = match kind {
-        HOST_TO_HOST => &[],
-        HOST_TO_DEVICE => &[(to, from)],
-        DEVICE_TO_HOST => &[(from, to)],
-        _ => &[(to, from), (from, to)],
-    };
-    for &(end, other) in claimed {
-        if runtime.allocation_at(end)?.is_none()
-            && (kind != DEFAULT && runtime.allocation_at(other)?.is_none() || !is_mapped(end))
-        {
+/// A stream, and how far its work has come when the call returns.
+#[derive(Clone, Copy)]
+pub(super) struct Turn(pub(super) Handle, pub(super) Completion);
+
+impl Turn {
+    /// Of a call that takes no stream.
+    pub(super) fn blocking() -> Self {
+        Self(Handle::NULL, blocking())
+    }
+
+    #[inline]
+    pub(super) fn of(stream: Handle) -> Self {
+        Self(stream, Completion::InStream)
+    }
+
+    #[inline]
+    pub(super) fn copy(self, copy: &Memcpy) -> Result {
+        // SAFETY: in HIP the caller answers for its host memory, and keeps the stream alive.
+        unsafe { Ok(borrow_stream(self.0)?.memcpy_raw(copy, self.1)?) }
+    }
+}
+
+/// Defines a function that takes no stream, and its twin whose last argument is one.
+macro_rules! blocking_and_async {
+    ($($waiting:ident $in_stream:ident ($($name:ident: $type:ty),*) |$turn:ident| $body:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $waiting($($name: $type),*) -> HipError {
+            call(stringify!($waiting), || {
+                let $turn = Turn::blocking();
+                $body
+            })
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C" fn $in_stream($($name: $type,)* stream: Handle) -> HipError {
+            call(stringify!($in_stream), || {
+                let $turn = Turn::of(stream);
+                $body
+            })
+        }
+    )*};
+}
+pub(super) use blocking_and_async;
+
+#[inline]
+pub(super) fn direction(kind: i32) -> Result<Direction> {
+    Ok(match kind {
+        HOST_TO_HOST => Direction::HostToHost,
+        HOST_TO_DEVICE => Direction::HostToDevice,
+        DEVICE_TO_HOST => Direction::DeviceToHost,
+        DEVICE_TO_DEVICE => Direction::DeviceToDevice,
+        DEVICE_TO_DEVICE_NO_CU => Direction::DeviceToDeviceByEngine,
+        DEFAULT => Direction::Any,
+        _ => {
             return Err(failure!(
-                INVALID_VALUE,
-                "{end:#x} is not live device memory"
+                INVALID_MEMCPY_DIRECTION,
+                "{kind} is no hipMemcpyKind"
             ));
         }
-    }
-    Ok(())
-}
-
-fn is_mapped(address: u64) -> bool {
-    let page = std::ptr::without_provenance_mut(address as usize & !4095);
-    // SAFETY: with this flag, Linux only checks that the page is mapped.
-    unsafe { libc::msync(page, 1, libc::MS_ASYNC) == 0 }
-}
-
-pub(super) fn copy_rows(
-    [target, source]: [Pitched; 2],
-    extent: Extent,
-    kind: i32,
-    stream: Handle,
-    completion: Completion,
-) -> Result {
-    if !matches!(kind, HOST_TO_HOST..=DEFAULT | DEVICE_TO_DEVICE_NO_CU) {
-        return Err(failure!(
-            INVALID_MEMCPY_DIRECTION,
-            "{kind} is no hipMemcpyKind"
-        ));
-    }
-    with_stream(stream, |stream| {
-        if extent.width.min(extent.rows) > 0 {
-            check_device_ends(
-                stream.device().runtime(),
-                target.address,
-                source.address,
-                kind,
-            )?;
-        }
-        // SAFETY: in HIP the caller answers for its host memory.
-        Ok(unsafe { stream.copy_raw(target, source, extent, completion) }?)
     })
+}
+
+pub(super) fn kind(direction: Direction) -> i32 {
+    match direction {
+        Direction::HostToHost => HOST_TO_HOST,
+        Direction::HostToDevice => HOST_TO_DEVICE,
+        Direction::DeviceToHost => DEVICE_TO_HOST,
+        Direction::DeviceToDevice => DEVICE_TO_DEVICE,
+        Direction::DeviceToDeviceByEngine => DEVICE_TO_DEVICE_NO_CU,
+        Direction::Any => DEFAULT,
+    }
+}
+
+#[inline]
+pub(super) fn linear_copy(target: u64, source: u64, size: usize, kind: i32) -> Result<Memcpy> {
+    Ok(Memcpy::linear(target, source, size).going(direction(kind)?))
+}
+
+/// The arguments of [`linear_copy`], if it could have made `copy`.
+#[allow(dead_code, reason = "graphs are about to use it")]
+pub(super) fn as_linear(copy: &Memcpy) -> Option<(u64, u64, usize, i32)> {
+    let address = |place: &Place| match (&place.storage, place.origin) {
+        (&Storage::Linear { address, .. }, [x, 0, 0]) => address.checked_add(x as u64),
+        _ => None,
+    };
+    let size = copy.extent.width;
+    let all = (
+        address(&copy.target)?,
+        address(&copy.source)?,
+        size,
+        kind(copy.direction),
+    );
+    (copy.extent == Extent::linear(size)).then_some(all)
 }
 
 pub(super) fn copy(
@@ -79,15 +122,42 @@ pub(super) fn copy(
     stream: Handle,
     completion: Completion,
 ) -> Result {
-    let ends = [target, source].map(Pitched::linear);
-    copy_rows(ends, Extent::linear(size), kind, stream, completion)
+    Turn(stream, completion).copy(&linear_copy(target, source, size, kind)?)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn hipMemcpy(target: u64, source: u64, size: usize, kind: i32) -> HipError {
-    call("hipMemcpy", || {
-        copy(target, source, size, kind, Handle::NULL, blocking())
-    })
+/// Rows of `width` bytes, as the calls with a `2D` in their name take them.
+pub(super) fn rows_at(address: u64, pitch: usize, width: usize) -> Result<Place> {
+    if pitch < width {
+        return Err(failure!(
+            INVALID_PITCH_VALUE,
+            "a pitch of {pitch} is less than the width, {width}"
+        ));
+    }
+    Ok(Place::pitched(address, pitch, 0))
+}
+
+blocking_and_async! {
+    hipMemcpy hipMemcpyAsync (target: u64, source: u64, size: usize, kind: i32)
+        |turn| copy(target, source, size, kind, turn.0, turn.1);
+    hipMemcpyHtoD hipMemcpyHtoDAsync (target: u64, source: u64, size: usize)
+        |turn| copy(target, source, size, HOST_TO_DEVICE, turn.0, turn.1);
+    hipMemcpyDtoH hipMemcpyDtoHAsync (target: u64, source: u64, size: usize)
+        |turn| copy(target, source, size, DEVICE_TO_HOST, turn.0, turn.1);
+    hipMemcpyDtoD hipMemcpyDtoDAsync (target: u64, source: u64, size: usize)
+        |turn| copy(target, source, size, DEVICE_TO_DEVICE, turn.0, turn.1);
+    hipMemcpyPeer hipMemcpyPeerAsync (target: u64, to: i32, source: u64, from: i32, size: usize)
+        |turn| {
+            device(to).and(device(from))?;
+            copy(target, source, size, DEVICE_TO_DEVICE, turn.0, turn.1)
+        };
+    hipMemcpy2D hipMemcpy2DAsync
+        (to: u64, to_pitch: usize, from: u64, from_pitch: usize, width: usize, rows: usize, kind: i32)
+        |turn| {
+            let (direction, extent) = (direction(kind)?, Extent::plane(width, rows));
+            let needed = if extent.is_empty() { 0 } else { width };
+            let (to, from) = (rows_at(to, to_pitch, needed)?, rows_at(from, from_pitch, needed)?);
+            turn.copy(&Memcpy::new(to, from, extent).going(direction))
+        };
 }
 
 #[unsafe(no_mangle)]
@@ -99,143 +169,10 @@ extern "C" fn hipMemcpyWithStream(
     stream: Handle,
 ) -> HipError {
     call("hipMemcpyWithStream", || {
-        copy(target, source, size, kind, stream, Completion::Finished)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hipMemcpyAsync(
-    target: u64,
-    source: u64,
-    size: usize,
-    kind: i32,
-    stream: Handle,
-) -> HipError {
-    call("hipMemcpyAsync", || {
-        copy(target, source, size, kind, stream, Completion::InStream)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hipMemcpyPeer(target: u64, to: i32, source: u64, from: i32, size: usize) -> HipError {
-    call("hipMemcpyPeer", || {
-        device(to).and(device(from))?;
-        copy(
-            target,
-            source,
-            size,
-            DEVICE_TO_DEVICE,
-            Handle::NULL,
-            blocking(),
-        )
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hipMemcpyPeerAsync(
-    target: u64,
-    to: i32,
-    source: u64,
-    from: i32,
-    size: usize,
-    stream: Handle,
-) -> HipError {
-    call("hipMemcpyPeerAsync", || {
-        device(to).and(device(from))?;
-        copy(
-            target,
-            source,
-            size,
-            DEVICE_TO_DEVICE,
-            stream,
-            Completion::InStream,
-        )
-    })
-}
-
-/// The copies that have their direction in their name.
-macro_rules! directed_copies {
-    ($($waiting:ident $in_stream:ident $kind:ident;)*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $waiting(target: u64, source: u64, size: usize) -> HipError {
-            call(stringify!($waiting), || {
-                copy(target, source, size, $kind, Handle::NULL, blocking())
-            })
-        }
-
-        #[unsafe(no_mangle)]
-        extern "C" fn $in_stream(target: u64, source: u64, size: usize, stream: Handle) -> HipError {
-            call(stringify!($in_stream), || {
-                copy(target, source, size, $kind, stream, Completion::InStream)
-            })
-        }
-    )*};
-}
-
-directed_copies! {
-    hipMemcpyHtoD hipMemcpyHtoDAsync HOST_TO_DEVICE;
-    hipMemcpyDtoH hipMemcpyDtoHAsync DEVICE_TO_HOST;
-    hipMemcpyDtoD hipMemcpyDtoDAsync DEVICE_TO_DEVICE;
-}
-
-pub(super) fn pitched(address: u64, pitch: usize, width: usize) -> Result<Pitched> {
-    if pitch < width {
-        return Err(failure!(
-            INVALID_PITCH_VALUE,
-            "a pitch of {pitch} is less than the width, {width}"
-        ));
-    }
-    Ok(Pitched { address, pitch })
-}
-
-/// Each end is an address and its pitch.
-fn copy_2d(
-    [target, source]: [(u64, usize); 2],
-    extent: Extent,
-    kind: i32,
-    stream: Handle,
-    completion: Completion,
-) -> Result {
-    let checked = |(address, pitch)| pitched(address, pitch, extent.width);
-    let ends = [checked(target)?, checked(source)?];
-    copy_rows(ends, extent, kind, stream, completion)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hipMemcpy2D(
-    target: u64,
-    target_pitch: usize,
-    source: u64,
-    source_pitch: usize,
-    width: usize,
-    rows: usize,
-    kind: i32,
-) -> HipError {
-    call("hipMemcpy2D", || {
-        let ends = [(target, target_pitch), (source, source_pitch)];
-        copy_2d(ends, Extent { width, rows }, kind, Handle::NULL, blocking())
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hipMemcpy2DAsync(
-    target: u64,
-    target_pitch: usize,
-    source: u64,
-    source_pitch: usize,
-    width: usize,
-    rows: usize,
-    kind: i32,
-    stream: Handle,
-) -> HipError {
-    call("hipMemcpy2DAsync", || {
-        let ends = [(target, target_pitch), (source, source_pitch)];
-        copy_2d(
-            ends,
-            Extent { width, rows },
-            kind,
-            stream,
-            Completion::InStream,
-        )
+        let completion = match with_stream(stream, |stream| Ok(stream.is_capturing()))? {
+            true => Completion::InStream,
+            false => Completion::Finished,
+        };
+        copy(target, source, size, kind, stream, completion)
     })
 }

@@ -1,84 +1,106 @@
-use hip_rt::raw::{Completion, Extent, Pitched};
+//! Fills.
 
-use super::copy::blocking;
-use super::stream::with_stream;
-use crate::abi::HipError;
-use crate::call::{Result, call};
+use hip_rt::{Extent, Memset, Place, Pod, Storage};
+
+use super::copy::{Turn, blocking_and_async};
+use super::stream::borrow_stream;
+use crate::abi::transfers::MemsetParameters;
+use crate::abi::{Extent3, HipError, PitchedPointer};
+use crate::call::{Result, call, failure};
 use crate::handles::Handle;
 
-/// With no stream, it is the kind of call that waits.
-pub(super) fn fill(
-    target: Pitched,
-    pattern: u32,
-    extent: Extent,
-    stream: Option<Handle>,
-) -> Result {
-    let completion = stream.map_or(blocking(), |_| Completion::InStream);
-    with_stream(stream.unwrap_or(Handle::NULL), |stream| {
-        // SAFETY: in HIP the caller answers for its own use of the memory.
-        Ok(unsafe { stream.fill_raw(target, pattern.to_le_bytes(), extent, completion) }?)
-    })
+impl Turn {
+    fn fill(self, fill: &Memset) -> Result {
+        // SAFETY: in HIP the caller answers for its own use of the memory, and keeps the stream alive.
+        unsafe { Ok(borrow_stream(self.0)?.memset_raw(fill, self.1)?) }
+    }
 }
 
-/// The low `size` bytes of `value`, repeated to fill a word.
-pub(super) fn repeat(value: u32, size: usize) -> u32 {
-    u32::from_le_bytes(std::array::from_fn(|byte| value.to_le_bytes()[byte % size]))
+/// `rows` rows of `count` elements.
+fn rows_of<T: Pod>(address: u64, pitch: usize, value: T, count: usize, rows: usize) -> Memset {
+    let extent = Extent::plane(count.saturating_mul(size_of::<T>()), rows);
+    Memset::new(Place::pitched(address, pitch, 0), value, extent)
 }
 
-/// The fills of `count` elements of a fixed size.
-macro_rules! linear_fills {
-    ($($waiting:ident $in_stream:ident $value:ident $size:literal;)*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $waiting(target: u64, value: $value, count: usize) -> HipError {
-            call(stringify!($waiting), || fill_elements(target, value.into(), $size, count, None))
-        }
-
-        #[unsafe(no_mangle)]
-        extern "C" fn $in_stream(target: u64, value: $value, count: usize, stream: Handle) -> HipError {
-            call(stringify!($in_stream), || {
-                fill_elements(target, value.into(), $size, count, Some(stream))
-            })
-        }
-    )*};
-}
-
-linear_fills! {
-    hipMemset hipMemsetAsync u32 1;
-    hipMemsetD8 hipMemsetD8Async u8 1;
-    hipMemsetD16 hipMemsetD16Async u16 2;
-    hipMemsetD32 hipMemsetD32Async u32 4;
-}
-
-fn fill_elements(target: u64, value: u32, size: usize, count: usize, on: Option<Handle>) -> Result {
-    let extent = Extent::linear(count.saturating_mul(size));
-    fill(Pitched::linear(target), repeat(value, size), extent, on)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hipMemset2D(
+/// As [`rows_of`], for the calls that are given a pitch.
+fn pitched_rows<T: Pod>(
     address: u64,
     pitch: usize,
-    value: u32,
-    width: usize,
+    value: T,
+    count: usize,
     rows: usize,
-) -> HipError {
-    let (target, extent) = (Pitched { address, pitch }, Extent { width, rows });
-    call("hipMemset2D", || {
-        fill(target, repeat(value, 1), extent, None)
+) -> Result<Memset> {
+    check_pitch(rows_of(address, pitch, value, count, rows), pitch)
+}
+
+fn check_pitch(fill: Memset, pitch: usize) -> Result<Memset> {
+    let width = fill.extent.width;
+    if pitch < width && !fill.extent.is_empty() {
+        return Err(failure!(
+            INVALID_VALUE,
+            "a pitch of {pitch} is less than the width, {width}"
+        ));
+    }
+    Ok(fill)
+}
+
+#[allow(dead_code, reason = "graphs are about to use it")]
+pub(super) fn fill_from_parameters(given: Option<&MemsetParameters>) -> Result<Memset> {
+    let given = given.ok_or_else(|| failure!(INVALID_VALUE, "the parameters are null"))?;
+    let element_size = given.element_size as usize;
+    let extent = Extent::plane(given.width.saturating_mul(element_size), given.rows);
+    if !matches!(element_size, 1 | 2 | 4) || extent.is_empty() {
+        return Err(failure!(
+            INVALID_VALUE,
+            "a fill needs a width, a height, and elements of 1, 2 or 4 bytes"
+        ));
+    }
+    Ok(Memset {
+        target: Place::pitched(given.target as u64, given.pitch, 0),
+        value: given.value,
+        element_size,
+        extent,
     })
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn hipMemset2DAsync(
-    address: u64,
-    pitch: usize,
-    value: u32,
-    width: usize,
-    rows: usize,
-    stream: Handle,
-) -> HipError {
-    let (target, extent) = (Pitched { address, pitch }, Extent { width, rows });
-    call("hipMemset2DAsync", || {
-        fill(target, repeat(value, 1), extent, Some(stream))
-    })
+/// The struct has no slices, so it shows only the first.
+#[allow(dead_code, reason = "graphs are about to use it")]
+pub(super) fn parameters_of(fill: &Memset) -> MemsetParameters {
+    let (address, pitch) = match &fill.target.storage {
+        &Storage::Linear { address, pitch, .. } => (address, pitch),
+        Storage::Array(array) => (array.address(), 0),
+    };
+    MemsetParameters {
+        target: address as usize,
+        element_size: fill.element_size as u32,
+        rows: fill.extent.rows,
+        pitch,
+        value: fill.value,
+        width: fill.extent.width / fill.element_size.max(1),
+    }
+}
+
+blocking_and_async! {
+    hipMemset hipMemsetAsync (target: u64, value: i32, count: usize)
+        |turn| turn.fill(&rows_of(target, 0, value as u8, count, 1));
+    hipMemsetD8 hipMemsetD8Async (target: u64, value: u8, count: usize)
+        |turn| turn.fill(&rows_of(target, 0, value, count, 1));
+    hipMemsetD16 hipMemsetD16Async (target: u64, value: u16, count: usize)
+        |turn| turn.fill(&rows_of(target, 0, value, count, 1));
+    hipMemsetD32 hipMemsetD32Async (target: u64, value: u32, count: usize)
+        |turn| turn.fill(&rows_of(target, 0, value, count, 1));
+    hipMemset2D hipMemset2DAsync (target: u64, pitch: usize, value: i32, count: usize, rows: usize)
+        |turn| turn.fill(&pitched_rows(target, pitch, value as u8, count, rows)?);
+    hipMemsetD2D8 hipMemsetD2D8Async (target: u64, pitch: usize, value: u8, count: usize, rows: usize)
+        |turn| turn.fill(&pitched_rows(target, pitch, value, count, rows)?);
+    hipMemsetD2D16 hipMemsetD2D16Async (target: u64, pitch: usize, value: u16, count: usize, rows: usize)
+        |turn| turn.fill(&pitched_rows(target, pitch, value, count, rows)?);
+    hipMemsetD2D32 hipMemsetD2D32Async (target: u64, pitch: usize, value: u32, count: usize, rows: usize)
+        |turn| turn.fill(&pitched_rows(target, pitch, value, count, rows)?);
+    hipMemset3D hipMemset3DAsync (memory: PitchedPointer, value: i32, extent: Extent3)
+        |turn| {
+            let target = Place::pitched(memory.address as u64, memory.pitch, memory.rows);
+            let fill = Memset::new(target, value as u8, super::volume::in_bytes(extent, 1));
+            turn.fill(&check_pitch(fill, memory.pitch)?)
+        };
 }

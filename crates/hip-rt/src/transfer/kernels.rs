@@ -1,6 +1,6 @@
 //! Launches the runtime's own copy and fill kernels.
 
-use super::shape::copy_on_host;
+use super::shape::{Strided, copy_on_host};
 use super::{Extent, Pitched};
 use crate::error::error;
 use crate::launch::Plan;
@@ -11,9 +11,9 @@ const IMAGE: &[u8] = include_bytes!("../../kernels/transfer.bundle");
 
 /// Bytes that a work-item moves at a time.
 const PIECE: usize = 16;
-const WIDE_GROUP: u32 = 256;
+const GROUP_SIZE: usize = 256;
 /// Enough groups to keep a compute unit's memory path busy. Beyond that, each one loops.
-const GROUPS_PER_UNIT: u32 = 8;
+const GROUPS_PER_UNIT: usize = 8;
 
 pub(crate) struct Kernels {
     copy: Plan,
@@ -21,10 +21,13 @@ pub(crate) struct Kernels {
 }
 
 impl Device {
+    #[inline]
     fn transfer_kernels(&self) -> Result<&Kernels> {
-        if let Some(kernels) = self.state.transfer_kernels.get() {
-            return Ok(kernels);
-        }
+        (self.state.transfer_kernels.get()).map_or_else(|| self.load_transfer_kernels(), Ok)
+    }
+
+    #[cold]
+    fn load_transfer_kernels(&self) -> Result<&Kernels> {
         let loaded = self.load_code_directly(IMAGE)?;
         let plan = |name| match loaded.kernel(name) {
             Some(kernel) => Plan::new(kernel, self),
@@ -39,14 +42,34 @@ impl Device {
     }
 }
 
+/// A group's sides, and the groups along each side of the grid.
+#[inline]
+fn spread(extent: Extent, most_groups: usize) -> ([u32; 2], [u32; 3]) {
+    let pieces = extent.width.div_ceil(PIECE);
+    // A row's unaligned ends take a lane for each byte.
+    let width = pieces.clamp(PIECE, GROUP_SIZE).next_power_of_two();
+    let across = pieces.div_ceil(GROUP_SIZE).clamp(1, most_groups);
+    if extent.is_linear() {
+        return ([width as u32, 1], [across as u32, 1, 1]);
+    }
+    let height = extent.rows.min(GROUP_SIZE / width);
+    let down = extent.rows.div_ceil(height).min(most_groups / across);
+    let deep = extent.slices.min(most_groups / (across * down));
+    (
+        [width as u32, height as u32],
+        [across as u32, down as u32, deep as u32],
+    )
+}
+
 impl Stream {
     /// # Safety
     ///
     /// The device can reach both ranges.
-    pub(super) unsafe fn run_copy(
+    #[inline]
+    pub(super) unsafe fn copy_by_kernel(
         &self,
-        target: Pitched,
-        source: Pitched,
+        target: Strided,
+        source: Strided,
         extent: Extent,
     ) -> Result<()> {
         let plan = &self.device().transfer_kernels()?.copy;
@@ -59,10 +82,10 @@ impl Stream {
     /// # Safety
     ///
     /// The device can reach `target`, and the host can read `source`.
-    pub(super) unsafe fn run_inline_copy(
+    pub(super) unsafe fn copy_inline(
         &self,
-        target: Pitched,
-        source: Pitched,
+        target: Strided,
+        source: Strided,
         extent: Extent,
     ) -> Result<()> {
         let plan = &self.device().transfer_kernels()?.copy;
@@ -77,6 +100,8 @@ impl Stream {
         }
     }
 
+    /// [`fill_by_kernel`](Self::fill_by_kernel) for the runtime's own memory.
+    ///
     /// # Safety
     ///
     /// The device can reach the range.
@@ -86,49 +111,60 @@ impl Stream {
         pattern: u32,
         extent: Extent,
     ) -> Result<()> {
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.fill_by_kernel(target.into(), pattern, extent) }
+    }
+
+    /// # Safety
+    ///
+    /// The device can reach the range.
+    pub(super) unsafe fn fill_by_kernel(
+        &self,
+        target: Strided,
+        pattern: u32,
+        extent: Extent,
+    ) -> Result<()> {
         let plan = &self.device().transfer_kernels()?.fill;
         // SAFETY: the caller vouches for the range. The pattern takes the source's place.
-        unsafe { self.run(plan, target, extent, 0, |_| Pitched::linear(pattern.into())) }
+        unsafe { self.run(plan, target, extent, 0, |_| Strided::linear(pattern.into())) }
     }
 
     /// # Safety
     ///
     /// The kernel may write `target`, and read what `source` returns for the payload's address.
+    #[inline]
     unsafe fn run(
         &self,
         plan: &Plan,
-        target: Pitched,
+        target: Strided,
         extent: Extent,
         payload: u32,
-        source: impl FnOnce(u64) -> Pitched,
+        source: impl FnOnce(u64) -> Strided,
     ) -> Result<()> {
-        let properties = self.device().properties();
-        let pieces = extent.width.div_ceil(PIECE);
-        let group = if pieces <= properties.wave_size as usize {
-            properties.wave_size
-        } else {
-            WIDE_GROUP
-        };
-        let most_groups = (properties.compute_units * GROUPS_PER_UNIT) as usize;
-        let across = pieces.div_ceil(group as usize).clamp(1, most_groups);
-        let down = extent.rows.clamp(1, most_groups / across);
-        let config = LaunchConfig::new((across as u32, down as u32), group);
+        let most_groups = self.device().properties().compute_units as usize * GROUPS_PER_UNIT;
+        let ([group_width, group_height], [across, down, deep]) = spread(extent, most_groups);
+        let config = LaunchConfig::new((across, down, deep), (group_width, group_height));
 
         let write = |kernarg: *mut u8, payload: *mut u8| {
             let source = source(payload.expose_provenance() as u64);
+            let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
             // Both kernels' parameters, ending with their `Shape`.
             let words = [
                 target.address,
                 target.pitch as u64,
+                target.slice_pitch as u64,
                 source.address,
                 source.pitch as u64,
+                source.slice_pitch as u64,
                 extent.width as u64,
                 extent.rows as u64,
-                u64::from(group) | (across as u64) << 32,
-                down as u64,
+                extent.slices as u64,
+                pair(group_width, group_height),
+                pair(across * group_width, down * group_height),
+                deep.into(),
             ];
             // SAFETY: the arguments are aligned, and of this size.
-            unsafe { kernarg.cast::<[u64; 8]>().write(words) };
+            unsafe { kernarg.cast::<[u64; 12]>().write(words) };
             Ok(())
         };
         // SAFETY: the kernels stay within the extent.

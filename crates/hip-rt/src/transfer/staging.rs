@@ -1,6 +1,6 @@
 //! Copies between a device and host memory that it cannot reach.
 
-use super::shape::{Tile, copy_on_host};
+use super::shape::{Strided, Tile, copy_on_host};
 use super::{Extent, Pitched};
 use crate::lanes::Fence;
 use crate::memory::Piece;
@@ -13,7 +13,7 @@ const INLINE_LIMIT: usize = 32 << 10;
 const TILE_LIMIT: usize = 1 << 20;
 
 /// Pinned memory for two tiles.
-struct Staging<'a> {
+pub(super) struct Staging<'a> {
     piece: Piece,
     tile_size: usize,
     device: &'a Device,
@@ -22,12 +22,9 @@ struct Staging<'a> {
 }
 
 impl<'a> Staging<'a> {
-    fn new(device: &'a Device, extent: Extent) -> Result<Self> {
-        let tile_size = extent.bytes().min(TILE_LIMIT);
-        let size = extent
-            .bytes()
-            .min(2 * TILE_LIMIT)
-            .next_multiple_of(tile_size);
+    pub(super) fn new(device: &'a Device, extent: Extent, tile_limit: usize) -> Result<Self> {
+        let tile_size = extent.bytes().min(tile_limit);
+        let size = (extent.bytes().min(2 * tile_limit)).next_multiple_of(tile_size);
         Ok(Self {
             piece: device.runtime.0.host_heap.allocate(size as u64)?,
             tile_size,
@@ -36,7 +33,7 @@ impl<'a> Staging<'a> {
         })
     }
 
-    fn half(&self, number: usize, tile: &Tile) -> Pitched {
+    pub(super) fn half(&self, number: usize, tile: &Tile) -> Strided {
         let offset = number % 2 * self.tile_size;
         tile.extent.packed_at(self.piece.address + offset as u64)
     }
@@ -55,22 +52,57 @@ impl Drop for Staging<'_> {
 }
 
 impl Stream {
-    /// Copies from the host. `source` is free again on return, though the copy may still be going.
+    /// [`send`](Self::send) for the runtime's own data.
     ///
     /// # Safety
     ///
-    /// The device can reach `target`, and the host can read `source`. The extent is not empty.
+    /// As for `send`.
     pub(crate) unsafe fn stage_to_device(
         &self,
         target: Pitched,
         source: Pitched,
         extent: Extent,
     ) -> Result<()> {
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.send(target.into(), source.into(), extent) }
+    }
+
+    pub(super) unsafe fn copy_from_host(
+        &self,
+        target: Strided,
+        source: Strided,
+        extent: Extent,
+    ) -> Result<()> {
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.copy_by_kernel(target, source, extent) }
+    }
+
+    pub(super) unsafe fn copy_to_host(
+        &self,
+        target: Strided,
+        source: Strided,
+        extent: Extent,
+    ) -> Result<()> {
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.copy_by_kernel(target, source, extent) }
+    }
+
+    /// Copies from the host. `source` is free again on return, though the copy may still be going.
+    ///
+    /// # Safety
+    ///
+    /// The device can reach `target`, and the host can read `source`. The extent is not empty.
+    pub(super) unsafe fn send(
+        &self,
+        target: Strided,
+        source: Strided,
+        extent: Extent,
+    ) -> Result<()> {
         if extent.bytes() <= INLINE_LIMIT {
             // SAFETY: the caller's terms are the same.
-            return unsafe { self.run_inline_copy(target, source, extent) };
+            return unsafe { self.copy_inline(target, source, extent) };
         }
-        let mut staging = Staging::new(self.device(), extent)?;
+        let mut staging = Staging::new(self.device(), extent, TILE_LIMIT)?;
         let mut last_use = [Fence::default(), Fence::default()];
         for (number, tile) in extent.tiles(TILE_LIMIT).enumerate() {
             last_use[number % 2].wait()?;
@@ -78,7 +110,7 @@ impl Stream {
             // SAFETY: the tile is inside both ranges, and its half of the staging memory is idle.
             unsafe {
                 copy_on_host(half, source.at(&tile), tile.extent);
-                self.run_copy(target.at(&tile), half, tile.extent)?;
+                self.copy_from_host(target.at(&tile), half, tile.extent)?;
             }
             last_use[number % 2] = self.fence()?;
         }
@@ -92,14 +124,14 @@ impl Stream {
     /// # Safety
     ///
     /// The host can write `target`, and the device can reach `source`. The extent is not empty.
-    pub(super) unsafe fn stage_to_host(
+    pub(super) unsafe fn receive(
         &self,
-        target: Pitched,
-        source: Pitched,
+        target: Strided,
+        source: Strided,
         extent: Extent,
     ) -> Result<()> {
-        let mut staging = Staging::new(self.device(), extent)?;
-        let collect = |arriving: Option<(Fence, Pitched, Tile)>| -> Result<()> {
+        let mut staging = Staging::new(self.device(), extent, TILE_LIMIT)?;
+        let collect = |arriving: Option<(Fence, Strided, Tile)>| -> Result<()> {
             if let Some((fence, half, tile)) = arriving {
                 fence.wait()?;
                 // SAFETY: the tile is inside `target`, and has arrived in its half.
@@ -111,7 +143,7 @@ impl Stream {
         for (number, tile) in extent.tiles(TILE_LIMIT).enumerate() {
             let half = staging.half(number, &tile);
             // SAFETY: the tile is inside `source`, and this half's last tile was collected.
-            unsafe { self.run_copy(half, source.at(&tile), tile.extent) }?;
+            unsafe { self.copy_to_host(half, source.at(&tile), tile.extent) }?;
             collect(arriving.replace((self.fence()?, half, tile)))?;
         }
         collect(arriving)?;

@@ -2,9 +2,10 @@
 
 use bytemuck::Pod;
 
-use super::{Completion, Extent, Pitched};
+use super::description::Direction;
+use super::{Completion, Extent, Memcpy, Memset};
 use crate::error::error;
-use crate::{DeviceBuffer, Global, Result, Stream};
+use crate::{Array, DeviceBuffer, Global, Place, Result, Stream};
 
 impl Stream {
     /// A new buffer on the stream's device that holds `values`. It waits for the copy.
@@ -49,30 +50,42 @@ impl Stream {
         self.read_at(self.locate_global(global)?, values)
     }
 
-    /// Copies `source` over `target`, which has the same length. The host does not wait, unless a
-    /// buffer is on another device than the stream.
+    /// Copies `source` over `target`, which has the same length. Either may be on any device. The
+    /// host does not wait.
     pub fn copy<T: Pod>(&self, target: &DeviceBuffer<T>, source: &DeviceBuffer<T>) -> Result<()> {
+        self.locate(target).and(self.locate(source))?;
         // SAFETY: both are device memory, of which the host has no view.
-        unsafe {
-            self.copy_whole(
-                self.locate(target)?,
-                self.locate(source)?,
-                Completion::InStream,
-            )
-        }
+        unsafe { Memcpy::between(target, source)?.run(self) }
     }
 
     /// Sets every element of `buffer`, whose elements have 1, 2 or 4 bytes. The host does not wait.
     pub fn fill<T: Pod>(&self, buffer: &DeviceBuffer<T>, value: T) -> Result<()> {
-        const { assert!(matches!(size_of::<T>(), 1 | 2 | 4)) };
-        let element = bytemuck::bytes_of(&value);
-        let pattern = std::array::from_fn(|byte| element[byte % element.len()]);
-        self.fill_whole(self.locate(buffer)?, pattern)
+        self.locate(buffer)?;
+        // SAFETY: the target is device memory, of which the host has no view.
+        unsafe { Memset::of(buffer, value).run(self) }
     }
 
     /// Sets every byte of `buffer` to zero. The host does not wait.
     pub fn clear<T: Pod>(&self, buffer: &DeviceBuffer<T>) -> Result<()> {
-        self.fill_whole(self.locate(buffer)?, [0; 4])
+        let (address, size) = self.locate(buffer)?;
+        // SAFETY: as in `fill`.
+        unsafe { Memset::new(address, 0u8, Extent::linear(size)).run(self) }
+    }
+
+    /// Copies `values` over all of `array`, row after row. It waits for the copy.
+    pub fn write_array<T: Pod>(&self, array: &Array, values: &[T]) -> Result<()> {
+        let source = packed_like(array, values.as_ptr(), values.len())?;
+        let copy = Memcpy::new(array, source, array.extent()).going(Direction::HostToDevice);
+        // SAFETY: `values` is borrowed until the copy has ended.
+        unsafe { self.memcpy_raw(&copy, Completion::Finished) }
+    }
+
+    /// Copies all of `array` over `values`, row after row. It waits for the copy.
+    pub fn read_array<T: Pod>(&self, array: &Array, values: &mut [T]) -> Result<()> {
+        let target = packed_like(array, values.as_mut_ptr(), values.len())?;
+        let copy = Memcpy::new(target, array, array.extent()).going(Direction::DeviceToHost);
+        // SAFETY: `values` is borrowed until the copy has ended, and any bytes are valid for it.
+        unsafe { self.memcpy_raw(&copy, Completion::Finished) }
     }
 
     /// A buffer's address and size in bytes.
@@ -91,8 +104,9 @@ impl Stream {
             values.as_ptr().expose_provenance() as u64,
             size_of_val(values),
         );
+        let copy = Memcpy::whole(target, source, Direction::HostToDevice)?;
         // SAFETY: the target is device memory, and `values` is borrowed until the copy has ended.
-        unsafe { self.copy_whole(target, source, Completion::Finished) }
+        unsafe { self.memcpy_raw(&copy, Completion::Finished) }
     }
 
     fn read_at<T: Pod>(&self, source: (u64, usize), values: &mut [T]) -> Result<()> {
@@ -100,33 +114,22 @@ impl Stream {
             values.as_mut_ptr().expose_provenance() as u64,
             size_of_val(values),
         );
+        let copy = Memcpy::whole(target, source, Direction::DeviceToHost)?;
         // SAFETY: `values` is borrowed until the copy has ended, and any bytes are valid for it.
-        unsafe { self.copy_whole(target, source, Completion::Finished) }
+        unsafe { self.memcpy_raw(&copy, Completion::Finished) }
     }
+}
 
-    /// # Safety
-    ///
-    /// As for [`copy_raw`](Self::copy_raw).
-    unsafe fn copy_whole(
-        &self,
-        (target, room): (u64, usize),
-        (source, size): (u64, usize),
-        completion: Completion,
-    ) -> Result<()> {
-        if room != size {
-            return Err(error!(
-                InvalidValue,
-                "cannot copy {size} bytes over {room}: the sizes differ"
-            ));
-        }
-        let (target, source) = (Pitched::linear(target), Pitched::linear(source));
-        // SAFETY: the caller's terms are the same.
-        unsafe { self.copy_raw(target, source, Extent::linear(size), completion) }
+/// A slice of the host's, as the rows of `array` with no gaps.
+fn packed_like<T>(array: &Array, start: *const T, len: usize) -> Result<Place> {
+    let (extent, size) = (array.extent(), len * size_of::<T>());
+    if extent.bytes() != size {
+        return Err(error!(
+            InvalidValue,
+            "the array has {} bytes, and the slice {size}",
+            extent.bytes()
+        ));
     }
-
-    fn fill_whole(&self, (address, size): (u64, usize), pattern: [u8; 4]) -> Result<()> {
-        let (target, extent) = (Pitched::linear(address), Extent::linear(size));
-        // SAFETY: the target is device memory, of which the host has no view.
-        unsafe { self.fill_raw(target, pattern, extent, Completion::InStream) }
-    }
+    let address = start.expose_provenance() as u64;
+    Ok(Place::pitched(address, extent.width, extent.rows))
 }

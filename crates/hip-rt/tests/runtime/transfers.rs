@@ -92,7 +92,7 @@ fn random_copies_and_fills_between_all_kinds_of_memory_match_the_host() {
                     width + random.usize(0..20),
                 ]
             });
-            let extent = Extent { width, rows };
+            let extent = Extent::plane(width, rows);
             if to[0] == 0 || random.usize(0..4) > 0 {
                 places.copy(&rig, to, from, extent);
                 continue;
@@ -117,7 +117,7 @@ fn copies_larger_than_the_staging_memory_arrive_whole() {
     let rig = Rig::new(one_gpu());
     let mut places = Places::new(&rig, 7 << 20, &mut fastrand::Rng::with_seed(3));
     for (width, rows) in [((3 << 20) + 5, 1), (1001, 3000), ((1 << 20) + 1, 2)] {
-        let extent = Extent { width, rows };
+        let extent = Extent::plane(width, rows);
         places.copy(&rig, [2, 3, width + 7], [0, 1, width + 2], extent);
         places.copy(
             &rig,
@@ -198,7 +198,7 @@ fn a_bad_range_is_refused_before_anything_is_touched() {
         pitch: 50,
     };
     let copy = |address, pitch, width, rows| {
-        let (target, extent) = (Pitched { address, pitch }, Extent { width, rows });
+        let (target, extent) = (Pitched { address, pitch }, Extent::plane(width, rows));
         // SAFETY: each of these is refused for its target.
         unsafe {
             rig.null

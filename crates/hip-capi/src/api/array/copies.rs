@@ -1,0 +1,171 @@
+//! The copies that take an array as an argument. Offsets and widths are in bytes.
+
+use hip_rt::{Direction, Extent, Memcpy, Place};
+
+use super::{array, with_entry};
+use crate::abi::HipError;
+use crate::api::copy::{Turn, blocking_and_async, direction, rows_at};
+use crate::call::{Result, call, failure};
+use crate::handles::Handle;
+
+/// A place in an array, for the calls with a `2D` in their name.
+fn in_plane(handle: usize, x: usize, y: usize) -> Result<Place> {
+    with_entry(handle, |entry| Place::from(&entry.array).at([x, y, 0]))
+}
+
+/// The other end of such a call.
+fn plane_at(address: u64, pitch: usize, width: usize) -> Result<Place> {
+    match address {
+        0 => Err(failure!(INVALID_VALUE, "the pointer is null")),
+        _ => rows_at(address, pitch, width.max(1)),
+    }
+}
+
+fn in_line(handle: usize, x: usize) -> Result<Place> {
+    Ok(Place::from(&array(handle)?).at([x, 0, 0]))
+}
+
+fn copy_line(
+    to: impl Into<Place>,
+    from: impl Into<Place>,
+    size: usize,
+    way: Direction,
+    turn: Turn,
+) -> Result {
+    turn.copy(&Memcpy::linear(to, from, size).going(way))
+}
+
+/// Copies `size` bytes that run on from row to row of an array: the rest of the first row, whole
+/// rows, and the start of the last. `copy` gets the array's place and the other end's.
+fn copy_run(
+    (handle, mut x, mut y): (usize, usize, usize),
+    (mut address, mut size): (u64, usize),
+    copy: impl Fn(Place, Place, Extent) -> Memcpy,
+) -> Result {
+    let array = array(handle)?;
+    let Extent { width, rows, .. } = array.extent();
+    if x >= width || y >= rows || size > (rows - y) * width - x {
+        return Err(failure!(
+            INVALID_VALUE,
+            "{size} bytes from byte {x} of row {y} run past {rows} rows of {width} bytes"
+        ));
+    }
+    let mut parts = Vec::new();
+    while size > 0 {
+        let part = match size / width {
+            whole @ 1.. if x == 0 => Extent::plane(width, whole),
+            _ => Extent::linear(size.min(width - x)),
+        };
+        let other = Place::pitched(address, width, 0);
+        parts.push(copy(Place::from(&array).at([x, y, 0]), other, part));
+        let bytes = part.width * part.rows;
+        (x, y, size) = (0, y + part.rows, size - bytes);
+        address = address.saturating_add(bytes as u64);
+    }
+    parts
+        .iter()
+        .try_for_each(|part| Turn::blocking().copy(part))
+}
+
+blocking_and_async! {
+    hipMemcpy2DToArray hipMemcpy2DToArrayAsync
+        (to: usize, x: usize, y: usize, from: u64, pitch: usize, width: usize, rows: usize, kind: i32)
+        |turn| {
+            let (way, from) = (direction(kind)?, plane_at(from, pitch, width)?);
+            turn.copy(&Memcpy::new(in_plane(to, x, y)?, from, Extent::plane(width, rows)).going(way))
+        };
+    hipMemcpy2DFromArray hipMemcpy2DFromArrayAsync
+        (to: u64, pitch: usize, from: usize, x: usize, y: usize, width: usize, rows: usize, kind: i32)
+        |turn| {
+            let (way, from) = (direction(kind)?, in_plane(from, x, y)?);
+            turn.copy(&Memcpy::new(plane_at(to, pitch, width)?, from, Extent::plane(width, rows)).going(way))
+        };
+    hipMemcpyHtoA hipMemcpyHtoAAsync (to: usize, x: usize, from: u64, size: usize)
+        |turn| copy_line(in_line(to, x)?, from, size, Direction::HostToDevice, turn);
+    hipMemcpyAtoH hipMemcpyAtoHAsync (to: u64, from: usize, x: usize, size: usize)
+        |turn| copy_line(to, in_line(from, x)?, size, Direction::DeviceToHost, turn);
+}
+
+fn copy_on_device(to: impl Into<Place>, from: impl Into<Place>, size: usize) -> Result {
+    copy_line(to, from, size, Direction::DeviceToDevice, Turn::blocking())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpyDtoA(to: usize, x: usize, from: u64, size: usize) -> HipError {
+    call("hipMemcpyDtoA", || {
+        copy_on_device(in_line(to, x)?, from, size)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpyAtoD(to: u64, from: usize, x: usize, size: usize) -> HipError {
+    call("hipMemcpyAtoD", || {
+        copy_on_device(to, in_line(from, x)?, size)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpyAtoA(
+    to: usize,
+    to_x: usize,
+    from: usize,
+    from_x: usize,
+    size: usize,
+) -> HipError {
+    call("hipMemcpyAtoA", || {
+        copy_on_device(in_line(to, to_x)?, in_line(from, from_x)?, size)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpy2DArrayToArray(
+    to: usize,
+    to_x: usize,
+    to_y: usize,
+    from: usize,
+    from_x: usize,
+    from_y: usize,
+    width: usize,
+    rows: usize,
+    kind: i32,
+) -> HipError {
+    call("hipMemcpy2DArrayToArray", || {
+        let (way, from) = (direction(kind)?, in_plane(from, from_x, from_y)?);
+        let copy = Memcpy::new(in_plane(to, to_x, to_y)?, from, Extent::plane(width, rows));
+        Turn::blocking().copy(&copy.going(way))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpyToArray(
+    to: usize,
+    x: usize,
+    y: usize,
+    from: u64,
+    size: usize,
+    kind: i32,
+) -> HipError {
+    call("hipMemcpyToArray", || {
+        let way = direction(kind)?;
+        copy_run((to, x, y), (from, size), |array, other, part| {
+            Memcpy::new(array, other, part).going(way)
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpyFromArray(
+    to: u64,
+    from: usize,
+    x: usize,
+    y: usize,
+    size: usize,
+    kind: i32,
+) -> HipError {
+    call("hipMemcpyFromArray", || {
+        let way = direction(kind)?;
+        copy_run((from, x, y), (to, size), |array, other, part| {
+            Memcpy::new(other, array, part).going(way)
+        })
+    })
+}

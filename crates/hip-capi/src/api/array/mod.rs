@@ -1,0 +1,270 @@
+//! Arrays. A handle is the address of a struct, since HIP 5's programs may read it.
+
+mod copies;
+mod format;
+
+use std::collections::BTreeMap;
+
+use format::{channels_of, code_of, format_from_channels, format_from_code};
+use hip_rt::{Array, ArrayShape, Device, Format};
+use parking_lot::Mutex;
+
+use crate::abi::transfers::{
+    ArrayDescriptor, ArrayDescriptor3d, ArrayHeader, ChannelFormat, array_flags,
+};
+use crate::abi::{Extent3, HipError};
+use crate::call::{Result, call, failure};
+use crate::foreign::{Out, check_flags};
+use crate::process::current_device;
+
+struct Entry {
+    _header: Box<ArrayHeader>,
+    descriptor: ArrayDescriptor3d,
+    array: Array,
+}
+
+struct Arrays {
+    by_handle: BTreeMap<usize, Entry>,
+    handles_by_address: BTreeMap<u64, usize>,
+}
+
+static ARRAYS: Mutex<Arrays> = Mutex::new(Arrays {
+    by_handle: BTreeMap::new(),
+    handles_by_address: BTreeMap::new(),
+});
+
+fn with_entry<T>(handle: usize, read: impl FnOnce(&Entry) -> T) -> Result<T> {
+    let found = ARRAYS.lock().by_handle.get(&handle).map(read);
+    found.ok_or_else(|| failure!(INVALID_HANDLE, "{handle:#x} is no live array"))
+}
+
+/// The array of a copy, for which ROCm's code is that of any bad argument.
+pub(super) fn array(handle: usize) -> Result<Array> {
+    let found = with_entry(handle, |entry| entry.array.clone());
+    found.map_err(|failure| failure.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE))
+}
+
+/// Null if it was freed since.
+pub(super) fn handle_of(array: &Array) -> usize {
+    let handle = ARRAYS
+        .lock()
+        .handles_by_address
+        .get(&array.address())
+        .copied();
+    handle.unwrap_or(0)
+}
+
+#[allow(dead_code, reason = "hipDeviceReset is about to use it")]
+pub(super) fn destroy_all_of(device: &Device) {
+    let arrays = &mut *ARRAYS.lock();
+    arrays
+        .by_handle
+        .retain(|_, entry| entry.array.device() != device);
+    (arrays.handles_by_address).retain(|_, handle| arrays.by_handle.contains_key(handle));
+}
+
+/// HIP tells the kind of array from the sides that are zero.
+fn shape(extent: Extent3, flags: u32) -> Result<ArrayShape> {
+    use array_flags::{GATHER, LAYERED, SURFACE};
+    check_flags(flags, LAYERED | SURFACE | GATHER)?;
+    let Extent3 {
+        width,
+        height,
+        depth,
+    } = extent;
+    let shape = match (height, depth, flags & LAYERED != 0) {
+        (0, 0, false) => ArrayShape::Line(width),
+        (_, 0, false) => ArrayShape::Plane(width, height),
+        (_, _, false) => ArrayShape::Volume(width, height, depth),
+        (0, _, true) => ArrayShape::LayeredLine(width, depth),
+        (_, _, true) => ArrayShape::LayeredPlane(width, height, depth),
+    };
+    if flags & GATHER != 0 && !matches!(shape, ArrayShape::Plane(..)) {
+        return Err(failure!(
+            INVALID_VALUE,
+            "only a plain 2D array can be gathered from"
+        ));
+    }
+    Ok(shape)
+}
+
+/// Gives `array` a handle. `extent` has HIP's zeros.
+fn publish(array: Array, extent: Extent3, flags: u32) -> usize {
+    let Extent3 {
+        width,
+        height,
+        depth,
+    } = extent;
+    let (format, channels) = (code_of(array.format()), array.format().channels());
+    let header = Box::new(ArrayHeader {
+        data: array.address() as usize,
+        channel_format: channels_of(array.format()),
+        width: width as u32,
+        height: height as u32,
+        depth: depth as u32,
+        format,
+        channels,
+        ..ArrayHeader::default()
+    });
+    let handle = std::ptr::from_ref(&*header).expose_provenance();
+    let mut arrays = ARRAYS.lock();
+    arrays.handles_by_address.insert(array.address(), handle);
+    let entry = Entry {
+        _header: header,
+        descriptor: ArrayDescriptor3d {
+            width,
+            height,
+            depth,
+            format,
+            channels,
+            flags,
+        },
+        array,
+    };
+    arrays.by_handle.insert(handle, entry);
+    handle
+}
+
+fn create(result: Out<usize>, format: Format, extent: Extent3, flags: u32) -> Result {
+    let result = result.required()?;
+    let array = current_device()?.allocate_array(format, shape(extent, flags)?)?;
+    result.set(publish(array, extent, flags))
+}
+
+/// As `hipFree`, it waits for the device.
+fn destroy(handle: usize) -> Result {
+    let mut arrays = ARRAYS.lock();
+    let entry = arrays
+        .by_handle
+        .remove(&handle)
+        .ok_or_else(|| match handle {
+            0 => failure!(INVALID_VALUE, "the array is null"),
+            _ => failure!(CONTEXT_IS_DESTROYED, "{handle:#x} is no live array"),
+        })?;
+    arrays.handles_by_address.remove(&entry.array.address());
+    drop(arrays);
+    Ok(entry.array.device().synchronize()?)
+}
+
+fn plane(width: usize, height: usize) -> Extent3 {
+    let depth = 0;
+    Extent3 {
+        width,
+        height,
+        depth,
+    }
+}
+
+fn extent_of(descriptor: &ArrayDescriptor3d) -> Extent3 {
+    Extent3 {
+        depth: descriptor.depth,
+        ..plane(descriptor.width, descriptor.height)
+    }
+}
+
+fn described<T>(descriptor: Option<&T>) -> Result<&T> {
+    descriptor.ok_or_else(|| failure!(INVALID_VALUE, "the descriptor is null"))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMallocArray(
+    result: Out<usize>,
+    format: Option<&ChannelFormat>,
+    width: usize,
+    height: usize,
+    flags: u32,
+) -> HipError {
+    call("hipMallocArray", || {
+        create(
+            result,
+            format_from_channels(format)?,
+            plane(width, height),
+            flags,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMalloc3DArray(
+    result: Out<usize>,
+    format: Option<&ChannelFormat>,
+    extent: Extent3,
+    flags: u32,
+) -> HipError {
+    call("hipMalloc3DArray", || {
+        create(result, format_from_channels(format)?, extent, flags)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipArrayCreate(result: Out<usize>, given: Option<&ArrayDescriptor>) -> HipError {
+    call("hipArrayCreate", || {
+        let given = described(given)?;
+        let format = format_from_code(given.format, given.channels)?;
+        create(result, format, plane(given.width, given.height), 0)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipArray3DCreate(result: Out<usize>, given: Option<&ArrayDescriptor3d>) -> HipError {
+    call("hipArray3DCreate", || {
+        let given = described(given)?;
+        let format = format_from_code(given.format, given.channels)?;
+        create(result, format, extent_of(given), given.flags)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipFreeArray(array: usize) -> HipError {
+    call("hipFreeArray", || destroy(array))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipArrayDestroy(array: usize) -> HipError {
+    call("hipArrayDestroy", || destroy(array))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipArrayGetInfo(
+    format: Out<ChannelFormat>,
+    extent: Out<Extent3>,
+    flags: Out<u32>,
+    array: usize,
+) -> HipError {
+    call("hipArrayGetInfo", || {
+        with_entry(array, |entry| {
+            format.set_if_wanted(channels_of(entry.array.format()));
+            extent.set_if_wanted(extent_of(&entry.descriptor));
+            flags.set_if_wanted(entry.descriptor.flags);
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipArrayGetDescriptor(result: Out<ArrayDescriptor>, array: usize) -> HipError {
+    call("hipArrayGetDescriptor", || {
+        let whole = with_entry(array, |entry| entry.descriptor)?;
+        result.set(ArrayDescriptor {
+            width: whole.width,
+            height: whole.height,
+            format: whole.format,
+            channels: whole.channels,
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipArray3DGetDescriptor(result: Out<ArrayDescriptor3d>, array: usize) -> HipError {
+    call("hipArray3DGetDescriptor", || {
+        result.set(with_entry(array, |entry| entry.descriptor)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetChannelDesc(result: Out<ChannelFormat>, array: usize) -> HipError {
+    call("hipGetChannelDesc", || {
+        (result.required()?).set(with_entry(array, |entry| {
+            channels_of(entry.array.format())
+        })?)
+    })
+}

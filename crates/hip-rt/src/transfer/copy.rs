@@ -1,0 +1,174 @@
+//! Running a copy.
+
+use super::description::Direction;
+use super::ends::End;
+use super::shape::copy_on_host;
+use super::{Completion, Extent, Memcpy, Pitched};
+use crate::error::error;
+use crate::{Device, Result, Stream};
+
+/// A copy whose ends were checked, in as few dimensions as they allow.
+#[derive(Clone, Copy)]
+pub(super) struct Move {
+    pub(super) target: End,
+    pub(super) source: End,
+    pub(super) extent: Extent,
+    pub(super) direction: Direction,
+}
+
+impl Memcpy {
+    /// Refuses what running it would refuse for its ranges.
+    pub(crate) fn check(&self, stream: &Stream) -> Result<()> {
+        if !self.extent.is_empty() {
+            self.resolve(stream.device())?;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Stream::memcpy_raw`].
+    pub(crate) unsafe fn run(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: the caller's terms are the same.
+        unsafe { stream.memcpy_raw(self, Completion::InStream) }
+    }
+
+    #[inline]
+    fn resolve(&self, device: &Device) -> Result<Move> {
+        let mut job = Move {
+            target: self.target.resolve(device, self.extent, "target")?,
+            source: self.source.resolve(device, self.extent, "source")?,
+            extent: self.extent,
+            direction: self.direction,
+        };
+        if job.has_pageable_end() {
+            job.check_direction()?;
+        }
+        if !job.extent.is_linear() {
+            job.extent = (job.extent).flatten([&mut job.target.at, &mut job.source.at], 1);
+        }
+        Ok(job)
+    }
+}
+
+impl Move {
+    #[inline]
+    pub(super) fn has_pageable_end(&self) -> bool {
+        self.target.is_pageable() || self.source.is_pageable()
+    }
+
+    /// An unknown address that may be meant for a device's may be freed memory, which the host must
+    /// not touch.
+    fn check_direction(&self) -> Result<()> {
+        let claimed: &[_] = match self.direction {
+            Direction::HostToHost => &[],
+            Direction::HostToDevice => &[&self.target],
+            Direction::DeviceToHost => &[&self.source],
+            _ => &[&self.target, &self.source],
+        };
+        let lacks_device = self.direction != Direction::Any
+            && self.target.is_pageable()
+            && self.source.is_pageable();
+        let is_stale =
+            |end: &&&End| end.is_pageable() && (lacks_device || !is_mapped(end.at.address));
+        match claimed.iter().find(is_stale).map(|end| end.at.address) {
+            Some(address) => Err(error!(
+                InvalidValue,
+                "{address:#x} is not live device memory"
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+fn is_mapped(address: u64) -> bool {
+    let page = address as usize & !(kfd_ioctl::PAGE_SIZE - 1);
+    // SAFETY: with this flag, Linux only checks that the page is mapped.
+    unsafe { libc::msync(std::ptr::without_provenance_mut(page), 1, libc::MS_ASYNC) == 0 }
+}
+
+impl Stream {
+    /// Copies between any two kinds of memory, which are told from the addresses.
+    ///
+    /// # Safety
+    ///
+    /// Host memory that the runtime does not know is valid for the copy. The host leaves pinned
+    /// and registered memory alone until the copy has finished.
+    pub unsafe fn memcpy_raw(&self, copy: &Memcpy, completion: Completion) -> Result<()> {
+        let device = self.device();
+        device.runtime.0.context.check()?;
+        if self.is_capturing() && completion == Completion::InStream {
+            // SAFETY: the caller's terms are the same.
+            return unsafe { self.capture_copy(copy.clone()) };
+        }
+        if copy.extent.is_empty() {
+            return Ok(());
+        }
+        let job = copy.resolve(device)?;
+        let ends = [&job.target, &job.source];
+        // SAFETY: known ranges were checked, and the caller vouches for the others.
+        unsafe {
+            if ends.iter().any(|end| end.is_foreign_to(device)) {
+                self.move_with_peers(&job, completion)?;
+            } else {
+                self.move_within_reach(&job)?;
+            }
+        }
+        self.complete(completion, || {
+            let has_array = copy.target.array().or(copy.source.array()).is_some();
+            has_array || ends.iter().any(|end| end.owner() != Some(device.ordinal()))
+        })
+    }
+
+    /// As [`memcpy_raw`](Self::memcpy_raw), for one slice.
+    ///
+    /// # Safety
+    ///
+    /// As for `memcpy_raw`.
+    pub unsafe fn copy_raw(
+        &self,
+        target: Pitched,
+        source: Pitched,
+        extent: Extent,
+        completion: Completion,
+    ) -> Result<()> {
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.memcpy_raw(&Memcpy::new(target, source, extent), completion) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`memcpy_raw`](Self::memcpy_raw). The device reaches every end that is not pageable.
+    #[inline]
+    pub(super) unsafe fn move_within_reach(&self, job: &Move) -> Result<()> {
+        // SAFETY: the caller's terms are the same.
+        unsafe {
+            if job.has_pageable_end() {
+                self.move_pageable(job)
+            } else {
+                self.copy_by_kernel(job.target.at, job.source.at, job.extent)
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`move_within_reach`](Self::move_within_reach).
+    #[inline(never)]
+    unsafe fn move_pageable(&self, job: &Move) -> Result<()> {
+        self.check_is_live()?;
+        let (target, source, extent) = (&job.target, &job.source, job.extent);
+        // SAFETY: the caller vouches for the host's memory, and the other end was checked.
+        unsafe {
+            match (target.owner(), source.owner()) {
+                (Some(_), _) => self.send(target.at, source.at, extent),
+                (_, Some(_)) => self.receive(target.at, source.at, extent),
+                (None, None) => {
+                    self.synchronize()?;
+                    copy_on_host(target.on_host(), source.on_host(), extent);
+                    Ok(())
+                }
+            }
+        }
+    }
+}

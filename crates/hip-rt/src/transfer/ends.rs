@@ -1,0 +1,126 @@
+//! From a place to the checked memory that it names.
+
+use std::fmt;
+
+use super::Extent;
+use super::description::{Place, Storage};
+use super::shape::Strided;
+use crate::error::error;
+use crate::memory::{Allocation, MemoryKind};
+use crate::{Device, Error, Result};
+
+/// One end of a transfer, which lies within its allocation if it has one.
+#[derive(Clone, Copy)]
+pub(super) struct End {
+    /// As kernels name it, or for pageable memory as the host does.
+    pub(super) at: Strided,
+    pub(super) allocation: Option<Allocation>,
+}
+
+impl End {
+    #[inline]
+    pub(super) fn is_pageable(&self) -> bool {
+        self.allocation.is_none()
+    }
+
+    /// The device whose memory it is.
+    #[inline]
+    pub(super) fn owner(&self) -> Option<usize> {
+        let allocation = self.allocation.as_ref()?;
+        (allocation.kind == MemoryKind::Device).then_some(allocation.device)
+    }
+
+    /// Whether it is another device's memory.
+    #[inline]
+    pub(super) fn is_foreign_to(&self, device: &Device) -> bool {
+        self.owner().is_some_and(|owner| owner != device.ordinal())
+    }
+
+    /// As the host names it, if it is host memory.
+    pub(super) fn on_host(&self) -> Strided {
+        let shift = |known: Allocation| known.address.wrapping_sub(known.device_address);
+        (self.at).moved_to((self.at.address).wrapping_add(self.allocation.map_or(0, shift)))
+    }
+}
+
+#[cold]
+fn refuse(role: &str, address: u64, why: fmt::Arguments<'_>) -> Error {
+    error!(InvalidValue, "the {role} at {address:#x} {why}")
+}
+
+impl Place {
+    /// The memory's start and pitches, if `extent` fits its rows and slices.
+    #[inline]
+    fn layout(&self, device: &Device, extent: Extent, role: &str) -> Result<Strided> {
+        let (address, pitch, rows) = match &self.storage {
+            Storage::Array(array) => {
+                array.check_box(device, self.origin, extent, role)?;
+                (array.address(), array.pitch(), array.size()[1])
+            }
+            &Storage::Linear {
+                address,
+                pitch,
+                rows: 0,
+                ..
+            } => (address, pitch, extent.rows),
+            &Storage::Linear {
+                address,
+                pitch,
+                rows,
+                ..
+            } => (address, pitch, rows),
+        };
+        let ([_, y, z], width) = (self.origin, extent.width);
+        if !extent.is_linear() && pitch < width {
+            let why = format_args!("has a pitch of {pitch}, less than its width of {width}");
+            return Err(refuse(role, address, why));
+        }
+        if (z > 0 || extent.slices > 1) && y.saturating_add(extent.rows) > rows {
+            let why = format_args!("has slices of {rows} rows, which the extent runs past");
+            return Err(refuse(role, address, why));
+        }
+        Ok(Strided {
+            address,
+            pitch,
+            slice_pitch: pitch.saturating_mul(rows),
+        })
+    }
+
+    /// Checks a non-empty `extent` from here, before any of it is touched.
+    #[inline]
+    pub(super) fn resolve(&self, device: &Device, extent: Extent, role: &str) -> Result<End> {
+        let layout = self.layout(device, extent, role)?;
+        let address = layout.address;
+        let range = || {
+            let start = layout.offset_of(self.origin)?;
+            let span = layout.offset_of([extent.width, extent.rows - 1, extent.slices - 1])?;
+            let end = start.checked_add(span)?;
+            address.checked_add(end).map(|_| (start, end))
+        };
+        let (Some((start, end)), 1..) = (range(), address) else {
+            let why = format_args!("is null, or runs past the end of the address space");
+            return Err(refuse(role, address, why));
+        };
+
+        let allocation = device.runtime.0.registry.find(address);
+        let base = match &allocation {
+            None if device.runtime.holds(address) => {
+                let why = format_args!("was freed, or lies past the end of its allocation");
+                return Err(refuse(role, address, why));
+            }
+            None => address,
+            Some(known) => {
+                let (offset, size) = (known.offset_of(address), known.size);
+                if end > size.saturating_sub(offset) {
+                    let why = format_args!(
+                        "needs {end} bytes from offset {offset} of an allocation of {size}"
+                    );
+                    return Err(refuse(role, address, why));
+                }
+                known.device_address + offset
+            }
+        };
+        let at = layout.moved_to(base + start);
+        Ok(End { at, allocation })
+    }
+}

@@ -1,0 +1,100 @@
+//! Running a fill.
+
+use super::ends::End;
+use super::{Completion, Extent, Memset, Pitched};
+use crate::error::error;
+use crate::{Device, Result, Stream};
+
+impl Memset {
+    /// Refuses what running it would refuse for its range.
+    pub(crate) fn check(&self, stream: &Stream) -> Result<()> {
+        self.pattern()?;
+        if !self.extent.is_empty() {
+            self.resolve(stream.device())?;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Stream::memset_raw`].
+    pub(crate) unsafe fn run(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: the caller's terms are the same.
+        unsafe { stream.memset_raw(self, Completion::InStream) }
+    }
+
+    /// The element, repeated to fill a word.
+    fn pattern(&self) -> Result<u32> {
+        match self.element_size {
+            1 => Ok((self.value & 0xff) * 0x0101_0101),
+            2 => Ok((self.value & 0xffff) * 0x1_0001),
+            4 => Ok(self.value),
+            size => Err(error!(
+                InvalidValue,
+                "a fill's element has 1, 2 or 4 bytes, and not {size}"
+            )),
+        }
+    }
+
+    fn resolve(&self, device: &Device) -> Result<End> {
+        let end = self.target.resolve(device, self.extent, "target")?;
+        if end.is_pageable() {
+            return Err(error!(
+                InvalidValue,
+                "cannot fill {:#x}: it is not device, pinned or registered memory", end.at.address
+            ));
+        }
+        Ok(end)
+    }
+}
+
+impl Stream {
+    /// Fills device, pinned or registered memory.
+    ///
+    /// # Safety
+    ///
+    /// The host leaves the memory alone until the fill has finished.
+    pub unsafe fn memset_raw(&self, fill: &Memset, completion: Completion) -> Result<()> {
+        let device = self.device();
+        device.runtime.0.context.check()?;
+        if self.is_capturing() && completion == Completion::InStream {
+            // SAFETY: the caller's terms are the same.
+            return unsafe { self.capture_fill(fill.clone()) };
+        }
+        let pattern = fill.pattern()?;
+        if fill.extent.is_empty() {
+            return Ok(());
+        }
+        let mut end = fill.resolve(device)?;
+        let extent = fill.extent.flatten([&mut end.at], fill.element_size);
+        // SAFETY: the range was checked, and each stream that gets here reaches it.
+        let run = |stream: &Self| unsafe { stream.fill_by_kernel(end.at, pattern, extent) };
+        match end.owner() {
+            Some(owner) if end.is_foreign_to(device) && !self.records_with(&[&end])? => {
+                self.detour(owner, run)?;
+            }
+            _ => run(self)?,
+        }
+        self.complete(completion, || {
+            let is_from_start =
+                (end.allocation).is_some_and(|whole| whole.address == end.at.address);
+            end.owner() != Some(device.ordinal()) || !is_from_start
+        })
+    }
+
+    /// As [`memset_raw`](Self::memset_raw), repeating `pattern` along each row of one slice.
+    ///
+    /// # Safety
+    ///
+    /// As for `memset_raw`.
+    pub unsafe fn fill_raw(
+        &self,
+        target: Pitched,
+        pattern: [u8; 4],
+        extent: Extent,
+        completion: Completion,
+    ) -> Result<()> {
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.memset_raw(&Memset::new(target, pattern, extent), completion) }
+    }
+}
