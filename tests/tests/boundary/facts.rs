@@ -16,6 +16,10 @@ impl Facts {
         self.0.entry(subject.into()).or_default()
     }
 
+    pub(crate) fn retain(&mut self, keep: impl Fn(&str) -> bool) {
+        self.0.retain(|subject, _| keep(subject));
+    }
+
     pub(crate) fn add(&mut self, subject: &str, field: &str, value: impl Into<String>) {
         let values = self.mention(subject).entry(field.into()).or_default();
         values.insert(value.into());

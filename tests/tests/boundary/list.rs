@@ -1,6 +1,6 @@
 //! The list of deliberate differences, read from its table in the docs.
 
-use system_tests::Hip;
+use system_tests::{Hip, fixture};
 
 use crate::facts::Difference;
 
@@ -16,8 +16,13 @@ struct Entry {
 pub(crate) struct List(Vec<Entry>);
 
 impl List {
-    /// The entries that apply to `hip`: one for each place that a row names.
-    pub(crate) fn parse(page: &str, hip: Hip) -> Self {
+    pub(crate) fn of(hip: Hip, gpu: &str) -> Self {
+        let page = std::fs::read_to_string(fixture("../docs/differences.md")).unwrap();
+        Self::parse(&page, hip, gpu)
+    }
+
+    /// The entries that apply to `hip` on `gpu`: one for each place that a row names.
+    fn parse(page: &str, hip: Hip, gpu: &str) -> Self {
         let release = match hip {
             Hip::Five => '5',
             Hip::Six => '6',
@@ -34,7 +39,9 @@ impl List {
                 panic!("a row needs a place, and one value for each runtime: {row}");
             };
             assert!(!reason.is_empty(), "a row needs a reason: {row}");
-            if releases.contains(release) {
+            let (releases, gpus) = releases.split_once(" on ").unwrap_or((releases, "`*`"));
+            let is_for_gpu = code_spans(gpus).iter().any(|gpus| matches(gpus, gpu));
+            if releases.contains(release) && is_for_gpu {
                 entries.extend(places.into_iter().map(|place| Entry {
                     place,
                     amd: amd.clone(),
@@ -46,19 +53,23 @@ impl List {
         Self(entries)
     }
 
-    /// A line for each difference that is not listed, and for each entry that is not needed.
-    pub(crate) fn check(&self, differences: &[Difference]) -> Vec<String> {
-        let unlisted = (differences.iter())
+    /// A line for each difference that is not listed.
+    pub(crate) fn unlisted(&self, differences: &[Difference]) -> Vec<String> {
+        (differences.iter())
             .filter(|found| !self.0.iter().any(|entry| entry.covers(found)))
             .map(|Difference { place, amd, ours }| {
                 format!("not listed: {place}: AMD has {amd}, barehip {ours}")
-            });
+            }).collect()
+    }
+
+    /// Those, and a line for each entry that is not needed.
+    pub(crate) fn check(&self, differences: &[Difference]) -> Vec<String> {
         let unused = (self.0.iter())
             .filter(|entry| !differences.iter().any(|found| entry.covers(found)))
             .map(|Entry { place, amd, ours }| {
                 format!("no longer occurs: {place}: AMD has {amd}, barehip {ours}")
             });
-        unlisted.chain(unused).collect()
+        self.unlisted(differences).into_iter().chain(unused).collect()
     }
 }
 
@@ -82,9 +93,10 @@ fn matches(pattern: &str, text: &str) -> bool {
 }
 
 #[test]
-fn a_row_covers_only_its_places_values_and_releases() {
+fn a_row_covers_only_its_places_values_releases_and_gpus() {
     let page = format!(
-        "{HEADING}\n|-|\n| `a/*/x`, `b` | 6 | `1` | `2` | Why. |\n| `c` | 5 | `*` | `0` | Why. |"
+        "{HEADING}\n|-|\n| `a/*/x`, `b` | 6 on `gfx9*` | `1` | `2` | Why. |\n| `c` | 5 | `*` | `0` | Why. |\n\
+         | `c` | 6 on `gfx942`, `gfx1*` | `1` | `0` | Why. |"
     );
     let found = [
         ("a/k/x", "1", "2"),
@@ -98,7 +110,7 @@ fn a_row_covers_only_its_places_values_and_releases() {
         ours: ours.into(),
     });
     assert_eq!(
-        List::parse(&page, Hip::Six).check(&found),
+        List::parse(&page, Hip::Six, "gfx90a").check(&found),
         [
             "not listed: a/k/y: AMD has 1, barehip 2",
             "not listed: b: AMD has 1, barehip 3",

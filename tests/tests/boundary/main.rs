@@ -8,49 +8,64 @@ mod list;
 mod memory;
 mod packets;
 mod record;
+mod set_up;
 
 use std::fs;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-use system_tests::{Hip, Program, Run, dist, finish, fixture};
+use system_tests::{Hip, Outcome, Program, Run, dist, finish, fixture};
 
 use crate::facts::Difference;
 use crate::kernels::Kernels;
 use crate::list::List;
 
-static HIP_6: LazyLock<Records> = LazyLock::new(|| Records::make(Hip::Six));
+static HIP_6: LazyLock<Records> = LazyLock::new(|| Records::make(Hip::Six, "gfx90a"));
+
+/// Has `launch` run a program on AMD's runtime or ours, which must succeed in silence.
+fn record_of(gpu: &str, amd: Option<Hip>, launch: impl FnOnce(Run, &Path) -> Outcome) -> (Outcome, Vec<Value>) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let run = amd.into_iter().fold(Run::on(gpu), Run::amd_runtime);
+    let run = run.options(&format!("record={}", file.path().display()));
+    let outcome = launch(run, file.path());
+    assert!(outcome.status.success() && outcome.stderr.is_empty(), "{gpu}, {amd:?}: {outcome}");
+    let text = fs::read_to_string(file.path()).unwrap();
+    let entries = text.lines().map(|line| serde_json::from_str(line).unwrap());
+    (outcome, entries.collect())
+}
 
 #[derive(Clone)]
 struct Records {
     amd: Vec<Value>,
     ours: Vec<Value>,
     kernels: Kernels,
+    hip: Hip,
+    gpu: &'static str,
 }
 
 impl Records {
-    fn make(hip: Hip) -> Self {
-        let source = Program::hip(&fixture("tests/boundary/steps.hip"), hip);
+    fn make(hip: Hip, gpu: &'static str) -> Self {
+        let source = Program::hip(&fixture("tests/boundary/steps.hip"), hip).flag("--no-offload-arch=all").flag(format!("--offload-arch={gpu}"));
         let program = source.compile();
         let code_object = (source.flag("--cuda-device-only"))
             .flag("--no-gpu-bundle-output")
             .flag("-c")
             .compile();
-        let record = |run: Run, library: std::path::PathBuf| {
-            let file = tempfile::NamedTempFile::new().unwrap();
-            let run = run.options(&format!("record={}", file.path().display()));
-            let outcome = finish(run.command(&program).arg(file.path()).arg(&code_object));
-            let outcome = outcome.succeeded();
+        let record = |amd, library: std::path::PathBuf| {
+            let (outcome, record) = record_of(gpu, amd, |run, file| {
+                finish(run.command(&program).arg(file).arg(&code_object))
+            });
             let loaded = outcome.stdout.trim_end().strip_prefix("ok: steps, on ");
             let loaded = loaded.and_then(|path| fs::canonicalize(path).ok());
             assert_eq!(loaded, Some(library.canonicalize().unwrap()), "{outcome}");
-            assert_eq!(outcome.stderr, "", "{outcome}");
-            let text = fs::read_to_string(file.path()).unwrap();
-            Vec::from_iter(text.lines().map(|line| serde_json::from_str(line).unwrap()))
+            record
         };
         Self {
-            amd: record(Run::on("gfx90a").amd_runtime(hip), hip.amd_library()),
-            ours: record(Run::on("gfx90a"), dist().hip_library(hip.abi())),
+            amd: record(Some(hip), hip.amd_library()),
+            ours: record(None, dist().hip_library(hip.abi())),
+            hip,
+            gpu,
             kernels: Kernels::of(&code_object),
         }
     }
@@ -60,14 +75,13 @@ impl Records {
         facts::compare(&read(&self.amd), &read(&self.ours))
     }
 
-    fn complaints(&self, hip: Hip) -> Vec<String> {
-        let page = fs::read_to_string(fixture("../docs/differences.md")).unwrap();
-        List::parse(&page, hip).check(&self.differences())
+    fn complaints(&self) -> Vec<String> {
+        List::of(self.hip, self.gpu).check(&self.differences())
     }
 
     #[track_caller]
-    fn assert_only_listed_differences(&self, hip: Hip) {
-        let complaints = self.complaints(hip);
+    fn assert_only_listed_differences(&self) {
+        let complaints = self.complaints();
         assert!(
             complaints.is_empty(),
             "the records and docs/differences.md disagree:\n{}",
@@ -79,13 +93,37 @@ impl Records {
 #[test]
 #[ignore = "needs clang-19 and ROCm"]
 fn only_the_listed_differences_from_rocm_6_3() {
-    HIP_6.assert_only_listed_differences(Hip::Six);
+    HIP_6.assert_only_listed_differences();
 }
 
 #[test]
 #[ignore = "needs hipcc and Debian's ROCm"]
 fn only_the_listed_differences_from_rocm_5_2() {
-    Records::make(Hip::Five).assert_only_listed_differences(Hip::Five);
+    Records::make(Hip::Five, "gfx90a").assert_only_listed_differences();
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn only_the_listed_differences_on_gfx942() {
+    Records::make(Hip::Six, "gfx942").assert_only_listed_differences();
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn only_the_listed_differences_on_gfx1030() {
+    Records::make(Hip::Six, "gfx1030").assert_only_listed_differences();
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn only_the_listed_differences_on_gfx1100() {
+    Records::make(Hip::Six, "gfx1100").assert_only_listed_differences();
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn only_the_listed_differences_on_gfx1201() {
+    Records::make(Hip::Six, "gfx1201").assert_only_listed_differences();
 }
 
 /// The first entry from the start of `step` on that has `member`.
@@ -100,7 +138,7 @@ fn entry_with<'a>(record: &'a mut [Value], step: &str, member: &str) -> &'a mut 
 fn assert_caught(complaint: &str, alter: impl FnOnce(&mut Vec<Value>)) {
     let mut records = HIP_6.clone();
     let is_there = |records: &Records| {
-        let complaints = records.complaints(Hip::Six);
+        let complaints = records.complaints();
         complaints.iter().any(|line| line.starts_with(complaint))
     };
     assert!(!is_there(&records), "{complaint}: even when unaltered");

@@ -32,9 +32,7 @@ impl<'a> Step<'a> {
         let subject = match text(packet, "type") {
             "pm4" => {
                 self.invalidated |= self.packets.is_empty();
-                let words = packet["commands"].as_array().unwrap().iter();
-                let words = Vec::from_iter(words.map(|word| show(word.as_u64().unwrap())));
-                reader.facts.add("invalidate", "commands", words.join(","));
+                commands(packet, &mut reader.facts);
                 "invalidate".into()
             }
             "dispatch" => {
@@ -93,6 +91,12 @@ impl<'a> Step<'a> {
     }
 }
 
+pub(crate) fn commands(packet: &Value, facts: &mut Facts) {
+    let words = packet["commands"].as_array().unwrap().iter();
+    let words = Vec::from_iter(words.map(|word| show(word.as_u64().unwrap())));
+    facts.add("invalidate", "commands", words.join(","));
+}
+
 fn arguments(subject: &str, packet: &Value, kernel: &Kernel, bytes: &[u8], reader: &mut Reader) {
     let misalignment = number(&packet["fields"], "kernarg_address") % kernel.alignment;
     reader.field(subject, "kernarg misalignment", misalignment);
@@ -120,15 +124,15 @@ fn arguments(subject: &str, packet: &Value, kernel: &Kernel, bytes: &[u8], reade
 }
 
 /// The scratch set-up of the firmware's present copy of `amd_queue_t`.
-fn scratch(subject: &str, queue: u64, reader: &mut Reader) {
-    let fields = &reader.queues[&queue].copies.last().unwrap()["fields"];
+pub(crate) fn scratch(subject: &str, queue: u64, reader: &mut Reader) {
+    let copy = *reader.queues[&queue].copies.last().unwrap();
+    let fields = &copy["fields"];
     let get = |field: &str| number(fields, field);
     let word = |index: u32| get(&format!("scratch_resource_descriptor_{index}"));
     let ring = get("compute_tmpring_size");
-    let (waves, kibibytes) = (ring & 0xfff, ring >> 12);
     for (field, value) in [
-        ("WAVES", waves),
-        ("WAVESIZE", kibibytes),
+        ("WAVES", ring & 0xfff),
+        ("WAVESIZE", ring >> 12),
         ("descriptor flags", word(1) >> 16),
         ("descriptor format", word(3)),
     ] {
@@ -142,10 +146,8 @@ fn scratch(subject: &str, queue: u64, reader: &mut Reader) {
         reader.field(subject, field, get(field));
     }
     // These three follow from the others, so each is given as its distance from that.
-    let (base, size) = (
-        get("scratch_backing_memory_location"),
-        waves * kibibytes * 1024,
-    );
+    let base = get("scratch_backing_memory_location");
+    let size = number(copy, "scratch_bytes_per_xcc");
     for (field, value, expected) in [
         ("descriptor base", word(0) | (word(1) & 0xffff) << 32, base),
         ("descriptor size", word(2), size),
@@ -153,7 +155,7 @@ fn scratch(subject: &str, queue: u64, reader: &mut Reader) {
     ] {
         reader.field(subject, field, value.wrapping_sub(expected));
     }
-    let end = (reader.memory).point("scratch", base + size - 1, &mut reader.facts);
+    let end = (reader.memory).point("scratch", base + number(copy, "scratch_bytes") - 1, &mut reader.facts);
     reader.facts.add(subject, "last byte", end);
 }
 

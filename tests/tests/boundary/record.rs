@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::facts::{Facts, number, numbers, show, text};
 use crate::kernels::Kernels;
 use crate::memory::Memory;
-use crate::packets::Step;
+use crate::packets::{self, Step};
 
 /// Host addresses, and names that the driver or the process deals out. Only whether they are set counts.
 const NAMES: [&str; 7] = [
@@ -74,16 +74,6 @@ pub(crate) fn read(record: &[Value], kernels: &Kernels) -> Facts {
     let mut step = None;
     for entry in record {
         match text(entry, "kind") {
-            "ioctl" => reader.ioctl(entry),
-            "drm_ioctl" => {
-                let subject = format!("ioctl/DRM {:#x}", number(entry, "command"));
-                reader.facts.mention(&subject);
-            }
-            "mmap" => reader.memory.follow_mmap(entry, &mut reader.facts),
-            "amd_queue" => {
-                let queue = reader.queues.get_mut(&number(entry, "queue"));
-                queue.unwrap().copies.push(entry);
-            }
             "buffer" => {
                 let (role, address) = (text(entry, "role"), number(entry, "address"));
                 reader.buffers.insert(address, role);
@@ -94,13 +84,54 @@ pub(crate) fn read(record: &[Value], kernels: &Kernels) -> Facts {
             // Between the steps, each runtime copies and fills in its own way.
             "packet" | "sdma" if step.is_none() => {}
             "packet" => step.as_mut().unwrap().add(entry, kernels, &mut reader),
-            other => drop(reader.facts.mention(other)),
+            _ => reader.follow(entry),
         }
     }
     reader.facts
 }
 
+/// The facts of a program with no steps, whose one kernel alone uses scratch memory. Nothing in
+/// them depends on a kernel's having run.
+pub(crate) fn read_set_up(record: &[Value]) -> Facts {
+    let mut reader = Reader::default();
+    let mut launches = 0;
+    for entry in record {
+        let uses_scratch = entry["fields"]["private_segment_size"].as_u64() > Some(0);
+        match text(entry, "kind") {
+            "packet" if uses_scratch => {
+                let queue = number(entry, "queue");
+                reader.queue(queue);
+                packets::scratch("set-up/scratch", queue, &mut reader);
+                launches += 1;
+            }
+            "packet" if entry["type"] == "pm4" => packets::commands(entry, &mut reader.facts),
+            "packet" | "sdma" => {}
+            _ => reader.follow(entry),
+        }
+    }
+    assert_eq!(launches, 1);
+    reader.facts.retain(|subject| !subject.starts_with("ioctl/") || subject == "ioctl/SET_TRAP_HANDLER");
+    reader.facts
+}
+
 impl<'a> Reader<'a> {
+    /// Takes note of what the driver was asked, or the firmware read.
+    fn follow(&mut self, entry: &'a Value) {
+        match text(entry, "kind") {
+            "ioctl" => self.ioctl(entry),
+            "drm_ioctl" => {
+                let subject = format!("ioctl/DRM {:#x}", number(entry, "command"));
+                self.facts.mention(&subject);
+            }
+            "mmap" => self.memory.follow_mmap(entry, &mut self.facts),
+            "amd_queue" => {
+                let queue = self.queues.get_mut(&number(entry, "queue"));
+                queue.unwrap().copies.push(entry);
+            }
+            other => drop(self.facts.mention(other)),
+        }
+    }
+
     fn ioctl(&mut self, entry: &'a Value) {
         let (name, errno) = (text(entry, "name"), number(entry, "errno"));
         let mut subject = format!("ioctl/{name}");
@@ -175,6 +206,9 @@ impl<'a> Reader<'a> {
             self.field("queue", field, value);
         }
         for (field, value) in numbers(first, "save_area") {
+            self.field("save area", field, value);
+        }
+        for (field, value) in numbers(first, "last_save_area") {
             self.field("save area", field, value);
         }
         let inactive = number(&first["fields"], "queue_inactive_signal");

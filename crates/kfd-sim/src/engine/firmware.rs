@@ -94,6 +94,21 @@ pub(super) struct Scratch {
     pub part_bytes: u64,
 }
 
+impl Scratch {
+    fn used_of_part(&self) -> u64 {
+        u64::from(self.waves) * u64::from(self.wave_bytes)
+    }
+
+    fn bytes_per_xcc(&self, chip: &Chip) -> u64 {
+        self.used_of_part() * u64::from(self.parts / chip.xccs)
+    }
+
+    /// From the first byte that a wave may use to the last.
+    fn span(&self) -> u64 {
+        u64::from(self.parts - 1) * self.part_bytes + self.used_of_part()
+    }
+}
+
 impl Firmware {
     /// What `amd_queue_t` holds now.
     pub(super) fn peek(pass: &Pass) -> Result<Self, Halt> {
@@ -128,9 +143,11 @@ impl Firmware {
                 let bytes = user::read(address, size_of::<SaveAreaHeader>()).ok()?;
                 Some(record::fields(SAVE_AREA_HEADER, &bytes))
             };
+            let scratch = copy.scratch(pass.gpu.chip);
             json!({
                 "kind": "amd_queue", "gpu": pass.gpu.index, "queue": pass.port.id, "fields": fields,
                 "save_area": header(0), "last_save_area": header(pass.gpu.chip.xccs - 1),
+                "scratch_bytes": scratch.span(), "scratch_bytes_per_xcc": scratch.bytes_per_xcc(pass.gpu.chip),
                 "inactive_signal": Signal::record(&pass.gpu.space(), copy.inactive_signal()),
             })
         });
@@ -220,16 +237,16 @@ impl Firmware {
     /// Checks that the scratch words agree with each other, and with the memory.
     pub(super) fn check_scratch(&self, pass: &Pass) -> Result<(), Halt> {
         let chip = pass.gpu.chip;
+        let scratch = self.scratch(chip);
         let Scratch {
             descriptor: [low, high, size, format],
             address,
             wave_bytes,
             waves,
             parts,
-            part_bytes,
-        } = self.scratch(chip);
-        let used = u64::from(waves) * u64::from(wave_bytes);
-        let bytes = u64::from(parts - 1) * part_bytes + used;
+            ..
+        } = scratch;
+        let bytes = scratch.span();
         let lane_bytes = u64::from(self.word(SCRATCH_LANE_BYTES));
         let space = pass.gpu.space();
         let mapped = |address| space.buffer_at(address).is_some();
@@ -257,7 +274,7 @@ impl Firmware {
                 "the descriptor's flags or format are wrong for this GPU",
             ),
             (
-                u64::from(size) >= used * u64::from(parts / chip.xccs),
+                u64::from(size) >= scratch.bytes_per_xcc(chip),
                 "the descriptor's size is less than WAVES times WAVESIZE",
             ),
             (

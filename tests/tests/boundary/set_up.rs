@@ -1,0 +1,44 @@
+//! The other members of each family: queue, context-save, scratch and cache set-up, in one launch.
+
+use std::process::Command;
+
+use system_tests::{Hip, Program, dist, finish, fixture};
+
+use crate::{facts, list::List, record, record_of};
+
+/// All that the runtime accepts and ROCm 6.3.3 does too, but for those that run every step.
+/// On a gfx1151, Linux 6.12 refuses ROCm's queues for too small a context-save area.
+#[rustfmt::skip]
+const CHIPS: [&str; 19] = [
+    "gfx900", "gfx906", "gfx908", "gfx90c", "gfx1010", "gfx1011", "gfx1012", "gfx1013", "gfx1031",
+    "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036", "gfx1101", "gfx1102", "gfx1103",
+    "gfx1150", "gfx1200",
+];
+
+fn complaints(gpu: &str) -> Vec<String> {
+    let code_object = tempfile::NamedTempFile::new().unwrap();
+    let mut clang = Command::new("clang-19");
+    clang.args(["-O2", "-xhip", "-nogpulib", "-nogpuinc", "--cuda-device-only", "--no-gpu-bundle-output", "-c"]);
+    clang.arg(format!("--offload-arch={gpu}")).arg(fixture("tests/boundary/set_up.hip"));
+    finish(clang.arg("-o").arg(code_object.path())).succeeded();
+    let program = Program::c(&fixture("programs/module_launch.c"))
+        .link(dist().hip_library(Hip::Six.abi()))
+        .compile();
+
+    let [amd, ours] = [Some(Hip::Six), None].map(|amd| {
+        let (outcome, record) = record_of(gpu, amd, |run, _| {
+            finish(run.command(&program).arg(code_object.path()))
+        });
+        assert!(outcome.stdout.starts_with("HIP 6, 1 GPUs"), "{gpu}: {outcome}");
+        record::read_set_up(&record)
+    });
+    let unlisted = List::of(Hip::Six, gpu).unlisted(&facts::compare(&amd, &ours));
+    Vec::from_iter(unlisted.iter().map(|line| format!("{gpu}: {line}")))
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn only_the_listed_differences_in_setting_up_the_other_chips() {
+    let complaints = Vec::from_iter(CHIPS.into_iter().flat_map(complaints));
+    assert!(complaints.is_empty(), "{}", complaints.join("\n"));
+}
