@@ -17,6 +17,7 @@
 
 mod chip;
 mod config;
+mod discovery;
 mod driver;
 mod engine;
 mod events;
@@ -83,18 +84,27 @@ impl SoftwareGpu {
         Ok(())
     }
 
+    fn look_up(&self, path: &str) -> Option<Entry> {
+        let config = &self.0.config;
+        topology::look_up(config, path).or_else(|| discovery::look_up(config, path))
+    }
+
     /// The names in a folder of the topology.
     pub fn read_dir(&self, path: &str) -> io::Result<Vec<String>> {
-        match topology::look_up(&self.0.config, path) {
+        match self.look_up(path) {
             Some(Entry::Folder(names)) => Ok(names),
             Some(Entry::File(_)) => Err(errno(libc::ENOTDIR)),
             None => Err(errno(libc::ENOENT)),
         }
     }
 
-    /// Whether `path` is the driver's to answer for: `/dev/kfd`, a render node, or the topology.
+    /// Whether `path` is the driver's to answer for: `/dev/kfd`, a render node, the topology, or a
+    /// GPU's list of blocks.
     pub fn claims_path(path: &str) -> bool {
-        path == KFD_DEVICE || path.starts_with(RENDER_NODE) || topology::relative(path).is_some()
+        path == KFD_DEVICE
+            || path.starts_with(RENDER_NODE)
+            || topology::relative(path).is_some()
+            || discovery::relative(path).is_some()
     }
 
     /// The device that `fd` stands for, if a software GPU opened it.
@@ -119,7 +129,7 @@ impl std::fmt::Debug for SoftwareGpu {
 // request of the same number does in Linux.
 unsafe impl kfd_ioctl::Driver for SoftwareGpu {
     fn read_to_string(&self, path: &str) -> io::Result<String> {
-        match topology::look_up(&self.0.config, path) {
+        match self.look_up(path) {
             Some(Entry::File(text)) => Ok(text),
             Some(Entry::Folder(_)) => Err(errno(libc::EISDIR)),
             None => Err(errno(libc::ENOENT)),

@@ -57,7 +57,7 @@ pub(crate) fn look_up(config: &Config, path: &str) -> Option<Entry> {
     })
 }
 
-fn folder(names: &[&str]) -> Entry {
+pub(crate) fn folder(names: &[&str]) -> Entry {
     Entry::Folder(names.iter().map(|&name| name.into()).collect())
 }
 

@@ -59,7 +59,8 @@ impl List {
             .filter(|found| !self.0.iter().any(|entry| entry.covers(found)))
             .map(|Difference { place, amd, ours }| {
                 format!("not listed: {place}: AMD has {amd}, barehip {ours}")
-            }).collect()
+            })
+            .collect()
     }
 
     /// Those, and a line for each entry that is not needed.
@@ -69,7 +70,10 @@ impl List {
             .map(|Entry { place, amd, ours }| {
                 format!("no longer occurs: {place}: AMD has {amd}, barehip {ours}")
             });
-        self.unlisted(differences).into_iter().chain(unused).collect()
+        self.unlisted(differences)
+            .into_iter()
+            .chain(unused)
+            .collect()
     }
 }
 

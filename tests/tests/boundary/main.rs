@@ -24,12 +24,19 @@ use crate::list::List;
 static HIP_6: LazyLock<Records> = LazyLock::new(|| Records::make(Hip::Six, "gfx90a"));
 
 /// Has `launch` run a program on AMD's runtime or ours, which must succeed in silence.
-fn record_of(gpu: &str, amd: Option<Hip>, launch: impl FnOnce(Run, &Path) -> Outcome) -> (Outcome, Vec<Value>) {
+fn record_of(
+    gpu: &str,
+    amd: Option<Hip>,
+    launch: impl FnOnce(Run, &Path) -> Outcome,
+) -> (Outcome, Vec<Value>) {
     let file = tempfile::NamedTempFile::new().unwrap();
     let run = amd.into_iter().fold(Run::on(gpu), Run::amd_runtime);
     let run = run.options(&format!("record={}", file.path().display()));
     let outcome = launch(run, file.path());
-    assert!(outcome.status.success() && outcome.stderr.is_empty(), "{gpu}, {amd:?}: {outcome}");
+    assert!(
+        outcome.status.success() && outcome.stderr.is_empty(),
+        "{gpu}, {amd:?}: {outcome}"
+    );
     let text = fs::read_to_string(file.path()).unwrap();
     let entries = text.lines().map(|line| serde_json::from_str(line).unwrap());
     (outcome, entries.collect())
@@ -46,7 +53,9 @@ struct Records {
 
 impl Records {
     fn make(hip: Hip, gpu: &'static str) -> Self {
-        let source = Program::hip(&fixture("tests/boundary/steps.hip"), hip).flag("--no-offload-arch=all").flag(format!("--offload-arch={gpu}"));
+        let source = Program::hip(&fixture("tests/boundary/steps.hip"), hip)
+            .flag("--no-offload-arch=all")
+            .flag(format!("--offload-arch={gpu}"));
         let program = source.compile();
         let code_object = (source.flag("--cuda-device-only"))
             .flag("--no-gpu-bundle-output")

@@ -155,7 +155,11 @@ pub(crate) fn scratch(subject: &str, queue: u64, reader: &mut Reader) {
     ] {
         reader.field(subject, field, value.wrapping_sub(expected));
     }
-    let end = (reader.memory).point("scratch", base + number(copy, "scratch_bytes") - 1, &mut reader.facts);
+    let end = (reader.memory).point(
+        "scratch",
+        base + number(copy, "scratch_bytes") - 1,
+        &mut reader.facts,
+    );
     reader.facts.add(subject, "last byte", end);
 }
 

@@ -110,7 +110,9 @@ pub(crate) fn read_set_up(record: &[Value]) -> Facts {
         }
     }
     assert_eq!(launches, 1);
-    reader.facts.retain(|subject| !subject.starts_with("ioctl/") || subject == "ioctl/SET_TRAP_HANDLER");
+    reader
+        .facts
+        .retain(|subject| !subject.starts_with("ioctl/") || subject == "ioctl/SET_TRAP_HANDLER");
     reader.facts
 }
 

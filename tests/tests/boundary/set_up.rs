@@ -18,8 +18,18 @@ const CHIPS: [&str; 19] = [
 fn complaints(gpu: &str) -> Vec<String> {
     let code_object = tempfile::NamedTempFile::new().unwrap();
     let mut clang = Command::new("clang-19");
-    clang.args(["-O2", "-xhip", "-nogpulib", "-nogpuinc", "--cuda-device-only", "--no-gpu-bundle-output", "-c"]);
-    clang.arg(format!("--offload-arch={gpu}")).arg(fixture("tests/boundary/set_up.hip"));
+    clang.args([
+        "-O2",
+        "-xhip",
+        "-nogpulib",
+        "-nogpuinc",
+        "--cuda-device-only",
+        "--no-gpu-bundle-output",
+        "-c",
+    ]);
+    clang
+        .arg(format!("--offload-arch={gpu}"))
+        .arg(fixture("tests/boundary/set_up.hip"));
     finish(clang.arg("-o").arg(code_object.path())).succeeded();
     let program = Program::c(&fixture("programs/module_launch.c"))
         .link(dist().hip_library(Hip::Six.abi()))
@@ -29,7 +39,10 @@ fn complaints(gpu: &str) -> Vec<String> {
         let (outcome, record) = record_of(gpu, amd, |run, _| {
             finish(run.command(&program).arg(code_object.path()))
         });
-        assert!(outcome.stdout.starts_with("HIP 6, 1 GPUs"), "{gpu}: {outcome}");
+        assert!(
+            outcome.stdout.starts_with("HIP 6, 1 GPUs"),
+            "{gpu}: {outcome}"
+        );
         record::read_set_up(&record)
     });
     let unlisted = List::of(Hip::Six, gpu).unlisted(&facts::compare(&amd, &ours));

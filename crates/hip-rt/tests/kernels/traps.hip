@@ -1,4 +1,6 @@
 // Kernels that end badly, for the tests of the trap handler.
+//
+// build: traps.bundle --offload-arch=gfx90a,gfx942,gfx1030,gfx1100,gfx1201
 
 #define KERNEL extern "C" __attribute__((global)) void
 

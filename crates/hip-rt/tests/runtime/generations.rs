@@ -1,1 +1,203 @@
 //! The runtime on each generation of GPU.
+
+use hip_rt::{Device, ErrorKind, LaunchConfig, Runtime};
+use kfd_ioctl::Chip;
+use kfd_sim::{Config, SoftwareGpu};
+
+use crate::{assert_fails, launch};
+
+const KERNELS: &[u8] = include_bytes!("kernels/generations.bundle");
+/// For gfx1030, gfx1100 and gfx1201 alone.
+const WAVE64: &[u8] = include_bytes!("kernels/generations.wave64.bundle");
+const MODELS: [&str; 5] = ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"];
+
+/// The chips that share an instruction set with one of those.
+fn executes(chip: &Chip) -> bool {
+    matches!(chip.gfx_target_version, 90_010 | 90_402 | 100_300..110_500 | 120_000..)
+}
+
+/// Runs `test` on a machine, in which the model must then have found nothing wrong.
+fn on<T>(gpus: &str, options: &str, test: impl FnOnce(&Runtime, &SoftwareGpu) -> T) -> T {
+    let config = Config::new(gpus)
+        .unwrap()
+        .strict_ring(true)
+        .strict_flush(true);
+    let gpu = SoftwareGpu::new(config.options(options).unwrap()).unwrap();
+    let result = test(&Runtime::with_driver(gpu.clone()).unwrap(), &gpu);
+    assert_eq!(gpu.diagnostics(), [""; 0], "{gpus}");
+    result
+}
+
+/// Whether the `mirror` kernel of `image` gives the right result.
+fn mirrors(device: &Device, image: &[u8]) -> bool {
+    let mirror = device
+        .load_module(image)
+        .unwrap()
+        .function("mirror")
+        .unwrap();
+    let stream = device.default_stream();
+    let values = stream.upload(&Vec::from_iter(0..6400u32)).unwrap();
+    launch(&stream, &mirror, LaunchConfig::new(100, 64), &[&values]).unwrap();
+    stream.download(&values).unwrap() == Vec::from_iter((0..6400).map(|value| value ^ 63))
+}
+
+#[test]
+fn every_chip_takes_a_queue_with_scratch_and_those_that_execute_are_right() {
+    for chip in Chip::all() {
+        on(chip.name, "", |runtime, gpu| {
+            let device = runtime.device(0).unwrap();
+            assert!(device.properties().target.starts_with(chip.name));
+            if chip.name == "gfx950" {
+                // Only the runtime's own kernels can be had for it.
+                device.default_stream().upload(&[1u32]).unwrap();
+                device.synchronize().unwrap();
+                return assert_ne!(gpu.counters().dispatches, 0);
+            }
+            assert_eq!(mirrors(&device, KERNELS), executes(chip), "{}", chip.name);
+        });
+    }
+}
+
+#[test]
+fn each_model_is_right_with_a_small_bar_a_hostile_schedule_and_an_older_driver() {
+    let older = ["gfx1030", "gfx1100"].map(|model| (model, "linux-6.1"));
+    let awkward = MODELS.map(|model| (model, "small-bar,hostile=4"));
+    for (model, options) in older.into_iter().chain(awkward) {
+        let is_right = on(model, options, |runtime, _| {
+            mirrors(&runtime.device(0).unwrap(), KERNELS)
+        });
+        assert!(is_right, "{model}, {options}");
+    }
+}
+
+#[test]
+fn waves_of_both_sizes_share_a_queues_scratch() {
+    for model in ["gfx1030", "gfx1100", "gfx1201"] {
+        on(model, "", |runtime, _| {
+            let device = runtime.device(0).unwrap();
+            for image in [KERNELS, WAVE64, KERNELS] {
+                assert!(mirrors(&device, image), "{model}");
+            }
+        });
+    }
+}
+
+#[test]
+fn exact_code_wins_over_generic() {
+    for (chip, expected) in [("gfx1100", 0), ("gfx1101", 1)] {
+        on(chip, "", |runtime, _| {
+            let device = runtime.device(0).unwrap();
+            let kernel = device.load_module(KERNELS).unwrap().function("is_exact");
+            let stream = device.default_stream();
+            let out = stream.upload(&[7u32]).unwrap();
+            launch(&stream, &kernel.unwrap(), LaunchConfig::new(1, 1), &[&out]).unwrap();
+            assert_eq!(stream.download(&out).unwrap(), [expected]);
+        });
+    }
+}
+
+#[test]
+fn different_gpus_work_side_by_side_and_an_unknown_one_is_named_and_left_out() {
+    on(&format!("gfx803,{}", MODELS.join(",")), "", |runtime, _| {
+        let [skipped] = runtime.left_out() else {
+            panic!("{:?}", runtime.left_out());
+        };
+        assert!(skipped.contains("gfx803"), "{skipped}");
+        assert_eq!(runtime.devices().len(), MODELS.len());
+        std::thread::scope(|scope| {
+            for (device, model) in runtime.devices().zip(MODELS) {
+                assert!(device.properties().target.starts_with(model));
+                scope.spawn(move || assert!(mirrors(&device, KERNELS), "{model}"));
+            }
+        });
+    });
+}
+
+#[test]
+fn a_warm_launch_is_one_packet_with_no_call_or_signal_on_each_model() {
+    for model in MODELS {
+        on(model, "", |runtime, gpu| {
+            let device = runtime.device(0).unwrap();
+            let kernel = device
+                .load_module(KERNELS)
+                .unwrap()
+                .function("is_exact")
+                .unwrap();
+            let (stream, out) = (device.default_stream(), device.allocate::<u32>(1).unwrap());
+            let run = |count| {
+                let before = gpu.counters();
+                for _ in 0..count {
+                    launch(&stream, &kernel, LaunchConfig::new(1, 1), &[&out]).unwrap();
+                }
+                let ioctls = gpu.counters().ioctls - before.ioctls;
+                stream.synchronize().unwrap();
+                let after = gpu.counters();
+                [
+                    ioctls,
+                    after.packets - before.packets,
+                    after.signals - before.signals,
+                ]
+            };
+            run(1);
+            // The wait adds a packet with a signal.
+            assert_eq!(run(50), [0, 51, 1], "{model}");
+        });
+    }
+}
+
+#[test]
+fn only_siblings_run_each_others_code() {
+    let chip = |name| Chip::named(name).unwrap();
+    for (own, other, is_sibling, runs_its_code) in [
+        ("gfx1031", "gfx1030", true, true),
+        ("gfx1103", "gfx1100", true, true),
+        ("gfx1151", "gfx1100", true, true),
+        ("gfx90c", "gfx900", true, true),
+        ("gfx1100", "gfx1150", true, false),
+        ("gfx1010", "gfx1011", true, false),
+        ("gfx950", "gfx942", true, false),
+        ("gfx90a", "gfx908", false, false),
+        ("gfx1010", "gfx1030", false, false),
+        ("gfx1201", "gfx1100", false, false),
+    ] {
+        let (own, other) = (chip(own), chip(other));
+        let found = (own.is_sibling_of(other), own.runs_code_of(other));
+        assert_eq!(
+            found,
+            (is_sibling, runs_its_code),
+            "{} as {}",
+            own.name,
+            other.name
+        );
+    }
+}
+
+#[test]
+fn the_error_names_the_override_that_works_and_one_across_generations_is_refused() {
+    let open = |chip, version: Option<&str>| {
+        let gpu = SoftwareGpu::new(Config::new(chip).unwrap()).unwrap();
+        let variable = |name: &str| version.filter(|_| name == "HSA_OVERRIDE_GFX_VERSION");
+        Runtime::with_variables(gpu, |name| variable(name).map(Into::into))?.device(0)
+    };
+    let refusal = |chip| {
+        open(chip, None)
+            .unwrap()
+            .load_module(WAVE64)
+            .unwrap_err()
+            .to_string()
+    };
+    for (chip, version) in [
+        ("gfx1035", "10.3.0"),
+        ("gfx1103", "11.0.0"),
+        ("gfx1200", "12.0.1"),
+    ] {
+        assert!(refusal(chip).contains(&format!("HSA_OVERRIDE_GFX_VERSION={version}")));
+        assert!(mirrors(&open(chip, Some(version)).unwrap(), WAVE64));
+    }
+    assert!(!refusal("gfx1010").contains("OVERRIDE"));
+    assert_fails(
+        open("gfx1010", Some("10.3.0")),
+        ErrorKind::NoDevice,
+        &["gfx1010", "gfx1030"],
+    );
+}

@@ -30,6 +30,13 @@ struct Running {
     launch: Launch,
 }
 
+/// A PM4 packet, with the commands that it has still to run.
+struct Script {
+    packet: Packet,
+    started: u64,
+    commands: Vec<u32>,
+}
+
 /// Where the queue stands in asking the host for scratch, through the inactive signal.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stall {
@@ -45,6 +52,7 @@ pub(super) struct AqlQueue {
     /// Taken at the first packet after the queue was mapped.
     firmware: Option<Firmware>,
     running: Vec<Running>,
+    script: Option<Script>,
     stall: Stall,
     /// When the packet at the head of the queue first came up, and how long it is held back.
     head: Option<(u64, Delay)>,
@@ -57,6 +65,7 @@ impl AqlQueue {
             fetcher: Fetcher::default(),
             firmware: None,
             running: Vec::new(),
+            script: None,
             stall: Stall::None,
             head: None,
             schedule,
@@ -70,7 +79,11 @@ impl AqlQueue {
 
     pub(super) fn poll(&mut self, pass: &Pass) -> Result<bool, Halt> {
         let mut moved = self.fetcher.listen(pass, &mut self.schedule)?;
-        if self.fetcher.is_drained() && self.running.is_empty() && self.stall == Stall::None {
+        if self.fetcher.is_drained()
+            && self.running.is_empty()
+            && self.script.is_none()
+            && self.stall == Stall::None
+        {
             return Ok(moved);
         }
         let slots = Slots::new(pass)?;
@@ -134,6 +147,9 @@ impl AqlQueue {
         slots: &Slots,
         firmware: &Firmware,
     ) -> Result<bool, Halt> {
+        if let Some(script) = self.script.take() {
+            return self.continue_script(pass, slots, firmware, script);
+        }
         let Some(packet) = self.fetcher.peek(pass, slots) else {
             return Ok(false);
         };
@@ -198,7 +214,14 @@ impl AqlQueue {
             entry
         });
         if let Some(commands) = commands {
-            pm4::run(pass.gpu, &commands)?;
+            let script = Script {
+                packet,
+                started,
+                commands,
+            };
+            return self
+                .continue_script(pass, slots, firmware, script)
+                .map(|_| true);
         }
         if body.is_some_and(|body| body.private_bytes > 0) && firmware.uses_scratch_once() {
             self.stall = Stall::UsingScratchOnce;
@@ -224,6 +247,23 @@ impl AqlQueue {
             }
             None => self.complete(pass, slots, firmware, &packet, started)?,
         }
+        Ok(true)
+    }
+
+    /// Returns whether it came to its end.
+    fn continue_script(
+        &mut self,
+        pass: &Pass,
+        slots: &Slots,
+        firmware: &Firmware,
+        mut script: Script,
+    ) -> Result<bool, Halt> {
+        pm4::run(pass, &mut script.commands, self.running.is_empty())?;
+        if !script.commands.is_empty() {
+            self.script = Some(script);
+            return Ok(false);
+        }
+        self.complete(pass, slots, firmware, &script.packet, script.started)?;
         Ok(true)
     }
 

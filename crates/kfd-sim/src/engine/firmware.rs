@@ -152,6 +152,9 @@ impl Firmware {
             })
         });
         let apertures = [LDS_APERTURE, SCRATCH_APERTURE].map(|base| (base >> 32) as u32);
+        let given_apertures = [copy.word(APERTURES), copy.word(APERTURES + 4)];
+        // tinygrad does, on the chips that it runs on.
+        let may_omit_apertures = pass.gpu.chip.has_architected_scratch();
         let rules = [
             (
                 u64::from(copy.word(READ_INDEX_OFFSET)) == READ_INDEX,
@@ -162,7 +165,7 @@ impl Firmware {
                 "does not ask for 64-bit pointers",
             ),
             (
-                [copy.word(APERTURES), copy.word(APERTURES + 4)] == apertures,
+                given_apertures == apertures || given_apertures == [0; 2] && may_omit_apertures,
                 "does not hold the LDS and scratch apertures",
             ),
         ];

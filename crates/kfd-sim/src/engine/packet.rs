@@ -38,6 +38,20 @@ pub(super) fn pair(low: u32, high: u32) -> u64 {
     u64::from(low) | u64::from(high) << 32
 }
 
+/// The test that the low three bits of `function` name in a poll, of PM4 or of the copy engine.
+pub(super) fn compares(function: u32, value: u32, reference: u32) -> bool {
+    match function & 7 {
+        0 => true,
+        1 => value < reference,
+        2 => value <= reference,
+        3 => value == reference,
+        4 => value != reference,
+        5 => value >= reference,
+        6 => value > reference,
+        _ => false,
+    }
+}
+
 impl Packet {
     pub(super) fn is_published(&self) -> bool {
         self.0[0] & 0xff != INVALID

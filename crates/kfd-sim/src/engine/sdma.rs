@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use serde_json::json;
 
-use super::packet::pair;
+use super::packet::{compares, pair};
 use super::port::Halt;
 use super::queue::{NEVER_RUNG, Pass};
 use super::schedule::{Delay, Patience, Schedule};
@@ -210,21 +210,8 @@ impl SdmaQueue {
             // Without a memory address, it flushes the host data path.
             Command::Poll if words[0] >> 31 == 0 => pass.gpu.hdp.flush(),
             Command::Poll => {
-                let (value, reference) = (
-                    target(4, 4, Intent::Read)?.u32(0).load(SeqCst) & words[4],
-                    words[3],
-                );
-                let tests = [
-                    true,
-                    value < reference,
-                    value <= reference,
-                    value == reference,
-                    value != reference,
-                    value >= reference,
-                    value > reference,
-                    false,
-                ];
-                if !tests[(words[0] >> 28 & 7) as usize] {
+                let value = target(4, 4, Intent::Read)?.u32(0).load(SeqCst) & words[4];
+                if !compares(words[0] >> 28, value, words[3]) {
                     return Ok(false);
                 }
             }
@@ -234,11 +221,10 @@ impl SdmaQueue {
         match command {
             Command::CopyRectangle => *spent += copy_rectangle(pass.gpu.chip, space, words)?,
             Command::Fill => {
-                let window = target(4, u64::from(words[4] & 0x3f_fffc) + 4, Intent::Overwrite)?;
-                (0..window.len())
-                    .step_by(4)
-                    .for_each(|offset| window.u32(offset).store(words[3], Relaxed));
-                *spent += window.len();
+                let length = u64::from(words[4] & 0x3f_fffc) + 4;
+                target(4, 4, Intent::Overwrite)?;
+                fill(space, pair(words[1], words[2]), length, words[3])?;
+                *spent += length;
             }
             Command::Fence => target(4, 4, Intent::Write)?.u32(0).store(words[3], SeqCst),
             Command::Add => drop(
@@ -274,6 +260,18 @@ fn copy(space: &AddressSpace, from: u64, to: u64, length: u64) -> Result<(), Hal
             source.len(),
             Intent::Overwrite,
         )?);
+    }
+    Ok(())
+}
+
+fn fill(space: &AddressSpace, to: u64, length: u64, word: u32) -> Result<(), Halt> {
+    let mut done = 0;
+    while done < length {
+        let window = space.window_up_to(to.wrapping_add(done), length - done, Intent::Overwrite)?;
+        (0..window.len())
+            .step_by(4)
+            .for_each(|offset| window.u32(offset).store(word, Relaxed));
+        done += window.len();
     }
     Ok(())
 }

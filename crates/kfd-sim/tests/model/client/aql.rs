@@ -105,12 +105,16 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn new(client: &Client) -> Self {
+        Self::with_save_area(client, [36_864, 63_508_480, SAVE_AREA_MAPPING as u32])
+    }
+
+    pub(crate) fn with_save_area(client: &Client, [stack, area, mapping]: [u32; 3]) -> Self {
         let [ring, control, eop, errors] = [(); 4].map(|()| client.buffer(PAGE, GTT));
         (0..SLOTS).for_each(|slot| ring.set(16 * slot, &[1]));
         control.set(16, &[0x1_0000, 0x2_0000, 103, 0x1f]);
         control.set(34, &[0x80]);
         control.set(45, &[0x2]);
-        let save_area = client.buffer(SAVE_AREA_MAPPING, GTT);
+        let save_area = client.buffer(mapping.into(), GTT);
         let error_event = client.event(0);
         save_area.set(6, &halves(errors.address));
         save_area.set(8, &[error_event]);
@@ -126,8 +130,8 @@ impl Plan {
             eop_buffer_address: eop.address,
             eop_buffer_size: PAGE,
             ctx_save_restore_address: save_area.address,
-            ctx_save_restore_size: 63_508_480,
-            ctl_stack_size: 36_864,
+            ctx_save_restore_size: area,
+            ctl_stack_size: stack,
             ..Default::default()
         };
         Self {

@@ -31,7 +31,7 @@ impl<'a> Code<'a> {
         )
     }
 
-    fn load(client: &'a Client, image: &'static [u8], flags: u32) -> Self {
+    pub(crate) fn load(client: &'a Client, image: &'static [u8], flags: u32) -> Self {
         let elf = Elf::parse(image).unwrap();
         let buffer = client.buffer(16 * PAGE, flags);
         for segment in elf

@@ -1,6 +1,13 @@
 // Kernels for the tests of the model. All but `positions` expect work-groups of 64.
 // build: kernels.gfx90a.co
 // build: kernels.preload.gfx90a.co -mllvm -amdgpu-kernarg-preload-count=2
+// build: kernels.gfx942.co
+// build: kernels.preload.gfx942.co -mllvm -amdgpu-kernarg-preload-count=2
+// build: kernels.gfx1030.co
+// build: kernels.wave64.gfx1030.co -mwavefrontsize64
+// build: kernels.gfx1100.co
+// build: kernels.wave64.gfx1100.co -mwavefrontsize64 -mcumode
+// build: kernels.gfx1201.co
 #define KERNEL extern "C" __attribute__((global)) void
 #define ID (__builtin_amdgcn_workgroup_id_x() * 64 + __builtin_amdgcn_workitem_id_x())
 using Word = unsigned;
@@ -49,6 +56,7 @@ KERNEL meet(Word *count, Long groups) {
   await(count, groups);
 }
 
+#if defined(__gfx90a__) || defined(__gfx1030__)
 KERNEL expect_groups(Long groups) { __builtin_amdgcn_ds_gws_init(groups - 1, 0); }
 
 // Each work-group counts itself, waits at the global barrier, and notes how many it then finds.
@@ -58,6 +66,7 @@ KERNEL meet_at_barrier(Word *counts, Long groups) {
   __builtin_amdgcn_ds_gws_barrier(groups - 1, 0);
   counts[1 + ID / 64] = __hip_atomic_load(counts, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
+#endif
 
 // Counts the visits to each point of a 16 by 16 by 16 box, in work-groups of 4 by 3 by 7.
 KERNEL positions(Word *visits) {
@@ -106,6 +115,7 @@ KERNEL trap(Word *out) {
 
 KERNEL illegal() { asm volatile(".long 0xffffffff"); }
 
+#ifdef __gfx90a__
 // No kernel, but a trap handler: it reports exception 2 with the queue's doorbell, and halts.
 KERNEL trap_handler() {
   asm volatile(
@@ -117,3 +127,4 @@ KERNEL trap_handler() {
       "s_and_b32 ttmp1, ttmp1, 0xffff\n"
       "s_rfe_b64 ttmp[0:1]");
 }
+#endif

@@ -1,0 +1,43 @@
+"""Tensor operations in tinygrad, each checked against plain Python."""
+
+import math
+
+from tinygrad import Device, Tensor
+
+SIZE = 32
+
+Matrix = list[list[float]]
+
+
+def matrix(seed: int) -> Matrix:
+    return [[(row * seed + column * 3) % 7 - 3.0 for column in range(SIZE)] for row in range(SIZE)]
+
+
+def product(left: Matrix, right: Matrix) -> Matrix:
+    return [[sum(a * b for a, b in zip(row, column)) for column in zip(*right)] for row in left]
+
+
+def softmax(row: list[float]) -> list[float]:
+    total = sum(map(math.exp, row))
+    return [math.exp(value) / total for value in row]
+
+
+def check(name: str, got: Tensor, wanted: Matrix) -> None:
+    values = got.flatten().tolist()
+    assert isinstance(values, list)
+    for value, expected in zip(values, sum(wanted, []), strict=True):
+        assert math.isclose(value, expected, rel_tol=1e-4), (name, value, expected)
+
+
+def main() -> None:
+    left, right = matrix(2), matrix(5)
+    a, b = Tensor(left), Tensor(right)
+    check("rectified", (a * 2 + 1).relu(), [[max(2 * x + 1, 0) for x in row] for row in left])
+    check("product", a @ b, product(left, right))
+    check("half product", (a.half() @ b.half()).float(), product(left, right))
+    check("sum of squares", (a * a).sum(), [[sum(x * x for row in left for x in row)]])
+    check("softmax", a.softmax(), [softmax(row) for row in left])
+    print("ok:", Device.DEFAULT)
+
+
+main()

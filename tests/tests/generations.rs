@@ -1,0 +1,116 @@
+//! Whole programs on the models after gfx90a.
+
+use system_tests::{Hip, Program, Run, barehip, client_names, finish, fixture};
+
+const MODELS: [&str; 4] = ["gfx942", "gfx1030", "gfx1100", "gfx1201"];
+
+/// These meet what differs most between generations, so every model runs them.
+const ON_EVERY_MODEL: [&str; 3] = ["device_printf", "scratch_growth", "shuffles"];
+
+/// Runs a model's share of the clients on both runtimes. `$BAREHIP_ALL_MODELS` makes that all.
+fn check_clients(model: &str) {
+    let place = MODELS.iter().position(|name| *name == model).unwrap();
+    let runs_all = std::env::var_os("BAREHIP_ALL_MODELS").is_some();
+    let mut failed = Vec::new();
+    for (index, name) in client_names().iter().enumerate() {
+        if !(runs_all || index % MODELS.len() == place || ON_EVERY_MODEL.contains(&&**name)) {
+            continue;
+        }
+        let program = Program::client(name, Hip::Six).targets(model).compile();
+        for (runtime, run) in [
+            ("ours", Run::on(model)),
+            ("AMD's", Run::on(model).amd_runtime(Hip::Six)),
+        ] {
+            if let Err(outcome) = run.check_client(&program, Hip::Six) {
+                eprintln!("{name}: {outcome}");
+                failed.push(format!("{name} on {runtime}"));
+            }
+        }
+    }
+    assert!(failed.is_empty(), "{model}: {failed:?}");
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn clients_on_gfx942() {
+    check_clients("gfx942");
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn clients_on_gfx1030() {
+    check_clients("gfx1030");
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn clients_on_gfx1100() {
+    check_clients("gfx1100");
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn clients_on_gfx1201() {
+    check_clients("gfx1201");
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn each_chip_has_the_attributes_that_amds_runtime_reports() {
+    let program = Program::hip(&fixture("programs/attributes.hip"), Hip::Six);
+    let chips = ["gfx906", "gfx1010", "gfx1035", "gfx1102"];
+    let gpus = [MODELS, chips].concat().join(",");
+    let program = program.targets(&gpus).compile();
+    let runs = [Run::on(&gpus).amd_runtime(Hip::Six), Run::on(&gpus)];
+    let [amd, ours] = runs.map(|run| run.program(&program).succeeded().stdout);
+    let lines = amd.lines().zip(ours.lines());
+    let differences = Vec::from_iter(lines.filter(|(amd, ours)| amd != ours));
+    assert!(amd.contains("gfx1102 WarpSize 32") && amd.lines().count() == ours.lines().count());
+    assert!(differences.is_empty(), "AMD's and ours: {differences:#?}");
+}
+
+#[test]
+#[ignore = "slow without optimisation"]
+fn the_demo_is_right_on_each_model() {
+    for model in MODELS {
+        let outcome = finish(barehip().args(["demo", "--sim", model, "--picture", "/dev/null"]));
+        let outcome = outcome.succeeded();
+        assert_eq!(
+            outcome.stdout.matches("matches the CPU").count(),
+            3,
+            "{outcome}"
+        );
+        assert_eq!(outcome.stderr, "");
+    }
+}
+
+/// A second client that works on hardware, and shares no code with AMD's runtime.
+#[test]
+#[ignore = "needs Python, LLVM 19 and tinygrad"]
+fn tinygrad_computes_on_its_own_aql_queue() {
+    for model in ["gfx942", "gfx1100", "gfx1201"] {
+        let mut python = barehip();
+        python.args([
+            "run",
+            "--sim",
+            model,
+            "--runtime",
+            "system",
+            "--",
+            "python3",
+        ]);
+        python.arg(fixture("programs/tensors.py"));
+        python.env("PYTHONPATH", xtask::clients::rocm_prefix().join("tinygrad"));
+        python.envs([
+            ("DEV", "KFD+AMD:LLVM"),
+            ("AMD_AQL", "1"),
+            ("CACHELEVEL", "0"),
+        ]);
+        let outcome = finish(&mut python).succeeded();
+        assert_eq!(
+            (&*outcome.stdout, &*outcome.stderr),
+            ("ok: AMD\n", ""),
+            "{model}"
+        );
+    }
+}
