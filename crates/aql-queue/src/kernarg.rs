@@ -4,13 +4,6 @@ use crate::hardware::KERNARG_BYTES;
 
 /// Each launch's arguments start a cache line.
 pub const KERNARG_ALIGNMENT: u32 = 64;
-const ALIGNMENT: u64 = KERNARG_ALIGNMENT as u64;
-
-/// The part of the ring that `size` bytes of arguments take.
-#[inline]
-pub(crate) fn room_for(size: u32) -> u64 {
-    (u64::from(size) + ALIGNMENT - 1) & !(ALIGNMENT - 1)
-}
 
 /// Its offsets only grow; their remainder by the ring's size is the place in memory.
 pub(crate) struct KernargRing {
@@ -18,11 +11,23 @@ pub(crate) struct KernargRing {
     head: u64,
     /// Everything before this belongs to kernels that have finished.
     tail: u64,
+    /// One less than the alignment of the head.
+    spare_bits: u64,
 }
 
 impl KernargRing {
-    pub(crate) fn new() -> Self {
-        Self { head: 0, tail: 0 }
+    pub(crate) fn new(alignment: u64) -> Self {
+        Self {
+            head: 0,
+            tail: 0,
+            spare_bits: alignment - 1,
+        }
+    }
+
+    /// The part of the ring that `size` bytes of arguments take.
+    #[inline]
+    pub(crate) fn room_for(&self, size: u32) -> u64 {
+        (u64::from(size) + self.spare_bits) & !self.spare_bits
     }
 
     #[inline]
@@ -78,7 +83,7 @@ mod tests {
 
     #[test]
     fn arguments_never_straddle_the_end_nor_overwrite_live_ones() {
-        let mut ring = KernargRing::new();
+        let mut ring = KernargRing::new(64);
         assert!(ring.make_room(KERNARG_BYTES - 64));
         ring.advance(KERNARG_BYTES - 64);
         assert!(!ring.make_room(128));

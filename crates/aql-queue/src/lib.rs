@@ -12,6 +12,7 @@
 #[cfg(not(loom))]
 mod copy_engine;
 mod error;
+mod habit;
 #[cfg_attr(loom, path = "loom_hardware.rs")]
 mod hardware;
 mod helper_thread;
@@ -38,6 +39,7 @@ pub use kernarg::KERNARG_ALIGNMENT;
 pub use packet::{Dispatch, Scope};
 #[allow(unused_imports, unreachable_pub)]
 pub use queue::replay::*;
-pub use queue::{MAX_KERNARG_SIZE, Needs, Queue, Slot};
+pub use queue::waiting::Patience;
+pub use queue::{MAX_KERNARG_SIZE, Needs, Queue, QueueOptions, Slot};
 pub use signal::Hold;
 pub use timeline::Mark;

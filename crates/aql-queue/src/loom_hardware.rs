@@ -114,6 +114,12 @@ impl Hardware {
         NonNull::without_provenance((Shared::KERNARG_ADDRESS + offset).try_into().unwrap())
     }
 
+    pub(crate) fn kernarg_alignment(&self) -> u64 {
+        64
+    }
+
+    pub(crate) fn flush_kernarg(&self) {}
+
     pub(crate) fn prefetch(&self, _slot: usize, _kernarg: usize) {}
 
     pub(crate) fn invalidate_caches(&self) -> Packet {
@@ -133,8 +139,8 @@ impl Hardware {
         })
     }
 
-    pub(crate) fn grow_scratch(&self, per_wave: u64) -> Result<u64> {
-        Ok(per_wave)
+    pub(crate) fn grow_scratch(&self, per_wave: u64) -> Result<(u64, u64)> {
+        Ok((per_wave, u64::MAX))
     }
 
     pub(crate) fn is_healthy(&self) -> bool {

@@ -48,6 +48,7 @@ fn launch(shared: &Shared, queue: &Queue, number: u64, kernarg_size: u32) {
         private_size: 0,
         lds_size: kernarg_size,
         acquire: Scope::Agent,
+        in_order: true,
     };
     // SAFETY: no GPU is behind this queue.
     unsafe { slot.dispatch(&dispatch, |_| ()) };

@@ -27,6 +27,8 @@ pub struct Dispatch {
     /// Whose earlier writes the kernel must see. Its own are released to the agent; a
     /// [`Mark`](crate::Mark) takes them further.
     pub acquire: Scope,
+    /// Whether it waits for all earlier packets to finish. If not, it may run beside earlier kernels.
+    pub in_order: bool,
 }
 
 const VENDOR: u64 = 0;
@@ -49,7 +51,8 @@ impl Packet {
         const DIMENSIONS: u64 = 3;
         let [group_x, group_y, group_z] = dispatch.group.map(u64::from);
         let [grid_x, grid_y, grid_z] = dispatch.grid.map(u64::from);
-        let header = header(KERNEL_DISPATCH, dispatch.acquire, Scope::Agent);
+        let overlap = if dispatch.in_order { 0 } else { IN_ORDER };
+        let header = header(KERNEL_DISPATCH, dispatch.acquire, Scope::Agent) & !overlap;
         Self([
             header | DIMENSIONS << 16 | group_x << 32 | group_y << 48,
             group_z | grid_x << 32,
@@ -72,6 +75,19 @@ impl Packet {
     pub(crate) fn mark(completion: u64) -> Self {
         let header = header(BARRIER_AND, Scope::System, Scope::System);
         Self([header, 0, 0, 0, 0, 0, 0, completion])
+    }
+
+    /// As [`mark`](Self::mark), with no fence.
+    pub(crate) fn stamp(completion: u64) -> Self {
+        let header = header(BARRIER_AND, Scope::None, Scope::None);
+        Self([header, 0, 0, 0, 0, 0, 0, completion])
+    }
+
+    /// The same dispatch, in order, doing the work of a [`mark`](Self::mark) too.
+    pub(crate) fn with_mark(mut self, completion: u64) -> Self {
+        self.0[0] = self.0[0] & !0xffff | header(KERNEL_DISPATCH, Scope::System, Scope::System);
+        self.0[7] = completion;
+        self
     }
 
     /// AMD's vendor packet that runs `words` words of PM4 commands at `commands`.
@@ -131,10 +147,26 @@ mod tests {
             private_size: 16,
             lds_size: 32,
             acquire: Scope::Agent,
+            in_order: true,
         };
         let packet = words(Packet::dispatch(&dispatch, 0x22_0000_0080));
         let head = [0x3_0b02, 0x5_0004, 6, 100, 200, 300, 16, 32];
         assert_eq!(packet[..8], head);
         assert_eq!(packet[8..], [0x40, 0x11, 0x80, 0x22, 0, 0, 0, 0]);
+
+        let marked = words(Packet::dispatch(&dispatch, 0).with_mark(0xabc0));
+        assert_eq!(
+            (marked[0], marked[1], marked[14]),
+            (0x3_1502, 0x5_0004, 0xabc0)
+        );
+        let in_order = false;
+        let free = words(Packet::dispatch(
+            &Dispatch {
+                in_order,
+                ..dispatch
+            },
+            0,
+        ));
+        assert_eq!(free[0], 0x3_0a02);
     }
 }

@@ -1,15 +1,18 @@
 //! A queue that many threads can submit to.
 
+mod barriers;
 pub(crate) mod replay;
+pub(crate) mod waiting;
 
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicBool;
 
+use crate::habit::Habit;
 use crate::hardware::{Hardware, KERNARG_BYTES, SLOTS};
-use crate::kernarg::{self, KernargRing};
+use crate::kernarg::KernargRing;
 use crate::lock::{Guard, SpinLock};
 use crate::packet::Packet;
 use crate::ring::Ring;
-use crate::signal::{Hold, Signal};
 use crate::sleepers::Sleepers;
 use crate::sync::atomic::{AtomicU64, Ordering};
 use crate::sync::back_off;
@@ -36,6 +39,18 @@ pub struct Needs {
     pub code_version: u64,
 }
 
+/// What is fixed when a queue is made.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct QueueOptions {
+    /// How it stands against the GPU's other queues.
+    pub priority: kfd_ioctl::Priority,
+    /// Whether to keep kernel arguments in device memory, if the host can reach that. Kernels then
+    /// start sooner, and each launch costs the host a read over the bus.
+    pub arguments_on_device: bool,
+    /// Whether its kernels' groups may wait for each other. A GPU has at most one such queue.
+    pub cooperative: bool,
+}
+
 /// A hardware queue, with its kernel arguments, scratch memory and signals.
 ///
 /// Dropping it stops whatever still runs on it.
@@ -45,6 +60,7 @@ pub struct Queue {
     /// A position that is known to be reached.
     finished: AtomicU64,
     sleepers: Sleepers,
+    sleeps_at_once: AtomicBool,
 }
 
 struct Producer {
@@ -59,6 +75,10 @@ struct Producer {
     last_mark: (u64, u64),
     /// Whether others may have written memory that the GPU still has in its caches.
     owes_acquire: bool,
+    /// Whether the next dispatch must wait for all before it, which use scratch memory that will go.
+    owes_order: bool,
+    scratch_waves: u64,
+    habit: Habit,
     timeline: Timeline,
 }
 
@@ -74,7 +94,8 @@ impl Producer {
     }
 
     fn set_quick_limits(&mut self) {
-        self.quick_packets = match self.owes_acquire {
+        let owes = self.owes_acquire || self.owes_order;
+        self.quick_packets = match owes || self.habit.wants_mark(self.ring.position()) {
             true => 0,
             false => self.ring.limit().min(self.mark_due_at_packet()),
         };
@@ -88,20 +109,30 @@ impl Queue {
     pub fn new(
         context: &std::sync::Arc<crate::Context>,
         gpu: &std::sync::Arc<kfd_ioctl::Gpu>,
+        options: QueueOptions,
     ) -> Result<Self> {
-        Self::over(Hardware::new(context, gpu)?)
+        Self::over(Hardware::new(context, gpu, options)?)
+    }
+
+    /// Keeps its later waves to the compute units whose bits are set.
+    #[cfg(not(loom))]
+    pub fn set_compute_units(&self, mask: &[u32]) -> Result<()> {
+        self.hardware.set_compute_units(mask)
     }
 
     pub(crate) fn over(hardware: Hardware) -> Result<Self> {
         let producer = Producer {
             ring: Ring::new(),
-            kernarg: KernargRing::new(),
+            kernarg: KernargRing::new(hardware.kernarg_alignment()),
             quick_packets: 0,
             quick_kernarg: 0,
             scratch_per_wave: 0,
             code_version: 0,
             last_mark: (0, 0),
             owes_acquire: false,
+            owes_order: false,
+            scratch_waves: 0,
+            habit: Habit::new(),
             timeline: Timeline::new(&hardware)?,
         };
         Ok(Self {
@@ -109,6 +140,7 @@ impl Queue {
             producer: SpinLock::new(producer),
             finished: AtomicU64::new(0),
             sleepers: Sleepers::new(),
+            sleeps_at_once: AtomicBool::new(false),
         })
     }
 
@@ -134,6 +166,15 @@ impl Queue {
         }
     }
 
+    /// As [`reserve`](Self::reserve), for [`Slot::dispatch_alone`].
+    #[inline]
+    pub fn reserve_alone(&self, needs: Needs) -> Result<Slot<'_>> {
+        match self.try_reserve(needs) {
+            Some(slot) => Ok(slot),
+            None => Ok(self.slot(self.make_ready(needs, true)?, needs)),
+        }
+    }
+
     /// As [`reserve`](Self::reserve), if that takes no upkeep, no waiting and no error.
     #[inline(always)]
     pub fn try_reserve(&self, needs: Needs) -> Option<Slot<'_>> {
@@ -142,7 +183,7 @@ impl Queue {
             .is_healthy()
             .then(|| self.producer.try_lock())??;
         let is_ready = producer.ring.position() < producer.quick_packets
-            && producer.kernarg.head() + kernarg::room_for(needs.kernarg_size)
+            && producer.kernarg.head() + producer.kernarg.room_for(needs.kernarg_size)
                 <= producer.quick_kernarg
             && needs.scratch_per_wave <= producer.scratch_per_wave
             && needs.code_version <= producer.code_version;
@@ -153,14 +194,20 @@ impl Queue {
     fn slot<'a>(&'a self, producer: Guard<'a, Producer>, needs: Needs) -> Slot<'a> {
         Slot {
             hardware: &self.hardware,
+            kernarg_size: producer.kernarg.room_for(needs.kernarg_size),
             producer,
-            kernarg_size: kernarg::room_for(needs.kernarg_size),
         }
     }
 
     /// All the upkeep that is left out of the quick path.
     #[cold]
     fn prepare(&self, needs: Needs) -> Result<Guard<'_, Producer>> {
+        self.make_ready(needs, false)
+    }
+
+    /// A dispatch that `is_alone` pays what the queue owes itself.
+    #[cold]
+    fn make_ready(&self, needs: Needs, is_alone: bool) -> Result<Guard<'_, Producer>> {
         let Needs {
             kernarg_size: bytes,
             scratch_per_wave: scratch,
@@ -173,21 +220,24 @@ impl Queue {
         loop {
             let mut producer = self.lock_with_room()?;
             let (position, kernarg) = (producer.ring.position(), producer.kernarg.head());
+            let room = producer.kernarg.room_for(bytes);
             if position >= producer.mark_due_at_packet()
                 || kernarg >= producer.mark_due_at_kernarg()
             {
                 self.push_mark(&mut producer)?;
             } else if scratch > producer.scratch_per_wave {
-                producer.scratch_per_wave = self.hardware.grow_scratch(scratch)?;
+                (producer.scratch_per_wave, producer.scratch_waves) =
+                    self.hardware.grow_scratch(scratch)?;
+                producer.owes_order = is_alone;
             } else if code_version > producer.code_version {
                 let invalidate = self.hardware.invalidate_caches();
                 producer.ring.push(&self.hardware, &invalidate);
                 producer.code_version = code_version;
-            } else if producer.owes_acquire {
+            } else if producer.owes_acquire && !is_alone {
                 let fence = Packet::wait_for(0, Scope::System);
                 producer.ring.push(&self.hardware, &fence);
                 producer.owes_acquire = false;
-            } else if producer.kernarg.make_room(kernarg::room_for(bytes)) {
+            } else if producer.kernarg.make_room(room) {
                 producer.set_quick_limits();
                 return Ok(producer);
             } else {
@@ -241,7 +291,7 @@ impl Queue {
 
     fn push_mark(&self, producer: &mut Producer) -> Result<Mark> {
         let at = (producer.ring.position() + 1, producer.kernarg.head());
-        let mark = producer.timeline.add(&self.hardware, at.0, at.1)?;
+        let mark = producer.timeline.add(&self.hardware, at, false)?;
         let packet = Packet::mark(mark.signal.handle());
         producer.ring.push(&self.hardware, &packet);
         producer.last_mark = at;
@@ -253,131 +303,6 @@ impl Queue {
     pub fn mark(&self) -> Result<Mark> {
         self.push_mark(&mut *self.lock_with_room()?)
     }
-
-    /// A mark at or after `position`, which is submitted only if there is none yet. `None` means
-    /// that the position was already passed.
-    pub fn mark_covering(&self, position: u64) -> Result<Option<Mark>> {
-        let mut round = 0u32;
-        loop {
-            self.hardware.check()?;
-            if self.has_passed(position) {
-                return Ok(None);
-            }
-            let mut producer = self.lock_and_reap();
-            match self.cover(&mut producer, position)? {
-                Cover::Passed => return Ok(None),
-                Cover::By(mark) => return Ok(Some(mark)),
-                Cover::RingFull => self.wait_for_progress(producer, round)?,
-            }
-            round = round.saturating_add(1);
-        }
-    }
-
-    fn cover(&self, producer: &mut Producer, position: u64) -> Result<Cover> {
-        Ok(if self.has_passed(position) {
-            Cover::Passed
-        } else if let Some(mark) = producer.timeline.first_covering(position) {
-            Cover::By(mark.clone())
-        } else if producer.ring.has_room(&self.hardware) {
-            Cover::By(self.push_mark(producer)?)
-        } else {
-            Cover::RingFull
-        })
-    }
-
-    /// Holds all later packets until another queue has reached `mark`. Returns the new position.
-    pub fn wait_on_device(&self, mark: &Mark, acquire: Scope) -> Result<u64> {
-        self.wait_for_signal(&mark.signal, acquire)
-    }
-
-    /// Holds all later packets until the host drops the result. Also returns the new position.
-    pub fn hold(&self) -> Result<(Hold, u64)> {
-        let hold = Hold(self.producer.lock().timeline.spare_signal(&self.hardware)?);
-        let position = self.wait_for_signal(&hold.0, Scope::System)?;
-        Ok((hold, position))
-    }
-
-    /// Holds all later packets until a copy engine zeroes the signal that this returns, with the
-    /// new position. The fence that lets kernels see the copy is left to the next dispatch or mark.
-    #[allow(dead_code)]
-    pub(crate) fn wait_for_engine(&self) -> Result<(Signal, u64)> {
-        let mut producer = self.lock_for_barrier()?;
-        let signal = producer.timeline.spare_signal(&self.hardware)?;
-        let position = self.push_wait(&mut producer, &signal, Scope::None);
-        producer.owes_acquire = true;
-        producer.set_quick_limits();
-        Ok((signal, position))
-    }
-
-    fn wait_for_signal(&self, signal: &Signal, acquire: Scope) -> Result<u64> {
-        Ok(self.push_wait(&mut *self.lock_for_barrier()?, signal, acquire))
-    }
-
-    fn lock_for_barrier(&self) -> Result<Guard<'_, Producer>> {
-        let mut producer = self.lock_with_room()?;
-        // Nothing else may follow for long, and the signals that are held must come back.
-        while producer.ring.position() >= producer.mark_due_at_packet() {
-            self.push_mark(&mut producer)?;
-            drop(producer);
-            producer = self.lock_with_room()?;
-        }
-        Ok(producer)
-    }
-
-    fn push_wait(&self, producer: &mut Producer, signal: &Signal, acquire: Scope) -> u64 {
-        let packet = Packet::wait_for(signal.handle(), acquire);
-        producer.ring.push(&self.hardware, &packet);
-        let position = producer.ring.position();
-        producer.timeline.hold_until(position, signal.clone());
-        position
-    }
-
-    /// Whether an earlier call already saw the queue pass `position`. It is one load.
-    #[inline]
-    pub fn has_passed(&self, position: u64) -> bool {
-        // Acquire: pairs with the store in `lock_and_reap`.
-        self.finished.load(Ordering::Acquire) >= position
-    }
-
-    /// Whether the queue has passed `position`. It never waits, but it submits a mark if none
-    /// would tell, so that asking again comes to say yes.
-    pub fn query(&self, position: u64) -> Result<bool> {
-        self.hardware.poll_faults()?;
-        if self.has_passed(position) {
-            return Ok(true);
-        }
-        Ok(match self.cover(&mut self.lock_and_reap(), position)? {
-            Cover::Passed => true,
-            Cover::By(_) | Cover::RingFull => false,
-        })
-    }
-
-    /// Waits until the queue has passed `position`.
-    pub fn wait_through(&self, position: u64) -> Result<()> {
-        match self.mark_covering(position)? {
-            Some(mark) => self.wait(&mark),
-            None => self.hardware.poll_faults(),
-        }
-    }
-
-    /// Waits for a mark of this queue: spins briefly, then sleeps in the driver. A fault ends it.
-    pub fn wait(&self, mark: &Mark) -> Result<()> {
-        self.hardware.check()?;
-        let reached = || mark.is_reached();
-        if !self.hardware.spin_until(reached) {
-            self.sleepers
-                .sleep_until(reached, || self.hardware.sleep())?;
-        }
-        drop(self.lock_and_reap());
-        // A kernel whose access faulted can still run to its end before its queue is stopped.
-        self.hardware.poll_faults()
-    }
-}
-
-enum Cover {
-    Passed,
-    By(Mark),
-    RingFull,
 }
 
 /// The right to submit one dispatch. Dropping it submits nothing.
@@ -407,7 +332,59 @@ impl Slot<'_> {
 
     /// Lets the GPU see the arguments. It comes before any header that names them.
     #[inline(always)]
-    fn flush_arguments(&self) {}
+    fn flush_arguments(&self) {
+        self.hardware.flush_kernarg();
+    }
+
+    /// How many waves can use the queue's scratch memory at once.
+    pub fn scratch_waves(&self) -> u64 {
+        self.producer.scratch_waves
+    }
+
+    /// As [`dispatch`](Self::dispatch). The packet also takes on a fence or a mark that would
+    /// otherwise need one of its own.
+    ///
+    /// # Safety
+    ///
+    /// As for `dispatch`.
+    #[inline]
+    pub unsafe fn dispatch_alone(mut self, dispatch: &Dispatch, record: impl FnOnce(u64)) {
+        let mut packet = self.packet(dispatch);
+        if self.producer.quick_packets == 0 {
+            packet = self.with_extra_duties(dispatch);
+        }
+        self.submit(&packet, record);
+    }
+
+    fn with_extra_duties(&mut self, dispatch: &Dispatch) -> Packet {
+        let acquire = match std::mem::take(&mut self.producer.owes_acquire) {
+            true => Scope::System,
+            false => dispatch.acquire,
+        };
+        let in_order = std::mem::take(&mut self.producer.owes_order) || dispatch.in_order;
+        let mut packet = self.packet(&Dispatch {
+            acquire,
+            in_order,
+            ..*dispatch
+        });
+        let producer = &mut *self.producer;
+        let position = producer.ring.position();
+        let at = (position + 1, producer.kernarg.head() + self.kernarg_size);
+        // Without a signal to spare, the mark is left to whoever asks for it.
+        if producer.habit.take(position)
+            && in_order
+            && let Ok(mark) = producer.timeline.add(self.hardware, at, true)
+        {
+            packet = packet.with_mark(mark.signal.handle());
+            producer.last_mark = at;
+        }
+        packet
+    }
+
+    #[inline(always)]
+    fn packet(&self, dispatch: &Dispatch) -> Packet {
+        Packet::dispatch(dispatch, self.kernarg().as_ptr().expose_provenance() as u64)
+    }
 
     /// Submits the dispatch and rings the doorbell. `record` gets the queue's new position while
     /// other submitters are still held off, so the positions that it sees only grow.
@@ -417,13 +394,17 @@ impl Slot<'_> {
     /// The kernel runs with all the GPU's access to this process. Its code and what it touches
     /// must stay valid until a mark after it is reached, and its needs must be those reserved.
     #[inline(always)]
-    pub unsafe fn dispatch(mut self, dispatch: &Dispatch, record: impl FnOnce(u64)) {
-        let kernarg = self.kernarg().as_ptr().expose_provenance() as u64;
+    pub unsafe fn dispatch(self, dispatch: &Dispatch, record: impl FnOnce(u64)) {
+        let packet = self.packet(dispatch);
+        self.submit(&packet, record);
+    }
+
+    #[inline(always)]
+    fn submit(mut self, packet: &Packet, record: impl FnOnce(u64)) {
         self.flush_arguments();
         let producer = &mut *self.producer;
         producer.kernarg.advance(self.kernarg_size);
-        let packet = Packet::dispatch(dispatch, kernarg);
-        producer.ring.push(self.hardware, &packet);
+        producer.ring.push(self.hardware, packet);
         record(producer.ring.position());
         // Taking the lock waits for earlier stores, so each miss would cost its whole latency.
         let (slot, ahead) = (producer.ring.position() + 1, self.kernarg_size as usize);

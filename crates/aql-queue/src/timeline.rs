@@ -12,12 +12,18 @@ use crate::signal::{Signal, SignalPool};
 pub struct Mark {
     pub(crate) position: u64,
     pub(crate) signal: Signal,
+    is_on_dispatch: bool,
 }
 
 impl Mark {
     /// The queue's position just after the mark.
     pub fn position(&self) -> u64 {
         self.position
+    }
+
+    /// Whether it holds back every later packet of its queue, even one that is not in order.
+    pub fn is_barrier(&self) -> bool {
+        !self.is_on_dispatch
     }
 
     /// Whether it was reached. This only reads memory, and so never notices a fault.
@@ -37,6 +43,8 @@ pub(crate) struct Timeline {
     pending: VecDeque<(Mark, u64)>,
     /// Other queues' signals, each kept until this queue has passed the barrier that reads it.
     held: VecDeque<(u64, Signal)>,
+    /// The signals of stamps not yet seen reached.
+    stamps: VecDeque<Signal>,
     signals: SignalPool,
 }
 
@@ -45,16 +53,40 @@ impl Timeline {
         Ok(Self {
             pending: VecDeque::with_capacity(SignalPool::WARM),
             held: VecDeque::new(),
+            stamps: VecDeque::new(),
             signals: SignalPool::new(hardware)?,
         })
     }
 
     /// A new mark, whose packet the caller submits next.
-    pub(crate) fn add(&mut self, hardware: &Hardware, position: u64, kernarg: u64) -> Result<Mark> {
+    pub(crate) fn add(
+        &mut self,
+        hardware: &Hardware,
+        (position, kernarg): (u64, u64),
+        is_on_dispatch: bool,
+    ) -> Result<Mark> {
         let signal = self.signals.take(hardware)?;
-        let mark = Mark { position, signal };
+        let mark = Mark {
+            position,
+            signal,
+            is_on_dispatch,
+        };
         self.pending.push_back((mark.clone(), kernarg));
         Ok(mark)
+    }
+
+    /// As [`add`](Self::add), for a packet with no fence, which says nothing of the queue's progress.
+    pub(crate) fn add_stamp(&mut self, hardware: &Hardware, position: u64) -> Result<Mark> {
+        while let Some(signal) = self.stamps.pop_front_if(|signal| signal.is_done()) {
+            self.signals.give_back(signal);
+        }
+        let signal = self.signals.take(hardware)?;
+        self.stamps.push_back(signal.clone());
+        Ok(Mark {
+            position,
+            signal,
+            is_on_dispatch: false,
+        })
     }
 
     /// An armed signal that no mark has.

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use aql_queue::{Mark, Queue, Scope};
+use aql_queue::{Mark, Patience, Queue, Scope};
 use parking_lot::Mutex;
 
 use crate::error::error;
@@ -11,7 +11,14 @@ use crate::{Device, Result, Stream};
 /// A point in a stream, which the host and other streams can wait for, and which the GPU stamps
 /// with its clock. One that was never recorded counts as reached.
 #[derive(Default)]
-pub struct Event(Mutex<Option<Recording>>, pub(crate) CapturedPoint);
+pub struct Event(Mutex<Option<Recording>>, pub(crate) CapturedPoint, Traits);
+
+#[derive(Clone, Copy, Default)]
+struct Traits {
+    is_untimed: bool,
+    sleeps: bool,
+    is_unfenced: bool,
+}
 
 #[derive(Clone)]
 struct Recording {
@@ -26,6 +33,61 @@ impl Event {
         Self::default()
     }
 
+    /// The same with no time, so that recording it can share a packet that the stream has already.
+    #[must_use]
+    pub fn untimed(mut self) -> Self {
+        self.2.is_untimed = true;
+        self
+    }
+
+    /// The same, but a thread that waits for it sleeps at once, and never spins.
+    #[must_use]
+    pub fn sleeping(mut self) -> Self {
+        self.2.sleeps = true;
+        self
+    }
+
+    /// The same with no write-back of caches, which disturbs timings less. Having waited for it,
+    /// the host and other devices may still see old data in device memory.
+    #[must_use]
+    pub fn without_system_fence(mut self) -> Self {
+        self.2.is_unfenced = true;
+        self
+    }
+
+    /// A new event at the same point.
+    #[allow(dead_code)]
+    pub(crate) fn snapshot(&self) -> Self {
+        Self(
+            Mutex::new(self.recording()),
+            CapturedPoint::default(),
+            self.2,
+        )
+    }
+
+    /// When it was reached, in ticks of [`Device::timestamp_khz`].
+    pub fn ticks(&self) -> Option<u64> {
+        self.recording()
+            .filter(|_| !self.2.is_untimed)?
+            .mark
+            .timestamp()
+    }
+
+    /// `None` stands for a point that was already passed.
+    fn move_to(&self, mark: Option<Mark>, queue: &Arc<Queue>, device: &Device) {
+        match (&mut *self.0.lock(), mark) {
+            // The usual case, which touches no count that other threads share.
+            (Some(old), Some(mark)) if Arc::ptr_eq(&old.queue, queue) => old.mark = mark,
+            (place, mark) => {
+                *place = mark.map(|mark| Recording {
+                    mark,
+                    queue: queue.clone(),
+                    device: device.clone(),
+                });
+            }
+        }
+    }
+
     fn recording(&self) -> Option<Recording> {
         self.0.lock().clone()
     }
@@ -34,6 +96,10 @@ impl Event {
     pub fn is_reached(&self) -> Result<bool> {
         self.check_is_not_captured()?;
         match self.recording() {
+            Some(at) if self.2.is_unfenced => {
+                at.device.runtime.0.context.poll()?;
+                Ok(at.mark.is_reached())
+            }
             Some(at) => Ok(at.queue.query(at.mark.position())?),
             None => Ok(true),
         }
@@ -43,6 +109,7 @@ impl Event {
     pub fn synchronize(&self) -> Result<()> {
         self.check_is_not_captured()?;
         match self.recording() {
+            Some(at) if self.2.sleeps => Ok(at.queue.wait_with(&at.mark, Patience::Sleep)?),
             Some(at) => Ok(at.queue.wait(&at.mark)?),
             None => Ok(()),
         }
@@ -51,6 +118,9 @@ impl Event {
     /// The GPU's time from `start` to this event, which is negative if this one came first. Both
     /// must have been reached, on one device.
     pub fn milliseconds_since(&self, start: &Self) -> Result<f64> {
+        if start.2.is_untimed || self.2.is_untimed {
+            return Err(error!(NotRecorded, "an event was made without timing"));
+        }
         let (Some(start), Some(end)) = (start.recording(), self.recording()) else {
             return Err(error!(
                 NotRecorded,
@@ -84,21 +154,44 @@ impl Stream {
             return Ok(());
         }
         let queue = self.begin_work()?;
-        let mark = queue.mark()?;
-        self.end_work(mark.position());
-        let mut recording = event.0.lock();
-        match &mut *recording {
-            // The usual case, which touches no count that other threads share.
-            Some(old) if Arc::ptr_eq(&old.queue, queue) => old.mark = mark,
-            other => {
-                *other = Some(Recording {
-                    mark,
-                    queue: queue.clone(),
-                    device: self.device().clone(),
-                });
-            }
+        let mark = match event.2 {
+            Traits {
+                is_unfenced: true, ..
+            } => Some(queue.stamp()?),
+            Traits {
+                is_untimed: true, ..
+            } => queue.mark_covering(queue.position())?,
+            _ => Some(queue.mark()?),
+        };
+        if let Some(mark) = &mark {
+            self.end_work(mark.position());
         }
+        event.move_to(mark, queue, self.device());
         Ok(())
+    }
+
+    /// Records `event` after `launch`, which submits one dispatch in order. That carries the event
+    /// itself where it can, so the event's time is the kernel's end.
+    pub(crate) fn record_with(
+        &self,
+        event: &Event,
+        launch: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        if self.diversion().is_active() || event.2.is_unfenced {
+            launch()?;
+            return self.record(event);
+        }
+        let queue = self.begin_work()?;
+        queue.mark_next_dispatch();
+        launch()?;
+        match queue.mark_at(self.end()) {
+            // This also takes the event out of any capture that it was last recorded in.
+            Some(mark) if !self.capture_record(event)? => {
+                event.move_to(Some(mark), queue, self.device());
+                Ok(())
+            }
+            _ => self.record(event),
+        }
     }
 
     /// Makes this stream's later work wait for `event`, which may be of another device. The host
@@ -113,7 +206,7 @@ impl Stream {
         };
         self.check_runtime(&at.device, "event")?;
         let queue = self.begin_work()?;
-        let position = if Arc::ptr_eq(queue, &at.queue) {
+        let position = if Arc::ptr_eq(queue, &at.queue) && at.mark.is_barrier() {
             at.mark.position()
         } else if at.device == *self.device() {
             queue.wait_on_device(&at.mark, Scope::None)?

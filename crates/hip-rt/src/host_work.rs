@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
-use aql_queue::{Hold, Mark, Queue, spawn_helper};
+use aql_queue::{Hold, Mark, Patience, Queue, spawn_helper};
 use parking_lot::Mutex;
 
 use crate::error::error;
@@ -41,7 +41,7 @@ fn start(queue: Arc<Queue>) -> Result<Sender<Job>> {
     let (jobs, arrivals) = channel::<Job>();
     let serve = move || {
         for (work, mark, hold) in arrivals {
-            let reached = queue.wait(&mark).map_err(Into::into);
+            let reached = queue.wait_with(&mark, Patience::Brief).map_err(Into::into);
             // The panic has been printed, and must not leave the stream waiting for ever.
             let _ = catch_unwind(AssertUnwindSafe(|| work(reached)));
             drop(hold);

@@ -1,49 +1,43 @@
 //! The few hardware queues that a device's streams share.
 
+mod settings;
+
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use aql_queue::{Context, Queue};
-use kfd_ioctl::Gpu;
+use aql_queue::{Context, Patience, Queue, QueueOptions};
+use kfd_ioctl::{Gpu, Priority};
 use parking_lot::Mutex;
+
+pub(crate) use settings::count_from_environment;
 
 use crate::Result;
 use crate::error::error;
 use crate::host_work::HostWorker;
 use crate::stream::StreamKernels;
 
-const COUNT_VARIABLE: &str = "GPU_MAX_HW_QUEUES";
-const DEFAULT_COUNT: usize = 4;
-const MAX_COUNT: usize = 128;
+/// The most streams of a device that can have a mask of compute units at once.
+const MAX_MASKED: usize = 256;
+const PRIORITIES: usize = 3;
 
-/// The lane of the null stream.
-pub(crate) const NULL_LANE: usize = 0;
-
-pub(crate) fn count_from_environment() -> Result<usize> {
-    let value = std::env::var_os(COUNT_VARIABLE).unwrap_or_default();
-    parse_count(&value.to_string_lossy())
-}
-
-fn parse_count(text: &str) -> Result<usize> {
-    match text.trim() {
-        "" => Ok(DEFAULT_COUNT),
-        number => match number.parse::<usize>() {
-            Ok(count @ 1..) => Ok(count.min(MAX_COUNT)),
-            _ => Err(error!(
-                InvalidValue,
-                "{COUNT_VARIABLE} is {text:?}; give a whole number of at least 1, or unset it"
-            )),
-        },
-    }
+/// Which streams a lane is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// Any number of those with this priority.
+    Shared(Priority),
+    /// One at a time, with its mask of compute units.
+    Masked,
+    /// None: it runs the cooperative launches of them all.
+    Cooperative,
 }
 
 /// A place for a hardware queue, which costs tens of megabytes and so is made on first use.
 ///
 /// Aligned so that launches on different lanes write to different cache lines.
-#[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Lane {
     queue: OnceLock<Arc<Queue>>,
+    purpose: Purpose,
     streams: AtomicUsize,
     /// The queue's position after the latest work of a blocking stream.
     pub(crate) blocking_work: AtomicU64,
@@ -55,91 +49,187 @@ pub(crate) struct Lane {
 }
 
 impl Lane {
+    fn new(purpose: Purpose) -> Arc<Self> {
+        Arc::new(Self {
+            queue: OnceLock::new(),
+            purpose,
+            streams: AtomicUsize::new(0),
+            blocking_work: AtomicU64::new(0),
+            awaited_by_null: AtomicU64::new(0),
+            null_awaited: AtomicU64::new(0),
+            host_worker: HostWorker::default(),
+        })
+    }
+
     /// Its queue, if any work has needed one.
     #[inline]
     pub(crate) fn queue(&self) -> Option<&Arc<Queue>> {
         self.queue.get()
     }
 
+    pub(crate) fn priority(&self) -> Priority {
+        match self.purpose {
+            Purpose::Shared(priority) => priority,
+            Purpose::Masked | Purpose::Cooperative => Priority::Normal,
+        }
+    }
+
+    fn streams(&self) -> usize {
+        // Relaxed, as are its changes: a stale count only makes a deal less even.
+        self.streams.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn join(&self) {
-        // Relaxed: see `Lanes::least_used`.
         self.streams.fetch_add(1, Ordering::Relaxed);
     }
 
     pub(crate) fn leave(&self) {
-        // Relaxed: see `Lanes::least_used`.
         self.streams.fetch_sub(1, Ordering::Relaxed);
+    }
+
+    /// Joins it if it has no stream, and no work that a new mask would catch.
+    fn claim(&self) -> bool {
+        let is_idle = |queue: &Arc<Queue>| queue.query(queue.position()).unwrap_or(false);
+        self.streams() == 0
+            && self.queue().is_none_or(is_idle)
+            && (self.streams)
+                .compare_exchange(0, 1, Ordering::Relaxed, Ordering::Relaxed)
+                .is_ok()
     }
 }
 
 pub(crate) struct Lanes {
-    /// The streams' lanes, and then the runtime's own.
-    lanes: Box<[Arc<Lane>]>,
+    pub(crate) null: Arc<Lane>,
+    /// The other streams' lanes, filled from the front as they are needed.
+    dealt: Box<[OnceLock<Arc<Lane>>]>,
     /// Whether the null stream can ever have had another lane to wait for.
     pub(crate) any_blocking_stream: AtomicBool,
+    /// For the runtime's own work, which must not wait behind a program's.
+    pub(crate) private: Arc<Lane>,
+    pub(crate) cooperative: Arc<Lane>,
+    /// Keeps the packets of one cooperative launch together.
+    pub(crate) cooperating: Mutex<()>,
     pub(crate) kernels: OnceLock<StreamKernels>,
-    creating: Mutex<()>,
+    pub(crate) streams_created: AtomicU64,
+    /// Whether each launch waits for its kernel.
+    pub(crate) launches_block: bool,
+    per_priority: usize,
+    arguments_on_device: bool,
+    /// That of every queue. It is held while one is made.
+    patience: Mutex<Patience>,
     context: Arc<Context>,
     gpu: Arc<Gpu>,
 }
 
 impl Lanes {
     pub(crate) fn new(context: &Arc<Context>, gpu: &Arc<Gpu>, count: usize) -> Self {
+        let ordinary = || Lane::new(Purpose::Shared(Priority::Normal));
         let this = Self {
-            lanes: (0..=count).map(|_| Arc::default()).collect(),
+            null: ordinary(),
+            dealt: (1..PRIORITIES * count + MAX_MASKED)
+                .map(|_| OnceLock::new())
+                .collect(),
             any_blocking_stream: AtomicBool::new(false),
+            private: ordinary(),
+            cooperative: Lane::new(Purpose::Cooperative),
+            cooperating: Mutex::new(()),
             kernels: OnceLock::new(),
-            creating: Mutex::new(()),
+            streams_created: AtomicU64::new(0),
+            launches_block: settings::launches_block(),
+            per_priority: count,
+            arguments_on_device: settings::arguments_on_device(gpu.chip()),
+            patience: Mutex::default(),
             context: context.clone(),
             gpu: gpu.clone(),
         };
-        this.get(NULL_LANE).join();
+        this.null.join();
         this
     }
 
-    #[inline]
-    pub(crate) fn get(&self, index: usize) -> &Arc<Lane> {
-        &self.lanes[index]
-    }
-
-    /// The lanes that streams can have.
-    pub(crate) fn shared(&self) -> &[Arc<Lane>] {
-        &self.lanes[..self.private()]
-    }
-
-    /// The lanes other than the null stream's. The runtime's own never has blocking work.
+    /// The lanes that streams have had, other than the null stream's.
     #[inline]
     pub(crate) fn beside_null(&self) -> impl Iterator<Item = &Arc<Lane>> {
-        self.lanes.iter().skip(NULL_LANE + 1)
-    }
-
-    /// The lane of the runtime's own work, which must not wait behind a program's.
-    pub(crate) fn private(&self) -> usize {
-        self.lanes.len() - 1
+        self.dealt.iter().map_while(OnceLock::get)
     }
 
     /// The lane for a new stream. ROCm too deals its queues when streams are created, to the least
     /// used one, so streams that it runs side by side do not share a queue here.
-    pub(crate) fn least_used(&self) -> usize {
-        // Relaxed: a stale count only makes the deal less even.
-        let streams = |&index: &usize| self.lanes[index].streams.load(Ordering::Relaxed);
-        (0..self.private()).min_by_key(streams).unwrap_or(NULL_LANE)
+    pub(crate) fn least_used(&self, priority: Priority) -> &Arc<Lane> {
+        let purpose = Purpose::Shared(priority);
+        loop {
+            let known = self.beside_null().count();
+            let suitable = || {
+                let all = std::iter::once(&self.null).chain(self.beside_null().take(known));
+                all.filter(move |lane| lane.purpose == purpose)
+            };
+            match suitable().min_by_key(|lane| lane.streams()) {
+                Some(lane) if lane.streams() == 0 || suitable().count() == self.per_priority => {
+                    return lane;
+                }
+                // Whoever fills the place, the next round sees its lane.
+                _ => drop(self.dealt[known].set(Lane::new(purpose))),
+            }
+        }
+    }
+
+    /// A lane that the caller has joined, alone, and whose waves run on the units of `mask`.
+    pub(crate) fn masked(&self, mask: &[u32]) -> Result<&Arc<Lane>> {
+        let lane = loop {
+            let known = self.beside_null().count();
+            let masked =
+                || (self.beside_null().take(known)).filter(|lane| lane.purpose == Purpose::Masked);
+            if let Some(lane) = masked().find(|lane| lane.claim()) {
+                break lane;
+            } else if masked().count() == MAX_MASKED {
+                return Err(error!(
+                    OutOfMemory,
+                    "{MAX_MASKED} streams of the device have a mask of compute units; destroy some"
+                ));
+            }
+            drop(self.dealt[known].set(Lane::new(Purpose::Masked)));
+        };
+        let set_mask = || Ok(self.queue_of(lane)?.set_compute_units(mask)?);
+        set_mask().map(|()| lane).inspect_err(|_| lane.leave())
+    }
+
+    /// The lane's queue, which is made if need be.
+    #[inline]
+    pub(crate) fn queue_of<'a>(&self, lane: &'a Lane) -> Result<&'a Arc<Queue>> {
+        lane.queue().map_or_else(|| self.create_queue(lane), Ok)
     }
 
     #[cold]
-    pub(crate) fn create_queue<'a>(&self, lane: &'a Lane) -> Result<&'a Arc<Queue>> {
+    fn create_queue<'a>(&self, lane: &'a Lane) -> Result<&'a Arc<Queue>> {
         // A forked child may have inherited the lock from a thread that it does not have.
         self.context.check()?;
-        let _one_at_a_time = self.creating.lock();
+        let patience = self.patience.lock();
         if let Some(queue) = lane.queue() {
             return Ok(queue);
         }
-        let queue = Arc::new(Queue::new(&self.context, &self.gpu)?);
+        let options = QueueOptions {
+            priority: lane.priority(),
+            arguments_on_device: self.arguments_on_device,
+            cooperative: lane.purpose == Purpose::Cooperative,
+        };
+        let queue = Arc::new(Queue::new(&self.context, &self.gpu, options)?);
+        queue.set_patience(*patience);
         Ok(lane.queue.get_or_init(|| queue))
     }
 
+    /// Sets how threads wait for the device from now on.
+    #[allow(dead_code)]
+    pub(crate) fn set_patience(&self, patience: Patience) {
+        // Nothing waits in a forked child, which may have inherited the lock.
+        if !self.context.is_forked() {
+            let mut current = self.patience.lock();
+            *current = patience;
+            self.queues().for_each(|queue| queue.set_patience(patience));
+        }
+    }
+
     pub(crate) fn queues(&self) -> impl Iterator<Item = &Arc<Queue>> {
-        self.lanes.iter().filter_map(|lane| lane.queue())
+        let fixed = [&self.null, &self.private, &self.cooperative];
+        (fixed.into_iter().chain(self.beside_null())).filter_map(|lane| lane.queue())
     }
 }
 
@@ -182,28 +272,5 @@ impl Fence {
             }
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::parse_count;
-
-    #[test]
-    fn the_queue_count_takes_what_people_type() {
-        for (text, count) in [
-            ("", 4),
-            (" ", 4),
-            ("1", 1),
-            (" 8\r", 8),
-            ("+2", 2),
-            ("999", 128),
-        ] {
-            assert_eq!(parse_count(text).unwrap(), count, "{text:?}");
-        }
-        for text in ["0", "-1", "two", "1.5"] {
-            let message = parse_count(text).unwrap_err().to_string();
-            assert!(message.contains(&format!("GPU_MAX_HW_QUEUES is {text:?}")));
-        }
     }
 }

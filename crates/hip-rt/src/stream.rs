@@ -1,5 +1,6 @@
 //! Streams, and the order between them.
 
+mod creation;
 mod kernels;
 mod values;
 
@@ -10,12 +11,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use aql_queue::{Queue, Scope};
 
 pub(crate) use kernels::StreamKernels;
+pub use kfd_ioctl::Priority;
 pub use values::{Comparison, Word};
 
 use crate::error::error;
 use crate::graph::Diversion;
 use crate::host_work::HostWorker;
-use crate::lanes::{Fence, Lane, NULL_LANE};
+use crate::lanes::{Fence, Lane};
 use crate::{Device, Result};
 
 /// How a stream is ordered against its device's null stream.
@@ -39,6 +41,9 @@ pub struct Stream {
     /// Whether it is a blocking stream on another lane than the null stream's.
     follows_null_lane: bool,
     device: Device,
+    id: u64,
+    /// Empty if it may use all compute units.
+    compute_units: Box<[u32]>,
 }
 
 /// Aligned so that launches on different streams write to different cache lines.
@@ -51,52 +56,6 @@ pub(crate) struct StreamState {
     /// for work whose submission happened before, and queues synchronise their own contents.
     end: AtomicU64,
     diversion: Diversion,
-}
-
-impl Device {
-    /// The device's null stream, which waits for all blocking streams as they wait for it.
-    pub fn default_stream(&self) -> Stream {
-        self.stream(self.state.null_stream.clone(), None, NULL_LANE)
-    }
-
-    /// A new stream.
-    pub fn create_stream(&self, kind: StreamKind) -> Stream {
-        let lanes = &self.state.lanes;
-        if kind == StreamKind::Blocking {
-            lanes.any_blocking_stream.store(true, Ordering::Relaxed);
-        }
-        self.stream(Arc::default(), Some(kind), lanes.least_used())
-    }
-
-    /// The null stream without its ties to blocking streams, for waiting on its own work alone.
-    pub fn default_stream_alone(&self) -> Stream {
-        self.stream(
-            self.state.null_stream.clone(),
-            Some(StreamKind::NonBlocking),
-            NULL_LANE,
-        )
-    }
-
-    /// A stream that no work of the program's can hold up.
-    pub(crate) fn private_stream(&self) -> Stream {
-        let lane = self.state.lanes.private();
-        self.stream(Arc::default(), Some(StreamKind::NonBlocking), lane)
-    }
-
-    fn stream(&self, state: Arc<StreamState>, kind: Option<StreamKind>, lane: usize) -> Stream {
-        let follows_null_lane = kind == Some(StreamKind::Blocking) && lane != NULL_LANE;
-        let lane = self.state.lanes.get(lane).clone();
-        if kind.is_some() {
-            lane.join();
-        }
-        Stream {
-            state,
-            kind,
-            lane,
-            follows_null_lane,
-            device: self.clone(),
-        }
-    }
 }
 
 impl Stream {
@@ -144,11 +103,9 @@ impl Stream {
     }
 
     /// A stream that only records, with the queue that this one's work goes to.
+    #[allow(dead_code)]
     pub(crate) fn twin(&self) -> Result<(Self, Arc<Queue>)> {
-        let queue = match self.lane.queue() {
-            Some(queue) => queue,
-            None => self.device.state.lanes.create_queue(&self.lane)?,
-        };
+        let queue = self.device.state.lanes.queue_of(&self.lane)?;
         Ok((self.device.private_stream(), queue.clone()))
     }
 
@@ -156,7 +113,7 @@ impl Stream {
         &self.lane.host_worker
     }
 
-    fn end(&self) -> u64 {
+    pub(crate) fn end(&self) -> u64 {
         self.state.end.load(Ordering::Relaxed)
     }
 
@@ -168,9 +125,10 @@ impl Stream {
     }
 
     fn work_of_all_blocking_streams(&self) -> Fence {
-        let lanes = self.device.state.lanes.shared().iter().enumerate();
-        Fence::at(lanes.filter_map(|(index, lane)| {
-            let own = if index == NULL_LANE { self.end() } else { 0 };
+        let lanes = &self.device.state.lanes;
+        let beside = lanes.beside_null().map(|lane| (lane, 0));
+        let all = std::iter::once((&lanes.null, self.end())).chain(beside);
+        Fence::at(all.filter_map(|(lane, own)| {
             let blocking = lane.blocking_work.load(Ordering::Relaxed);
             Some((lane.queue()?, own.max(blocking)))
         }))
@@ -222,12 +180,9 @@ impl Stream {
         self.check_is_live()?;
         let (device, lane) = (&*self.device.state, &*self.lane);
         let _ = &device.graphs;
-        let queue = match lane.queue() {
-            Some(queue) => queue,
-            None => device.lanes.create_queue(lane)?,
-        };
+        let queue = device.lanes.queue_of(lane)?;
         if self.follows_null_lane {
-            let null_lane = device.lanes.get(NULL_LANE);
+            let null_lane = &device.lanes.null;
             follow(
                 queue,
                 null_lane,

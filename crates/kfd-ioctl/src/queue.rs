@@ -9,7 +9,18 @@ use crate::save_area::SaveArea;
 use crate::{Buffer, Event, Gpu, Memory, PAGE_SIZE, Result, uapi};
 
 const DOORBELL_MAPPING_SIZE: u64 = 8192;
-const NORMAL_PRIORITY: u32 = 7;
+
+/// How a queue stands against the GPU's other queues. The numbers are the driver's, as ROCm uses them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    /// Its waves start after those of other queues.
+    Low = 0,
+    /// The usual one.
+    #[default]
+    Normal = 7,
+    /// Its waves start before those of other queues.
+    High = 11,
+}
 
 /// The caller's part of a new queue. The driver accepts no suballocation here.
 pub struct QueueSetup {
@@ -44,7 +55,7 @@ impl ComputeQueue {
     ///
     /// The offsets lie inside `setup.control` and are aligned. The GPU will do whatever the ring
     /// tells it to, with all memory that is mapped on it.
-    pub unsafe fn new(gpu: &Arc<Gpu>, setup: QueueSetup) -> Result<Self> {
+    pub unsafe fn new(gpu: &Arc<Gpu>, setup: QueueSetup, priority: Priority) -> Result<Self> {
         let control = |offset: usize| setup.control.address() + offset as u64;
         let end_of_pipe = Buffer::new(gpu, Memory::Device, PAGE_SIZE)?;
 
@@ -67,7 +78,7 @@ impl ComputeQueue {
             gpu_id: gpu.node().gpu_id,
             queue_type: uapi::QUEUE_TYPE_COMPUTE_AQL,
             queue_percentage: uapi::MAX_QUEUE_PERCENTAGE,
-            queue_priority: NORMAL_PRIORITY,
+            queue_priority: priority as u32,
             eop_buffer_address: end_of_pipe.address(),
             eop_buffer_size: end_of_pipe.size() as u64,
             ctx_save_restore_address: save_area.address(),
@@ -92,6 +103,29 @@ impl ComputeQueue {
     /// The GPU that it runs on.
     pub fn gpu(&self) -> &Arc<Gpu> {
         &self.gpu
+    }
+
+    /// Keeps its later waves to the compute units whose bits are set, counted from bit 0 of word 0.
+    pub fn set_compute_units(&self, mask: &[u32]) -> Result<()> {
+        let request = uapi::SetCuMask {
+            queue_id: self.id,
+            num_cu_mask: u32::try_from(mask.len() * 32).unwrap_or(0),
+            cu_mask_ptr: mask.as_ptr().expose_provenance() as u64,
+        };
+        // SAFETY: the driver reads that many bits, which `mask` holds.
+        unsafe { self.gpu.kfd().file.request(request) }.map(drop)
+    }
+
+    /// Gives it the GPU to itself while it has work, and the hardware's barrier between work-groups.
+    /// One queue of a process can have that on each GPU.
+    pub fn make_cooperative(&self) -> Result<()> {
+        let request = uapi::AllocQueueGws {
+            queue_id: self.id,
+            num_gws: 1,
+            ..Default::default()
+        };
+        // SAFETY: the request holds no address.
+        unsafe { self.gpu.kfd().file.request(request) }.map(drop)
     }
 
     /// Its doorbell.

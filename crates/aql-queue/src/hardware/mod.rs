@@ -1,5 +1,6 @@
 //! The memory and driver objects behind a queue.
 
+mod arguments;
 mod context;
 mod control_page;
 mod host_doorbell;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use kfd_ioctl::{Buffer, ComputeQueue, Event, Gpu, Memory, PAGE_SIZE};
 
+use arguments::ArgumentMemory;
 pub use context::Context;
 use control_page::ControlPage;
 pub use host_doorbell::HostDoorbell;
@@ -23,8 +25,8 @@ pub(crate) use signal_memory::SignalMemory;
 use signal_memory::SignalSlabs;
 use stalls::Stalls;
 
-use crate::Result;
 use crate::packet::Packet;
+use crate::{QueueOptions, Result};
 
 /// As many as ROCm's, so that a program can queue as much behind a blocked kernel.
 pub(crate) const SLOTS: u64 = 16_384;
@@ -41,8 +43,7 @@ pub(crate) struct Hardware {
     queue: ComputeQueue,
     slots: NonNull<Packet>,
     control: ControlPage,
-    kernarg: NonNull<u8>,
-    _kernarg_buffer: Buffer,
+    arguments: ArgumentMemory,
     stalls: Stalls,
     signals: Arc<SignalSlabs>,
     event: Event,
@@ -63,7 +64,11 @@ fn host_buffer(gpu: &Arc<Gpu>, size: usize) -> Result<(Buffer, NonNull<u8>)> {
 }
 
 impl Hardware {
-    pub(crate) fn new(context: &Arc<Context>, gpu: &Arc<Gpu>) -> Result<Self> {
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        gpu: &Arc<Gpu>,
+        options: QueueOptions,
+    ) -> Result<Self> {
         context.check()?;
         let (ring, slots) = host_buffer(gpu, SLOTS as usize * size_of::<Packet>())?;
         let slots = slots.cast::<Packet>();
@@ -71,7 +76,7 @@ impl Hardware {
             // SAFETY: the slot is inside the ring, which nobody else has yet.
             unsafe { slots.add(slot).cast().write(Packet::EMPTY_HEADER) };
         }
-        let (kernarg_buffer, kernarg) = host_buffer(gpu, KERNARG_BYTES as usize)?;
+        let arguments = ArgumentMemory::new(gpu, options.arguments_on_device)?;
         let event = context.new_signal_event()?;
         let stalls = Stalls::new(context)?;
 
@@ -80,14 +85,16 @@ impl Hardware {
         let control = unsafe { ControlPage::new(start, gpu, &ring, stalls.event()) };
         let setup = ControlPage::setup(ring, page, context.error_event().clone());
         // SAFETY: the offsets are those of the control page, and the ring holds no packet.
-        let queue = unsafe { ComputeQueue::new(gpu, setup) }?;
+        let queue = unsafe { ComputeQueue::new(gpu, setup, options.priority) }?;
+        if options.cooperative {
+            queue.make_cooperative()?;
+        }
         context.watch(control);
         Ok(Self {
             queue,
             slots,
             control,
-            kernarg,
-            _kernarg_buffer: kernarg_buffer,
+            arguments,
             stalls,
             signals: SignalSlabs::new(gpu, context.gpus(), &event),
             event,
@@ -142,7 +149,21 @@ impl Hardware {
     #[inline]
     pub(crate) fn kernarg(&self, offset: usize) -> NonNull<u8> {
         // SAFETY: the remainder keeps it inside the buffer.
-        unsafe { self.kernarg.add(offset % KERNARG_BYTES as usize) }
+        unsafe { self.arguments.start.add(offset % KERNARG_BYTES as usize) }
+    }
+
+    pub(crate) fn kernarg_alignment(&self) -> u64 {
+        self.arguments.alignment()
+    }
+
+    /// Returns once the GPU can see this thread's writes of arguments.
+    #[inline(always)]
+    pub(crate) fn flush_kernarg(&self) {
+        self.arguments.flush();
+    }
+
+    pub(crate) fn set_compute_units(&self, mask: &[u32]) -> Result<()> {
+        Ok(self.queue.set_compute_units(mask)?)
     }
 
     /// Fetches a slot, and the two lines in which most kernels' arguments lie, for writing.
@@ -169,12 +190,13 @@ impl Hardware {
         self.signals.take()
     }
 
-    /// Secures at least `per_wave` bytes for each wave of later dispatches, and returns how many.
-    pub(crate) fn grow_scratch(&self, per_wave: u64) -> Result<u64> {
+    /// Secures at least `per_wave` bytes for each wave of later dispatches. Returns how many, and
+    /// for how many waves at once.
+    pub(crate) fn grow_scratch(&self, per_wave: u64) -> Result<(u64, u64)> {
         let scratch = Scratch::allocate(self.queue.gpu(), per_wave)?;
-        let per_wave = scratch.per_wave;
+        let room = (scratch.per_wave, scratch.waves.into());
         self.stalls.offer(scratch, self.control)?;
-        Ok(per_wave)
+        Ok(room)
     }
 
     #[inline]

@@ -52,7 +52,6 @@ pub(super) struct Scratch {
     _buffer: Buffer,
     pub(super) per_wave: u64,
     /// How many waves of the whole GPU it has room for.
-    #[allow(dead_code)]
     pub(super) waves: u32,
     pub(super) registers: ScratchRegisters,
 }

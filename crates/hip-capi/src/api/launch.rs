@@ -128,22 +128,32 @@ extern "C" fn hipModuleLaunchKernel(
     call("hipModuleLaunchKernel", || {
         // SAFETY: in HIP neither handle may be destroyed during a launch with it.
         let (stream, function) = unsafe { (borrow_stream(stream)?, FUNCTIONS.borrow(function)?) };
-        let arguments = match (parameters.is_null(), extra.is_null()) {
-            (_, true) => Arguments::Pointers(parameters),
-            // SAFETY: `extra` is the caller's list.
-            (true, false) => Arguments::Packed(unsafe { packed_arguments(extra) }?),
-            (false, false) => {
-                return Err(failure!(
-                    INVALID_VALUE,
-                    "give kernelParams or extra, not both"
-                ));
-            }
-        };
+        // SAFETY: `extra` is the caller's list.
+        let arguments = unsafe { arguments(parameters, extra) }?;
         let config = LaunchConfig::new((grid_x, grid_y, grid_z), (block_x, block_y, block_z))
             .with_dynamic_lds(dynamic_lds as usize);
         // SAFETY: in HIP the caller answers for its kernel and for the arguments.
         Ok(unsafe { stream.launch_raw(function, config, arguments) }?)
     })
+}
+
+/// # Safety
+///
+/// `extra` is null, or as [`packed_arguments`] needs it.
+#[inline(always)]
+pub(super) unsafe fn arguments<'a>(
+    parameters: Pointers,
+    extra: *const usize,
+) -> Result<Arguments<'a>> {
+    match (parameters.is_null(), extra.is_null()) {
+        (_, true) => Ok(Arguments::Pointers(parameters)),
+        // SAFETY: the caller's terms are the same.
+        (true, false) => unsafe { packed_arguments(extra) }.map(Arguments::Packed),
+        (false, false) => Err(failure!(
+            INVALID_VALUE,
+            "give kernelParams or extra, not both"
+        )),
+    }
 }
 
 /// Reads `extra`: a buffer's address and a pointer to its size, each after its key, then the end.

@@ -114,15 +114,36 @@ impl Plan {
                 return Err(self.null_argument(index));
             }
             // SAFETY: the loader found each parameter to be in range.
-            unsafe {
-                let to = kernarg.add(offset as usize);
-                match size {
-                    4 | 8 => copy_word(to, from, size),
-                    _ => to.copy_from_nonoverlapping(from, size as usize),
+            unsafe { copy_argument(kernarg.add(offset as usize), from, size as usize) };
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// `kernarg` is writable for the kernel's argument size, and `arguments` is as
+    /// [`Stream::launch_raw`](crate::Stream::launch_raw) needs it.
+    #[inline]
+    pub(crate) unsafe fn write_arguments(
+        &self,
+        kernarg: *mut u8,
+        arguments: Arguments<'_>,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the pointers, and packed arguments are cut to size.
+        unsafe {
+            match arguments {
+                Arguments::Pointers(none) if none.is_null() && !self.parameters.is_empty() => {
+                    Err(self.wrong_count(0))
+                }
+                Arguments::Pointers(all) => self.gather(kernarg, |at| all.add(at).read().cast()),
+                Arguments::Packed(bytes) => {
+                    self.check_packed_size(bytes.len())?;
+                    let size = bytes.len().min(self.kernarg_size as usize);
+                    copy_argument(kernarg, bytes.as_ptr(), size);
+                    Ok(())
                 }
             }
         }
-        Ok(())
     }
 
     #[cold]
@@ -135,22 +156,59 @@ impl Plan {
     }
 }
 
-/// Copies 4 or 8 bytes, as nearly all arguments have. A call to `memcpy` would cost far more.
+/// Copies with no call, which would cost more than most arguments do, and make the compiler keep
+/// its caller's values in memory.
 ///
 /// # Safety
 ///
 /// As for [`std::ptr::copy_nonoverlapping`].
 #[inline(always)]
-pub(super) unsafe fn copy_word(to: *mut u8, from: *const u8, size: u32) {
-    // SAFETY: the caller's terms are the same.
+pub(super) unsafe fn copy_argument(to: *mut u8, from: *const u8, size: usize) {
+    #[inline(always)]
+    unsafe fn piece<const SIZE: usize>(to: *mut u8, from: *const u8, at: usize) {
+        // SAFETY: the caller keeps the piece within both ranges.
+        unsafe { to.add(at).copy_from_nonoverlapping(from.add(at), SIZE) };
+    }
+
+    // SAFETY: each piece lies within `size`. The last may overlap the one before.
     unsafe {
-        match size {
-            8 => to
-                .cast::<u64>()
-                .write_unaligned(from.cast::<u64>().read_unaligned()),
-            _ => to
-                .cast::<u32>()
-                .write_unaligned(from.cast::<u32>().read_unaligned()),
+        if size == 8 {
+            piece::<8>(to, from, 0);
+        } else if size == 4 {
+            piece::<4>(to, from, 0);
+        } else if size >= 16 {
+            let mut at = 0;
+            while at + 16 < size {
+                piece::<16>(to, from, at);
+                at += 16;
+            }
+            piece::<16>(to, from, size - 16);
+        } else if size > 8 {
+            piece::<8>(to, from, 0);
+            piece::<8>(to, from, size - 8);
+        } else if size > 4 {
+            piece::<4>(to, from, 0);
+            piece::<4>(to, from, size - 4);
+        } else if size > 0 {
+            piece::<1>(to, from, 0);
+            piece::<1>(to, from, size / 2);
+            piece::<1>(to, from, size - 1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_size_is_copied_exactly() {
+        let source: [u8; 80] = std::array::from_fn(|at| at as u8 + 1);
+        for size in 0..70 {
+            let mut target = [0u8; 80];
+            // SAFETY: both arrays have room.
+            unsafe { super::copy_argument(target[3..].as_mut_ptr(), source[1..].as_ptr(), size) };
+            let mut wanted = [0u8; 80];
+            wanted[3..][..size].copy_from_slice(&source[1..][..size]);
+            assert_eq!(target, wanted, "{size}");
         }
     }
 }

@@ -1,3 +1,5 @@
+use std::array::from_fn;
+
 /// A size in three dimensions. It converts from a number, a pair or a triple.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names say it all")]
@@ -53,6 +55,10 @@ pub struct LaunchConfig {
     pub dynamic_lds: usize,
     /// Whether all blocks are resident at once, and may wait for each other with `grid.sync()`.
     pub cooperative: bool,
+    /// Whether the kernel may start before the stream's earlier kernels have finished.
+    pub any_order: bool,
+    /// The work-items that the last block lacks, in each dimension.
+    pub(super) missing: [u32; 3],
 }
 
 impl LaunchConfig {
@@ -64,7 +70,55 @@ impl LaunchConfig {
             block: block.into(),
             dynamic_lds: 0,
             cooperative: false,
+            any_order: false,
+            missing: [0; 3],
         }
+    }
+
+    /// Exactly `items` work-items, in blocks of `block`. The last block of each dimension may be
+    /// smaller, which only kernels that were compiled for that accept.
+    pub fn covering(items: impl Into<Dim3>, block: impl Into<Dim3>) -> Self {
+        let (items, block) = (items.into().sides(), block.into());
+        let sides = block.sides().map(|side| side.max(1));
+        let [x, y, z] = from_fn(|at| items[at].div_ceil(sides[at]));
+        Self {
+            missing: from_fn(|at| (sides[at] - items[at] % sides[at]) % sides[at]),
+            ..Self::new((x, y, z), block)
+        }
+    }
+
+    /// Whether it is nothing but a grid of whole blocks.
+    #[inline(always)]
+    pub(super) fn is_plain(&self) -> bool {
+        !self.cooperative && self.missing[0] | self.missing[1] | self.missing[2] == 0
+    }
+
+    /// The grid as the hardware and the kernel count it. The launch must have been checked.
+    #[inline(always)]
+    pub(super) fn shape(&self) -> [Side; 3] {
+        let side = |blocks: u32, size: u32, missing: u32| match (blocks, missing) {
+            (_, 0) => Side {
+                whole_blocks: blocks,
+                block: size,
+                rest: 0,
+            },
+            // A grid that is smaller than a block is one smaller block.
+            (1, _) => Side {
+                whole_blocks: 1,
+                block: size - missing,
+                rest: 0,
+            },
+            _ => Side {
+                whole_blocks: blocks - 1,
+                block: size,
+                rest: size - missing,
+            },
+        };
+        [
+            side(self.grid.x, self.block.x, self.missing[0]),
+            side(self.grid.y, self.block.y, self.missing[1]),
+            side(self.grid.z, self.block.z, self.missing[2]),
+        ]
     }
 
     /// The same, with `bytes` of dynamic LDS.
@@ -73,5 +127,21 @@ impl LaunchConfig {
     pub fn with_dynamic_lds(mut self, bytes: usize) -> Self {
         self.dynamic_lds = bytes;
         self
+    }
+}
+
+/// One dimension of a grid.
+#[derive(Clone, Copy)]
+pub(super) struct Side {
+    pub(super) whole_blocks: u32,
+    pub(super) block: u32,
+    /// Work-items after the whole blocks.
+    pub(super) rest: u32,
+}
+
+impl Side {
+    #[inline(always)]
+    pub(super) fn items(self) -> u32 {
+        self.whole_blocks * self.block + self.rest
     }
 }

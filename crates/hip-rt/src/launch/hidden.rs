@@ -31,10 +31,14 @@ enum Value {
     Constant(u64),
     BlockCount(usize),
     GroupSize(usize),
+    Remainder(usize),
     DynamicLds,
     Queue,
     HostcallBuffer,
 }
+
+/// An offset, and the 8 bytes that stand there.
+pub(super) type Constant = (u32, u64);
 
 struct Field {
     offset: u32,
@@ -47,6 +51,8 @@ pub(super) struct HiddenArguments {
     /// Where the shape starts, if it has its usual layout and so takes a few plain stores.
     geometry: Option<u32>,
     others: Box<[Field]>,
+    /// Where a cooperative launch puts the address of its grid's description. Others leave it 0.
+    pub(super) grid_sync: Option<u32>,
 }
 
 impl HiddenArguments {
@@ -76,6 +82,8 @@ impl HiddenArguments {
         };
         Ok(Self {
             geometry,
+            grid_sync: (hidden.iter().find(|field| field.0 == Hidden::MultigridSync))
+                .map(|field| field.1),
             others: others.iter().map(field).collect::<Result<_>>()?,
         })
     }
@@ -88,13 +96,18 @@ impl HiddenArguments {
         self.others.iter().any(is_of_queue)
     }
 
-    /// The arguments besides the grid's shape, by offset, if all are constants of 8 bytes.
-    pub(super) fn constants(&self) -> Option<Box<[(u32, u64)]>> {
-        let constant = |field: &Field| match (field.value, field.size) {
-            (Value::Constant(value), 8) => Some((field.offset, value)),
-            _ => None,
-        };
-        self.others.iter().map(constant).collect()
+    /// The arguments besides the grid's shape, if all are constants of 8 bytes, but for the size of
+    /// dynamic LDS: those by offset, and that one's offset.
+    pub(super) fn constants(&self) -> Option<(Box<[Constant]>, Option<u32>)> {
+        let (mut constants, mut dynamic_lds) = (Vec::new(), None);
+        for field in &self.others {
+            match (field.value, field.size) {
+                (Value::Constant(value), 8) => constants.push((field.offset, value)),
+                (Value::DynamicLds, 4) if dynamic_lds.is_none() => dynamic_lds = Some(field.offset),
+                _ => return None,
+            }
+        }
+        Some((constants.into(), dynamic_lds))
     }
 
     /// # Safety
@@ -103,13 +116,12 @@ impl HiddenArguments {
     #[inline(always)]
     pub(super) unsafe fn write_geometry(&self, kernarg: *mut u8, config: &LaunchConfig) {
         if let Some(start) = self.geometry {
-            let [count_x, count_y, count_z] = config.grid.sides().map(u64::from);
-            let [size_x, size_y, size_z] = config.block.sides().map(u64::from);
-            // Grids are whole blocks, so the remainders are zero, as are the global offsets.
+            let [x, y, z] = config.shape();
+            let wide = u64::from;
             let shape = [
-                count_x | count_y << 32,
-                count_z | size_x << 32 | size_y << 48,
-                size_z,
+                wide(x.whole_blocks) | wide(y.whole_blocks) << 32,
+                wide(z.whole_blocks) | wide(x.block) << 32 | wide(y.block) << 48,
+                wide(z.block) | wide(x.rest) << 16 | wide(y.rest) << 32 | wide(z.rest) << 48,
             ];
             // SAFETY: these are the fields of `GEOMETRY`, which the loader found to be in range.
             unsafe {
@@ -135,14 +147,15 @@ impl HiddenArguments {
         let queue = queue.into();
         let queue =
             || queue.ok_or_else(|| error!(NotSupported, "the kernel's arguments need a queue"));
-        let (grid, block) = (config.grid.sides(), config.block.sides());
+        let shape = config.shape();
         // SAFETY: the caller's terms are the same.
         unsafe { self.write_geometry(kernarg, config) };
         for field in &self.others {
             let value = match field.value {
                 Value::Constant(value) => value,
-                Value::BlockCount(side) => grid[side].into(),
-                Value::GroupSize(side) => block[side].into(),
+                Value::BlockCount(side) => shape[side].whole_blocks.into(),
+                Value::GroupSize(side) => shape[side].block.into(),
+                Value::Remainder(side) => shape[side].rest.into(),
                 Value::DynamicLds => config.dynamic_lds as u64,
                 Value::Queue => queue()?.descriptor_address(),
                 Value::HostcallBuffer => device.hostcall_buffer(queue()?)?,
@@ -178,19 +191,19 @@ impl Value {
             Hidden::Heap => Self::Constant(device.heap_records()?),
             Hidden::PrivateBase => Self::Constant(apertures.scratch_base >> 32),
             Hidden::SharedBase => Self::Constant(apertures.lds_base >> 32),
-            Hidden::RemainderX
-            | Hidden::RemainderY
-            | Hidden::RemainderZ
+            Hidden::RemainderX => Self::Remainder(0),
+            Hidden::RemainderY => Self::Remainder(1),
+            Hidden::RemainderZ => Self::Remainder(2),
+            Hidden::MultigridSync
             | Hidden::GlobalOffsetX
             | Hidden::GlobalOffsetY
             | Hidden::GlobalOffsetZ
             | Hidden::None => Self::Constant(0),
             // No such services are offered. Unoptimised kernels list these without using them, so
             // they cannot be refused; one that does use them faults at address 0.
-            Hidden::PrintfBuffer
-            | Hidden::MultigridSync
-            | Hidden::DefaultQueue
-            | Hidden::CompletionAction => Self::Constant(0),
+            Hidden::PrintfBuffer | Hidden::DefaultQueue | Hidden::CompletionAction => {
+                Self::Constant(0)
+            }
         })
     }
 }

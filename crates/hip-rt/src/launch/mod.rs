@@ -4,6 +4,7 @@
 
 mod arguments;
 mod config;
+mod cooperative;
 mod function;
 mod hidden;
 mod occupancy;
@@ -13,7 +14,7 @@ mod shortcut;
 
 use std::sync::atomic::Ordering;
 
-use aql_queue::{Dispatch, Needs, Queue, Scope, Slot};
+use aql_queue::{Needs, Queue, Slot};
 
 pub use arguments::Arg;
 use arguments::Arguments;
@@ -21,11 +22,15 @@ pub use config::{Dim3, LaunchConfig};
 pub use function::{Function, FunctionAttributes};
 pub(crate) use plan::Plan;
 
-use crate::{Result, Stream};
+use crate::{Device, Event, Result, Stream};
 
 pub(crate) mod raw {
     pub use super::arguments::Arguments;
+    pub use super::cooperative::{DeviceLaunch, HostWaits};
 }
+
+/// Fills a kernel's parameters, given the address of its arguments.
+type Writer<'a> = &'a dyn Fn(*mut u8) -> Result<()>;
 
 impl Stream {
     /// Starts a kernel after the stream's earlier work, and returns without waiting for it.
@@ -54,7 +59,7 @@ impl Stream {
                 None if self.is_capturing() => {
                     self.capture_launch(function, config, plan.pack(source)?)
                 }
-                None => self.dispatch(plan, &config, |kernarg| plan.gather(kernarg, source)),
+                None => self.launch_with(plan, &config, &|kernarg| plan.gather(kernarg, source)),
             }
         }
     }
@@ -86,6 +91,35 @@ impl Stream {
         }
     }
 
+    /// As [`launch_raw`](Self::launch_raw), with `start` recorded before the kernel and `stop` at
+    /// its end. A shape that is refused records neither.
+    ///
+    /// # Safety
+    ///
+    /// As for `launch_raw`.
+    pub unsafe fn launch_raw_between(
+        &self,
+        function: &Function,
+        config: LaunchConfig,
+        arguments: Arguments<'_>,
+        start: Option<&Event>,
+        stop: Option<&Event>,
+    ) -> Result<()> {
+        if start.is_some() || stop.is_some() {
+            function.plan.check(&config, self.device())?;
+        }
+        start.map_or(Ok(()), |start| self.record(start))?;
+        // SAFETY: the caller's terms are the same.
+        let launch = || unsafe { self.launch_raw(function, config, arguments) };
+        match stop {
+            None => launch(),
+            Some(stop) if config.any_order || config.cooperative => {
+                launch().and_then(|()| self.record(stop))
+            }
+            Some(stop) => self.record_with(stop, launch),
+        }
+    }
+
     /// # Safety
     ///
     /// As for [`launch_raw`](Self::launch_raw).
@@ -96,48 +130,42 @@ impl Stream {
         config: LaunchConfig,
         arguments: Arguments<'_>,
     ) -> Result<()> {
-        if self.is_capturing() {
-            // SAFETY: the caller vouches for the pointers and the kernel.
-            return unsafe { self.capture_launch(function, config, function.pack_raw(arguments)?) };
-        }
         let plan = &*function.plan;
-        // SAFETY: the caller vouches for the pointers and the kernel, and packed arguments are
-        // cut to the size of the kernel's.
+        // SAFETY: the caller vouches for the pointers and the kernel.
         unsafe {
-            self.dispatch(plan, &config, |kernarg| match arguments {
-                Arguments::Pointers(none) if none.is_null() && !plan.parameters.is_empty() => {
-                    Err(plan.wrong_count(0))
-                }
-                Arguments::Pointers(pointers) => {
-                    plan.gather(kernarg, |index| pointers.add(index).read().cast())
-                }
-                Arguments::Packed(bytes) => {
-                    plan.check_packed_size(bytes.len())?;
-                    let size = bytes.len().min(plan.kernarg_size as usize);
-                    kernarg.copy_from_nonoverlapping(bytes.as_ptr(), size);
-                    Ok(())
-                }
-            })
+            if let Arguments::Packed(bytes) = arguments
+                && self
+                    .launch_packed_by_shortcut(plan, &config, bytes)
+                    .is_some()
+            {
+                Ok(())
+            } else if self.is_capturing() {
+                self.capture_launch(function, config, function.pack_raw(arguments)?)
+            } else {
+                self.launch_with(plan, &config, &|kernarg| {
+                    plan.write_arguments(kernarg, arguments)
+                })
+            }
         }
     }
 
+    /// A program's own launch, on a stream that is not capturing.
+    ///
     /// # Safety
     ///
-    /// As for [`launch`](Self::launch). `bytes` are the arguments, at the kernel's offsets.
-    pub(crate) unsafe fn dispatch_packed(
+    /// As for [`dispatch`](Self::dispatch).
+    unsafe fn launch_with(
         &self,
         plan: &Plan,
         config: &LaunchConfig,
-        bytes: &[u8],
+        write: Writer<'_>,
     ) -> Result<()> {
-        plan.check_packed_size(bytes.len())?;
-        // SAFETY: the caller vouches for the kernel, and only its parameters are copied.
-        unsafe {
-            self.dispatch(plan, config, |kernarg| {
-                kernarg.copy_from_nonoverlapping(bytes.as_ptr(), plan.parameters_end as usize);
-                Ok(())
-            })
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.dispatch(plan, config, write) }?;
+        if self.device().state.lanes.launches_block && !self.is_recording() {
+            self.fence()?.wait()?;
         }
+        Ok(())
     }
 
     /// # Safety
@@ -168,81 +196,73 @@ impl Stream {
         payload: u32,
         write: impl FnOnce(*mut u8, *mut u8) -> Result<()>,
     ) -> Result<()> {
-        let (device, kernel) = (self.device(), &plan.kernel);
+        let device = self.device();
         plan.check(config, device)?;
-        let private_size = if kernel.uses_dynamic_stack {
-            kernel.private_size.max(device.stack_size())
-        } else {
-            kernel.private_size
-        };
+        if config.cooperative {
+            // SAFETY: the launch was checked, and the caller vouches for the kernel.
+            return unsafe {
+                self.dispatch_cooperative(plan, config, |kernarg| write(kernarg, kernarg))
+            };
+        }
+        let private_size = plan.private_size(device);
         if self.is_recording() {
             return self.record_dispatch(plan, config, private_size, payload, write);
         }
-        let queue = self.begin_work()?;
-        let needs = Needs {
-            kernarg_size: (plan.kernarg_size + plan.kernarg_slack).saturating_add(payload),
-            scratch_per_wave: u64::from(private_size) * u64::from(kernel.wave_size),
-            // Acquire: pairs with the update in `Segment::freeze`.
-            code_version: device.state.code_version.load(Ordering::Acquire),
-        };
-        let mut slot = match queue.reserve(needs) {
-            Ok(slot) => slot,
-            Err(error) => self.reserve_with_spare_memory(queue, needs, error)?,
-        };
-
-        if plan.kernarg_slack != 0 {
-            slot.align_kernarg(kernel.kernarg_alignment);
-        }
+        let queue = &**self.begin_work()?;
+        let slot = plan.reserve(device, queue, private_size, payload)?;
         let kernarg = slot.kernarg().as_ptr();
         write(kernarg, kernarg.wrapping_add(plan.kernarg_size as usize))?;
-        // SAFETY: the slot has room for all of the kernel's arguments.
-        unsafe { plan.hidden.write(kernarg, config, device, &**queue) }?;
-        // SAFETY: the launch was checked, and the caller vouches for the kernel.
-        unsafe { self.submit(slot, plan, config, private_size) };
-        Ok(())
-    }
-
-    /// # Safety
-    ///
-    /// As for [`launch`](Self::launch). `config` is valid for the kernel, and the arguments are written.
-    #[inline(always)]
-    unsafe fn submit(&self, slot: Slot<'_>, plan: &Plan, config: &LaunchConfig, private_size: u32) {
-        let dispatch = plan.dispatch(config, private_size);
-        // SAFETY: the caller vouches for the kernel, and memory is only reused behind a fence.
-        unsafe { slot.dispatch(&dispatch, |position| self.end_dispatch(position)) };
-    }
-
-    /// Scratch memory may fit once the heap has given its empty blocks back.
-    #[cold]
-    fn reserve_with_spare_memory<'a>(
-        &self,
-        queue: &'a Queue,
-        needs: Needs,
-        error: aql_queue::Error,
-    ) -> Result<Slot<'a>> {
-        match error {
-            aql_queue::Error::Driver(error) if error.is_out_of_memory() => {
-                self.device().state.heap.trim();
-                Ok(queue.reserve(needs)?)
-            }
-            error => Err(error.into()),
+        // SAFETY: the slot has room for all of the kernel's arguments. The launch was checked, the
+        // caller vouches for the kernel, and memory is only reused behind a fence.
+        unsafe {
+            plan.hidden.write(kernarg, config, device, queue)?;
+            let dispatch = plan.dispatch(config, private_size);
+            slot.dispatch_alone(&dispatch, |position| self.end_dispatch(position));
         }
+        Ok(())
     }
 }
 
 impl Plan {
-    /// The packet of a launch that was checked.
-    #[inline(always)]
-    fn dispatch(&self, config: &LaunchConfig, private_size: u32) -> Dispatch {
-        let (grid, block) = (config.grid, config.block);
-        Dispatch {
-            kernel: self.descriptor,
-            grid: [grid.x * block.x, grid.y * block.y, grid.z * block.z],
-            group: block.sides().map(|side| side as u16),
-            lds_size: self.kernel.lds_size + config.dynamic_lds as u32,
-            private_size,
-            // Host memory is not cached by the GPU, and all else arrives behind a system fence.
-            acquire: Scope::Agent,
+    /// Room in `queue` for one dispatch, with its arguments aligned and `payload` bytes after them.
+    #[inline]
+    fn reserve<'a>(
+        &self,
+        device: &Device,
+        queue: &'a Queue,
+        private_size: u32,
+        payload: u32,
+    ) -> Result<Slot<'a>> {
+        let needs = Needs {
+            kernarg_size: (self.kernarg_size + self.kernarg_slack).saturating_add(payload),
+            scratch_per_wave: u64::from(private_size) * u64::from(self.kernel.wave_size),
+            // Acquire: pairs with the update in `Segment::freeze`.
+            code_version: device.state.code_version.load(Ordering::Acquire),
+        };
+        let mut slot = match queue.reserve_alone(needs) {
+            Ok(slot) => slot,
+            Err(error) => reserve_with_spare_memory(device, queue, needs, error)?,
+        };
+        if self.kernarg_slack != 0 {
+            slot.align_kernarg(self.kernel.kernarg_alignment);
         }
+        Ok(slot)
+    }
+}
+
+/// Scratch memory may fit once the heap has given its empty blocks back.
+#[cold]
+fn reserve_with_spare_memory<'a>(
+    device: &Device,
+    queue: &'a Queue,
+    needs: Needs,
+    error: aql_queue::Error,
+) -> Result<Slot<'a>> {
+    match error {
+        aql_queue::Error::Driver(error) if error.is_out_of_memory() => {
+            device.state.heap.trim();
+            Ok(queue.reserve_alone(needs)?)
+        }
+        error => Err(error.into()),
     }
 }

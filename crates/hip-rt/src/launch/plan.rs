@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use amdgpu_loader::{Argument, ArgumentKind, Kernel, LoadedKernel};
-use aql_queue::KERNARG_ALIGNMENT;
+use aql_queue::{Dispatch, KERNARG_ALIGNMENT, Scope};
 
 use super::hidden::HiddenArguments;
+use super::occupancy::Residency;
 use super::shortcut::Shortcut;
 use crate::error::error;
 use crate::{Device, Error, LaunchConfig, Result};
@@ -32,6 +33,8 @@ pub(crate) struct Plan {
     pub(super) max_block_size: u32,
     pub(super) max_dynamic_lds: AtomicU32,
     pub(super) shortcut: Option<Shortcut>,
+    acquire: Scope,
+    pub(super) residency: Residency,
     pub(super) kernel: Kernel,
 }
 
@@ -60,6 +63,7 @@ impl Plan {
         let parameters: Box<[_]> = (kernel.explicit_arguments())
             .map(|&Argument { offset, size, .. }| Parameter { offset, size })
             .collect();
+        let residency = Residency::of(kernel, &device.state.gpu);
         let mut plan = Self {
             descriptor: loaded.descriptor_address,
             device_key: Arc::as_ptr(&device.state).addr(),
@@ -72,12 +76,19 @@ impl Plan {
             hidden: HiddenArguments::new(kernel, device)?,
             kernarg_size: kernel.kernarg_size.max(kernel.descriptor.kernarg_size),
             kernarg_slack: kernel.kernarg_alignment.saturating_sub(KERNARG_ALIGNMENT),
-            max_block_size: kernel.max_workgroup_size.min(properties.max_block_size),
+            max_block_size: (kernel.max_workgroup_size.min(properties.max_block_size))
+                .min(residency.waves_per_unit.saturating_mul(kernel.wave_size)),
             max_dynamic_lds: AtomicU32::new(spare_lds),
             shortcut: None,
+            // Most GPUs do not cache host memory, and all else arrives behind a system fence.
+            acquire: match device.state.gpu.chip().family.needs_system_acquire {
+                true => Scope::System,
+                false => Scope::Agent,
+            },
+            residency,
             kernel: kernel.clone(),
         };
-        plan.shortcut = Shortcut::of(&plan);
+        plan.shortcut = Shortcut::of(&plan).filter(|_| !device.state.lanes.launches_block);
         Ok(plan)
     }
 
@@ -98,10 +109,60 @@ impl Plan {
             && self.is_for(device)
             && (self.kernel.required_workgroup_size)
                 .is_none_or(|only| only == config.block.sides());
-        if is_valid {
-            Ok(())
-        } else {
-            Err(self.explain(*config, device))
+        match is_valid {
+            true if config.is_plain() => Ok(()),
+            true => self.check_unusual(config, device),
+            false => Err(self.explain(*config, device)),
+        }
+    }
+
+    #[cold]
+    fn check_unusual(&self, config: &LaunchConfig, device: &Device) -> Result<()> {
+        let name = &self.kernel.name;
+        if std::iter::zip(config.missing, config.block.sides()).any(|(cut, side)| cut >= side) {
+            return Err(error!(
+                InvalidValue,
+                "cannot launch {name:?}: the block was made smaller after `LaunchConfig::covering`"
+            ));
+        }
+        let needs_full_blocks = self.kernel.required_workgroup_size.is_some() || config.cooperative;
+        if needs_full_blocks && config.missing != [0; 3]
+            || self.kernel.uniform_workgroups && config.shape().iter().any(|side| side.rest != 0)
+        {
+            return Err(error!(
+                InvalidValue,
+                "cannot launch {name:?} with work-items that do not fill their blocks of {}; round \
+                 them up, or compile the kernel with -fno-offload-uniform-block",
+                config.block
+            ));
+        }
+        match config.cooperative {
+            true => self.check_cooperative(config, device),
+            false => Ok(()),
+        }
+    }
+
+    /// Bytes of scratch memory for each work-item of a launch on `device`.
+    #[inline]
+    pub(super) fn private_size(&self, device: &Device) -> u32 {
+        match self.kernel.uses_dynamic_stack {
+            true => self.kernel.private_size.max(device.stack_size()),
+            false => self.kernel.private_size,
+        }
+    }
+
+    /// The packet of a launch that was checked.
+    #[inline(always)]
+    pub(crate) fn dispatch(&self, config: &LaunchConfig, private_size: u32) -> Dispatch {
+        let [x, y, z] = config.shape();
+        Dispatch {
+            kernel: self.descriptor,
+            grid: [x.items(), y.items(), z.items()],
+            group: [x.block as u16, y.block as u16, z.block as u16],
+            lds_size: self.kernel.lds_size + config.dynamic_lds as u32,
+            private_size,
+            acquire: self.acquire,
+            in_order: !config.any_order || config.cooperative,
         }
     }
 
@@ -213,8 +274,9 @@ impl Plan {
 fn measure(config: &LaunchConfig) -> ([u64; 3], u64) {
     let grid = config.grid.sides().map(u64::from);
     let [x, y, z] = config.block.sides().map(u64::from);
+    let items = |at: usize, side: u64| (grid[at] * side).saturating_sub(config.missing[at].into());
     (
-        [grid[0] * x, grid[1] * y, grid[2] * z],
+        [items(0, x), items(1, y), items(2, z)],
         (x * y).saturating_mul(z),
     )
 }

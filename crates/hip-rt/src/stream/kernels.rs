@@ -2,6 +2,7 @@
 
 use crate::error::error;
 use crate::launch::Plan;
+use crate::raw::Arguments;
 use crate::{Device, LaunchConfig, Result, Stream};
 
 /// One code object for each supported processor.
@@ -10,6 +11,7 @@ const IMAGE: &[u8] = include_bytes!("../../kernels/stream.bundle");
 pub(crate) struct StreamKernels {
     pub(super) wait_value: Plan,
     pub(super) write_value: Plan,
+    pub(crate) set_grid_barrier: Plan,
 }
 
 impl Device {
@@ -27,6 +29,7 @@ impl Device {
         let kernels = StreamKernels {
             wait_value: plan("wait_value")?,
             write_value: plan("write_value")?,
+            set_grid_barrier: plan("set_grid_barrier")?,
         };
         // Of two threads that get here, the loser's code is freed.
         Ok(place.get_or_init(|| {
@@ -44,6 +47,10 @@ impl Stream {
     /// `words` are its arguments, and it may touch what they point to.
     pub(crate) unsafe fn run_alone(&self, plan: &Plan, words: &[u64]) -> Result<()> {
         // SAFETY: the caller vouches for the kernel.
-        unsafe { self.dispatch_packed(plan, &LaunchConfig::new(1, 1), bytemuck::cast_slice(words)) }
+        unsafe {
+            self.dispatch(plan, &LaunchConfig::new(1, 1), |kernarg| {
+                plan.write_arguments(kernarg, Arguments::Packed(bytemuck::cast_slice(words)))
+            })
+        }
     }
 }

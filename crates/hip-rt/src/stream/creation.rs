@@ -1,0 +1,134 @@
+//! New streams, and what is fixed when one is made.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::{Priority, StreamState};
+use crate::lanes::Lane;
+use crate::{Device, Result, Stream, StreamKind};
+
+/// A stream's id is its device's ordinal, and below that its number on the device.
+const NUMBER_BITS: u32 = 48;
+
+impl Device {
+    /// The device's null stream, which waits for all blocking streams as they wait for it.
+    pub fn default_stream(&self) -> Stream {
+        self.stream(self.state.null_stream.clone(), None, &self.state.lanes.null)
+    }
+
+    /// The null stream without its ties to blocking streams, for waiting on its own work alone.
+    pub fn default_stream_alone(&self) -> Stream {
+        let (state, kind) = (self.state.null_stream.clone(), StreamKind::NonBlocking);
+        self.stream(state, Some(kind), &self.state.lanes.null)
+    }
+
+    /// A new stream.
+    pub fn create_stream(&self, kind: StreamKind) -> Stream {
+        self.create_stream_with_priority(kind, Priority::Normal)
+    }
+
+    /// A new stream, on one of the hardware queues of that priority.
+    pub fn create_stream_with_priority(&self, kind: StreamKind, priority: Priority) -> Stream {
+        self.new_stream(kind, self.state.lanes.least_used(priority))
+    }
+
+    /// A new stream with a hardware queue of its own, whose kernels run only on the compute units
+    /// whose bits are set in `mask`, counted from bit 0 of word 0. A mask that names no unit of the
+    /// device names all.
+    pub fn create_stream_on_units(&self, kind: StreamKind, mask: &[u32]) -> Result<Stream> {
+        let mut units = self.all_units();
+        let words = || mask.iter().chain(std::iter::repeat(&0));
+        if units.iter().zip(words()).any(|(all, word)| all & word != 0) {
+            units
+                .iter_mut()
+                .zip(words())
+                .for_each(|(all, word)| *all &= word);
+        }
+        // Where HIP counts pairs of units, the driver has a bit for each of the two.
+        let width = self.state.gpu.chip().family.units_per_processor as usize;
+        let is_set = |bit: usize| units[bit / width / 32] >> (bit / width % 32) & 1 != 0;
+        let for_driver = bits(self.state.gpu.node().compute_units as usize, is_set);
+
+        let lane = self.state.lanes.masked(&for_driver)?;
+        let mut stream = self.new_stream(kind, lane);
+        lane.leave();
+        stream.compute_units = units;
+        Ok(stream)
+    }
+
+    fn all_units(&self) -> Box<[u32]> {
+        let gpu = &self.state.gpu;
+        let count = gpu
+            .node()
+            .compute_units
+            .div_ceil(gpu.chip().family.units_per_processor);
+        bits(count as usize, |_| true)
+    }
+
+    /// A stream that no work of the program's can hold up.
+    pub(crate) fn private_stream(&self) -> Stream {
+        let kind = Some(StreamKind::NonBlocking);
+        self.stream(Arc::default(), kind, &self.state.lanes.private)
+    }
+
+    fn new_stream(&self, kind: StreamKind, lane: &Arc<Lane>) -> Stream {
+        let lanes = &self.state.lanes;
+        if kind == StreamKind::Blocking {
+            // Relaxed: see `StreamState::end`.
+            lanes.any_blocking_stream.store(true, Ordering::Relaxed);
+        }
+        let mut stream = self.stream(Arc::default(), Some(kind), lane);
+        // Relaxed: the numbers only have to differ.
+        stream.id |= lanes.streams_created.fetch_add(1, Ordering::Relaxed) + 1;
+        stream
+    }
+
+    fn stream(
+        &self,
+        state: Arc<StreamState>,
+        kind: Option<StreamKind>,
+        lane: &Arc<Lane>,
+    ) -> Stream {
+        if kind.is_some() {
+            lane.join();
+        }
+        Stream {
+            state,
+            kind,
+            lane: lane.clone(),
+            follows_null_lane: kind == Some(StreamKind::Blocking)
+                && !Arc::ptr_eq(lane, &self.state.lanes.null),
+            device: self.clone(),
+            id: (self.ordinal() as u64) << NUMBER_BITS,
+            compute_units: Box::default(),
+        }
+    }
+}
+
+impl Stream {
+    /// A number that no other stream of its runtime has had.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// The priority of its hardware queue.
+    pub fn priority(&self) -> Priority {
+        self.lane.priority()
+    }
+
+    /// The compute units that it may use, as [`Device::create_stream_on_units`] takes them.
+    pub fn compute_units(&self) -> Box<[u32]> {
+        match &*self.compute_units {
+            [] => self.device.all_units(),
+            mask => mask.into(),
+        }
+    }
+}
+
+fn bits(count: usize, is_set: impl Fn(usize) -> bool) -> Box<[u32]> {
+    let mut words = vec![0; count.div_ceil(32)];
+    for bit in (0..count).filter(|&bit| is_set(bit)) {
+        words[bit / 32] |= 1 << (bit % 32);
+    }
+    words.into()
+}
