@@ -2,6 +2,11 @@
 // build: programs.gfx90a.co
 // build: programs.O0.gfx90a.co -O0
 // build: programs.flush.gfx90a.co -fgpu-flush-denormals-to-zero
+// build: programs.gfx942.co
+// build: programs.gfx1030.co
+// build: programs.gfx1100.co
+// build: programs.wave64.gfx1100.co -mwavefrontsize64
+// build: programs.gfx1201.co
 
 #define KERNEL extern "C" __attribute__((global)) void
 #define DEVICE __attribute__((device))

@@ -13,6 +13,8 @@ const PAGE_BYTES: u64 = 4096;
 /// A slot for each word of a page of code.
 pub(crate) struct Page {
     number: u64,
+    /// The same bytes decode differently for each size of wave.
+    lanes: u32,
     slots: Box<[OnceLock<Box<Instruction>>]>,
 }
 
@@ -33,16 +35,22 @@ impl Page {
         let slot = &self.slots[(pc % PAGE_BYTES / 4) as usize];
         match slot.get() {
             Some(instruction) => Ok(instruction),
-            None => decode(arch, pc, memory).map(|instruction| &**slot.get_or_init(|| instruction)),
+            None => decode(arch, self.lanes, pc, memory)
+                .map(|instruction| &**slot.get_or_init(|| instruction)),
         }
     }
 }
 
 #[cold]
-fn decode(arch: Arch, pc: u64, memory: &mut dyn Memory) -> Result<Box<Instruction>, EventKind> {
+fn decode(
+    arch: Arch,
+    lanes: u32,
+    pc: u64,
+    memory: &mut dyn Memory,
+) -> Result<Box<Instruction>, EventKind> {
     let mut fetch = |index| memory.fetch(pc.wrapping_add(4 * index as u64));
     let mut words = Words::new(&mut fetch);
-    Instruction::decode(arch, &mut words)
+    Instruction::decode(arch, lanes, &mut words)
         .map(Box::new)
         .map_err(|error| match error {
             Undecodable::Fetch(fault) => EventKind::MemoryFault { fault, lane: None },
@@ -59,7 +67,7 @@ fn decode(arch: Arch, pc: u64, memory: &mut dyn Memory) -> Result<Box<Instructio
 /// go unseen until [`invalidate`](Self::invalidate).
 pub struct CodeCache {
     arch: Arch,
-    pages: RwLock<HashMap<u64, Arc<Page>>>,
+    pages: RwLock<HashMap<(u64, u32), Arc<Page>>>,
 }
 
 impl CodeCache {
@@ -81,17 +89,18 @@ impl CodeCache {
         self.pages.write().clear();
     }
 
-    fn page(&self, number: u64) -> Arc<Page> {
-        if let Some(page) = self.pages.read().get(&number) {
+    fn page(&self, number: u64, lanes: u32) -> Arc<Page> {
+        if let Some(page) = self.pages.read().get(&(number, lanes)) {
             return page.clone();
         }
         let empty = || Page {
             number,
+            lanes,
             slots: (0..PAGE_BYTES / 4).map(|_| OnceLock::new()).collect(),
         };
         self.pages
             .write()
-            .entry(number)
+            .entry((number, lanes))
             .or_insert_with(|| Arc::new(empty()))
             .clone()
     }
@@ -108,13 +117,15 @@ impl std::fmt::Debug for CodeCache {
 /// The pages that one run has used, so that calls and long branches take no lock.
 pub(crate) struct Cursor<'a> {
     cache: &'a CodeCache,
+    lanes: u32,
     recent: [Option<Arc<Page>>; 16],
 }
 
 impl<'a> Cursor<'a> {
-    pub(crate) fn new(cache: &'a CodeCache) -> Self {
+    pub(crate) fn new(cache: &'a CodeCache, lanes: u32) -> Self {
         Self {
             cache,
+            lanes,
             recent: Default::default(),
         }
     }
@@ -123,11 +134,11 @@ impl<'a> Cursor<'a> {
         let number = pc / PAGE_BYTES;
         let entry = &mut self.recent[number as usize % 16];
         entry.take_if(|page| page.number != number);
-        entry.get_or_insert_with(|| self.cache.page(number))
+        entry.get_or_insert_with(|| self.cache.page(number, self.lanes))
     }
 
     pub(crate) fn invalidate(&mut self) {
         self.cache.invalidate();
-        *self = Self::new(self.cache);
+        *self = Self::new(self.cache, self.lanes);
     }
 }

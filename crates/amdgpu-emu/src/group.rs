@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::barrier::Barrier;
 use crate::cache::Cursor;
 use crate::exec::{Context, Lds, Pause, Workspace};
 use crate::host::{DefaultFloats, has_vector_unit};
@@ -12,6 +13,9 @@ use crate::{Arch, CodeCache, Event, GlobalWaveSync, Memory, Stop, Wave};
 /// cannot starve the one that it waits for.
 const TURN: u64 = 1024;
 
+const MAX_THREADS: u32 = 1024;
+const MAX_LDS_BYTES: u32 = 65536;
+
 /// What a work-group is given when it is launched. Start from [`GroupConfig::new`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -20,6 +24,8 @@ pub struct GroupConfig {
     pub arch: Arch,
     /// The number of waves.
     pub waves: u32,
+    /// The lanes of each wave: 64, or from gfx10 on also 32.
+    pub lanes: u32,
     /// The size of LDS, fixed and dynamic together.
     pub lds_bytes: u32,
     /// Scalar registers for each wave. Naming a numbered register past them is illegal.
@@ -34,18 +40,21 @@ pub struct GroupConfig {
     pub private_aperture: u64,
     /// The answer to `s_sendmsg sendmsg(MSG_GET_DOORBELL)`.
     pub doorbell_id: u32,
-    /// The first wave's HW_ID register. Later waves count up in its low four bits.
+    /// The first wave's HW_ID register, or HW_ID1. Later waves count up in its lowest field.
     pub hardware_id: u32,
+    /// gfx942's XCC_ID register.
+    pub xcc_id: u32,
     /// The queue's global wave sync unit. Without one, `ds_gws_*` is illegal.
     pub global_sync: Option<Arc<GlobalWaveSync>>,
 }
 
 impl GroupConfig {
-    /// One wave with every scalar register, 256 vector registers, no LDS, and Linux's apertures.
+    /// One wave of 64 lanes with every scalar register, 256 vector registers, no LDS, and Linux's apertures.
     pub fn new(arch: Arch) -> Self {
         Self {
             arch,
             waves: 1,
+            lanes: 64,
             lds_bytes: 0,
             sgprs: arch.generation().numbered_sgprs.into(),
             vgprs: 256,
@@ -54,6 +63,7 @@ impl GroupConfig {
             private_aperture: 2 << 48,
             doorbell_id: 0,
             hardware_id: 0,
+            xcc_id: 0,
             global_sync: None,
         }
     }
@@ -77,6 +87,7 @@ pub struct WorkGroup {
     config: GroupConfig,
     waves: Vec<Wave>,
     lds: Lds,
+    barrier: Barrier,
     workspace: Box<Workspace>,
     /// The wave whose turn is next.
     next: usize,
@@ -90,6 +101,7 @@ impl WorkGroup {
             config: config.clone(),
             waves: Vec::new(),
             lds: Lds::default(),
+            barrier: Barrier::default(),
             workspace: Box::default(),
             next: 0,
             executed: 0,
@@ -101,9 +113,21 @@ impl WorkGroup {
     /// Makes this a new group, as [`new`](Self::new) does, but reuses its allocations.
     pub fn reset(&mut self, config: &GroupConfig) -> Result<(), ConfigError> {
         let generation = config.arch.generation();
+        if !config.arch.has_waves_of(config.lanes) {
+            let limit = if config.lanes < 64 {
+                generation.min_lanes
+            } else {
+                64
+            };
+            return Err(ConfigError {
+                resource: "lanes in a wave",
+                asked: config.lanes,
+                limit,
+            });
+        }
         for (resource, asked, limit) in [
-            ("waves", config.waves, generation.max_waves),
-            ("bytes of LDS", config.lds_bytes, generation.max_lds_bytes),
+            ("waves", config.waves, MAX_THREADS / config.lanes),
+            ("bytes of LDS", config.lds_bytes, MAX_LDS_BYTES),
             ("vector registers", config.vgprs, generation.max_vgprs),
         ] {
             if asked > limit {
@@ -122,6 +146,7 @@ impl WorkGroup {
             }
         }
         self.lds.reset(config.lds_bytes);
+        self.barrier = Barrier::default();
         (self.config, self.next, self.executed) = (config.clone(), 0, 0);
         Ok(())
     }
@@ -144,7 +169,7 @@ impl WorkGroup {
     /// Runs the waves in turn, for at most `budget` wave-instructions in all.
     pub fn run(&mut self, code: &CodeCache, memory: &mut dyn Memory, budget: u64) -> Stop {
         let _floats = DefaultFloats::enter();
-        let mut cursor = Cursor::new(code);
+        let mut cursor = Cursor::new(code, self.config.lanes);
         let end = self.executed.saturating_add(budget);
         let mut sleepers = 0;
         loop {
@@ -161,6 +186,8 @@ impl WorkGroup {
             let mut context = Context {
                 wave: &mut self.waves[index],
                 lds: &mut self.lds,
+                barrier: &mut self.barrier,
+                index,
                 workspace: &mut self.workspace,
                 config: &self.config,
                 memory,
@@ -184,18 +211,19 @@ impl WorkGroup {
         }
     }
 
-    /// Opens the barrier if every wave that has not ended is there, and picks a wave to run.
+    /// Opens the barrier if every wave that has not ended has signalled, and picks a wave to run.
     fn next_wave(&mut self) -> Result<usize, Stop> {
-        if self.waves.iter().all(|wave| wave.state == State::Ended) {
+        let live = self.waves.iter().rfold(0, |live, wave| {
+            live << 1 | u64::from(wave.state != State::Ended)
+        });
+        if live == 0 {
             return Err(Stop::Finished);
         }
-        if self.waves.iter().all(|wave| wave.state != State::Running) {
-            for wave in self
-                .waves
-                .iter_mut()
-                .filter(|wave| wave.state == State::AtBarrier)
-            {
-                wave.state = State::Running;
+        if self.barrier.try_open(live) {
+            for (index, wave) in self.waves.iter_mut().enumerate() {
+                if wave.state == State::AtBarrier && self.barrier.pass(index) {
+                    wave.state = State::Running;
+                }
             }
         }
         (self.next..self.waves.len())

@@ -1,7 +1,7 @@
 //! A decoded instruction, in a form that every generation shares.
 
 use crate::op::{Action, Opcode, SOURCES, Type};
-use crate::{Access, Fault};
+use crate::{Access, Arch, Fault};
 
 /// A value that the hardware supplies in place of a register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub(crate) enum Supplied {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
     None,
+    /// It reads as zero, and drops what is written.
+    Null,
     /// An index into the scalar file: see [`sreg`](crate::wave::sreg).
     Scalar(u8),
     Vector(u16),
@@ -30,6 +32,12 @@ pub(crate) enum Place {
     /// A field of the instruction.
     Immediate(u64),
     Supplied(Supplied),
+}
+
+impl Place {
+    /// Where dual issue keeps a register that is about to be overwritten. The generations that have
+    /// it lack accumulation registers, so their waves get one for this purpose.
+    pub(crate) const SPARE: Self = Self::Accumulator(0);
 }
 
 /// A run of bits within a register.
@@ -44,6 +52,13 @@ impl Field {
         shift: 0,
         width: 32,
     };
+
+    pub(crate) fn byte(index: u32) -> Self {
+        Self {
+            shift: 8 * index as u8,
+            width: 8,
+        }
+    }
 
     /// The low or the high one of two elements.
     pub(crate) fn element(width: u8, high: bool) -> Self {
@@ -97,13 +112,6 @@ impl Operand {
             reading,
             high_reading: reading,
             implicit: false,
-        }
-    }
-
-    pub(crate) fn typed(place: Place, ty: Type) -> Self {
-        Self {
-            ty,
-            ..Self::words(place, ty.dwords())
         }
     }
 
@@ -164,6 +172,9 @@ pub(crate) enum Shuffle {
     Broadcast15,
     Broadcast31,
     RowBroadcast(u8),
+    RowXor(u8),
+    /// Three bits for each of eight neighbours.
+    Octet(u32),
 }
 
 /// Data-parallel primitives.
@@ -174,6 +185,8 @@ pub(crate) struct Dpp {
     pub(crate) bank_mask: u8,
     /// A lane without a source reads zero, rather than being disabled.
     pub(crate) zero_fill: bool,
+    /// A disabled lane can be a source.
+    pub(crate) fetch_inactive: bool,
 }
 
 /// How a memory instruction forms addresses.
@@ -209,7 +222,7 @@ pub(crate) mod slot {
 }
 
 /// How a matrix instruction shares its sources between blocks and lanes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Sharing {
     pub(crate) cbsz: u8,
     pub(crate) abid: u8,
@@ -228,7 +241,15 @@ pub(crate) enum Form {
     Long,
     Packed,
     Sdwa,
-    Dpp(Dpp),
+    /// One half of a dual-issue instruction.
+    Dual,
+    /// `v_permlane16_b32` and its kin. The fields are those of [`Dpp`].
+    Permute {
+        fetch_inactive: bool,
+        zero_fill: bool,
+    },
+    /// Cache control that has a scope.
+    Cache(Access),
     Matrix(Sharing),
     Memory(Addressing),
 }
@@ -246,7 +267,11 @@ pub(crate) struct Instruction {
     pub(crate) opcode: &'static Opcode,
     /// The opcode's action, a load nearer.
     pub(crate) action: Action,
+    pub(crate) arch: Arch,
     pub(crate) form: Form,
+    pub(crate) dpp: Option<Dpp>,
+    /// The next operation of a dual-issue instruction.
+    pub(crate) then: Option<Box<Instruction>>,
     pub(crate) bytes: u8,
     pub(crate) result: Operand,
     /// Where the lanes' flags go.
@@ -259,11 +284,14 @@ pub(crate) struct Instruction {
 }
 
 impl Instruction {
-    pub(crate) fn new(opcode: &'static Opcode, form: Form) -> Self {
+    pub(crate) fn new(arch: Arch, opcode: &'static Opcode, form: Form) -> Self {
         Self {
             opcode,
             action: opcode.op.action,
+            arch,
             form,
+            dpp: None,
+            then: None,
             bytes: 0,
             result: Operand::NONE,
             flag: Operand::NONE,
@@ -275,16 +303,20 @@ impl Instruction {
     }
 
     /// Decodes one instruction, and works out what its execution would otherwise ask each time.
-    pub(crate) fn decode(arch: crate::Arch, words: &mut Words) -> Result<Self, Undecodable> {
-        let generation = arch.generation();
-        let mut instruction = (generation.decode)(words)?;
+    pub(crate) fn decode(arch: Arch, lanes: u32, words: &mut Words) -> Result<Self, Undecodable> {
+        let mut instruction = crate::decode::decode(arch, lanes, words)?;
         instruction.bytes = 4 * words.read.len() as u8;
-        let mut needs = Registers::default();
-        for operand in instruction
-            .sources
-            .iter()
-            .chain([&instruction.result, &instruction.flag])
-        {
+        instruction.prepare()?;
+        Ok(instruction)
+    }
+
+    fn prepare(&mut self) -> Result<(), Undecodable> {
+        let (generation, mut needs) = (self.arch.generation(), self.needs);
+        if let Some(then) = &mut self.then {
+            then.prepare()?;
+            needs = then.needs;
+        }
+        for operand in self.sources.iter().chain([&self.result, &self.flag]) {
             let dwords = u16::from(operand.dwords);
             let (need, first) = match operand.place {
                 Place::Scalar(first)
@@ -294,7 +326,9 @@ impl Instruction {
                         "its scalar registers run past the last one",
                     ));
                 }
-                Place::Scalar(first) if u16::from(first) % dwords.clamp(1, 4) != 0 => {
+                Place::Scalar(first)
+                    if u16::from(first) % dwords.next_power_of_two().min(4) != 0 =>
+                {
                     return Err(Undecodable::Invalid("its scalar registers are misaligned"));
                 }
                 Place::Scalar(first) if first < generation.numbered_sgprs => {
@@ -306,13 +340,10 @@ impl Instruction {
             };
             *need = (first + dwords).max(*need);
         }
-        let unmodified = [false, true]
-            .map(|high| std::array::from_fn(|index| instruction.unmodified_word(index, high)));
-        Ok(Self {
-            needs,
-            unmodified,
-            ..instruction
-        })
+        self.needs = needs;
+        self.unmodified = [false, true]
+            .map(|high| std::array::from_fn(|index| self.unmodified_word(index, high)));
+        Ok(())
     }
 
     fn unmodified_word(&self, index: usize, high: bool) -> Option<u8> {
@@ -327,7 +358,7 @@ impl Instruction {
         } else {
             operand.reading
         };
-        let shuffled = index == 0 && matches!(self.form, Form::Dpp(_));
+        let shuffled = index == 0 && self.dpp.is_some();
         (field.width == 32 && !absolute && !negate && !shuffled).then_some(field.shift / 32)
     }
 }

@@ -11,16 +11,19 @@
 //! so many can share one thread, or be spread over several.
 
 mod arch;
+mod barrier;
 mod cache;
+mod decode;
 mod exec;
 mod float;
-mod gfx9;
+
 mod group;
 mod gws;
 mod host;
 mod instruction;
 mod memory;
 mod op;
+mod opcodes;
 mod ops;
 mod row;
 mod stop;
@@ -31,7 +34,9 @@ pub use arch::Arch;
 pub use cache::CodeCache;
 pub use group::{ConfigError, GroupConfig, WorkGroup};
 pub use gws::GlobalWaveSync;
-pub use memory::{Access, AtomicWidth, CacheControl, Clock, Fault, FaultKind, Memory, Span, Unit};
+pub use memory::{
+    Access, AtomicWidth, CacheControl, Clock, Fault, FaultKind, Memory, Scope, Span, Unit,
+};
 pub use stop::{Event, EventKind, Stop};
 pub use text::{Disassembly, disassemble};
 pub use wave::{POISON, TrapCause, TrapHandler, Wave};

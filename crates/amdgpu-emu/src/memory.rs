@@ -9,18 +9,30 @@ pub enum Unit {
     Vector,
 }
 
+/// With whom an access must be coherent, by the cache bits of its generation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    /// The work-group at most. It may hit a first-level cache.
+    Local,
+    /// The whole GPU. It misses the first-level caches.
+    Device,
+    /// The host and other GPUs too. Only gfx942 and gfx12 can ask for this.
+    System,
+}
+
 /// How an instruction asks the caches to treat its access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Access {
     /// The unit that makes the access.
     pub unit: Unit,
-    /// Globally coherent: misses the first-level cache. On an atomic it only asks for the old value.
+    /// What its cache bits amount to.
+    pub scope: Scope,
+    /// Whether `scope` is wider than [`Scope::Local`].
     pub glc: bool,
-    /// System-level coherent: streams through the second-level cache.
-    pub slc: bool,
-    /// System cache coherent.
-    pub scc: bool,
+    /// The cache bits themselves, from bit 0: `glc`, `slc`, `scc` on gfx90a; `sc0`, `nt`, `sc1` on
+    /// gfx942; `glc`, `slc`, `dlc` on gfx10 and gfx11; three of `th` and two of `scope` on gfx12.
+    pub bits: u8,
 }
 
 impl Access {
@@ -29,8 +41,8 @@ impl Access {
         Self {
             unit,
             glc: false,
-            slc: false,
-            scc: false,
+            scope: Scope::Local,
+            bits: 0,
         }
     }
 }
@@ -67,11 +79,11 @@ impl AtomicWidth {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CacheControl {
-    /// `buffer_wbl2`.
+    /// `buffer_wbl2`, and `global_wb` at system scope.
     WriteBackL2,
-    /// `buffer_invl2`.
+    /// `buffer_invl2`, and `buffer_inv` or `global_inv` at system scope.
     InvalidateL2,
-    /// `buffer_wbinvl1` and `buffer_wbinvl1_vol`.
+    /// `buffer_wbinvl1*`, `*_gl0_inv`, `*_gl1_inv`, and `buffer_inv` or `global_inv` from device scope on.
     InvalidateVectorL1,
     /// `s_dcache_inv` and `s_dcache_inv_vol`.
     InvalidateScalar,

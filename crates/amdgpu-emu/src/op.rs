@@ -1,7 +1,7 @@
 //! What an operation is, apart from any encoding.
 
 use crate::exec::{Context, Step};
-use crate::float::{Env, F16};
+use crate::float::{Bf16, Env, F16};
 use crate::instruction::Instruction;
 use crate::ops::matrix::Shape;
 use crate::ops::transfer::Transfer;
@@ -13,6 +13,7 @@ use crate::row::Row;
 pub(crate) enum Type {
     B16,
     F16,
+    Bf16,
     B32,
     F32,
     B64,
@@ -20,6 +21,7 @@ pub(crate) enum Type {
     F64,
     B16x2,
     F16x2,
+    Bf16x2,
     B128,
     /// One bit for each lane, in scalar registers.
     Mask,
@@ -41,12 +43,12 @@ impl Type {
 
     #[inline(always)]
     pub(crate) fn is_half(self) -> bool {
-        matches!(self, Self::B16 | Self::F16)
+        matches!(self, Self::B16 | Self::F16 | Self::Bf16)
     }
 
     #[inline(always)]
     pub(crate) fn is_pair(self) -> bool {
-        matches!(self, Self::B16x2 | Self::F16x2)
+        matches!(self, Self::B16x2 | Self::F16x2 | Self::Bf16x2)
     }
 }
 
@@ -78,16 +80,17 @@ values! {
     u64: B64, |bits| bits, |value| value;
     i64: I64, |bits| bits as i64, |value| value as u64;
     F16: F16, |bits| F16(bits as u16), |value| value.0.into();
+    Bf16: Bf16, |bits| Bf16(bits as u16), |value| value.0.into();
     f32: F32, |bits| f32::from_bits(bits as u32), |value| value.to_bits().into();
     f64: F64, |bits| f64::from_bits(bits), |value| value.to_bits();
     bool: Mask, |bits| bits as u32 != 0, |value| value.into();
 }
 
 impl<T: Value> Value for [T; 2] {
-    const TYPE: Type = if matches!(T::TYPE, Type::F16) {
-        Type::F16x2
-    } else {
-        Type::B16x2
+    const TYPE: Type = match T::TYPE {
+        Type::F16 => Type::F16x2,
+        Type::Bf16 => Type::Bf16x2,
+        _ => Type::B16x2,
     };
 
     #[inline(always)]
@@ -144,14 +147,14 @@ pub(crate) struct Outputs {
 /// An operation in which no lane sees another.
 #[derive(Clone, Copy)]
 pub(crate) struct LaneOp {
-    /// Every lane, in the default modes. Needs [`has_vector_unit`](crate::host::has_vector_unit).
-    pub(crate) all: unsafe fn(&Env, &Inputs, &mut Outputs),
+    /// The first 32 or 64 lanes, in the default modes. Needs [`has_vector_unit`](crate::host::has_vector_unit).
+    pub(crate) all: unsafe fn(&Env, &Inputs, &mut Outputs, usize),
     /// One lane, in any mode.
     pub(crate) one: fn(&Env, [u64; SOURCES]) -> (u64, bool),
     /// Denormal sources arrive as they are, whatever the mode.
     pub(crate) sees_denormals: bool,
-    /// For a comparison, see [`Env::condition`].
-    pub(crate) condition: u8,
+    /// See [`Env::variant`].
+    pub(crate) variant: u8,
 }
 
 /// How an operation is carried out.
@@ -160,6 +163,8 @@ pub(crate) enum Action {
     /// From two sources and SCC to a result, and to SCC if the operation has a flag.
     Scalar(fn([u64; 2], bool) -> (u64, bool)),
     Lanes(LaneOp),
+    /// The same, once, from scalar sources to a scalar result or to SCC.
+    Once(LaneOp),
     Transfer(Transfer),
     Matrix(Shape),
     /// Anything else: it reads and writes the wave itself.
@@ -200,6 +205,26 @@ impl Op {
         }
     }
 
+    /// The same bits in operands of other types.
+    pub(crate) fn taking(self, sources: &'static [Type]) -> Self {
+        Self { sources, ..self }
+    }
+
+    pub(crate) fn giving(self, result: Type) -> Self {
+        Self {
+            result: Some(result),
+            ..self
+        }
+    }
+
+    /// A lane-wise operation as the scalar unit does it.
+    pub(crate) fn once(mut self) -> Self {
+        if let Action::Lanes(op) = self.action {
+            self.action = Action::Once(op);
+        }
+        self
+    }
+
     pub(crate) fn seeing_denormals(mut self) -> Self {
         if let Action::Lanes(op) = &mut self.action {
             op.sees_denormals = true;
@@ -207,9 +232,9 @@ impl Op {
         self
     }
 
-    pub(crate) fn with_condition(mut self, condition: u8) -> Self {
+    pub(crate) fn with_variant(mut self, variant: u8) -> Self {
         if let Action::Lanes(op) = &mut self.action {
-            op.condition = condition;
+            op.variant = variant;
         }
         self
     }
@@ -227,13 +252,13 @@ bitflags::bitflags! {
         const LITERAL_ADDEND = 1 << 2;
         /// A 16-bit result leaves the register's other half alone.
         const KEEPS_HALF = 1 << 3;
-        /// A 16-bit result goes to the high half.
+        /// A 16-bit result goes to the high half, or a scalar source comes from there.
         const HIGH_HALF = 1 << 4;
         /// The operation runs twice, on low and high elements.
         const PACKED = 1 << 5;
         /// Each source of a single-precision operation may be a half.
         const MIXED = 1 << 6;
-        /// The flag goes to EXEC too.
+        /// The flag goes to EXEC. On gfx9 it goes to its own register too.
         const WRITES_EXEC = 1 << 7;
         const ACCUMULATOR_SOURCE = 1 << 8;
         const ACCUMULATOR_RESULT = 1 << 9;
@@ -250,7 +275,7 @@ bitflags::bitflags! {
         const PAIRED = 1 << 15;
         /// Those offsets count 64 elements.
         const STRIDE_64 = 1 << 16;
-        /// The LDS address comes from M0 and the lane's number.
+        /// The lane's number gives the address, after M0 or a scalar base.
         const LANE_ADDRESSED = 1 << 17;
         /// It acts on the global wave sync unit.
         const GLOBAL_SYNC = 1 << 18;
@@ -258,65 +283,22 @@ bitflags::bitflags! {
         const BUFFER = 1 << 19;
         /// A scalar access whose offset register counts 64 bytes.
         const SCRATCH = 1 << 20;
+        /// A load whose data goes to LDS.
+        const TO_LDS = 1 << 21;
+        /// The source is one byte or one half of its register, and the result is whole.
+        const NARROW_SOURCE = 1 << 22;
+        /// The result is one byte, which `op_sel` places.
+        const BYTE_RESULT = 1 << 23;
+        /// `op_sel` says what becomes of disabled lanes.
+        const PERMUTES = 1 << 24;
+        /// `neg_lo` says which sources are signed.
+        const SIGNED_BY_NEG = 1 << 25;
     }
 }
 
 /// One row of an encoding table.
 pub(crate) struct Opcode {
-    pub(crate) name: String,
+    pub(crate) name: &'static str,
     pub(crate) op: Op,
     pub(crate) traits: Traits,
 }
-
-/// The opcodes of one encoding, by number.
-#[derive(Default)]
-pub(crate) struct Table(Vec<Option<Opcode>>);
-
-impl Table {
-    pub(crate) fn add(&mut self, number: usize, name: impl Into<String>, op: Op, traits: Traits) {
-        if self.0.len() <= number {
-            self.0.resize_with(number + 1, || None);
-        }
-        self.0[number] = Some(Opcode {
-            name: name.into(),
-            op,
-            traits,
-        });
-    }
-
-    pub(crate) fn get(&self, number: u32) -> Option<&Opcode> {
-        self.0.get(number as usize)?.as_ref()
-    }
-
-    /// Adds the rows of `family`, with `prefix` before each name.
-    pub(crate) fn include(&mut self, first: usize, prefix: &str, family: Table, traits: Traits) {
-        for (number, row) in family.0.into_iter().enumerate() {
-            if let Some(row) = row {
-                self.add(
-                    first + number,
-                    format!("{prefix}{}", row.name),
-                    row.op,
-                    row.traits | traits,
-                );
-            }
-        }
-    }
-}
-
-/// A [`Table`] from rows of `number name`, then `[TRAITS]` if any, then `= operation` unless the
-/// operation has the opcode's name.
-macro_rules! table {
-    (@op $name:ident) => { $name() };
-    (@op $name:ident $op:expr) => { $op };
-    ($($number:literal $name:ident $([$($trait:ident)|+])? $(= $op:expr)?,)*) => {{
-        let mut table = $crate::op::Table::default();
-        $(table.add(
-            $number,
-            stringify!($name),
-            $crate::op::table!(@op $name $($op)?),
-            $crate::op::Traits::empty() $($(.union($crate::op::Traits::$trait))+)?,
-        );)*
-        table
-    }};
-}
-pub(crate) use table;

@@ -96,6 +96,16 @@ pub(crate) fn join(low: u32, high: u32) -> u64 {
     u64::from(low) | u64::from(high) << 32
 }
 
+/// How many lanes a mask has, if they are the first 32 or all 64.
+#[inline(always)]
+pub(crate) fn whole_wave(mask: u64) -> Option<usize> {
+    match mask {
+        u64::MAX => Some(64),
+        0xFFFF_FFFF => Some(32),
+        _ => None,
+    }
+}
+
 /// The lanes of a mask, lowest first.
 #[inline(always)]
 pub(crate) fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {

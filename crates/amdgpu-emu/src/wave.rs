@@ -1,15 +1,16 @@
 //! One wave's registers.
 
-use crate::GroupConfig;
 use crate::float::Mode;
-use crate::instruction::{Operand, Place, Registers};
+use crate::instruction::{Operand, Place, Registers, Word};
 use crate::row::{Row, join};
+use crate::{Arch, GroupConfig};
 
 /// What registers and LDS hold until written: a NaN, and as half of a pointer, unmapped.
 pub const POISON: u32 = 0xFFDE_ADBF;
 
 /// Places in the scalar file, after the numbered registers.
 pub(crate) mod sreg {
+    /// This pair and the next are numbered registers from gfx10 on.
     pub(crate) const FLAT_SCRATCH: u8 = 102;
     pub(crate) const XNACK_MASK: u8 = 104;
     pub(crate) const VCC: u8 = 106;
@@ -27,6 +28,12 @@ pub(crate) mod status {
     pub(crate) const VCCZ: u32 = 1 << 10;
     pub(crate) const VALID: u32 = 1 << 16;
     pub(crate) const HALT: u32 = 1 << 13;
+}
+
+/// Bits of gfx12's STATE_PRIV register.
+mod state {
+    pub(super) const SCC: u32 = 1 << 9;
+    pub(super) const HALT: u32 = 1 << 14;
 }
 
 /// A second-level trap handler, as given to the driver.
@@ -54,6 +61,7 @@ pub enum TrapCause {
 /// A new wave has every lane enabled, a MODE of zero and [`POISON`] in its registers.
 #[derive(Clone, Debug)]
 pub struct Wave {
+    pub(crate) arch: Arch,
     pub(crate) pc: u64,
     pub(crate) scalars: [u32; sreg::COUNT],
     pub(crate) vectors: Vec<Row>,
@@ -67,6 +75,8 @@ pub struct Wave {
     /// Set while it waits for the global wave sync unit.
     pub(crate) sync_ticket: Option<u64>,
     pub(crate) has: Registers,
+    /// Where its scratch starts, from gfx10 on.
+    flat_scratch: u64,
     first_accumulator: usize,
     numbered_sgprs: usize,
     /// A bit for each lane that exists.
@@ -87,10 +97,18 @@ impl Wave {
     /// Wave number `index` of its group. `vectors` is an allocation to reuse.
     pub(crate) fn new(config: &GroupConfig, index: u32, mut vectors: Vec<Row>) -> Self {
         let generation = config.arch.generation();
-        let first_accumulator = config.accum_offset.unwrap_or(config.vgprs);
+        let is_rdna = generation.major > 9;
+        let first_accumulator = config
+            .accum_offset
+            .filter(|_| !is_rdna)
+            .unwrap_or(config.vgprs);
+        // See `Place::SPARE`.
+        let rows = config.vgprs + u32::from(is_rdna);
+        let slots = if is_rdna { 0x1F } else { 0xF };
         vectors.clear();
-        vectors.resize(config.vgprs as usize, Row::splat(POISON));
+        vectors.resize(rows as usize, Row::splat(POISON));
         let mut wave = Self {
+            arch: config.arch,
             pc: 0,
             scalars: [POISON; sreg::COUNT],
             vectors,
@@ -98,19 +116,22 @@ impl Wave {
             mode: Mode(0),
             status: status::VALID,
             trap_status: 0,
-            hardware_id: config.hardware_id & !0xF | config.hardware_id.wrapping_add(index) & 0xF,
+            hardware_id: config.hardware_id & !slots
+                | config.hardware_id.wrapping_add(index) & slots,
             state: State::Running,
             sync_ticket: None,
             has: Registers {
                 scalar: config.sgprs.min(generation.numbered_sgprs.into()) as u16,
                 vector: config.vgprs.min(256) as u16,
-                accumulator: config.vgprs.saturating_sub(first_accumulator).min(256) as u16,
+                accumulator: rows.saturating_sub(first_accumulator).min(256) as u16,
             },
+            flat_scratch: join(POISON, POISON),
             first_accumulator: first_accumulator as usize,
             numbered_sgprs: generation.numbered_sgprs.into(),
-            all_lanes: u64::MAX >> (64 - generation.lanes),
+            all_lanes: u64::MAX >> (64 - config.lanes),
         };
         wave.set_exec(u64::MAX);
+        wave.set_mode(0);
         wave
     }
 
@@ -132,13 +153,44 @@ impl Wave {
 
     /// Sets the mask of enabled lanes.
     pub fn set_exec(&mut self, exec: u64) {
-        self.set_pair(sreg::EXEC, exec);
+        self.set_pair(sreg::EXEC, exec & self.all_lanes);
     }
 
     /// Sets MODE: rounding in bits 0-3, denormals in 4-7, DX10_CLAMP in 8, IEEE in 9 and
-    /// FP16_OVFL in 23.
+    /// FP16_OVFL in 23. gfx12 has neither DX10_CLAMP nor IEEE.
     pub fn set_mode(&mut self, mode: u32) {
-        self.mode = Mode(mode);
+        let current = mode & !(Mode::INDEX_VGPRS | Mode::SKIP_VECTOR);
+        self.mode = Mode(match self.arch.major() {
+            9 => mode,
+            10 | 11 => current,
+            _ => current & !Mode::IEEE | Mode::DX10_CLAMP,
+        });
+    }
+
+    pub(crate) fn mode_register(&self) -> u32 {
+        self.mode.0
+            & !if self.arch.major() == 12 {
+                Mode::DX10_CLAMP
+            } else {
+                0
+            }
+    }
+
+    /// Sets the address of this wave's own scratch, as the hardware does where flat scratch is
+    /// architected. Elsewhere a kernel's first instructions do.
+    pub fn set_scratch_base(&mut self, address: u64) {
+        match self.arch.major() {
+            9 => self.set_pair(sreg::FLAT_SCRATCH, address),
+            _ => self.flat_scratch = address,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn scratch_base(&self) -> u64 {
+        match self.arch.major() {
+            9 => self.pair(sreg::FLAT_SCRATCH),
+            _ => self.flat_scratch,
+        }
     }
 
     /// The numbered scalar registers, from `s0`.
@@ -158,39 +210,62 @@ impl Wave {
 
     /// The lanes of a vector register, or `None` past the wave's allocation.
     pub fn vgpr(&self, index: usize) -> Option<&[u32]> {
-        self.vectors.get(index).map(|row| &row[..])
+        self.vectors[..self.vgprs()]
+            .get(index)
+            .map(|row| &row[..self.lanes()])
     }
 
     /// The lanes of a vector register, to set.
     pub fn vgpr_mut(&mut self, index: usize) -> Option<&mut [u32]> {
-        self.vectors.get_mut(index).map(|row| &mut row[..])
+        let (vgprs, lanes) = (self.vgprs(), self.lanes());
+        self.vectors[..vgprs]
+            .get_mut(index)
+            .map(|row| &mut row[..lanes])
+    }
+
+    fn vgprs(&self) -> usize {
+        self.vectors.len() - usize::from(self.arch.major() > 9)
     }
 
     /// Stops the wave, as `s_sethalt 1` does.
     pub fn halt(&mut self) {
-        self.status |= status::HALT;
+        self.set_halted(true);
     }
 
     /// Does what the hardware and the driver's first-level handler do between an exception and
     /// the second-level handler: the instruction's address and the trap's number go to
     /// `ttmp[0:1]`, STATUS to `ttmp12`, the handler's data to `ttmp[14:15]` and the cause to
-    /// TRAPSTS. The wave is privileged until `s_rfe_b64`.
+    /// TRAPSTS. gfx12 has STATE_PRIV and EXCP_FLAG_PRIV in their place. The wave is privileged
+    /// until `s_rfe_b64`.
     pub fn enter_trap_handler(&mut self, handler: TrapHandler, cause: TrapCause) {
+        let is_gfx12 = self.arch.major() == 12;
+        let (id_shift, illegal, violation) = if is_gfx12 { (60, 6, 4) } else { (48, 11, 8) };
         let (pc, id, exception) = match cause {
             TrapCause::Trap(id) => (self.pc.wrapping_sub(4), id, 0),
-            TrapCause::IllegalInstruction => (self.pc, 0, 1 << 11),
-            TrapCause::MemoryViolation => (self.pc, 0, 1 << 8),
+            TrapCause::IllegalInstruction => (self.pc, 0, 1 << illegal),
+            TrapCause::MemoryViolation => (self.pc, 0, 1 << violation),
         };
         self.trap_status |= exception;
-        self.set_pair(sreg::TTMP, pc & Self::PC_MASK | u64::from(id) << 48);
+        self.set_pair(sreg::TTMP, pc & Self::PC_MASK | u64::from(id) << id_shift);
         self.status |= status::PRIV;
-        self.scalars[sreg::TTMP as usize + 12] = self.status_register();
-        // The first level clears the bit that says a debugger is attached, and saves IB_STS.
-        self.scalars[sreg::TTMP as usize + 11] &= !(1 << 23 | 0x3F << 26);
+        self.ttmps_mut()[12] = if is_gfx12 {
+            self.state_register()
+        } else {
+            self.status_register()
+        };
+        // The first level clears the bit that says a debugger is attached. On gfx9 it saves IB_STS there.
+        let flags = if self.arch == Arch::Gfx942 { 13 } else { 11 };
+        let saved = if self.arch.major() == 9 {
+            0x3F << 26
+        } else {
+            0
+        };
+        self.ttmps_mut()[flags] &= !(1 << 23 | saved);
         self.set_pair(sreg::TTMP + 14, handler.data);
         self.set_pc(handler.code);
     }
 
+    #[inline(always)]
     pub(crate) fn lanes(&self) -> usize {
         self.all_lanes.count_ones() as usize
     }
@@ -212,6 +287,20 @@ impl Wave {
             .fold(self.status, |status, (_, bit)| status | bit)
     }
 
+    pub(crate) fn state_register(&self) -> u32 {
+        let bit = |set: bool, bit: u32| if set { bit } else { 0 };
+        bit(self.scc, state::SCC) | bit(self.status & status::HALT != 0, state::HALT)
+    }
+
+    pub(crate) fn set_state_register(&mut self, value: u32) {
+        self.scc = value & state::SCC != 0;
+        self.set_halted(value & state::HALT != 0);
+    }
+
+    pub(crate) fn set_halted(&mut self, halted: bool) {
+        self.status = self.status & !status::HALT | if halted { status::HALT } else { 0 };
+    }
+
     pub(crate) fn m0(&self) -> u32 {
         self.scalars[usize::from(sreg::M0)]
     }
@@ -222,6 +311,15 @@ impl Wave {
             self.scalars[usize::from(index)],
             self.scalars[usize::from(index) + 1],
         )
+    }
+
+    /// The words of a descriptor in scalar registers. Those of `null` are zero.
+    #[inline(always)]
+    pub(crate) fn descriptor<const WORDS: usize>(&self, operand: &Operand) -> [Word; WORDS] {
+        std::array::from_fn(|index| match operand.place {
+            Place::Scalar(first) => Word(self.scalars[usize::from(first) + index]),
+            _ => Word(0),
+        })
     }
 
     /// A bit for each lane, from scalar registers.
@@ -272,7 +370,8 @@ impl Wave {
             return;
         };
         for (row, new) in self.vectors[span].iter_mut().zip(new) {
-            row.blend(new, lanes);
+            // Nothing reads lanes that do not exist, and writing them too is quicker.
+            row.blend(new, lanes | !self.all_lanes);
         }
     }
 }

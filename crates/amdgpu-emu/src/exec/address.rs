@@ -1,9 +1,23 @@
 //! Where each lane of a vector memory instruction goes.
 
 use super::{Break, Context};
-use crate::instruction::{Addressing, Instruction, Operand, Place, Space, Word, slot};
+use crate::instruction::{Addressing, Instruction, Operand, Space, slot};
+use crate::op::Traits;
 use crate::row::{LANES, Row, join, lanes_of};
-use crate::wave::{Wave, sreg};
+use crate::wave::Wave;
+
+/// What must be in range for an access through a descriptor.
+#[derive(Clone, Copy, Debug)]
+enum Bounds {
+    /// The index if the instruction has one, else the offset. gfx9 has no other rule.
+    ByInstruction,
+    /// The index, and the offset within the record.
+    Record,
+    Index,
+    /// Only an empty buffer is out of range.
+    NotEmpty,
+    Offset,
+}
 
 /// A buffer resource: four scalar registers.
 #[derive(Clone, Copy, Debug)]
@@ -15,22 +29,27 @@ pub(super) struct Descriptor {
     interleave: Option<u32>,
     /// The lane's number is added to the index.
     per_lane: bool,
+    bounds: Bounds,
 }
 
 impl Descriptor {
     pub(super) fn read(wave: &Wave, operand: &Operand) -> Self {
-        let first = if let Place::Scalar(first) = operand.place {
-            usize::from(first)
-        } else {
-            0
+        let [low, high, records, flags] = wave.descriptor(operand);
+        let major = wave.arch.major();
+        let swizzled = high.bit(31) || (major > 10 && high.bit(30));
+        let bounds = match flags.bits(29, 28) {
+            _ if major == 9 => Bounds::ByInstruction,
+            1 => Bounds::Index,
+            2 => Bounds::NotEmpty,
+            3 if !swizzled || high.bits(29, 16) == 0 => Bounds::Offset,
+            _ => Bounds::Record,
         };
-        let [low, high, records, flags] =
-            [0, 1, 2, 3].map(|index| Word(wave.scalars[first + index]));
         Self {
             base: join(low.0, high.bits(15, 0)),
             stride: high.bits(29, 16),
             records: records.0,
-            interleave: high.bit(31).then(|| 8 << flags.bits(22, 21)),
+            bounds,
+            interleave: swizzled.then(|| 8 << flags.bits(22, 21)),
             per_lane: flags.bit(23),
         }
     }
@@ -39,7 +58,8 @@ impl Descriptor {
     fn scratch(wave: &Wave) -> Self {
         let interleave = Some(wave.lanes() as u32);
         Self {
-            base: wave.pair(sreg::FLAT_SCRATCH),
+            base: wave.scratch_base(),
+            bounds: Bounds::NotEmpty,
             stride: 0,
             records: 0,
             interleave,
@@ -72,6 +92,7 @@ impl Records {
             records,
             interleave,
             per_lane,
+            bounds,
         } = self.descriptor;
         let indices = self.indices.as_ref().unwrap_or(&Row::ZERO);
         let (group, shift) = interleave.map_or((0, 0), |count| (count - 1, count.trailing_zeros()));
@@ -83,11 +104,13 @@ impl Records {
                 (u64::from(offset & !3) << shift) + u64::from(4 * (index & group) + (offset & 3));
             *address = base.wrapping_add(u64::from(index & !group) * u64::from(stride) + within);
         }
-        let in_range = |lane: usize| match &self.indices {
-            Some(indices) => indices[lane] < records,
-            None => {
-                u64::from(self.offsets[lane].wrapping_add(skip)) + u64::from(bytes)
-                    <= records.into()
+        let in_range = |lane: usize| {
+            let end = u64::from(self.offsets[lane].wrapping_add(skip)) + u64::from(bytes);
+            match (bounds, &self.indices) {
+                (Bounds::ByInstruction, Some(_)) | (Bounds::Index, _) => indices[lane] < records,
+                (Bounds::ByInstruction | Bounds::Offset, _) => end <= records.into(),
+                (Bounds::Record, _) => indices[lane] < records && end <= stride.into(),
+                (Bounds::NotEmpty, _) => records != 0,
             }
         };
         // Scratch is not checked.
@@ -121,11 +144,20 @@ impl Context<'_> {
         bytes: usize,
     ) -> Result<Targets, Break> {
         let (address, base) = (&inst.sources[slot::ADDRESS], &inst.sources[slot::BASE]);
-        let (low, lanes) = (self.row(address, 0), self.wave.exec());
+        let (mut low, lanes) = (self.row(address, 0), self.wave.exec());
+        if inst.opcode.traits.contains(Traits::LANE_ADDRESSED) {
+            low = Row::from_fn(|lane| 4 * lane as u32);
+        }
         let plus = |row: &Row, offset: u32| Row::from_fn(|lane| row[lane].wrapping_add(offset));
         let mut targets = Targets::default();
         match addressing.space {
             Space::Buffer { indexed, offset } => {
+                // From gfx11 on, this bit asks for pieces of more than a word.
+                if self.config.arch.major() > 10 && self.wave.descriptor::<2>(base)[1].bit(31) {
+                    return Err(Break::Illegal(
+                        "only buffers swizzled word by word are modelled",
+                    ));
+                }
                 let mut descriptor = Descriptor::read(self.wave, base);
                 descriptor.base += u64::from(self.source(inst, slot::OFFSET) as u32);
                 let offsets = if offset {

@@ -2,7 +2,7 @@
 //! written.
 
 use crate::POISON;
-use crate::row::{Row, lanes_of};
+use crate::row::{Row, lanes_of, whole_wave};
 
 /// As many lanes as one vector of the host holds.
 const RUN: usize = 8;
@@ -81,7 +81,8 @@ impl Lds {
             return self.load_anywhere(addresses, lanes, bytes, rows);
         };
         // Neighbouring lanes mostly read one word, or consecutive ones, which takes no gather.
-        for (run, indices) in indices.as_chunks::<RUN>().0.iter().enumerate() {
+        let runs = (64 - lanes.leading_zeros() as usize).div_ceil(RUN);
+        for (run, indices) in indices.as_chunks::<RUN>().0.iter().enumerate().take(runs) {
             let first = indices[0];
             let targets = rows
                 .iter_mut()
@@ -114,10 +115,10 @@ impl Lds {
     #[inline(always)]
     pub(super) fn store(&mut self, addresses: &Row, lanes: u64, bytes: usize, rows: &[Row]) {
         let indices = self.word_indices(addresses, lanes, bytes);
-        if let (Some(indices), [row], u64::MAX) = (&indices, rows, lanes)
-            && is_run(&indices[..], 1)
+        if let (Some(indices), [row], Some(count)) = (&indices, rows, whole_wave(lanes))
+            && is_run(&indices[..count], 1)
         {
-            return self.words[indices[0] as usize..][..row.len()].copy_from_slice(&row[..]);
+            return self.words[indices[0] as usize..][..count].copy_from_slice(&row[..count]);
         }
         for (word, row) in rows.iter().enumerate() {
             match &indices {

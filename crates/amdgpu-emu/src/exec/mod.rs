@@ -9,6 +9,7 @@ mod vector_memory;
 
 pub(crate) use lds::Lds;
 
+use crate::barrier::Barrier;
 use crate::cache::Cursor;
 use crate::float::Mode;
 use crate::host::for_vector_unit;
@@ -76,6 +77,9 @@ impl Default for Workspace {
 pub(crate) struct Context<'a> {
     pub(crate) wave: &'a mut Wave,
     pub(crate) lds: &'a mut Lds,
+    pub(crate) barrier: &'a mut Barrier,
+    /// The wave's index in its group.
+    pub(crate) index: usize,
     pub(crate) workspace: &'a mut Workspace,
     pub(crate) config: &'a GroupConfig,
     pub(crate) memory: &'a mut dyn Memory,
@@ -91,7 +95,7 @@ fn uniform(wave: &Wave, config: &GroupConfig, operand: &Operand) -> u64 {
         Place::Scalar(index) => wave.pair(index),
         Place::Inline(value) | Place::Literal(value) | Place::Immediate(value) => value,
         Place::Supplied(which) => supplied(wave, config, which),
-        Place::None | Place::Vector(_) | Place::Accumulator(_) => 0,
+        Place::None | Place::Null | Place::Vector(_) | Place::Accumulator(_) => 0,
     }
 }
 
@@ -138,6 +142,14 @@ impl Context<'_> {
     /// Writes a vector result to the enabled lanes.
     pub(crate) fn finish_rows(&mut self, inst: &Instruction, rows: &[Row]) -> Step {
         self.wave.write_rows(&inst.result, rows, self.wave.exec());
+        Ok(())
+    }
+
+    /// Exchanges two vector registers in the enabled lanes.
+    pub(crate) fn swap(&mut self, a: &Operand, b: &Operand) -> Step {
+        let (old_a, old_b, lanes) = (self.row(a, 0), self.row(b, 0), self.wave.exec());
+        self.wave.write_rows(a, &[old_b], lanes);
+        self.wave.write_rows(b, &[old_a], lanes);
         Ok(())
     }
 
@@ -238,9 +250,13 @@ impl Context<'_> {
             inst
         };
         // The commonest cases are tested one by one, which predicts better than a jump table.
-        if let Action::Lanes(op) = &inst.action {
-            self.compute_lanes(inst, op);
-            return Ok(());
+        let mut part = inst;
+        while let Action::Lanes(op) = &part.action {
+            self.compute_lanes(part, op);
+            let Some(next) = &part.then else {
+                return Ok(());
+            };
+            part = next;
         }
         if let (&Action::Transfer(transfer), Form::Memory(addressing)) = (&inst.action, &inst.form)
         {
@@ -267,6 +283,7 @@ impl Context<'_> {
     fn execute_rare(&mut self, inst: &Instruction) -> Step {
         match (inst.action, inst.form) {
             (Action::Special(run), _) => run(self, inst),
+            (Action::Once(op), _) => self.compute_once(inst, &op),
             (Action::Matrix(shape), Form::Matrix(sharing)) => {
                 shape.multiply(self, inst, sharing);
                 Ok(())

@@ -1,7 +1,7 @@
 //! Turns the lanes of one access into one call of [`Memory`].
 
 use super::{Break, Step};
-use crate::row::{LANES, Row, lanes_of};
+use crate::row::{LANES, Row, lanes_of, whole_wave};
 use crate::{Access, Fault, Memory, Span};
 
 /// Room for the arguments of that call.
@@ -73,8 +73,10 @@ impl Port<'_> {
             .gather(&self.staging.spans[..count], buffer, self.access)
             .map_err(|fault| blame(fault, addresses, lanes, bytes))?;
         let words = buffer.as_chunks().0;
-        if lanes == u64::MAX && bytes == 4 {
-            rows[0] = Row::from_fn(|lane| u32::from_le_bytes(words[lane]));
+        if bytes == 4 && whole_wave(lanes).is_some() {
+            for (word, datum) in rows[0].iter_mut().zip(words) {
+                *word = u32::from_le_bytes(*datum);
+            }
         } else if bytes >= 4 {
             for (word, row) in rows.iter_mut().enumerate().take(bytes / 4) {
                 for (index, lane) in lanes_of(lanes).enumerate() {
@@ -103,7 +105,7 @@ impl Port<'_> {
             return Ok(());
         }
         let count = self.merge(addresses, lanes, bytes);
-        if lanes == u64::MAX && bytes == 4 {
+        if bytes == 4 && whole_wave(lanes).is_some() {
             for (datum, word) in self
                 .staging
                 .buffer

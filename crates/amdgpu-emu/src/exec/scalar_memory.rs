@@ -34,16 +34,17 @@ impl Context<'_> {
         };
         let offset =
             (unit * self.source(inst, slot::OFFSET)).wrapping_add_signed(addressing.offset.into());
+        let grain = size.min(4);
         // Words past the end of a buffer read as zero and are not written.
         let (base, in_range) = if traits.contains(Traits::BUFFER) {
             let buffer = Descriptor::read(self.wave, &inst.sources[slot::BASE]);
             let left = (u64::from(buffer.records) * u64::from(buffer.stride.max(1)))
-                .saturating_sub(offset & !3);
-            (buffer.base, left.min(size as u64) as usize & !3)
+                .saturating_sub(offset & !(grain as u64 - 1));
+            (buffer.base, left.min(size as u64) as usize & !(grain - 1))
         } else {
             (self.source(inst, slot::BASE), size)
         };
-        let address = base.wrapping_add(offset) & !3;
+        let address = base.wrapping_add(offset) & !(grain as u64 - 1);
 
         let mut bytes = [0; 64];
         for (bytes, word) in bytes
@@ -73,6 +74,9 @@ impl Context<'_> {
             Transfer::Store { .. } => self.memory.store(address, &bytes[..in_range], access),
         }
         .map_err(|fault| Break::Fault(fault, None))?;
+        if matches!(transfer, Transfer::Load { signed: true, .. }) && bytes[size - 1] >= 0x80 {
+            bytes[size..4].fill(0xFF);
+        }
         for (word, bytes) in self.wave.scalars[span(&inst.result)]
             .iter_mut()
             .zip(bytes.as_chunks().0)

@@ -1,9 +1,9 @@
 //! Lane-wise operations: sources in, through their modifiers, and results out through theirs.
 
-use super::{Context, uniform};
+use super::{Context, Step, uniform};
 use crate::float::{Env, F16, Float, Mode};
-use crate::instruction::{Field, Form, Instruction, Operand, Reading, Rest, Writing};
-use crate::op::{Inputs, LaneOp, Outputs, Traits, Type};
+use crate::instruction::{Field, Instruction, Operand, Reading, Rest, Writing};
+use crate::op::{Inputs, LaneOp, Outputs, Traits, Type, Value};
 use crate::ops::lane_sources;
 use crate::row::{LANES, Row, join, lanes_of};
 
@@ -38,7 +38,7 @@ impl Context<'_> {
         if inst.flag.is_some() {
             let flags = self.workspace.outputs.flag.to_mask() & lanes;
             self.wave.write_scalar(&inst.flag, flags);
-            if traits.contains(Traits::WRITES_EXEC) {
+            if traits.contains(Traits::WRITES_EXEC) && !inst.flag.implicit {
                 self.wave.set_exec(flags);
             }
         }
@@ -70,7 +70,7 @@ impl Context<'_> {
                 (None, _) => spread(words, operand, uniform(wave, self.config, operand)),
             }
             if unmodified[index] != Some(0) {
-                if let (Form::Dpp(dpp), 0) = (&inst.form, index) {
+                if let (Some(dpp), 0) = (&inst.dpp, index) {
                     lanes = dpp.apply(&mut words[..operand.dwords.into()], lanes);
                 }
                 modify(
@@ -96,26 +96,78 @@ impl Context<'_> {
         let env = Env {
             mode,
             saturate: inst.writing.clamp && !ty.is_float(),
-            condition: op.condition,
+            variant: op.variant,
             lane: 0,
         };
         if self.has_vector_unit && env.is_default() {
             // SAFETY: the CPU has the features for which `all` was compiled.
-            unsafe { (op.all)(&env, &inputs, outputs) };
+            unsafe { (op.all)(&env, &inputs, outputs, self.config.lanes as usize) };
         } else {
             one_by_one(op, env, &inputs, outputs, lanes);
         }
-        if ty.is_float()
-            && (inst.writing.clamp || inst.writing.scale != 0 || mode.flushes_results(ty))
-        {
-            match ty {
-                Type::F16 => finish_float::<F16>(&mut outputs.value, &env, inst.writing),
-                Type::F32 => finish_float::<f32>(&mut outputs.value, &env, inst.writing),
-                _ => finish_float::<f64>(&mut outputs.value, &env, inst.writing),
-            }
+        if needs_finish(inst, mode) {
+            finish(&mut outputs.value, &env, inst);
         }
         lanes
     }
+
+    /// Whatever EXEC holds.
+    pub(super) fn compute_once(&mut self, inst: &Instruction, op: &LaneOp) -> Step {
+        let env = Env {
+            variant: op.variant,
+            ..Env::new(self.wave.mode)
+        };
+        let sources = inst.sources.each_ref().map(|operand| {
+            let sign = if operand.ty.is_half() {
+                1 << 15
+            } else {
+                1 << 31
+            };
+            let word = signs(operand.reading, sign)(
+                self.scalar(operand) as u32 >> operand.reading.field.shift,
+            )
+            .into();
+            match operand.ty {
+                ty if !env.mode.flushes_sources(ty) => word,
+                Type::F16 => F16::from_raw(word).flushed().raw(),
+                _ => f32::from_raw(word).flushed().raw(),
+            }
+        });
+        let (mut value, flag) = (op.one)(&env, sources);
+        if inst.opcode.op.flag {
+            self.wave.scc = flag;
+        }
+        if needs_finish(inst, env.mode) {
+            let mut words = [Row::splat(value as u32), Row::ZERO];
+            finish(&mut words, &env, inst);
+            value = words[0][0].into();
+        }
+        self.finish(inst, value)
+    }
+}
+
+#[inline(always)]
+fn needs_finish(inst: &Instruction, mode: Mode) -> bool {
+    let ty = inst.result.ty;
+    ty.is_float() && (inst.writing.clamp || inst.writing.scale != 0 || mode.flushes_results(ty))
+}
+
+fn finish(words: &mut [Row; 2], env: &Env, inst: &Instruction) {
+    match inst.result.ty {
+        Type::F16 => finish_float::<F16>(words, env, inst.writing),
+        Type::F32 => finish_float::<f32>(words, env, inst.writing),
+        _ => finish_float::<f64>(words, env, inst.writing),
+    }
+}
+
+/// What `abs` and `neg` do to a word.
+#[inline(always)]
+fn signs(reading: Reading, sign: u32) -> impl Fn(u32) -> u32 {
+    let (clear, flip) = (
+        if reading.absolute { sign } else { 0 },
+        if reading.negate { sign } else { 0 },
+    );
+    move |word| word & !clear ^ flip
 }
 
 fn one_by_one(op: &LaneOp, env: Env, inputs: &Inputs, outputs: &mut Outputs, lanes: u64) {
@@ -149,13 +201,6 @@ fn spread(words: &mut [Row; 2], operand: &Operand, value: u64) {
 #[inline(always)]
 fn modify(words: &mut [Row; 2], operand: &Operand, reading: Reading) {
     let Field { shift, width } = reading.field;
-    let signs = |reading: Reading, sign: u32| {
-        let (clear, flip) = (
-            if reading.absolute { sign } else { 0 },
-            if reading.negate { sign } else { 0 },
-        );
-        move |word: u32| word & !clear ^ flip
-    };
     if operand.ty.is_pair() {
         let half = |reading: Reading, word: u32| {
             signs(reading, 0x8000)(word >> reading.field.shift & 0xFFFF)

@@ -1,5 +1,6 @@
-//! The three float formats, and arithmetic on them as the MODE register asks.
+//! The float formats, and arithmetic on them as the MODE register asks.
 
+pub(crate) mod byte;
 pub(crate) mod soft;
 
 use crate::op::{Type, Value};
@@ -8,6 +9,34 @@ use soft::{Direction, Exact, Format, Rounding};
 /// The bits of a half-precision float.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct F16(pub(crate) u16);
+
+/// The upper half of a single-precision float. MODE does not apply to it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Bf16(pub(crate) u16);
+
+impl Float for Bf16 {
+    const FORMAT: Format = Format {
+        exponent_bits: 8,
+        fraction_bits: 7,
+    };
+
+    #[inline(always)]
+    fn wide(self) -> f64 {
+        f32::from_raw(self.raw() << 16).into()
+    }
+
+    fn nearest(value: f64) -> Self {
+        if value.is_finite() {
+            Self::from_raw(Exact::new(value).round(Self::FORMAT, Rounding::NEAREST))
+        } else {
+            Self::from_raw(f32::nearest(value).raw() >> 16)
+        }
+    }
+
+    fn fused(self, b: Self, c: Self) -> Self {
+        Self::nearest(self.wide().mul_add(b.wide(), c.wide()))
+    }
+}
 
 pub(crate) trait Float: Value {
     const FORMAT: Format;
@@ -154,7 +183,7 @@ impl Mode {
     const ROUNDING: u32 = 0xF;
     pub(crate) const DX10_CLAMP: u32 = 1 << 8;
     pub(crate) const IEEE: u32 = 1 << 9;
-    const FP16_OVERFLOW: u32 = 1 << 23;
+    pub(crate) const FP16_OVERFLOW: u32 = 1 << 23;
     pub(crate) const INDEX_VGPRS: u32 = 1 << 27;
     pub(crate) const SKIP_VECTOR: u32 = 1 << 28;
 
@@ -191,8 +220,9 @@ pub(crate) struct Env {
     pub(crate) mode: Mode,
     /// Integer results saturate: the instruction has the clamp bit.
     pub(crate) saturate: bool,
-    /// Which orders make a comparison true: less 1, equal 2, greater 4, unordered 8.
-    pub(crate) condition: u8,
+    /// Which of a family of operations is meant. For a comparison, the orders that make it true:
+    /// less 1, equal 2, greater 4, unordered 8.
+    pub(crate) variant: u8,
     pub(crate) lane: u32,
 }
 
@@ -201,7 +231,7 @@ impl Env {
         Self {
             mode,
             saturate: false,
-            condition: 0,
+            variant: 0,
             lane: 0,
         }
     }
@@ -220,7 +250,7 @@ impl Env {
         Self {
             mode,
             saturate: false,
-            condition: self.condition,
+            variant: self.variant,
             lane: lane as u32,
         }
     }

@@ -1,11 +1,12 @@
-//! Branches, EXEC, hardware registers, messages and the other operations on a wave's state.
+//! Branches, EXEC, barriers, messages and the other operations on a wave's state.
 
+use super::registers::set_mode_bits;
+use crate::Clock;
 use crate::exec::{Break, Context, Step};
 use crate::float::Mode;
-use crate::instruction::{Instruction, Place, Word};
+use crate::instruction::{Instruction, Operand, Place};
 use crate::op::{Action, Op, Type};
 use crate::wave::{Wave, sreg, status};
-use crate::{CacheControl, Clock};
 
 /// Every access completes at once, and there is no priority, trace or exception flag to keep.
 pub(crate) fn no_effect() -> Op {
@@ -14,21 +15,25 @@ pub(crate) fn no_effect() -> Op {
 
 /// The same, with an immediate.
 pub(crate) fn hint() -> Op {
-    Op {
-        sources: &[Type::B32],
-        ..no_effect()
-    }
+    no_effect().taking(&[Type::B32])
 }
 
 special_ops! { cx, inst;
     s_endpgm() = Err(Break::End);
-    s_barrier() = Err(Break::Barrier);
+    s_barrier() = { cx.barrier.signal(cx.index); Err(Break::Barrier) };
+    s_barrier_signal(B32) = signal_barrier(cx, inst).map(drop);
+    s_barrier_signal_isfirst(B32) = signal_barrier(cx, inst).map(|first| cx.wave.scc = first);
+    s_barrier_wait(B32) = {
+        check_barrier(cx, inst)?;
+        if cx.config.waves == 1 || cx.barrier.pass(cx.index) { Ok(()) } else { Err(Break::Barrier) }
+    };
     s_sleep(B32) = Err(Break::Sleep);
     s_setkill(B32) = if cx.source(inst, 0) & 1 != 0 { Err(Break::End) } else { Ok(()) };
-    s_sethalt(B32) = set_halt(cx, cx.source(inst, 0) & 1 != 0);
+    s_sethalt(B32) = { cx.wave.set_halted(cx.source(inst, 0) & 1 != 0); Err(Break::Reschedule) };
     s_trap(B32) = Err(Break::Trap(cx.source(inst, 0) as u8));
     s_icache_inv() = Err(Break::InvalidateCode);
     s_sendmsg(B32) = send_message(cx, inst);
+    s_sendmsg_rtn_b32(B32) -> B32 = { let answer = ask(cx, cx.source(inst, 0))?; cx.finish(inst, answer) };
     s_sendmsghalt(B32) = { cx.wave.halt(); send_message(cx, inst).and(Err(Break::Reschedule)) };
 
     s_branch(B32) = branch(cx, inst, true);
@@ -63,10 +68,6 @@ special_ops! { cx, inst;
     s_andn1_wrexec_b64(B64) -> B64 = save_exec(cx, inst, |a, exec| !a & exec).and_then(|()| cx.finish(inst, cx.wave.exec()));
     s_andn2_wrexec_b64(B64) -> B64 = save_exec(cx, inst, |a, exec| a & !exec).and_then(|()| cx.finish(inst, cx.wave.exec()));
 
-    s_movrels_b32(B32) -> B32 = move_from_relative(cx, inst);
-    s_movrels_b64(B64) -> B64 = move_from_relative(cx, inst);
-    s_movreld_b32(B32) -> B32 = move_to_relative(cx, inst);
-    s_movreld_b64(B64) -> B64 = move_to_relative(cx, inst);
     s_set_gpr_idx_idx(B32) = set_m0_bits(cx, 0xFF, cx.source(inst, 0));
     s_set_gpr_idx_mode(B32) = set_m0_bits(cx, 0xF000, cx.source(inst, 0) << 12);
     s_set_gpr_idx_on(B32, B32) = {
@@ -75,25 +76,6 @@ special_ops! { cx, inst;
     };
     s_set_gpr_idx_off() = set_mode_bit(cx, Mode::INDEX_VGPRS, false);
     s_setvskip(B32, B32) = set_mode_bit(cx, Mode::SKIP_VECTOR, cx.source(inst, 0) >> (cx.source(inst, 1) & 31) & 1 != 0);
-
-    s_getreg_b32(B32) -> B32 = {
-        let (register, shift, mask) = register_field(cx.source(inst, 0));
-        cx.finish(inst, ((read_register(cx, register)? & mask) >> shift).into())
-    };
-    s_setreg_b32(B32, B32) = {
-        let (register, shift, mask) = register_field(cx.source(inst, 1));
-        let value = read_register(cx, register)? & !mask | (cx.source(inst, 0) as u32) << shift & mask;
-        write_register(cx.wave, register, value);
-        Ok(())
-    };
-
-    s_memtime() -> B64 = { let now = cx.memory.clock(Clock::Shader); cx.finish(inst, now) };
-    s_memrealtime() -> B64 = { let now = cx.memory.clock(Clock::RealTime); cx.finish(inst, now) };
-    s_dcache_inv() = control_cache(cx, CacheControl::InvalidateScalar);
-    s_dcache_wb() = control_cache(cx, CacheControl::WriteBackScalar);
-    buffer_wbl2() = control_cache(cx, CacheControl::WriteBackL2);
-    buffer_invl2() = control_cache(cx, CacheControl::InvalidateL2);
-    buffer_wbinvl1() = control_cache(cx, CacheControl::InvalidateVectorL1);
 }
 
 fn branch(cx: &mut Context, inst: &Instruction, taken: bool) -> Step {
@@ -106,18 +88,32 @@ fn branch(cx: &mut Context, inst: &Instruction, taken: bool) -> Step {
     Ok(())
 }
 
+/// On as much of EXEC as the instruction's operands are wide.
 fn save_exec(cx: &mut Context, inst: &Instruction, combine: fn(u64, u64) -> u64) -> Step {
-    let old = cx.wave.exec();
+    let exec = Operand::words(Place::Scalar(sreg::EXEC), inst.result.dwords);
+    let old = cx.scalar(&exec);
     let new = combine(cx.source(inst, 0), old);
     cx.finish(inst, old)?;
-    cx.wave.set_exec(new);
-    cx.wave.scc = new != 0;
+    cx.wave.write_scalar(&exec, new);
+    cx.wave.scc = cx.scalar(&exec) != 0;
     Ok(())
 }
 
-fn set_halt(cx: &mut Context, halt: bool) -> Step {
-    cx.wave.status = cx.wave.status & !status::HALT | if halt { status::HALT } else { 0 };
-    Err(Break::Reschedule)
+fn check_barrier(cx: &Context, inst: &Instruction) -> Step {
+    const WORK_GROUP: i16 = -1;
+    if cx.source(inst, 0) as i16 == WORK_GROUP {
+        Ok(())
+    } else {
+        Err(Break::Illegal(
+            "only the work-group's own barrier is modelled",
+        ))
+    }
+}
+
+/// Returns whether the wave is the first. A wave on its own has no barrier.
+fn signal_barrier(cx: &mut Context, inst: &Instruction) -> Result<bool, Break> {
+    check_barrier(cx, inst)?;
+    Ok(cx.config.waves > 1 && cx.barrier.signal(cx.index))
 }
 
 fn return_from_trap(cx: &mut Context, inst: &Instruction) -> Step {
@@ -130,18 +126,32 @@ fn return_from_trap(cx: &mut Context, inst: &Instruction) -> Step {
 }
 
 fn send_message(cx: &mut Context, inst: &Instruction) -> Step {
+    const DEALLOCATE_VGPRS: u16 = 3;
     const GET_DOORBELL: u16 = 10;
     let message = cx.source(inst, 0) as u16;
-    if message & 0xF != GET_DOORBELL {
-        return Err(Break::Message(message));
+    match cx.config.arch.major() {
+        ..=10 if message & 0xF == GET_DOORBELL => {
+            cx.wave.scalars[usize::from(sreg::EXEC)] = doorbell(cx)
+        }
+        11.. if message & 0xFF == DEALLOCATE_VGPRS => cx.wave.has.vector = 0,
+        _ => return Err(Break::Message(message)),
     }
-    cx.wave.scalars[usize::from(sreg::EXEC)] = cx.config.doorbell_id & 0xFFF;
     Ok(())
 }
 
-fn control_cache(cx: &mut Context, control: CacheControl) -> Step {
-    cx.memory.cache_control(control);
-    Ok(())
+fn doorbell(cx: &Context) -> u32 {
+    cx.config.doorbell_id & 0xFFF
+}
+
+/// The answer to a message that has one.
+fn ask(cx: &mut Context, message: u64) -> Result<u64, Break> {
+    const GET_DOORBELL: u64 = 128;
+    const GET_REALTIME: u64 = 131;
+    match message {
+        GET_DOORBELL => Ok(doorbell(cx).into()),
+        GET_REALTIME => Ok(cx.memory.clock(Clock::RealTime)),
+        _ => Err(Break::Illegal("this message is not modelled")),
+    }
 }
 
 fn set_m0_bits(cx: &mut Context, mask: u32, value: u64) -> Step {
@@ -150,87 +160,5 @@ fn set_m0_bits(cx: &mut Context, mask: u32, value: u64) -> Step {
 }
 
 fn set_mode_bit(cx: &mut Context, bit: u32, set: bool) -> Step {
-    cx.wave.mode.0 = cx.wave.mode.0 & !bit | if set { bit } else { 0 };
-    Ok(())
-}
-
-/// The register M0 places after `place`, if the wave has it.
-fn relative(wave: &Wave, place: Place, dwords: u8) -> Option<Place> {
-    let Place::Scalar(first) = place else {
-        return None;
-    };
-    let index = u64::from(first) + u64::from(wave.m0());
-    (index + u64::from(dwords) <= wave.has.scalar.into()).then_some(Place::Scalar(index as u8))
-}
-
-/// A source out of range is `s0`, as on hardware: compilers may index speculatively.
-fn move_from_relative(cx: &mut Context, inst: &Instruction) -> Step {
-    let mut source = inst.sources[0];
-    source.place = relative(cx.wave, source.place, source.dwords).unwrap_or(Place::Scalar(0));
-    cx.finish(inst, cx.scalar(&source))
-}
-
-/// A destination out of range is not written, as on hardware.
-fn move_to_relative(cx: &mut Context, inst: &Instruction) -> Step {
-    let mut result = inst.result;
-    result.place = relative(cx.wave, result.place, result.dwords).unwrap_or(Place::None);
-    cx.wave.write_scalar(&result, cx.source(inst, 0));
-    Ok(())
-}
-
-/// The numbers of the hardware registers.
-mod register {
-    pub(super) const MODE: u32 = 1;
-    pub(super) const STATUS: u32 = 2;
-    pub(super) const TRAPSTS: u32 = 3;
-    pub(super) const HW_ID: u32 = 4;
-    pub(super) const GPR_ALLOC: u32 = 5;
-    pub(super) const LDS_ALLOC: u32 = 6;
-    pub(super) const IB_STS: u32 = 7;
-    pub(super) const SH_MEM_BASES: u32 = 15;
-}
-
-/// The register, first bit and mask that `hwreg(...)` names.
-fn register_field(immediate: u64) -> (u32, u32, u32) {
-    let word = Word(immediate as u32);
-    let shift = word.bits(10, 6);
-    (
-        word.bits(5, 0),
-        shift,
-        u32::MAX >> (31 - word.bits(15, 11)) << shift,
-    )
-}
-
-fn read_register(cx: &Context, register: u32) -> Result<u32, Break> {
-    let (wave, config) = (&*cx.wave, cx.config);
-    let granules = |count: u32, granule: u32| count.div_ceil(granule).saturating_sub(1);
-    Ok(match register {
-        register::MODE => wave.mode.0,
-        register::STATUS => wave.status_register(),
-        register::TRAPSTS => wave.trap_status,
-        register::HW_ID => wave.hardware_id,
-        register::GPR_ALLOC => {
-            granules(config.vgprs, 8) << 6 | granules(wave.has.scalar.into(), 16) << 24
-        }
-        register::LDS_ALLOC => config.lds_bytes.div_ceil(256) << 12,
-        // No access is ever outstanding.
-        register::IB_STS => 0,
-        register::SH_MEM_BASES => {
-            (config.shared_aperture >> 48 << 16 | config.private_aperture >> 48) as u32
-        }
-        _ => return Err(Break::Illegal("this hardware register is not modelled")),
-    })
-}
-
-/// Writes to read-only registers are dropped, as on hardware.
-fn write_register(wave: &mut Wave, register: u32, value: u32) {
-    match register {
-        register::MODE => wave.mode.0 = value,
-        register::TRAPSTS => wave.trap_status = value,
-        register::STATUS if wave.status & status::PRIV != 0 => {
-            wave.scc = value & status::SCC != 0;
-            wave.status = value & !(status::SCC | status::EXECZ | status::VCCZ) | status::PRIV;
-        }
-        _ => {}
-    }
+    set_mode_bits(cx.wave, bit, if set { bit } else { 0 })
 }

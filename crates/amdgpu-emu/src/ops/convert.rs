@@ -1,8 +1,10 @@
 //! Lane-wise conversions. Float to integer saturates and makes NaN zero, as Rust's `as` does.
 
 use super::integer::saturate;
+use crate::float::byte::ByteFormat;
 use crate::float::soft::Rounding;
-use crate::float::{F16, Float, round_as};
+use crate::float::{Env, F16, Float, Mode, round_as};
+use crate::row::join;
 
 lane_ops! { env;
     v_cvt_f16_f32(a: f32) -> F16 = env.round(a.wide());
@@ -24,6 +26,8 @@ lane_ops! { env;
 
     v_cvt_u16_f16(a: F16) -> u16 = a.wide() as u16;
     v_cvt_i16_f16(a: F16) -> i16 = a.wide() as i16;
+    v_cvt_u32_u16(a: u16) -> u32 = a.into();
+    v_cvt_i32_i16(a: i16) -> i32 = a.into();
     v_cvt_u32_f32(a: f32) -> u32 = a as u32;
     v_cvt_i32_f32(a: f32) -> i32 = a as i32;
     v_cvt_u32_f64(a: f64) -> u32 = a as u32;
@@ -42,6 +46,8 @@ lane_ops! { env;
     v_cvt_pknorm_i16_f16(a: F16, b: F16) -> [i16; 2] = [snorm(a), snorm(b)];
     v_cvt_pknorm_u16_f32(a: f32, b: f32) -> [u16; 2] = [unorm(a), unorm(b)];
     v_cvt_pknorm_i16_f32(a: f32, b: f32) -> [i16; 2] = [snorm(a), snorm(b)];
+    v_cvt_pk_u16_f32(a: f32, b: f32) -> [u16; 2] = [a as u16, b as u16];
+    v_cvt_pk_i16_f32(a: f32, b: f32) -> [i16; 2] = [a as i16, b as i16];
     v_cvt_pk_u16_u32(a: u32, b: u32) -> [u16; 2] = [saturate(a.into()), saturate(b.into())];
     v_cvt_pk_i16_i32(a: i32, b: i32) -> [i16; 2] = [saturate(a.into()), saturate(b.into())];
     v_sat_pk_u8_i16(a: u32) -> u32 = (a as i16).clamp(0, 255) as u32 | (((a >> 16) as i16).clamp(0, 255) as u32) << 8;
@@ -49,6 +55,22 @@ lane_ops! { env;
         let shift = 8 * (byte & 3);
         word & !(0xFF << shift) | u32::from(a.round_ties_even() as u8) << shift
     };
+
+    // The variant is the format, or two bits for each source's.
+    from_byte_float(a: u32) -> f32 = from_byte(env.variant, a, 0);
+    from_byte_floats(a: u16) -> u64 = join(from_byte(env.variant, a.into(), 0).to_bits(), from_byte(env.variant, a.into(), 1).to_bits());
+    to_byte_floats(a: f32, b: f32) -> u16 = u16::from_le_bytes([to_byte(env, a, None), to_byte(env, b, None)]);
+    to_byte_float_at_random(a: f32, random: u32) -> u32 = to_byte(env, a, Some(random)).into();
+    dot_of_byte_floats(a: u32, b: u32, c: f32) -> f32 =
+        f32::nearest((0..4).fold(c.wide(), |sum, i| sum + (from_byte(env.variant, a, i) * from_byte(env.variant >> 2, b, i)).wide()));
+}
+
+fn from_byte(format: u8, word: u32, index: u32) -> f32 {
+    ByteFormat::from_variant(format).value((word >> (8 * index)) as u8) as f32
+}
+
+fn to_byte(env: &Env, value: f32, random: Option<u32>) -> u8 {
+    ByteFormat::from_variant(env.variant).round(value, random, env.mode.has(Mode::FP16_OVERFLOW))
 }
 
 #[inline(always)]

@@ -3,7 +3,7 @@
 use crate::exec::{Break, Context, Step};
 use crate::gws::Request;
 use crate::instruction::{Dpp, Form, Instruction, Shuffle, Word, slot};
-use crate::row::{LANES, Row, lanes_of};
+use crate::row::{LANES, Row, join, lanes_of};
 
 special_ops! { cx, inst;
     v_readfirstlane_b32(B32) -> B32 = cx.finish(inst, first_lane(cx, inst).into());
@@ -13,10 +13,14 @@ special_ops! { cx, inst;
         cx.wave.write_rows(&inst.result, &[value], 1 << lane);
         Ok(())
     };
-    v_swap_b32(B32) -> B32 = {
-        let (source, result) = (cx.row(&inst.sources[0], 0), cx.row(&inst.result, 0));
-        cx.wave.write_rows(&inst.sources[0], &[result], cx.wave.exec());
-        cx.finish_rows(inst, &[source])
+    v_swap_b32(B32) -> B32 = cx.swap(&inst.sources[0], &inst.result);
+    v_permlane16_b32(B32, B32, B32) -> B32 = permute(cx, inst, 0, &scalar_selectors(cx, inst));
+    v_permlanex16_b32(B32, B32, B32) -> B32 = permute(cx, inst, 16, &scalar_selectors(cx, inst));
+    v_permlane16_var_b32(B32, B32) -> B32 = permute(cx, inst, 0, &cx.row(&inst.sources[1], 0));
+    v_permlanex16_var_b32(B32, B32) -> B32 = permute(cx, inst, 16, &cx.row(&inst.sources[1], 0));
+    v_permlane64_b32(B32) -> B32 = {
+        let data = cx.row(&inst.sources[0], 0);
+        if cx.wave.lanes() == 32 { Ok(()) } else { cx.finish_rows(inst, &[Row::from_fn(|lane| data[lane ^ 32])]) }
     };
     v_pk_mov_b32(B32, B32) -> B32 = {
         let words = [0, 1].map(|i| cx.row(&inst.sources[i], usize::from(inst.sources[i].reading.field.shift / 32)));
@@ -62,11 +66,58 @@ fn offset(inst: &Instruction) -> u32 {
     }
 }
 
+/// gfx10 and gfx11 permute each half of a wave of 64 by itself.
 fn addressed_lanes(cx: &Context, inst: &Instruction) -> Row {
-    let mut lanes = cx.row(&inst.sources[slot::ADDRESS], 0);
-    let (offset, last) = (offset(inst), cx.wave.lanes() as u32 - 1);
-    lanes.update(|address| (address.wrapping_add(offset) / 4) & last);
-    lanes
+    let addresses = cx.row(&inst.sources[slot::ADDRESS], 0);
+    let last = if matches!(cx.config.arch.major(), 10 | 11) {
+        31
+    } else {
+        cx.config.lanes - 1
+    };
+    Row::from_fn(|lane| {
+        lane as u32 & !last | (addresses[lane].wrapping_add(offset(inst)) / 4) & last
+    })
+}
+
+fn scalar_selectors(cx: &Context, inst: &Instruction) -> Row {
+    let selectors = join(cx.source(inst, 1) as u32, cx.source(inst, 2) as u32);
+    Row::from_fn(|lane| (selectors >> (4 * (lane % 16))) as u32)
+}
+
+/// Each lane reads the lane that its selector names, in its own row or, with a `flip` of 16, the next.
+fn permute(cx: &mut Context, inst: &Instruction, flip: usize, selectors: &Row) -> Step {
+    let Form::Permute {
+        fetch_inactive,
+        zero_fill,
+    } = inst.form
+    else {
+        return Err(Break::Illegal("its encoding does not suit its operation"));
+    };
+    let (mut data, exec) = ([cx.row(&inst.sources[0], 0)], cx.wave.exec());
+    let source = |lane: usize| Some(lane & !15 ^ flip | selectors[lane] as usize & 15);
+    let fed = shuffle(
+        &mut data,
+        if fetch_inactive { u64::MAX } else { exec },
+        source,
+    );
+    cx.wave.write_rows(
+        &inst.result,
+        &data,
+        if zero_fill { exec } else { exec & fed },
+    );
+    Ok(())
+}
+
+/// Moves words between lanes, and returns the lanes whose source is `readable`. The others get zero.
+fn shuffle(rows: &mut [Row], readable: u64, source: impl Fn(usize) -> Option<usize>) -> u64 {
+    let sources: [_; LANES] =
+        std::array::from_fn(|lane| source(lane).filter(|source| readable >> source & 1 != 0));
+    for row in rows {
+        *row = Row::from_fn(|lane| sources[lane].map_or(0, |source| row[source]));
+    }
+    sources
+        .iter()
+        .rfold(0, |fed, source| fed << 1 | u64::from(source.is_some()))
 }
 
 /// Gives each lane the datum of another, or zero if that one is disabled.
@@ -101,7 +152,12 @@ fn swizzle_source(pattern: u32, lane: usize) -> usize {
 
 /// Adds the number of enabled lanes to a counter in LDS, or subtracts it, and returns the old count.
 fn count_lanes(cx: &mut Context, inst: &Instruction, combine: fn(u32, u32) -> u32) -> Step {
-    let address = (cx.wave.m0() & 0xFFFF) + offset(inst);
+    let base = if cx.config.arch.major() < 12 {
+        cx.wave.m0() & 0xFFFF
+    } else {
+        0
+    };
+    let address = base + offset(inst);
     let old = cx.lds.read(address, 4) as u32;
     cx.lds
         .write(address, 4, combine(old, cx.wave.exec().count_ones()).into());
@@ -141,6 +197,8 @@ impl Shuffle {
             Self::Broadcast15 => row.checked_sub(1),
             Self::Broadcast31 => (lane >= 32).then_some(31),
             Self::RowBroadcast(column) => Some(row | usize::from(column)),
+            Self::RowXor(mask) => Some(lane ^ usize::from(mask)),
+            Self::Octet(selectors) => Some(lane & !7 | selectors as usize >> (3 * (lane & 7)) & 7),
         }
     }
 }
@@ -148,17 +206,10 @@ impl Shuffle {
 impl Dpp {
     /// Shuffles a source in place, and returns the lanes of `exec` that stay enabled.
     pub(crate) fn apply(&self, words: &mut [Row], exec: u64) -> u64 {
-        let sources: [_; LANES] = std::array::from_fn(|lane| {
-            self.shuffle
-                .source(lane)
-                .filter(|source| exec >> source & 1 != 0)
-        });
-        for row in words {
-            *row = Row::from_fn(|lane| sources[lane].map_or(0, |source| row[source]));
-        }
-        lanes_of(exec)
+        let readable = if self.fetch_inactive { u64::MAX } else { exec };
+        let fed = shuffle(words, readable, |lane| self.shuffle.source(lane));
+        lanes_of(if self.zero_fill { exec } else { exec & fed })
             .filter(|lane| self.row_mask >> (lane / 16) & self.bank_mask >> (lane / 4 % 4) & 1 != 0)
-            .filter(|&lane| self.zero_fill || sources[lane].is_some())
             .map(|lane| 1 << lane)
             .sum()
     }

@@ -6,8 +6,13 @@
 use std::f64::consts::TAU;
 
 use super::integer::compare;
-use crate::float::{Env, F16, Float, Mode, power_of_two};
+use crate::float::{Bf16, Env, F16, Float, Mode, power_of_two};
 use crate::op::Value;
+
+/// The variants of minimum and maximum that do not follow MODE: one gives a NaN only if both
+/// sources are, and the other if either is.
+pub(crate) const PREFERS_NUMBER: u8 = 1;
+pub(crate) const PREFERS_NAN: u8 = 2;
 
 lane_ops! { env;
     v_add_f16(a: F16, b: F16) -> F16 = env.add(a, b);
@@ -28,10 +33,12 @@ lane_ops! { env;
     v_mad_f32(a: f32, b: f32, c: f32) -> f32 = unfused(env, env.mul(a.flushed(), b.flushed()), c);
     v_mul_legacy_f32(a: f32, b: f32) -> f32 = legacy_product(env, a, b);
     v_mad_legacy_f32(a: f32, b: f32, c: f32) -> f32 = unfused(env, legacy_product(env, a.flushed(), b.flushed()), c);
-    v_dot2_f32_f16(a: [F16; 2], b: [F16; 2], c: f32) -> f32 = {
-        let product = |i: usize| a[i].flushed().wide() * b[i].flushed().wide();
-        f32::nearest(product(0) + product(1) + c.flushed().wide()).flushed()
-    };
+    v_fma_legacy_f32(a: f32, b: f32, c: f32) -> f32 = if a == 0.0 || b == 0.0 { c } else { env.fma(a, b, c) };
+    v_mullit_f32(a: f32, b: f32, c: f32) -> f32 = if b > f32::MIN && c > 0.0 { legacy_product(env, a, b) } else { f32::MIN };
+    v_dot2_f32_f16(a: [F16; 2], b: [F16; 2], c: f32) -> f32 = dot(a.map(F16::flushed), b.map(F16::flushed), c.flushed()).flushed();
+    v_dot2_f16_f16(a: [F16; 2], b: [F16; 2], c: F16) -> F16 = dot(a, b, c);
+    v_dot2_f32_bf16(a: [Bf16; 2], b: [Bf16; 2], c: f32) -> f32 = dot(a, b, c);
+    v_dot2_bf16_bf16(a: [Bf16; 2], b: [Bf16; 2], c: Bf16) -> Bf16 = dot(a, b, c);
     v_ldexp_f16(a: F16, power: i16) -> F16 = env.ldexp(a, power.into());
     v_ldexp_f32(a: f32, power: i32) -> f32 = env.ldexp(a, power);
     v_ldexp_f64(a: f64, power: i32) -> f64 = env.ldexp(a, power);
@@ -46,6 +53,10 @@ lane_ops! { env;
     v_min3_f32(a: f32, b: f32, c: f32) -> f32 = min(env, min(env, a, b), c);
     v_max3_f16(a: F16, b: F16, c: F16) -> F16 = max(env, max(env, a, b), c);
     v_max3_f32(a: f32, b: f32, c: f32) -> f32 = max(env, max(env, a, b), c);
+    v_minmax_f16(a: F16, b: F16, c: F16) -> F16 = max(env, min(env, a, b), c);
+    v_minmax_f32(a: f32, b: f32, c: f32) -> f32 = max(env, min(env, a, b), c);
+    v_maxmin_f16(a: F16, b: F16, c: F16) -> F16 = min(env, max(env, a, b), c);
+    v_maxmin_f32(a: f32, b: f32, c: f32) -> f32 = min(env, max(env, a, b), c);
     v_med3_f16(a: F16, b: F16, c: F16) -> F16 = median(env, a, b, c);
     v_med3_f32(a: f32, b: f32, c: f32) -> f32 = median(env, a, b, c);
 
@@ -118,6 +129,12 @@ fn unfused<T: Float>(env: &Env, product: T, c: T) -> T {
     env.add(product.flushed(), c.flushed()).flushed()
 }
 
+/// Rounded once.
+#[inline(always)]
+fn dot<T: Float, Sum: Float>(a: [T; 2], b: [T; 2], c: Sum) -> Sum {
+    Sum::nearest(a[0].wide() * b[0].wide() + a[1].wide() * b[1].wide() + c.wide())
+}
+
 /// Zero times anything is zero.
 #[inline(always)]
 fn legacy_product(env: &Env, a: f32, b: f32) -> f32 {
@@ -131,10 +148,14 @@ fn legacy_product(env: &Env, a: f32, b: f32) -> f32 {
 /// `a` if it is `preferred`, with the rules for NaN that minimum and maximum share.
 #[inline(always)]
 fn choose<T: Float>(env: &Env, a: T, b: T, preferred: bool) -> T {
-    let ieee = env.mode.has(Mode::IEEE);
-    if ieee & a.signalling() {
+    let (ieee, any) = (
+        env.mode.has(Mode::IEEE) | (env.variant == PREFERS_NAN),
+        env.variant == PREFERS_NAN,
+    );
+    let both = (env.variant == PREFERS_NUMBER) & a.nan() & b.nan();
+    if ieee & a.signalling() | both | any & a.nan() & !b.signalling() {
         a.quieted()
-    } else if ieee & b.signalling() {
+    } else if ieee & b.signalling() | any & b.nan() {
         b.quieted()
     } else if !a.nan() & (b.nan() | preferred) {
         a

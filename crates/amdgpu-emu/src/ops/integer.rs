@@ -6,6 +6,7 @@ use crate::op::Value;
 
 lane_ops! { env;
     v_mov_b32(a: u32) -> u32 = a;
+    v_mov_b64(a: u64) -> u64 = a;
     v_cndmask_b32(a: u32, b: u32, second: bool) -> u32 = if second { b } else { a };
 
     v_add_u32(a: u32, b: u32) -> u32 = fit(env, long(a) + long(b));
@@ -27,6 +28,7 @@ lane_ops! { env;
     v_add3_u32(a: u32, b: u32, c: u32) -> u32 = a.wrapping_add(b).wrapping_add(c);
     v_xad_u32(a: u32, b: u32, c: u32) -> u32 = (a ^ b).wrapping_add(c);
     v_lshl_add_u32(a: u32, by: u32, c: u32) -> u32 = a.wrapping_shl(by).wrapping_add(c);
+    v_lshl_add_u64(a: u64, by: u32, c: u64) -> u64 = (a << (by & 7)).wrapping_add(c);
     v_add_lshl_u32(a: u32, b: u32, by: u32) -> u32 = a.wrapping_add(b).wrapping_shl(by);
 
     v_mul_lo_u16(a: u16, b: u16) -> u16 = a.wrapping_mul(b);
@@ -58,6 +60,9 @@ lane_ops! { env;
     v_dot4_i32_i8(a: u32, b: u32, c: i32) -> i32 = fit(env, dot(a, b, 8, true) + long(c));
     v_dot4_u32_u8(a: u32, b: u32, c: u32) -> u32 = fit(env, dot(a, b, 8, false) + long(c));
     v_dot8_i32_i4(a: u32, b: u32, c: i32) -> i32 = fit(env, dot(a, b, 4, true) + long(c));
+    // The variant says which sources are signed.
+    v_dot4_i32_iu8(a: u32, b: u32, c: i32) -> i32 = fit(env, mixed_dot(a, b, 8, env.variant) + long(c));
+    v_dot8_i32_iu4(a: u32, b: u32, c: i32) -> i32 = fit(env, mixed_dot(a, b, 4, env.variant) + long(c));
     v_dot8_u32_u4(a: u32, b: u32, c: u32) -> u32 = fit(env, dot(a, b, 4, false) + long(c));
 
     v_min_u16(a: u16, b: u16) -> u16 = a.min(b);
@@ -76,6 +81,10 @@ lane_ops! { env;
     v_max3_i16(a: i16, b: i16, c: i16) -> i16 = a.max(b).max(c);
     v_max3_u32(a: u32, b: u32, c: u32) -> u32 = a.max(b).max(c);
     v_max3_i32(a: i32, b: i32, c: i32) -> i32 = a.max(b).max(c);
+    v_minmax_u32(a: u32, b: u32, c: u32) -> u32 = a.min(b).max(c);
+    v_minmax_i32(a: i32, b: i32, c: i32) -> i32 = a.min(b).max(c);
+    v_maxmin_u32(a: u32, b: u32, c: u32) -> u32 = a.max(b).min(c);
+    v_maxmin_i32(a: i32, b: i32, c: i32) -> i32 = a.max(b).min(c);
     v_med3_u16(a: u16, b: u16, c: u16) -> u16 = median(a, b, c);
     v_med3_i16(a: i16, b: i16, c: i16) -> i16 = median(a, b, c);
     v_med3_u32(a: u32, b: u32, c: u32) -> u32 = median(a, b, c);
@@ -94,6 +103,7 @@ lane_ops! { env;
     v_xor_b32(a: u32, b: u32) -> u32 = a ^ b;
     v_xnor_b32(a: u32, b: u32) -> u32 = !(a ^ b);
     v_or3_b32(a: u32, b: u32, c: u32) -> u32 = a | b | c;
+    v_xor3_b32(a: u32, b: u32, c: u32) -> u32 = a ^ b ^ c;
     v_and_or_b32(a: u32, b: u32, c: u32) -> u32 = a & b | c;
     v_lshl_or_b32(a: u32, by: u32, c: u32) -> u32 = a.wrapping_shl(by) | c;
     v_lshlrev_b16(by: u16, a: u16) -> u16 = a.wrapping_shl(by.into());
@@ -213,10 +223,10 @@ fn median<T: Ord + Copy>(a: T, b: T, c: T) -> T {
     a.min(b).max(a.max(b).min(c))
 }
 
-/// Whether the order of `a` and `b` is one of those in [`Env::condition`].
+/// Whether the order of `a` and `b` is one of those in [`Env::variant`].
 #[inline(always)]
 pub(super) fn compare<T: PartialOrd>(env: &Env, a: T, b: T) -> bool {
-    let wanted = |order: u8| env.condition & order != 0;
+    let wanted = |order: u8| env.variant & order != 0;
     let (less, equal, greater) = (a < b, a == b, a > b);
     less & wanted(1)
         | equal & wanted(2)
@@ -241,8 +251,13 @@ fn element(word: u32, index: u32, width: u32, signed: bool) -> i64 {
 
 #[inline(always)]
 fn dot(a: u32, b: u32, width: u32, signed: bool) -> i64 {
+    mixed_dot(a, b, width, if signed { 3 } else { 0 })
+}
+
+#[inline(always)]
+fn mixed_dot(a: u32, b: u32, width: u32, signed: u8) -> i64 {
     (0..32 / width)
-        .map(|i| element(a, i, width, signed) * element(b, i, width, signed))
+        .map(|i| element(a, i, width, signed & 1 != 0) * element(b, i, width, signed & 2 != 0))
         .sum()
 }
 

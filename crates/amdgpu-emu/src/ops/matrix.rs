@@ -1,169 +1,278 @@
 //! Matrix fused multiply-add: `D = A * B + C`, with each matrix spread over the whole wave.
 
 use crate::exec::Context;
-use crate::float::{F16, Float};
+use crate::float::byte::ByteFormat;
+use crate::float::{Bf16, F16, Float};
 use crate::instruction::{Instruction, Operand, Sharing};
-use crate::op::{Action, Op, Type, Value};
+use crate::op::{Type, Value};
 use crate::row::{LANES, Row, join};
 
-/// What A and B hold.
+/// What a matrix holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Element {
+    I4,
     I8,
+    I32,
+    Byte(ByteFormat),
     F16,
     Bf16,
+    /// Single precision, of which only ten bits of the fraction count.
+    Xf32,
     F32,
     F64,
+}
+
+impl Element {
+    pub(crate) fn bits(self) -> usize {
+        match self {
+            Self::I4 => 4,
+            Self::I8 | Self::Byte(_) => 8,
+            Self::F16 | Self::Bf16 => 16,
+            Self::I32 | Self::Xf32 | Self::F32 => 32,
+            Self::F64 => 64,
+        }
+    }
+
+    fn is_integer(self) -> bool {
+        matches!(self, Self::I4 | Self::I8 | Self::I32)
+    }
+
+    /// The value of the low bits.
+    fn value(self, bits: u64, signed: bool, flush: bool) -> f64 {
+        let unused = 64 - self.bits();
+        match self {
+            Self::I4 | Self::I8 | Self::I32 if signed => ((bits << unused) as i64 >> unused) as f64,
+            Self::I4 | Self::I8 | Self::I32 => (bits << unused >> unused) as f64,
+            Self::Byte(format) => format.value(bits as u8),
+            Self::F16 if flush => F16::from_raw(bits).flushed().wide(),
+            Self::F16 => F16::from_raw(bits).wide(),
+            Self::Bf16 => Self::F32.value(bits << 16, signed, flush),
+            Self::Xf32 => f32::from_raw(bits & !0x1FFF).wide(),
+            Self::F32 if flush => f32::from_raw(bits).flushed().wide(),
+            Self::F32 => f32::from_raw(bits).wide(),
+            Self::F64 => f64::from_raw(bits),
+        }
+    }
+}
+
+/// How matrices lie in lanes and registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Layout {
+    /// MFMA.
+    Blocks,
+    /// WMMA on gfx11: every 16 lanes hold all of A and B, and each sum has its own register.
+    Repeated,
+    /// WMMA on gfx12: every 16 lanes hold a part of the depth, and sums are packed.
+    Split,
 }
 
 /// `blocks` separate products of a `size` by `depth` matrix and a `depth` by `size` one.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape {
-    element: Element,
-    size: usize,
-    depth: usize,
-    blocks: usize,
+    pub(crate) factors: [Element; 2],
+    pub(crate) sum: Element,
+    pub(crate) size: u8,
+    pub(crate) depth: u8,
+    pub(crate) blocks: u8,
+    pub(crate) layout: Layout,
+    /// Products of 16-bit floats flush their denormals, and those of their sums.
+    pub(crate) flushes: bool,
 }
 
-pub(crate) fn mfma(element: Element, size: usize, depth: usize, blocks: usize) -> Op {
-    Op::bare(Action::Matrix(Shape {
-        element,
-        size,
-        depth,
-        blocks,
-    }))
+/// The most elements of A or B that a lane holds.
+const MAX_FACTORS: usize = 16;
+
+/// The bits of an operand from bit `at` of a lane on. A constant stands for every element.
+fn bits_at(cx: &Context, operand: &Operand, lane: usize, at: usize) -> u64 {
+    let Some(rows) = cx.wave.rows(operand) else {
+        return cx.scalar(operand);
+    };
+    let word = |index: usize| rows.get(index).map_or(0, |row| row[lane]);
+    join(word(at / 32), word(at / 32 + 1)) >> (at % 32)
 }
 
 impl Shape {
-    fn element_bits(self) -> usize {
-        match self.element {
-            Element::I8 => 8,
-            Element::F16 | Element::Bf16 => 16,
-            Element::F32 => 32,
-            Element::F64 => 64,
+    fn extents(self) -> [usize; 3] {
+        [self.size, self.depth, self.blocks].map(usize::from)
+    }
+
+    /// How many elements of A, and of B, a lane holds. They fill at least one register.
+    fn factors_per_lane(self, lanes: usize) -> usize {
+        let [size, depth, blocks] = self.extents();
+        match self.layout {
+            Layout::Repeated => depth,
+            _ => (size * depth * blocks / lanes).max(32 / self.factors[0].bits()),
         }
     }
 
-    /// How many elements of A, and of B, each lane holds.
-    fn factors_per_lane(self) -> usize {
-        self.size * self.depth * self.blocks / LANES
-    }
-
-    pub(crate) fn factor_dwords(self) -> u8 {
-        (self.factors_per_lane() * self.element_bits() / 32) as u8
+    pub(crate) fn factor_dwords(self, lanes: usize) -> u8 {
+        (self.factors_per_lane(lanes) * self.factors[0].bits() / 32) as u8
     }
 
     pub(crate) fn sum_type(self) -> Type {
-        match self.element {
-            Element::I8 => Type::B32,
+        match self.sum {
+            Element::F16 => Type::F16,
+            Element::Bf16 => Type::Bf16,
+            Element::F32 => Type::F32,
             Element::F64 => Type::F64,
-            _ => Type::F32,
+            _ => Type::B32,
         }
     }
 
-    pub(crate) fn sum_dwords(self) -> u8 {
-        (self.size * self.size * self.blocks / LANES) as u8 * self.sum_type().dwords()
+    fn sums_per_lane(self, lanes: usize) -> usize {
+        let [size, _, blocks] = self.extents();
+        size * size * blocks / lanes
+    }
+
+    /// The bits from one of a lane's sums to the next.
+    fn sum_pitch(self) -> usize {
+        if self.layout == Layout::Repeated {
+            32
+        } else {
+            self.sum.bits()
+        }
+    }
+
+    pub(crate) fn sum_dwords(self, lanes: usize) -> u8 {
+        (self.sums_per_lane(lanes) * self.sum_pitch() / 32) as u8
     }
 
     /// The block, row and column of the `item`th element that `lane` holds of C and D.
-    fn locate(self, item: usize, lane: usize) -> (usize, usize, usize) {
-        let (group, column) = (lane / self.size, lane % self.size);
-        match (self.element, self.size) {
-            (Element::F64, 4) => (group % 4, group / 4, column),
-            (Element::F64, _) => (0, 4 * item + group, column),
-            (_, 4) => (group, item, column),
+    fn locate(self, item: usize, lane: usize, lanes: usize) -> (usize, usize, usize) {
+        let size = usize::from(self.size);
+        let (group, column) = (lane / size, lane % size);
+        match (self.layout, self.sum, size) {
+            (Layout::Repeated, ..) => (0, item * (lanes / size) + group, column),
+            (Layout::Split, ..) => (0, 8 * (group % 2) + 4 * (group / 2) + item, column),
+            (_, Element::F64, 4) => (group % 4, group / 4, column),
+            (_, Element::F64, _) => (0, 4 * item + group, column),
+            (_, _, 4) => (group, item, column),
             // Four rows at a time go to each group of lanes in turn.
             _ => {
-                let row = 4 * (item / 4 * (LANES / self.size) + group) + item % 4;
-                (row / self.size, row % self.size, column)
+                let row = 4 * (item / 4 * (lanes / size) + group) + item % 4;
+                (row / size, row % size, column)
             }
         }
     }
 
-    /// The values that each lane holds of A or B. Sixteen-bit denormals are flushed.
-    fn factors(self, cx: &Context, operand: &Operand) -> [[f64; 4]; LANES] {
-        let (low, high) = (
-            cx.row(operand, 0),
-            cx.row(operand, usize::from(operand.dwords) - 1),
-        );
-        std::array::from_fn(|lane| {
-            std::array::from_fn(|item| {
-                let bits =
-                    join(low[lane], high[lane]).wrapping_shr((item * self.element_bits()) as u32);
-                match self.element {
-                    Element::I8 => (bits as i8).into(),
-                    Element::F16 => F16::from_raw(bits).flushed().wide(),
-                    Element::Bf16 => f32::from_raw(bits << 16).flushed().wide(),
-                    Element::F32 => f32::from_raw(bits).wide(),
-                    Element::F64 => f64::from_raw(bits),
-                }
-            })
-        })
+    fn flushes(self) -> bool {
+        self.flushes && self.factors[0].bits() == 16
     }
 
-    fn accumulate(self, sum: u64, pairs: impl Iterator<Item = (f64, f64)>) -> u64 {
-        match self.element {
-            Element::I8 => pairs
-                .fold(sum as i32, |sum, (a, b)| sum.wrapping_add((a * b) as i32))
-                .raw(),
+    /// The values that each lane holds of A or B. For WMMA, `neg` makes integers signed.
+    fn factor_values(
+        self,
+        cx: &Context,
+        inst: &Instruction,
+        index: usize,
+    ) -> [[f64; MAX_FACTORS]; LANES] {
+        let (operand, element, lanes) =
+            (&inst.sources[index], self.factors[index], cx.wave.lanes());
+        let signed = self.layout == Layout::Blocks || operand.reading.negate;
+        let mut values = [[0.0; MAX_FACTORS]; LANES];
+        for (lane, values) in values.iter_mut().enumerate().take(lanes) {
+            for (item, slot) in values
+                .iter_mut()
+                .enumerate()
+                .take(self.factors_per_lane(lanes))
+            {
+                let value = element.value(
+                    bits_at(cx, operand, lane, item * element.bits()),
+                    signed,
+                    self.flushes(),
+                );
+                let reading = if item % 2 == 0 {
+                    operand.reading
+                } else {
+                    operand.high_reading
+                };
+                *slot = if reading.negate && !element.is_integer() {
+                    -value
+                } else {
+                    value
+                };
+            }
+        }
+        values
+    }
+
+    /// Products of single and double precision are fused one by one. Others are rounded once.
+    fn accumulate(self, start: f64, pairs: impl Iterator<Item = (f64, f64)>, clamp: bool) -> u64 {
+        let sum = match self.factors[0] {
             Element::F32 => pairs
-                .fold(f32::from_raw(sum), |sum, (a, b)| {
+                .fold(start as f32, |sum, (a, b)| {
                     (a as f32).mul_add(b as f32, sum)
                 })
-                .raw(),
-            Element::F64 => pairs
-                .fold(f64::from_raw(sum), |sum, (a, b)| a.mul_add(b, sum))
-                .raw(),
-            Element::F16 | Element::Bf16 => {
-                let sum = pairs.fold(f32::from_raw(sum).flushed().wide(), |sum, (a, b)| {
-                    sum + a * b
-                });
-                f32::nearest(sum).flushed().raw()
-            }
+                .into(),
+            Element::F64 => pairs.fold(start, |sum, (a, b)| a.mul_add(b, sum)),
+            _ => pairs.fold(start, |sum, (a, b)| sum + a * b),
+        };
+        match self.sum {
+            Element::F16 => F16::nearest(sum).raw(),
+            Element::Bf16 => Bf16::nearest(sum).raw(),
+            Element::F32 if self.flushes() => f32::nearest(sum).flushed().raw(),
+            Element::F32 => f32::nearest(sum).raw(),
+            Element::F64 => sum.raw(),
+            _ if clamp => (sum as i32).raw(),
+            _ => (sum as i64 as i32).raw(),
         }
     }
 
     /// Ignores EXEC and the rounding mode, as the hardware does.
     pub(crate) fn multiply(self, cx: &mut Context, inst: &Instruction, sharing: Sharing) {
-        let [a, b, c, _] = &inst.sources;
-        let (a, b) = (self.factors(cx, a), self.factors(cx, b));
-        let (width, per_lane) = (
-            usize::from(self.sum_type().dwords()),
-            self.factors_per_lane(),
+        let (a, b) = (
+            self.factor_values(cx, inst, 0),
+            self.factor_values(cx, inst, 1),
         );
-        let sharing = if self.element == Element::F64 {
-            Sharing {
-                cbsz: 0,
-                abid: 0,
-                blgp: 0,
-            }
+        let (c, lanes, [size, depth, blocks]) = (&inst.sources[2], cx.wave.lanes(), self.extents());
+        let (per_lane, width) = (self.factors_per_lane(lanes), self.sum.bits());
+        let sharing = if self.sum == Element::F64 {
+            Sharing::default()
         } else {
             sharing
         };
         let mut sums = [Row::ZERO; 32];
-        let sums = &mut sums[..self.sum_dwords().into()];
-        for (item, words) in sums.chunks_exact_mut(width).enumerate() {
-            // A constant stands for every element.
-            let first = if cx.wave.rows(c).is_some() {
-                item * width
-            } else {
-                0
-            };
-            let (low, high) = (cx.row(c, first), cx.row(c, first + width - 1));
-            for lane in 0..LANES {
-                let (block, row, column) = self.locate(item, lane);
-                let holder =
-                    |block, index, k| index + self.size * (block + self.blocks * (k / per_lane));
-                let pairs = (0..self.depth).map(|k| {
-                    let a_lane = holder(sharing.a_block(block) % self.blocks, row, k);
+        let sums = &mut sums[..self.sum_dwords(lanes).into()];
+        // A 16-bit sum leaves the rest of its register alone.
+        if let Some(old) = cx.wave.rows(&inst.result) {
+            sums.copy_from_slice(old);
+        }
+        for item in 0..self.sums_per_lane(lanes) {
+            let at = item * self.sum_pitch() + usize::from(inst.writing.field.shift);
+            for lane in 0..lanes {
+                let (block, row, column) = self.locate(item, lane, lanes);
+                let holder = |block, index, k| match self.layout {
+                    Layout::Repeated => lane & !15 | index,
+                    _ => index + size * (block + blocks * (k / per_lane)),
+                };
+                let pairs = (0..depth).map(|k| {
+                    let a_lane = holder(sharing.a_block(block) % blocks, row, k);
                     (
                         a[a_lane][k % per_lane],
                         b[sharing.b_lane(holder(block, column, k))][k % per_lane],
                     )
                 });
-                let sum = self.accumulate(join(low[lane], high[lane]), pairs);
-                words[width - 1][lane] = (sum >> 32) as u32;
-                words[0][lane] = sum as u32;
+                let mut start = self
+                    .sum
+                    .value(bits_at(cx, c, lane, at), true, self.flushes());
+                if !self.sum.is_integer() {
+                    // For C, `neg_hi` is the absolute value.
+                    start = if c.high_reading.negate {
+                        start.abs()
+                    } else {
+                        start
+                    };
+                    start = if c.reading.negate { -start } else { start };
+                }
+                let sum = self.accumulate(start, pairs, inst.writing.clamp);
+                let (word, mask) = (
+                    &mut sums[at / 32][lane],
+                    (u64::MAX >> (64 - width) << (at % 32)) as u32,
+                );
+                *word = *word & !mask | (sum << (at % 32)) as u32;
+                if width == 64 {
+                    sums[at / 32 + 1][lane] = (sum >> 32) as u32;
+                }
             }
         }
         cx.wave.write_rows(&inst.result, sums, u64::MAX);

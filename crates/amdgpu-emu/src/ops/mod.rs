@@ -17,11 +17,11 @@ macro_rules! lane_ops {
                 outcome.split()
             }
             $crate::host::for_vector_unit! {
-                fn all(env: &Env, inputs: &Inputs, outputs: &mut Outputs) {
-                    $crate::ops::each_lane::<$out>(env, inputs, outputs, one)
+                fn all(env: &Env, inputs: &Inputs, outputs: &mut Outputs, lanes: usize) {
+                    $crate::ops::each_lane::<$out>(env, inputs, outputs, lanes, one)
                 }
             }
-            let op = LaneOp { all, one, sees_denormals: false, condition: 0 };
+            let op = LaneOp { all, one, sees_denormals: false, variant: 0 };
             Op::returning::<$out>(&[$(<$ty>::TYPE),*], Action::Lanes(op))
         }
     )*};
@@ -47,6 +47,7 @@ macro_rules! special_ops {
     )*};
 }
 
+pub(crate) mod caches;
 pub(crate) mod control;
 pub(crate) mod convert;
 pub(crate) mod cross_lane;
@@ -54,17 +55,14 @@ pub(crate) mod division;
 pub(crate) mod float;
 pub(crate) mod integer;
 pub(crate) mod matrix;
+pub(crate) mod registers;
+pub(crate) mod relative;
 pub(crate) mod scalar;
 pub(crate) mod transfer;
 
 use crate::float::Env;
-use crate::op::{Action, Inputs, Op, Outcome, Outputs, SOURCES, Type};
+use crate::op::{Inputs, Outcome, Outputs, SOURCES, Type};
 use crate::row::{LANES, join};
-
-/// An operation that is known by name and not executed.
-pub(crate) fn refused(reason: &'static str) -> Op {
-    Op::bare(Action::Refused(reason))
-}
 
 /// The sources of one lane.
 #[inline(always)]
@@ -84,9 +82,10 @@ fn each_lane<T: Outcome>(
     env: &Env,
     inputs: &Inputs,
     outputs: &mut Outputs,
+    lanes: usize,
     one: impl Fn(&Env, [u64; SOURCES]) -> (u64, bool),
 ) {
-    for lane in 0..LANES {
+    for lane in 0..if lanes == LANES { LANES } else { LANES / 2 } {
         let (value, flag) = one(&env.default_for(lane), lane_sources(inputs, lane));
         if T::RESULT.is_some() {
             outputs.value[0][lane] = value as u32;

@@ -24,6 +24,9 @@ scalar_ops! { scc;
     s_addc_u32(a: u32, b: u32) -> (u32, bool) = a.carrying_add(b, scc);
     s_subb_u32(a: u32, b: u32) -> (u32, bool) = a.borrowing_sub(b, scc);
     s_mul_i32(a: u32, b: u32) -> u32 = a.wrapping_mul(b);
+    s_add_u64(a: u64, b: u64) -> u64 = a.wrapping_add(b);
+    s_sub_u64(a: u64, b: u64) -> u64 = a.wrapping_sub(b);
+    s_mul_u64(a: u64, b: u64) -> u64 = a.wrapping_mul(b);
     s_mul_hi_u32(a: u32, b: u32) -> u32 = a.carrying_mul(b, 0).1;
     s_mul_hi_i32(a: i32, b: i32) -> i32 = ((i64::from(a) * i64::from(b)) >> 32) as i32;
     s_lshl1_add_u32(a: u32, b: u32) -> (u32, bool) = shift_add(a, 1, b);
@@ -45,6 +48,7 @@ scalar_ops! { scc;
     s_sext_i32_i16(a: u32) -> i32 = (a as i16).into();
     s_pack_ll_b32_b16(a: u32, b: u32) -> u32 = a & 0xFFFF | b << 16;
     s_pack_lh_b32_b16(a: u32, b: u32) -> u32 = a & 0xFFFF | b & 0xFFFF_0000;
+    s_pack_hl_b32_b16(a: u32, b: u32) -> u32 = a >> 16 | b << 16;
     s_pack_hh_b32_b16(a: u32, b: u32) -> u32 = a >> 16 | b & 0xFFFF_0000;
 
     s_not_b32(a: u32) -> (u32, bool) = nonzero(!a);

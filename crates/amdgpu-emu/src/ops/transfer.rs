@@ -2,7 +2,7 @@
 
 use super::float::{max, min};
 use crate::AtomicWidth;
-use crate::float::{Env, F16, Float, Mode};
+use crate::float::{Bf16, Env, F16, Float, Mode};
 use crate::op::{Action, Op, Type, Value};
 
 /// The part of a register that a load or store of less than a word uses.
@@ -113,6 +113,8 @@ atomics! { env;
     add_u32: u32, add_u64: u64 => (|old, a| old.wrapping_add(a));
     sub_u32: u32, sub_u64: u64 => (|old, a| old.wrapping_sub(a));
     rsub_u32: u32, rsub_u64: u64 => (|old, a| a.wrapping_sub(old));
+    cond_sub_u32: u32 => (|old, a| old.checked_sub(a).unwrap_or(old));
+    sub_clamp_u32: u32 => (|old, a| old.saturating_sub(a));
     inc_u32: u32, inc_u64: u64 => (|old, limit| if old >= limit { 0 } else { old + 1 });
     dec_u32: u32, dec_u64: u64 => (|old, limit| if old == 0 || old > limit { limit } else { old - 1 });
     min_u32: u32, min_i32: i32, min_u64: u64, min_i64: i64 => (|old, a| old.min(a));
@@ -122,7 +124,8 @@ atomics! { env;
     xor_b32: u32, xor_b64: u64 => (|old, a| old ^ a);
     mskor_b32: u32, mskor_b64: u64 => (|old, clear, set| old & !clear | set);
     wrap_b32: u32 => (|old, a, b| if old >= a { old - a } else { old.wrapping_add(b) });
-    cmpswap_b32: u32, cmpswap_b64: u64 => (|old, new, expected| if old == expected { new } else { old });
+    cmpswap_b32: u32, cmpswap_b64: u64, cmpswap_f32: f32, cmpswap_f64: f64 =>
+        (|old, new, expected| if old == expected { new } else { old });
     cmpst_b32: u32, cmpst_b64: u64, cmpst_f32: f32, cmpst_f64: f64 =>
         (|old, expected, new| if old == expected { new } else { old });
     // Each word is replaced only if its new value has the top bit, which is not stored.
@@ -135,7 +138,8 @@ atomics! { env;
     // Atomic sums round to nearest in every mode. Only LDS honours the denormal mode.
     add_f32: f32 => (|old, a| add_in_mode(env.mode, old, a));
     add_f32_flushed: f32 => (|old, a| (old.flushed() + a.flushed()).flushed());
-    add_f64: f64 => (|old, a| old + a);
+    add_f32_exact: f32, add_f64: f64 => (|old, a| old + a);
+    pk_add_bf16: [Bf16; 2] => (|old, a| [0, 1].map(|i| Bf16::nearest(old[i].wide() + a[i].wide())));
     pk_add_f16: [F16; 2] => (|old, a| [0, 1].map(|i| F16::nearest(old[i].wide() + a[i].wide())));
 }
 

@@ -5,18 +5,20 @@ use std::fs;
 use std::path::Path;
 
 use amdgpu_emu::{
-    Arch, CodeCache, Event, EventKind, GroupConfig, Stop, TrapCause, TrapHandler, WorkGroup,
-    disassemble,
+    Arch, CodeCache, Event, EventKind, Stop, TrapCause, TrapHandler, WorkGroup, disassemble,
 };
 use amdgpu_loader::{bundles, fat_binary_section};
 use fastrand::Rng;
 use system_tests::{Hip, Program, client_names};
 
-use crate::llvm::{Line, assemble, assert_decoder_agrees, name, objdump, read_words};
-use crate::support::Ram;
+use crate::encodings::candidates;
+use crate::llvm::{Line, Target, assemble, assert_decoder_agrees, objdump, opcode, read_words};
+use crate::rig::roomy_config;
+use crate::support::{Ram, is_gfx9};
 
-/// The distinct instructions in all gfx90a code of some programs or libraries.
-fn instructions_in(files: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<Line> {
+/// Checks the decoder on all of one chip's code of some programs or libraries.
+fn check_code_in(arch: Arch, files: impl IntoIterator<Item = impl AsRef<Path>>) {
+    let target = Target::of(arch, false);
     let mut lines = BTreeSet::new();
     for file in files {
         let (bytes, mut found) = (fs::read(&file).unwrap(), 0);
@@ -28,23 +30,27 @@ fn instructions_in(files: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<Lin
             for entry in bundle
                 .unwrap()
                 .entries()
-                .filter(|entry| entry.id.contains("gfx90a"))
+                .filter(|entry| entry.id.contains(arch.name()))
             {
-                lines.extend(objdump(entry.bytes));
+                lines.extend(objdump(target, entry.bytes));
                 found += 1;
             }
         }
-        assert!(found > 0, "{} has no gfx90a code", file.as_ref().display());
+        assert!(
+            found > 0,
+            "{} has no {arch:?} code",
+            file.as_ref().display()
+        );
     }
-    lines.into_iter().collect()
+    assert_decoder_agrees(target, &Vec::from_iter(lines));
 }
 
 #[test]
 #[ignore = "needs LLVM and rocRAND"]
 fn agrees_with_llvm_on_rocrand() {
-    assert_decoder_agrees(&instructions_in([
-        "/usr/lib/x86_64-linux-gnu/librocrand.so",
-    ]));
+    for arch in [Arch::Gfx90a, Arch::Gfx1030] {
+        check_code_in(arch, ["/usr/lib/x86_64-linux-gnu/librocrand.so"]);
+    }
 }
 
 #[test]
@@ -63,99 +69,16 @@ fn agrees_with_llvm_on_the_clients() {
                 .map(|name| Program::client(name, hip).flag(level).compile()),
         );
     }
-    assert_decoder_agrees(&instructions_in(programs));
-}
-
-/// Each encoding in the manual: its fixed bits, then its opcode's lowest bit and width. The
-/// vector forms come again with SDWA and DPP, and some others with a bit that opcodes require.
-const ENCODINGS: [(u32, u32, u32); 30] = [
-    (0x8000_0000, 23, 7), // SOP2
-    (0xB000_0000, 23, 5), // SOPK
-    (0xBE80_0000, 8, 8),  // SOP1
-    (0xBF00_0000, 16, 7), // SOPC
-    (0xBF80_0000, 16, 7), // SOPP
-    (0xC000_0000, 18, 8), // SMEM
-    (0x0000_0000, 25, 6), // VOP2
-    (0x0000_0100, 25, 6),
-    (0x7E00_0000, 9, 8), // VOP1
-    (0x7E00_0100, 9, 8),
-    (0x7C00_0000, 17, 8), // VOPC
-    (0x0000_00F9, 25, 6), // SDWA
-    (0x7E00_00F9, 9, 8),
-    (0x7C00_00F9, 17, 8),
-    (0x0000_00FA, 25, 6), // DPP
-    (0x7E00_00FA, 9, 8),
-    (0xD000_0000, 16, 10), // VOP3
-    (0xD380_0000, 16, 7),  // VOP3P
-    (0xD380_4000, 16, 7),
-    (0xD400_0000, 16, 2), // VINTRP
-    (0xD800_0000, 17, 8), // DS
-    (0xD801_0000, 17, 8),
-    (0xDC00_0000, 18, 7), // FLAT, SCRATCH, GLOBAL
-    (0xDC00_4000, 18, 7),
-    (0xDC00_8000, 18, 7),
-    (0xE000_0000, 18, 7), // MUBUF
-    (0xE001_0000, 18, 7),
-    (0xE800_0000, 15, 4), // MTBUF
-    (0xF000_0100, 18, 7), // MIMG
-    (0xF000_1300, 18, 7),
-];
-
-/// Second words that are valid with no sources, with one to three vector ones, as SDWA, and
-/// with the descriptors of an image.
-const PLAIN_OPERANDS: [u32; 7] = [
-    0,
-    0x100,
-    0x1800_0100,
-    0x0002_0100,
-    0x0402_0100,
-    0x0006_0600,
-    0x0060_0400,
-];
-
-/// Every opcode number of every encoding, with plain operands and with `variants` random ones.
-fn candidates(variants: usize) -> Vec<[u32; 2]> {
-    let mut rng = Rng::with_seed(3);
-    let mut candidates = Vec::new();
-    for (fixed, low, width) in ENCODINGS {
-        for first in (0..1 << width).map(|opcode| fixed | opcode << low) {
-            candidates.extend(PLAIN_OPERANDS.map(|second| [first, second]));
-            let free = (u32::MAX >> (fixed.leading_ones() + 1))
-                & !(((1 << width) - 1) << low)
-                & 0x03FF_FFFF;
-            let free = if fixed & 0xF8 == 0xF8 {
-                free & !0x1FF
-            } else {
-                free
-            };
-            // Most fields must be zero in most instructions, so few bits change at a time.
-            let mut sparse = || (0..rng.u8(1..5)).fold(u32::MAX, |bits, _| bits & rng.u32(..));
-            for variant in 0..variants {
-                candidates.push([
-                    first ^ sparse() & free,
-                    PLAIN_OPERANDS[variant % PLAIN_OPERANDS.len()] ^ sparse(),
-                ]);
-            }
-        }
-    }
-    candidates
+    check_code_in(Arch::Gfx90a, programs);
 }
 
 /// The instructions among the candidates that LLVM both reads and assembles.
-fn known_to_llvm(variants: usize) -> Vec<Line> {
-    let texts = read_words(&candidates(variants));
-    assemble(texts.iter().map(String::as_str))
+fn known_to_llvm(target: Target, variants: usize) -> Vec<Line> {
+    let texts = read_words(target, &candidates(target.arch, variants));
+    assemble(target, texts.iter().map(String::as_str))
         .into_iter()
         .flatten()
         .collect()
-}
-
-fn opcode(line: &Line) -> &str {
-    let name = name(&line.text);
-    ["_e32", "_e64", "_sdwa", "_dpp"]
-        .iter()
-        .find_map(|form| name.strip_suffix(form))
-        .unwrap_or(name)
 }
 
 /// The names and `prefix*` patterns in the manual's table of what is not executed.
@@ -180,9 +103,8 @@ fn matches(pattern: &str, opcode: &str) -> bool {
 }
 
 /// Runs one instruction in a wave that has every register and privilege.
-fn step(bytes: &[u8], ram: &mut Ram, prepare: impl FnOnce(&mut WorkGroup)) -> Stop {
-    let mut config = GroupConfig::new(Arch::Gfx90a);
-    (config.vgprs, config.accum_offset, config.lds_bytes) = (512, Some(256), 1024);
+fn step(target: Target, bytes: &[u8], ram: &mut Ram, prepare: impl FnOnce(&mut WorkGroup)) -> Stop {
+    let mut config = roomy_config(target);
     config.global_sync = Some(Default::default());
     let mut group = WorkGroup::new(&config).unwrap();
     let handler = TrapHandler {
@@ -191,56 +113,44 @@ fn step(bytes: &[u8], ram: &mut Ram, prepare: impl FnOnce(&mut WorkGroup)) -> St
     };
     group.waves_mut()[0].enter_trap_handler(handler, TrapCause::Trap(1));
     prepare(&mut group);
-    group.run(&CodeCache::new(Arch::Gfx90a), ram, 1)
+    group.run(&CodeCache::new(target.arch), ram, 1)
 }
 
-#[test]
-#[ignore = "needs LLVM"]
-fn every_opcode_that_llvm_knows_is_executed_or_documented() {
+/// Whether each opcode among `lines` is executed, which must be unless it is documented.
+fn check_executed(target: Target, lines: &[Line]) {
     let mut executed = BTreeMap::<_, bool>::new();
-    let lines = known_to_llvm(20);
-    for line in &lines {
-        let stop = step(&line.bytes, &mut Ram::default(), |_| {});
-        let is_illegal = matches!(
-            stop,
-            Stop::Event(Event {
-                kind: EventKind::IllegalInstruction { .. },
-                ..
-            })
-        );
-        *executed.entry(opcode(line)).or_default() |= !is_illegal;
+    for line in lines {
+        let known = executed.entry(opcode(&line.text)).or_default();
+        *known = *known
+            || match step(target, &line.bytes, &mut Ram::default(), |_| {}) {
+                // Some refuse only an operand, such as an image that is not linear.
+                Stop::Event(Event {
+                    kind: EventKind::IllegalInstruction { instruction, .. },
+                    ..
+                }) => {
+                    instruction.contains(", ")
+                        || instruction.starts_with("s_barrier") && instruction.contains(' ')
+                }
+                _ => true,
+            };
     }
     let refusals = documented_refusals();
-    for (opcode, executed) in &executed {
-        let documented = refusals.iter().any(|pattern| matches(pattern, opcode));
-        assert_ne!(
-            *executed, documented,
-            "{opcode}: executed is {executed}, and so is listed as not executed"
-        );
-    }
-    for pattern in refusals {
-        assert!(
-            executed.keys().any(|opcode| matches(pattern, opcode)),
-            "LLVM knows no {pattern}"
-        );
-    }
+    let is_documented = |opcode| refusals.iter().any(|pattern| matches(pattern, opcode));
+    let wrong: Vec<_> = executed
+        .iter()
+        .filter(|(opcode, executed)| **executed == is_documented(**opcode))
+        .collect();
+    assert!(
+        wrong.is_empty(),
+        "{target:?}: executed, or else listed as not executed: {wrong:?}"
+    );
 
     // The other way round, so that an enumeration that misses opcodes cannot pass.
-    for words in candidates(0) {
-        if let Ok(ours) = disassemble(Arch::Gfx90a, words.map(u32::to_le_bytes).as_flattened()) {
-            let ours = Line {
-                text: ours.text,
-                bytes: Vec::new(),
-            };
-            assert!(
-                executed.contains_key(opcode(&ours)),
-                "LLVM knows no {}",
-                ours.text
-            );
-        }
-    }
+    let mut unknown = known_to_us(target);
+    unknown.retain(|opcode| !executed.contains_key(opcode.as_str()));
+    assert!(unknown.is_empty(), "{target:?}: LLVM knows no {unknown:?}");
     println!(
-        "{} of {} opcodes are executed",
+        "{target:?}: {} of {} opcodes are executed",
         executed.values().filter(|executed| **executed).count(),
         executed.len()
     );
@@ -249,7 +159,7 @@ fn every_opcode_that_llvm_knows_is_executed_or_documented() {
 /// LLVM accepts some operands that make no sense, which we refuse, and keeps some fields that
 /// have no effect, which we drop.
 fn is_meaningless(line: &Line) -> bool {
-    let (text, opcode) = (&line.text, opcode(line));
+    let (text, opcode) = (&line.text, opcode(&line.text));
     let is_constant_result = text
         .split(' ')
         .nth(1)
@@ -276,6 +186,7 @@ fn is_meaningless(line: &Line) -> bool {
             low > 3 || high.is_some_and(|high| high < 4)
         }
         "v_mad_i32_i16" | "v_mad_u32_u16" | "v_pack_b32_f16" => low > 3,
+        _ if opcode.starts_with("v_cvt_sr") => low & 3 != 0,
         _ if opcode.starts_with("v_cvt_pknorm") => low > 3,
         _ if opcode.starts_with("v_dot") => low > 0 || high.is_some(),
         _ if opcode.starts_with("v_fma_mix") => low & !high.unwrap_or(0) != 0,
@@ -288,29 +199,102 @@ fn is_meaningless(line: &Line) -> bool {
         || idle_fields.iter().any(|field| text.contains(field))
 }
 
-#[test]
-#[ignore = "needs LLVM"]
-fn agrees_with_llvm_on_every_opcode_with_random_operands() {
+/// `BAREHIP_DECODER_VARIANTS` sets how many random operands each opcode number gets, and adds the
+/// waves of 64 lanes that Radeons have.
+fn check_every_opcode(arch: Arch) {
+    let asked = std::env::var("BAREHIP_DECODER_VARIANTS")
+        .ok()
+        .map(|count| count.parse().unwrap());
     let refusals = documented_refusals();
-    let mut lines = known_to_llvm(100);
-    lines.retain(|line| !is_meaningless(line));
-    lines.retain(|line| {
-        !refusals
+    for wide in [false, true]
+        .into_iter()
+        .take(if asked.is_none() || is_gfx9(arch) {
+            1
+        } else {
+            2
+        })
+    {
+        let target = Target::of(arch, wide);
+        let all = known_to_llvm(target, asked.unwrap_or(20));
+        let is_refused = |line: &Line| {
+            refusals
+                .iter()
+                .any(|pattern| matches(pattern, opcode(&line.text)))
+        };
+        let lines: Vec<_> = all
             .iter()
-            .any(|pattern| matches(pattern, opcode(line)))
-    });
-    assert_decoder_agrees(&lines);
+            .filter(|line| !is_meaningless(line) && !is_refused(line))
+            .cloned()
+            .collect();
+        assert_decoder_agrees(target, &lines);
+        if !wide {
+            check_executed(target, &all);
+        }
+    }
+}
+
+macro_rules! every_opcode {
+    ($($test:ident: $arch:ident),*) => {$(
+        #[test]
+        #[ignore = "needs LLVM"]
+        fn $test() {
+            check_every_opcode(Arch::$arch);
+        }
+    )*};
+}
+
+every_opcode! {
+    every_opcode_of_gfx90a: Gfx90a, every_opcode_of_gfx942: Gfx942, every_opcode_of_gfx1030: Gfx1030,
+    every_opcode_of_gfx1100: Gfx1100, every_opcode_of_gfx1201: Gfx1201
+}
+
+/// The opcodes that the decoder finds among the plain candidates.
+fn known_to_us(target: Target) -> BTreeSet<String> {
+    let decode = |words: [u32; 3]| {
+        disassemble(
+            target.arch,
+            target.lanes,
+            words.map(u32::to_le_bytes).as_flattened(),
+        )
+        .ok()
+    };
+    candidates(target.arch, 0)
+        .into_iter()
+        .filter_map(decode)
+        .map(|ours| opcode(&ours.text).into())
+        .collect()
+}
+
+#[test]
+fn the_manual_lists_only_opcodes_that_exist() {
+    let known: Vec<_> = Arch::ALL
+        .iter()
+        .flat_map(|&arch| known_to_us(Target::of(arch, false)))
+        .collect();
+    for pattern in documented_refusals() {
+        assert!(
+            known.iter().any(|opcode| matches(pattern, opcode)),
+            "there is no {pattern}"
+        );
+    }
 }
 
 #[test]
 fn no_instruction_panics_whatever_its_operands_and_registers() {
+    for &arch in Arch::ALL {
+        run_random_words(arch);
+    }
+}
+
+fn run_random_words(arch: Arch) {
     let mut rng = Rng::with_seed(5);
-    let mut all = candidates(6);
-    all.extend((0..20_000).map(|_| [rng.u32(..), rng.u32(..)]));
+    let mut all = candidates(arch, 3);
+    all.extend((0..5_000).map(|_| [(); 3].map(|()| rng.u32(..))));
     let mut ran = 0;
     for words in all {
         let bytes = words.map(u32::to_le_bytes);
-        if disassemble(Arch::Gfx90a, bytes.as_flattened()).is_err() {
+        let target = Target::of(arch, rng.bool());
+        if disassemble(arch, target.lanes, bytes.as_flattened()).is_err() {
             continue;
         }
         let mut ram = Ram::default();
@@ -344,18 +328,18 @@ fn no_instruction_panics_whatever_its_operands_and_registers() {
                 edges[rng.usize(..edges.len())]
             }
         };
-        let stop = step(bytes.as_flattened(), &mut ram, |group| {
+        let stop = step(target, bytes.as_flattened(), &mut ram, |group| {
             let wave = &mut group.waves_mut()[0];
             wave.sgprs_mut().fill_with(&mut word);
             for index in 0..6 {
                 let base = word();
                 wave.vgpr_mut(index).unwrap().fill(base);
-                wave.vgpr_mut(index).unwrap()[56..].fill_with(&mut word);
+                wave.vgpr_mut(index).unwrap()[24..32].fill_with(&mut word);
             }
             wave.set_mode(mode);
             wave.set_exec(exec);
         });
         ran += usize::from(stop == Stop::Yielded);
     }
-    assert!(ran > 10_000, "only {ran} instructions ran");
+    assert!(ran > 10_000, "{arch:?}: only {ran} instructions ran");
 }

@@ -231,7 +231,10 @@ fn an_illegal_instruction_is_named_and_never_skipped() {
     let junk = gpu.ram.allocate(vec![0xFF; 4]);
     for (pc, message) in [
         (junk, "0xffffffff: no instruction has this encoding"),
-        (gpu.address("image"), "image_load: images are not modelled"),
+        (
+            gpu.address("image"),
+            "image_load: this image operation is not modelled",
+        ),
         (
             gpu.address("high_vgpr"),
             "v_mov_b32_e32 v8, 0: it names a register beyond",
@@ -306,9 +309,9 @@ struct Recorder(Ram, Vec<String>);
 impl Recorder {
     fn note(&mut self, what: &str, address: u64, len: usize, access: Access) {
         let bits = [
-            (access.glc, " glc"),
-            (access.slc, " slc"),
-            (access.scc, " scc"),
+            (access.bits & 1 != 0, " glc"),
+            (access.bits & 2 != 0, " slc"),
+            (access.bits & 4 != 0, " scc"),
         ]
         .map(|(set, name)| if set { name } else { "" });
         self.1.push(format!(

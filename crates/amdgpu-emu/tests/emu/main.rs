@@ -5,6 +5,7 @@ mod support;
 
 mod cases;
 mod decoder;
+mod encodings;
 mod groups;
 mod llvm;
 mod matrices;

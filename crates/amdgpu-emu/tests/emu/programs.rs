@@ -2,22 +2,25 @@
 
 use fastrand::Rng;
 
-use crate::support::{Gpu, matrix_product};
+use crate::support::{Gpu, PROGRAMS, matrix_product};
 
-const OPTIMISED: &[u8] = include_bytes!("../../kernels/programs.gfx90a.co");
 const UNOPTIMISED: &[u8] = include_bytes!("../../kernels/programs.O0.gfx90a.co");
 const FLUSHING: &[u8] = include_bytes!("../../kernels/programs.flush.gfx90a.co");
 
+fn optimised() -> impl Iterator<Item = &'static [u8]> {
+    PROGRAMS.into_iter().map(|(_, code_object)| code_object)
+}
+
 #[test]
 fn a_tiled_product_is_right_at_either_level_of_optimisation() {
-    for code_object in [OPTIMISED, UNOPTIMISED] {
+    for code_object in optimised().chain([UNOPTIMISED]) {
         matrix_product(code_object, 48, |launch| launch());
     }
 }
 
 #[test]
 fn one_flat_access_reaches_three_spaces_under_divergent_recursion() {
-    for code_object in [OPTIMISED, UNOPTIMISED] {
+    for code_object in optimised().chain([UNOPTIMISED]) {
         let mut gpu = Gpu::load(code_object);
         let out = gpu.ram.allocate(vec![0; 12 * 100]);
         gpu.launch("three_spaces", 1, 100, &[out]).unwrap();
@@ -108,7 +111,9 @@ fn check_floats(code_object: &[u8], flush: fn(f32) -> f32) {
 
 #[test]
 fn float_division_and_roots_are_correctly_rounded() {
-    check_floats(OPTIMISED, |value| value);
+    for code_object in optimised() {
+        check_floats(code_object, |value| value);
+    }
 }
 
 #[test]
@@ -135,23 +140,27 @@ fn double_division_and_roots_are_correctly_rounded() {
             bits
         }
     };
-    check_pairs::<8>(
-        OPTIMISED,
-        "divide_doubles",
-        |rng| awkward_float(rng, 11, 52),
-        expected,
-        canonical,
-    );
+    for code_object in optimised() {
+        check_pairs::<8>(
+            code_object,
+            "divide_doubles",
+            |rng| awkward_float(rng, 11, 52),
+            expected,
+            canonical,
+        );
+    }
 }
 
 #[test]
 fn integer_division_is_exact() {
     let expected = |[a, b]: [u64; 2]| [a / (b | 1), (a as u32 % (b as u32 | 1)).into()];
-    check_pairs::<8>(
-        OPTIMISED,
-        "divide_integers",
-        |rng| rng.u64(..) >> rng.u32(..64),
-        expected,
-        |bits| bits,
-    );
+    for code_object in optimised() {
+        check_pairs::<8>(
+            code_object,
+            "divide_integers",
+            |rng| rng.u64(..) >> rng.u32(..64),
+            expected,
+            |bits| bits,
+        );
+    }
 }

@@ -2,7 +2,8 @@
 
 use amdgpu_emu::{Arch, GroupConfig, Stop, Wave, WorkGroup};
 
-use crate::support::Gpu;
+use crate::llvm::Target;
+use crate::support::{Gpu, is_gfx9};
 
 /// Round to nearest, keep denormals, DX10_CLAMP and IEEE.
 pub(crate) const HIP_MODE: u32 = 0x3F0;
@@ -13,6 +14,16 @@ pub(crate) fn routines() -> Gpu {
 
 pub(crate) fn config() -> GroupConfig {
     GroupConfig::new(Arch::Gfx90a)
+}
+
+/// A wave with every register, and 1024 bytes of LDS.
+pub(crate) fn roomy_config(target: Target) -> GroupConfig {
+    let mut config = GroupConfig::new(target.arch);
+    (config.lanes, config.lds_bytes) = (target.lanes, 1024);
+    if is_gfx9(target.arch) {
+        (config.vgprs, config.accum_offset) = (512, Some(256));
+    }
+    config
 }
 
 impl Gpu {

@@ -6,6 +6,32 @@ use amdgpu_emu::{
 };
 use amdgpu_loader::{CodeObject, Descriptor, HostAllocator, HostSegment, Loaded};
 
+/// `kernels/programs.hip` for each instruction set, and for gfx1100 in waves of both sizes.
+pub(crate) const PROGRAMS: [(&str, &[u8]); 6] = [
+    ("gfx90a", include_bytes!("../../kernels/programs.gfx90a.co")),
+    ("gfx942", include_bytes!("../../kernels/programs.gfx942.co")),
+    (
+        "gfx1030",
+        include_bytes!("../../kernels/programs.gfx1030.co"),
+    ),
+    (
+        "gfx1100",
+        include_bytes!("../../kernels/programs.gfx1100.co"),
+    ),
+    (
+        "gfx1100, wave64",
+        include_bytes!("../../kernels/programs.wave64.gfx1100.co"),
+    ),
+    (
+        "gfx1201",
+        include_bytes!("../../kernels/programs.gfx1201.co"),
+    ),
+];
+
+pub(crate) fn is_gfx9(arch: Arch) -> bool {
+    matches!(arch, Arch::Gfx90a | Arch::Gfx942)
+}
+
 /// Separate blocks of memory, with nothing mapped between them.
 #[derive(Default)]
 pub(crate) struct Ram {
@@ -93,15 +119,14 @@ const STACK: u32 = 4096;
 
 impl Gpu {
     pub(crate) fn load(code_object: &[u8]) -> Self {
-        let module = CodeObject::parse(code_object)
-            .unwrap()
-            .load(&mut HostAllocator, |_| None)
-            .unwrap();
+        let object = CodeObject::parse(code_object).unwrap();
+        let arch = Arch::from_name(object.target().processor().name()).unwrap();
+        let module = object.load(&mut HostAllocator, |_| None).unwrap();
         let mut ram = Ram::default();
         ram.map(module.address(), module.segment().bytes().to_vec());
         Self {
             ram,
-            code: CodeCache::new(Arch::Gfx90a),
+            code: CodeCache::new(arch),
             module,
         }
     }
@@ -119,20 +144,43 @@ impl Gpu {
         let entry = kernel
             .descriptor_address
             .wrapping_add_signed(descriptor.entry_offset);
-        let mut config = GroupConfig::new(Arch::Gfx90a);
-        config.waves = threads.div_ceil(64);
+        let arch = self.code.arch();
+        let lanes = if descriptor.code_properties >> 10 & 1 != 0 {
+            32
+        } else {
+            64
+        };
+        let mut config = GroupConfig::new(arch);
+        (config.lanes, config.waves) = (lanes, threads.div_ceil(lanes));
         config.lds_bytes = descriptor.lds_size;
-        config.vgprs = 8 * (1 + (descriptor.rsrc1 & 0x3F));
-        config.sgprs = 8 * (1 + (descriptor.rsrc1 >> 6 & 0xF));
-        config.accum_offset = Some(4 * (1 + (descriptor.rsrc3 & 0x3F)));
-        let wave_scratch = 64 * (descriptor.private_size + STACK).next_multiple_of(16);
-        let user = self.user_sgprs(&descriptor, &config, arguments, wave_scratch);
+        config.vgprs =
+            (1 + (descriptor.rsrc1 & 0x3F)) * if is_gfx9(arch) || lanes == 32 { 8 } else { 4 };
+        if is_gfx9(arch) {
+            config.sgprs = 8 * (1 + (descriptor.rsrc1 >> 6 & 0xF));
+            config.accum_offset = Some(4 * (1 + (descriptor.rsrc3 & 0x3F)));
+        }
+        let is_architected = !matches!(arch, Arch::Gfx90a | Arch::Gfx1030);
+        let wave_scratch = lanes * (descriptor.private_size + STACK).next_multiple_of(16);
+        let scratch = self
+            .ram
+            .allocate(vec![0xA5; (wave_scratch * config.waves) as usize]);
+        let mut user = self.user_sgprs(&descriptor, &config, arguments, scratch);
+        user.resize(descriptor.rsrc2 as usize >> 1 & 0x1F, 0);
 
         let (mut group, mut executed) = (WorkGroup::new(&config).unwrap(), 0);
         for id in 0..groups {
             group.reset(&config).unwrap();
             for (index, wave) in (0..).zip(group.waves_mut()) {
-                let system = [(7, id), (8, 0), (9, 0), (0, index * wave_scratch)];
+                let mut system = vec![(7, id), (8, 0), (9, 0)];
+                if arch == Arch::Gfx1201 {
+                    system.clear();
+                    wave.ttmps_mut()[7..10].copy_from_slice(&[0, index << 25, id]);
+                }
+                if is_architected {
+                    wave.set_scratch_base(scratch + u64::from(index * wave_scratch));
+                } else {
+                    system.push((0, index * wave_scratch));
+                }
                 let system = system
                     .into_iter()
                     .filter(|(bit, _)| descriptor.rsrc2 >> bit & 1 != 0)
@@ -144,9 +192,9 @@ impl Gpu {
                 wave.vgpr_mut(0)
                     .unwrap()
                     .iter_mut()
-                    .zip(64 * index..)
+                    .zip(lanes * index..)
                     .for_each(|(lane, thread)| *lane = thread);
-                wave.set_exec(u64::MAX >> (64 - (threads - 64 * index).min(64)));
+                wave.set_exec(u64::MAX >> (64 - (threads - lanes * index).min(lanes)));
                 let rsrc1 = descriptor.rsrc1;
                 wave.set_mode(rsrc1 >> 12 & 0xFF | (rsrc1 >> 21 & 1) << 8 | (rsrc1 >> 23 & 1) << 9);
                 wave.set_pc(entry);
@@ -171,7 +219,7 @@ impl Gpu {
         descriptor: &Descriptor,
         config: &GroupConfig,
         arguments: &[u64],
-        wave_scratch: u32,
+        scratch: u64,
     ) -> Vec<u32> {
         let mut kernarg: Vec<_> = arguments
             .iter()
@@ -184,15 +232,16 @@ impl Gpu {
                 .iter()
                 .flat_map(|base| ((base >> 32) as u32).to_le_bytes()),
         );
-        let scratch = self
-            .ram
-            .allocate(vec![0xA5; (wave_scratch * config.waves) as usize]);
         let pair = |address: u64| vec![address as u32, (address >> 32) as u32];
         let buffer = vec![
             scratch as u32,
             (scratch >> 32) as u32 | 1 << 31,
             u32::MAX,
-            0x00EA_4FAC,
+            if config.lanes == 32 {
+                0x21C1_4FAC
+            } else {
+                0x00EA_4FAC
+            },
         ];
         let all = [
             buffer,

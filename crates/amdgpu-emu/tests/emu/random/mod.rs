@@ -11,6 +11,7 @@ use std::process::Command;
 
 use fastrand::Rng;
 
+use crate::llvm::{Target, assert_decoder_agrees, objdump};
 use crate::programs::awkward_float;
 use crate::support::Gpu;
 
@@ -18,22 +19,42 @@ use crate::support::Gpu;
 const BATCH: u64 = 10;
 
 /// Batches take these in turn. The DPP strategy makes wave-wide scans of atomics.
-const BUILDS: [&str; 5] = [
-    "clang-19 -O2",
-    "clang-15 -O2",
-    "clang-19 -O0",
-    "clang-19 -O3 -munsafe-fp-atomics -mllvm -amdgpu-atomic-optimizer-strategy=DPP",
-    "clang-15 -O0",
+const BUILDS: [&str; 20] = [
+    "gfx90a clang-19 -O2",
+    "gfx90a clang-15 -O2",
+    "gfx90a clang-19 -O0",
+    "gfx90a clang-19 -O3 SCANS",
+    "gfx90a clang-15 -O0",
+    "gfx942 clang-19 -O3 SCANS",
+    "gfx1030 clang-19 -O2",
+    "gfx1100 clang-19 -O3 SCANS",
+    "gfx1201 clang-19 -O2",
+    "gfx1100 clang-19 -O1 -mwavefrontsize64",
+    "gfx942 clang-19 -O0",
+    "gfx1030 clang-19 -O0",
+    "gfx1100 clang-19 -O0",
+    "gfx1201 clang-19 -O0",
+    "gfx1030 clang-19 -O3 -mwavefrontsize64 SCANS",
+    "gfx1201 clang-19 -O3 -mwavefrontsize64 SCANS",
+    "gfx1030 clang-15 -O2",
+    "gfx1100 clang-19 -O2",
+    "gfx1201 clang-19 -O3 SCANS",
+    "gfx942 clang-19 -O2",
 ];
+const SCANS: &str = "-munsafe-fp-atomics -mllvm -amdgpu-atomic-optimizer-strategy=DPP";
+
+/// How many of those run unless more are asked for.
+const USUAL_BUILDS: u64 = 10;
 
 const BOTH_SIDES: &str =
     "-std=c++17 -w -fwrapv -fno-strict-aliasing -ffp-contract=off -fno-math-errno kernels.cpp";
-const GPU_SIDE: &str = "-x hip --offload-arch=gfx90a -nogpulib -nogpuinc --cuda-device-only --no-gpu-bundle-output -c -o gpu.co";
+const GPU_SIDE: &str =
+    "-x hip  -nogpulib -nogpuinc --cuda-device-only --no-gpu-bundle-output -c -o gpu.co";
 const HOST_SIDE: &str = "clang++-19 -O0 -fexcess-precision=16 -o host";
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("BAREHIP_RANDOM_KERNELS") else {
-        return 0..BATCH * BUILDS.len() as u64;
+        return 0..BATCH * USUAL_BUILDS;
     };
     let (first, end) = text.split_once("..").unwrap_or(("0", &text));
     let [first, end] = [first, end].map(|number| {
@@ -100,10 +121,21 @@ fn compare(folder: &Path, seeds: Range<u64>) -> Result<Vec<String>, String> {
     )
     .unwrap();
     fs::write(folder.join("inputs"), &inputs).unwrap();
-    run(folder, &format!("{build} {GPU_SIDE} {BOTH_SIDES}"))?;
+    let (arch, compiler) = build.split_once(' ').unwrap();
+    let compiler = compiler.replace("SCANS", SCANS);
+    run(
+        folder,
+        &format!("{compiler} --offload-arch={arch} {GPU_SIDE} {BOTH_SIDES}"),
+    )?;
     run(folder, &format!("{HOST_SIDE} {BOTH_SIDES}"))?;
     let expected = run(folder, "./host")?;
     let code_object = fs::read(folder.join("gpu.co")).unwrap();
+
+    let target = Target::of(
+        Gpu::load(&code_object).code.arch(),
+        build.contains("wavefrontsize64"),
+    );
+    assert_decoder_agrees(target, &objdump(target, &code_object));
 
     let mut failures = Vec::new();
     for (seed, expected) in seeds

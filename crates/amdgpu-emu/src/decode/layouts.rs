@@ -1,0 +1,115 @@
+//! Where each generation keeps the fields of its memory encodings. Positions count from bit 0 of
+//! the first word, and are those of each field's lowest bit.
+
+use crate::Arch;
+
+/// A position past the end of every instruction, for a bit that an encoding lacks.
+pub(super) const NO: u32 = 127;
+
+/// The positions of the bits of [`Access::bits`](crate::Access::bits).
+pub(super) type CacheBits = &'static [u32];
+
+/// gfx12's temporal hint and scope, in every vector encoding.
+pub(super) const HINT_AND_SCOPE: CacheBits = &[52, 53, 54, 50, 51];
+
+/// FLAT, with its global and scratch segments.
+pub(super) struct Flat {
+    pub(super) words: usize,
+    /// The position and width of the signed offset.
+    pub(super) offset: (u32, u32),
+    pub(super) address: u32,
+    pub(super) data: u32,
+    pub(super) result: u32,
+    pub(super) base: u32,
+    /// Whether a scratch access has an address in a vector register.
+    pub(super) vector_enable: u32,
+    pub(super) to_lds: u32,
+    pub(super) accumulator: u32,
+    pub(super) cache: CacheBits,
+}
+
+#[rustfmt::skip]
+pub(super) fn flat(arch: Arch) -> Flat {
+    let common = Flat {
+        words: 2, offset: (0, 13), address: 32, data: 40, result: 56, base: 48,
+        vector_enable: NO, to_lds: NO, accumulator: NO, cache: &[16, 17, 25],
+    };
+    match arch {
+        Arch::Gfx90a => Flat { to_lds: 13, accumulator: 55, ..common },
+        Arch::Gfx942 => Flat { vector_enable: 13, accumulator: 55, ..common },
+        Arch::Gfx1030 => Flat { offset: (0, 12), to_lds: 13, cache: &[16, 17, 12], ..common },
+        Arch::Gfx1100 => Flat { vector_enable: 55, cache: &[14, 15, 13], ..common },
+        Arch::Gfx1201 => Flat {
+            words: 3, offset: (72, 24), address: 64, data: 55, result: 32, base: 0,
+            vector_enable: 49, cache: HINT_AND_SCOPE, ..common
+        },
+    }
+}
+
+/// MUBUF, which gfx12 calls VBUFFER.
+pub(super) struct Buffer {
+    pub(super) words: usize,
+    /// Positions and widths.
+    pub(super) offset: (u32, u32),
+    pub(super) scalar_offset: (u32, u32),
+    pub(super) address: u32,
+    pub(super) data: u32,
+    /// Five bits, which count four registers.
+    pub(super) descriptor: u32,
+    /// `offen`. The next bit is `idxen`.
+    pub(super) has_offset: u32,
+    pub(super) to_lds: u32,
+    pub(super) accumulator: u32,
+    /// `tfe`, which asks whether a texel is resident.
+    pub(super) residency: u32,
+    pub(super) cache: CacheBits,
+}
+
+#[rustfmt::skip]
+pub(super) fn buffer(arch: Arch) -> Buffer {
+    let common = Buffer {
+        words: 2, offset: (0, 12), scalar_offset: (56, 8), address: 32, data: 40, descriptor: 48,
+        has_offset: 12, to_lds: NO, accumulator: NO, residency: NO, cache: &[14, 17, 15],
+    };
+    match arch {
+        Arch::Gfx90a | Arch::Gfx942 => Buffer { to_lds: 16, accumulator: 55, ..common },
+        Arch::Gfx1030 => Buffer { to_lds: 16, residency: 55, cache: &[14, 54, 15], ..common },
+        Arch::Gfx1100 => Buffer { has_offset: 54, residency: 53, cache: &[14, 12, 13], ..common },
+        Arch::Gfx1201 => Buffer {
+            words: 3, offset: (72, 24), scalar_offset: (0, 7), address: 64, data: 32, descriptor: 43,
+            has_offset: 62, residency: 22, cache: HINT_AND_SCOPE, ..common
+        },
+    }
+}
+
+/// The width of SMEM's signed offset, and its cache bits.
+pub(super) fn scalar(arch: Arch) -> (u32, CacheBits) {
+    match arch {
+        Arch::Gfx90a | Arch::Gfx942 => (21, &[16]),
+        Arch::Gfx1030 => (21, &[16, NO, 14]),
+        Arch::Gfx1100 => (21, &[14, NO, 13]),
+        Arch::Gfx1201 => (24, &[23, 24, NO, 21, 22]),
+    }
+}
+
+/// All the words of an instruction.
+#[derive(Clone, Copy)]
+pub(super) struct Fields(pub(super) u128);
+
+impl Fields {
+    pub(super) fn unsigned(self, (low, width): (u32, u32)) -> u32 {
+        (self.0 >> low) as u32 & u32::MAX >> (32 - width)
+    }
+
+    pub(super) fn signed(self, (low, width): (u32, u32)) -> i32 {
+        ((self.0 >> low) as i32) << (32 - width) >> (32 - width)
+    }
+
+    pub(super) fn byte(self, low: u32) -> u32 {
+        self.unsigned((low, 8))
+    }
+
+    pub(super) fn bit(self, position: u32) -> bool {
+        self.0 >> position & 1 != 0
+    }
+}

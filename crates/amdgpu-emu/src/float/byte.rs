@@ -1,0 +1,90 @@
+//! Floats of eight bits.
+
+use super::power_of_two;
+use crate::Arch;
+
+/// gfx942 has the formats with one NaN and one zero (FNUZ), and gfx12 those of the OCP standard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ByteFormat {
+    E4m3Fnuz,
+    E5m2Fnuz,
+    E4m3,
+    E5m2,
+}
+
+impl ByteFormat {
+    pub(crate) fn fp8(arch: Arch) -> Self {
+        if arch.major() == 9 {
+            Self::E4m3Fnuz
+        } else {
+            Self::E4m3
+        }
+    }
+
+    pub(crate) fn bf8(arch: Arch) -> Self {
+        if arch.major() == 9 {
+            Self::E5m2Fnuz
+        } else {
+            Self::E5m2
+        }
+    }
+
+    /// The inverse of `as u8`, for the low two bits.
+    pub(crate) fn from_variant(variant: u8) -> Self {
+        [Self::E4m3Fnuz, Self::E5m2Fnuz, Self::E4m3, Self::E5m2][usize::from(variant & 3)]
+    }
+
+    /// The width of the fraction, the bias, and the bits of the largest finite value.
+    fn limits(self) -> (i32, i32, u8) {
+        match self {
+            Self::E4m3Fnuz => (3, 8, 0x7F),
+            Self::E5m2Fnuz => (2, 16, 0x7F),
+            Self::E4m3 => (3, 7, 0x7E),
+            Self::E5m2 => (2, 15, 0x7B),
+        }
+    }
+
+    fn has_one_zero(self) -> bool {
+        matches!(self, Self::E4m3Fnuz | Self::E5m2Fnuz)
+    }
+
+    #[inline(never)]
+    pub(crate) fn value(self, bits: u8) -> f64 {
+        let ((fraction_bits, bias, largest), magnitude) = (self.limits(), bits & 0x7F);
+        let exponent = i32::from(magnitude >> fraction_bits).max(1);
+        let value = if self == Self::E5m2 && magnitude == largest + 1 {
+            f64::INFINITY
+        } else if magnitude > largest || (bits == 0x80 && self.has_one_zero()) {
+            f64::NAN
+        } else {
+            let significand = i32::from(magnitude) - ((exponent - 1) << fraction_bits);
+            f64::from(significand) * power_of_two(exponent - bias - fraction_bits)
+        };
+        if bits & 0x80 != 0 { -value } else { value }
+    }
+
+    /// Rounds to nearest or, given `random` bits, up with a chance that grows with what is lost.
+    /// A finite value that is too large gives the largest if `saturate`, else infinity or NaN.
+    #[inline(never)]
+    pub(crate) fn round(self, value: f32, random: Option<u32>, saturate: bool) -> u8 {
+        let (fraction_bits, bias, largest) = self.limits();
+        let sign = (value.to_bits() >> 24) as u8 & 0x80;
+        let exponent = ((value.to_bits() >> 23 & 0xFF) as i32 - 127).max(1 - bias);
+        let places = f64::from(value.abs()) * power_of_two(fraction_bits - exponent);
+        let significand = match random {
+            Some(bits) => (places
+                + f64::from(bits >> (9 + fraction_bits)) * power_of_two(fraction_bits - 23))
+            .floor(),
+            None => places.round_ties_even(),
+        };
+        let magnitude = f64::from((exponent + bias - 1) << fraction_bits) + significand;
+        match self {
+            _ if magnitude == 0.0 && self.has_one_zero() => 0,
+            _ if magnitude <= largest.into() => sign | magnitude as u8,
+            _ if saturate && value.is_finite() => sign | largest,
+            Self::E4m3Fnuz | Self::E5m2Fnuz => 0x80,
+            Self::E5m2 if !value.is_nan() => sign | (largest + 1),
+            Self::E4m3 | Self::E5m2 => sign | 0x7F,
+        }
+    }
+}
