@@ -168,8 +168,11 @@ impl Instruction {
         } else {
             operand.reading.field
         };
-        if matches!(self.form, Form::Short) && field.shift == 16 {
-            text += ".h";
+        // LLVM 19 names halves for this opcode alone, and knows no high halves in the other short forms.
+        let names_halves = self.opcode.name == "v_mov_b16"
+            || matches!(self.form, Form::Short) && field.shift == 16;
+        if names_halves && matches!(operand.place, Place::Vector(_)) {
+            text += if field.shift == 16 { ".h" } else { ".l" };
         }
         let Reading {
             absolute,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use amdgpu_emu::{
     Arch, CodeCache, Event, EventKind, Stop, TrapCause, TrapHandler, WorkGroup, disassemble,
@@ -102,6 +103,15 @@ fn matches(pattern: &str, opcode: &str) -> bool {
         .map_or(pattern == opcode, |prefix| opcode.starts_with(prefix))
 }
 
+fn is_documented(opcode: &str) -> bool {
+    static PATTERNS: LazyLock<Vec<&str>> = LazyLock::new(documented_refusals);
+    PATTERNS.iter().any(|pattern| matches(pattern, opcode))
+}
+
+fn is_refused(line: &Line) -> bool {
+    is_documented(opcode(&line.text))
+}
+
 /// Runs one instruction in a wave that has every register and privilege.
 fn step(target: Target, bytes: &[u8], ram: &mut Ram, prepare: impl FnOnce(&mut WorkGroup)) -> Stop {
     let mut config = roomy_config(target);
@@ -119,7 +129,10 @@ fn step(target: Target, bytes: &[u8], ram: &mut Ram, prepare: impl FnOnce(&mut W
 /// Whether each opcode among `lines` is executed, which must be unless it is documented.
 fn check_executed(target: Target, lines: &[Line]) {
     let mut executed = BTreeMap::<_, bool>::new();
-    for line in lines {
+    for line in lines
+        .iter()
+        .filter(|line| !is_left_out(line) || is_refused(line))
+    {
         let known = executed.entry(opcode(&line.text)).or_default();
         *known = *known
             || match step(target, &line.bytes, &mut Ram::default(), |_| {}) {
@@ -134,11 +147,10 @@ fn check_executed(target: Target, lines: &[Line]) {
                 _ => true,
             };
     }
-    let refusals = documented_refusals();
-    let is_documented = |opcode| refusals.iter().any(|pattern| matches(pattern, opcode));
+
     let wrong: Vec<_> = executed
         .iter()
-        .filter(|(opcode, executed)| **executed == is_documented(**opcode))
+        .filter(|(opcode, executed)| **executed == is_documented(opcode))
         .collect();
     assert!(
         wrong.is_empty(),
@@ -186,17 +198,42 @@ fn is_meaningless(line: &Line) -> bool {
             low > 3 || high.is_some_and(|high| high < 4)
         }
         "v_mad_i32_i16" | "v_mad_u32_u16" | "v_pack_b32_f16" => low > 3,
+        _ if opcode.starts_with("v_wmma") => high.is_some() || low & 3 != 0,
         _ if opcode.starts_with("v_cvt_sr") => low & 3 != 0,
         _ if opcode.starts_with("v_cvt_pknorm") => low > 3,
         _ if opcode.starts_with("v_dot") => low > 0 || high.is_some(),
         _ if opcode.starts_with("v_fma_mix") => low & !high.unwrap_or(0) != 0,
         _ => false,
     };
-    is_constant_result
+    let is_negative_in_buffer =
+        opcode.contains("buffer_") && (text.contains("offset:-") || text.contains(", -0x"));
+    // LLVM 19 takes all eight bits for the register, and later ones take the top one for the half.
+    let is_misread_half = opcode.starts_with("v_cvt_pk_f32")
+        && text.contains("_e32")
+        && line.bytes[0] >= 128
+        && line.bytes[1] & 1 != 0;
+    is_negative_in_buffer
+        || is_misread_half
+        || opcode.contains("_prefetch_") && opcode != "s_set_inst_prefetch_distance"
+        || is_constant_result
         || is_odd_matrix
         || negates_integer
         || selects_half_of_a_word
         || idle_fields.iter().any(|field| text.contains(field))
+}
+
+/// The encodings and modifiers that the manual says are not decoded.
+fn is_left_out(line: &Line) -> bool {
+    let (text, opcode) = (&line.text, opcode(&line.text));
+    let is_graphics = ["exp", "lds_", "ds_direct", "ds_param", "v_interp"]
+        .iter()
+        .any(|start| opcode.starts_with(start));
+    is_graphics
+        || text.ends_with(" gds") && !opcode.starts_with("ds_gws")
+        || opcode.starts_with("v_movrel") && (text.contains("_dpp") || text.contains("_sdwa"))
+        || [" tfe", " lwe", "lds_direct"]
+            .iter()
+            .any(|word| text.contains(word))
 }
 
 /// `BAREHIP_DECODER_VARIANTS` sets how many random operands each opcode number gets, and adds the
@@ -205,7 +242,6 @@ fn check_every_opcode(arch: Arch) {
     let asked = std::env::var("BAREHIP_DECODER_VARIANTS")
         .ok()
         .map(|count| count.parse().unwrap());
-    let refusals = documented_refusals();
     for wide in [false, true]
         .into_iter()
         .take(if asked.is_none() || is_gfx9(arch) {
@@ -216,14 +252,9 @@ fn check_every_opcode(arch: Arch) {
     {
         let target = Target::of(arch, wide);
         let all = known_to_llvm(target, asked.unwrap_or(20));
-        let is_refused = |line: &Line| {
-            refusals
-                .iter()
-                .any(|pattern| matches(pattern, opcode(&line.text)))
-        };
         let lines: Vec<_> = all
             .iter()
-            .filter(|line| !is_meaningless(line) && !is_refused(line))
+            .filter(|line| !is_meaningless(line) && !is_left_out(line) && !is_refused(line))
             .cloned()
             .collect();
         assert_decoder_agrees(target, &lines);

@@ -150,8 +150,12 @@ pub(crate) fn read_words(target: Target, candidates: &[[u32; 3]]) -> Vec<String>
     texts
 }
 
-/// SDWA with a reserved selector.
-fn crashes_llvm(&[first, second, _]: &[u32; 3]) -> bool {
+/// SDWA with a reserved selector, in an instruction or in what is left over after one.
+fn crashes_llvm(&[first, second, third]: &[u32; 3]) -> bool {
+    has_reserved_selector(first, second) || has_reserved_selector(second, third)
+}
+
+fn has_reserved_selector(first: u32, second: u32) -> bool {
     let is_sdwa = first & 0x8000_01FF == 0xF9;
     is_sdwa && ([8, 16, 24].iter().any(|low| second >> low & 7 == 7) || second >> 11 & 3 == 3)
 }
