@@ -127,7 +127,7 @@ impl Kernel {
 
         let lanes = descriptor.lanes(chip);
         let mut config = GroupConfig::new(chip.arch().expect("only a chip with one executes"));
-        //EMU config.lanes = lanes;
+        config.lanes = lanes;
         config.waves = packet.group.iter().product::<u32>().div_ceil(lanes);
         config.lds_bytes = packet.lds_bytes.next_multiple_of(LDS_GRANULE);
         config.vgprs = descriptor.vgprs(chip);
@@ -204,7 +204,7 @@ impl Kernel {
         let items: u32 = size.iter().product();
         let mut config = self.config.clone();
         config.waves = items.div_ceil(self.lanes);
-        //EMU config.xcc_id = id[0] % self.chip.xccs;
+        config.xcc_id = id[0] % self.chip.xccs;
         let started = match spare {
             Some(mut spare) => spare.reset(&config).map(|()| spare),
             None => WorkGroup::new(&config),
@@ -260,7 +260,7 @@ impl Kernel {
         let is_on = |enabled: u32, bit: u32| enabled >> bit & 1 != 0;
         if self.chip.has_architected_scratch() {
             if let Some(scratch) = self.scratch.filter(|_| is_on(enabled, SCRATCH)) {
-                let _ = scratch; //EMU wave.set_scratch_base(scratch.address + scratch_offset);
+                wave.set_scratch_base(scratch.address + scratch_offset);
             }
             enabled &= !(1 << SCRATCH);
         }
