@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use xtask::abi::Abi;
-use xtask::clients::{DEBIAN_LIBRARIES, check_toolchains, rocm_prefix};
+use xtask::clients::{DEBIAN_LIBRARIES, check_toolchains, hip_headers, rocm_prefix};
 
 use crate::{files_in, finish, fixture, stem};
 
@@ -72,24 +72,32 @@ impl Program {
             before_source: vec![],
             after_source: vec![],
         };
-        if hip == Hip::Six {
+        if hip != Hip::Five {
             let prefix = rocm_prefix().display().to_string();
+            let (version, library) = ("6.2.41134", hip.amd_library());
             program.compiler = "clang++-19";
             program = program
-                .flag("--hip-version=6.2.41134")
+                .flag(format!("--hip-version={version}"))
                 .flag(format!("--rocm-path={prefix}"))
                 .flag(format!(
                     "--rocm-device-lib-path={prefix}/lib/amdgcn/bitcode"
                 ))
-                .flag(format!("-isystem{prefix}/include"))
+                .flag(format!("-isystem{}", hip_headers(hip.abi()).display()))
                 .flag("-xhip")
-                .link(format!("-L{prefix}/lib"))
-                .link("-lamdhip64");
+                .link(format!("-L{}", library.parent().unwrap().display()))
+                .link(format!("-l:{}", hip.abi().soname()));
         }
-        program
-            .flag("-std=c++17")
-            .flag("--offload-arch=gfx90a")
-            .flag("-O2")
+        program.flag("-std=c++17").targets("gfx90a").flag("-O2")
+    }
+
+    /// Builds for these GPUs, listed with commas, in place of the earlier ones.
+    pub fn targets(mut self, targets: &str) -> Self {
+        const FLAG: &str = "--offload-arch=";
+        self.before_source
+            .retain(|flag| !flag.as_encoded_bytes().starts_with(FLAG.as_bytes()));
+        targets.split(',').fold(self, |program, target| {
+            program.flag(format!("{FLAG}{target}"))
+        })
     }
 
     /// One of the HIP programs in `clients/`.

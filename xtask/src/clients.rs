@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use crate::abi::Abi;
 use crate::{cargo, run};
 
 /// The variable that tells the system tests which [`Profile`](crate::dist::Profile) to build and test.
@@ -41,6 +42,15 @@ pub fn rocm_prefix() -> PathBuf {
             .join(".cache/barehip/rocm-6.3.3")
     };
     env::var_os("BAREHIP_ROCM").map_or_else(default, PathBuf::from)
+}
+
+/// The folder above `hip/`, with the headers of HIP 5.2, 6.2 or 7.1.
+pub fn hip_headers(abi: Abi) -> PathBuf {
+    match abi.major {
+        5 => "/usr/include".into(),
+        6 => rocm_prefix().join("include"),
+        _ => rocm_prefix().join("hip-7/include"),
+    }
 }
 
 /// Fails, with the remedy, unless every toolchain is installed.

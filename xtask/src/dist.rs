@@ -3,13 +3,14 @@
 //! Cargo cannot build `libamdhip64.so` itself: a cdylib always gets rustc's own version script, and
 //! so cannot carry AMD's symbol versions. hip-capi is built as an archive, and `cc` links each ABI.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::abi::{ABIS, Abi};
+use crate::abi::{ABIS, Abi, plain_name};
 use crate::exports::{self, INITIALISER};
 use crate::{cargo, output_of, run, target_dir};
 
@@ -29,6 +30,8 @@ pub enum Profile {
 #[derive(Clone, Debug)]
 pub struct Dist {
     root: PathBuf,
+    /// The exports that hip-capi defines.
+    defined: BTreeSet<String>,
 }
 
 impl Dist {
@@ -39,7 +42,10 @@ impl Dist {
             Profile::Dev => (target.join("debug"), target.join("debug/dist")),
             Profile::Release => (target.join("release"), target.join("dist")),
         };
-        let dist = Self { root };
+        let mut dist = Self {
+            root,
+            defined: BTreeSet::new(),
+        };
         fs::create_dir_all(dist.lib())?;
         fs::create_dir_all(dist.root.join("bin"))?;
 
@@ -60,22 +66,37 @@ impl Dist {
             fs::rename(&staged, to)?;
         }
         let archive = built.join("libhip_capi.a");
-        let index = output_of(Command::new("readelf").arg("--archive-index").arg(&archive))?;
-        let defined = index.lines().filter_map(|line| line.strip_prefix('\t'));
-        let defined: Vec<_> = defined.filter(|name| name.contains("hip")).collect();
+        dist.defined = exports_in(&archive)?;
         // Linking takes longer than a short test, and every test process comes here.
         let made = |file: &Path| fs::metadata(file).and_then(|file| file.modified()).ok();
         let newest_input = made(&archive).max(made(&std::env::current_exe()?));
-        for abi in ABIS {
-            if made(&dist.hip_library(abi)) > newest_input {
-                continue;
+        if ABIS
+            .iter()
+            .any(|&abi| made(&dist.hip_library(abi)) <= newest_input)
+        {
+            let bodies = staging.path().join("bodies.a");
+            let renames = dist.defined.iter();
+            let renames =
+                renames.map(|name| format!("--redefine-sym={name}={}", exports::body(name)));
+            output_of(
+                Command::new("objcopy")
+                    .arg("--strip-debug")
+                    .args(renames)
+                    .args([&archive, &bodies]),
+            )?;
+            for abi in ABIS {
+                link(&bodies, &dist.defined, abi, &staged)?;
+                fs::rename(&staged, dist.hip_library(abi))?;
             }
-            link(&archive, &defined, abi, &staged)?;
-            fs::rename(&staged, dist.hip_library(abi))?;
         }
         std::os::unix::fs::symlink(DEFAULT_ABI.soname(), &staged)?;
         fs::rename(&staged, dist.lib().join("libamdhip64.so"))?;
         Ok(dist)
+    }
+
+    /// Whether the function of this name is more than a stub.
+    pub fn implements(&self, name: &str) -> bool {
+        exports::works(name, &self.defined)
     }
 
     /// The folder itself.
@@ -115,7 +136,18 @@ fn compile(profile: Profile) -> Result<()> {
         .args("rustc --release -p hip-capi --lib --crate-type=staticlib -- -Clto=fat".split(' ')))
 }
 
-fn link(archive: &Path, defined: &[&str], abi: Abi, output: &Path) -> Result<()> {
+fn exports_in(archive: &Path) -> Result<BTreeSet<String>> {
+    let index = output_of(Command::new("readelf").arg("--archive-index").arg(archive))?;
+    let symbols = ABIS.iter().flat_map(|abi| abi.symbols());
+    let names: BTreeSet<_> = symbols.map(|(symbol, _)| plain_name(symbol)).collect();
+    let defined = index.lines().filter_map(|line| line.strip_prefix('\t'));
+    Ok(defined
+        .filter(|name| names.contains(name))
+        .map(String::from)
+        .collect())
+}
+
+fn link(archive: &Path, defined: &BTreeSet<String>, abi: Abi, output: &Path) -> Result<()> {
     let exports = output.with_extension("s");
     fs::write(&exports, exports::assembly(abi, defined))?;
     let script = output.with_extension("map");
@@ -131,7 +163,7 @@ fn link(archive: &Path, defined: &[&str], abi: Abi, output: &Path) -> Result<()>
     cc.args(["-Xlinker", "--version-script", "-Xlinker"])
         .arg(script);
     cc.arg(format!("-Wl,-soname,{},-init,{INITIALISER}", abi.soname()));
-    cc.arg("-Wl,--gc-sections,--strip-debug,-Bsymbolic,-z,defs,-z,relro,-z,now,-z,noexecstack");
+    cc.arg("-Wl,--gc-sections,-Bsymbolic,-z,defs,-z,relro,-z,now,-z,noexecstack");
     // Threads and thread-local destructors may still point into the library after a dlclose.
     cc.arg("-Wl,-z,nodelete");
     // Before glibc 2.34 these were libraries of their own.

@@ -1,6 +1,7 @@
 //! The workspace's chores. They are a library so that the system tests can build what they need.
 
 pub mod abi;
+pub mod api;
 pub mod bench;
 pub mod clients;
 pub mod dist;

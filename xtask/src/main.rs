@@ -22,6 +22,12 @@ enum Chore {
         #[arg(long)]
         dev: bool,
     },
+    /// Rewrite the table of signatures, docs/api-coverage.md and docs/api-differences.md.
+    Api {
+        /// Write nothing; fail if one is out of date.
+        #[arg(long)]
+        check: bool,
+    },
     /// Measure what HIP calls cost the host, beside AMD's runtime.
     Bench {
         /// How often each runtime runs.
@@ -44,6 +50,7 @@ fn main() -> Result<()> {
             println!("built {}", dist.root().display());
             Ok(())
         }
+        Chore::Api { check } => xtask::api::generate(check),
         Chore::Bench { runs } => xtask::bench::compare(runs),
         Chore::Clients { arguments } => xtask::clients::run_tests(&arguments),
     }

@@ -33,6 +33,9 @@ pub(crate) fn print(arguments: &Arguments) -> Result<()> {
             println!("  {label:<15}{value}");
         }
     }
+    for reason in runtime.left_out() {
+        println!("Left out: {reason}");
+    }
     Ok(())
 }
 

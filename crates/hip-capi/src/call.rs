@@ -34,7 +34,6 @@ impl Failure {
         Self { code, message }
     }
 
-    #[allow(dead_code, reason = "hipModuleLoadDataEx is about to use it")]
     pub(crate) fn message(&self) -> &str {
         self.message.as_deref().map_or("", String::as_str)
     }
@@ -81,6 +80,16 @@ pub(crate) fn replace_latest_code(code: HipError) -> HipError {
         _ => 0,
     };
     before
+}
+
+/// Runs code that is not the program's, such as a tool's, and whose failures the program must not see.
+pub(crate) fn keeping_last_error<T>(work: impl FnOnce() -> T) -> T {
+    let (latest, unread) =
+        thread::with(|state| (state.latest_code.get(), state.unread_error.get()));
+    let result = work();
+    replace_latest_code(latest);
+    thread::with(|state| state.unread_error.set(unread));
+    result
 }
 
 /// Runs the body of the C function `name`, and keeps its code for `hipGetLastError`.

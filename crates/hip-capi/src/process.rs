@@ -1,11 +1,13 @@
 //! The process's one runtime, and which of HIP's ABIs this library was linked as.
 
+pub(crate) mod gates;
+
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::AtomicU32;
 
 use hip_rt::{Device, Runtime, Stream};
 
-use crate::call::{Result, failure};
+use crate::call::{Result, failure, log};
 use crate::thread;
 
 /// A major version of HIP, and so of `libamdhip64.so`.
@@ -13,31 +15,24 @@ use crate::thread;
 pub(crate) enum Abi {
     Hip5,
     Hip6,
+    Hip7,
 }
 
 impl Abi {
     /// `HIP_VERSION` of the release whose headers the layouts are checked against.
-    #[allow(dead_code, reason = "hipRuntimeGetVersion is about to use it")]
     pub(crate) fn version(self) -> i32 {
         match self {
             Self::Hip5 => 50_221_153,
             Self::Hip6 => 60_342_134,
+            Self::Hip7 => 70_125_424,
         }
     }
 }
 
-/// Relaxed throughout: it is written before the dynamic loader lets any caller in.
-static MAJOR_VERSION: AtomicU32 = AtomicU32::new(6);
-
-/// One archive serves every ABI, and each library's initialiser calls this.
-#[unsafe(no_mangle)]
-extern "C" fn barehip_select_abi(major: u32) {
-    MAJOR_VERSION.store(major, Ordering::Relaxed);
-}
-
 pub(crate) fn abi() -> Abi {
-    match MAJOR_VERSION.load(Ordering::Relaxed) {
-        5 => Abi::Hip5,
+    match gates::LIBRARY.get().map(|library| library.major) {
+        Some(5) => Abi::Hip5,
+        Some(7) => Abi::Hip7,
         _ => Abi::Hip6,
     }
 }
@@ -62,6 +57,10 @@ pub(crate) fn open_runtime() -> Option<&'static Runtime> {
 pub(crate) fn process() -> Result<&'static Process> {
     let open = || {
         let runtime = Runtime::open()?;
+        runtime
+            .left_out()
+            .iter()
+            .for_each(|reason| log::warn(reason));
         let null_streams = runtime.devices().map(|d| d.default_stream()).collect();
         Ok(Process {
             device_flags: runtime.devices().map(|_| AtomicU32::new(0)).collect(),
@@ -78,30 +77,56 @@ impl Process {
     }
 }
 
-/// The null stream of the thread's current device.
+/// The null stream of the thread's current device, for use during this call.
 #[inline(always)]
 pub(crate) fn null_stream() -> Result<&'static Stream> {
-    Ok(&process()?.null_streams[thread::with(|state| state.device.get())])
+    #[cold]
+    #[inline(never)]
+    fn substitute() -> &'static Stream {
+        // SAFETY: the index is past the end only within `with_null_stream`, which borrows the stream.
+        unsafe { &*thread::with(|state| state.substitute.get()) }
+    }
+
+    let streams = &process()?.null_streams;
+    let stream = streams.get(thread::with(|state| state.null_stream.get()));
+    Ok(stream.unwrap_or_else(substitute))
+}
+
+/// Runs `work` with another stream of the current device as the null stream. The check of an index
+/// that [`null_stream`] makes anyway is all that this costs other calls.
+pub(crate) fn with_null_stream<T>(stream: &Stream, work: impl FnOnce() -> T) -> T {
+    thread::with(|state| {
+        let outer = state.substitute.replace(stream);
+        state.null_stream.set(usize::MAX);
+        let result = work();
+        state.substitute.set(outer);
+        if outer.is_null() {
+            state.null_stream.set(state.device.get());
+        }
+        result
+    })
 }
 
 pub(crate) fn current_device() -> Result<&'static Device> {
-    null_stream().map(Stream::device)
+    Ok(process()?.null_streams[thread::with(|state| state.device.get())].device())
 }
 
 pub(crate) fn device(ordinal: i32) -> Result<&'static Device> {
-    let streams = &process()?.null_streams;
-    let stream = usize::try_from(ordinal).ok().and_then(|at| streams.get(at));
-    stream.map(Stream::device).ok_or_else(|| {
-        let last = streams.len() - 1;
-        failure!(
-            INVALID_DEVICE,
-            "there is no device {ordinal}; the devices are 0 to {last}"
-        )
-    })
+    let process = process()?;
+    let index = usize::try_from(ordinal)
+        .map_err(|_| failure!(INVALID_DEVICE, "there is no device {ordinal}"))?;
+    // The runtime knows why one is missing.
+    if index >= process.device_count() {
+        process.runtime.device(index)?;
+    }
+    Ok(process.null_streams[index].device())
 }
 
 pub(crate) fn set_current_device(ordinal: i32) -> Result {
     let ordinal = device(ordinal)?.ordinal();
-    thread::with(|state| state.device.set(ordinal));
+    thread::with(|state| {
+        state.device.set(ordinal);
+        state.null_stream.set(ordinal);
+    });
     Ok(())
 }

@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::ffi::c_char;
 
+use hip_rt::Stream;
+
 use crate::abi::{Dim3, HipError};
 use crate::call::{Result, failure};
 use crate::handles::Handle;
@@ -34,7 +36,11 @@ pub(crate) struct ThreadState {
     pub(crate) latest_code: Cell<HipError>,
     /// The latest failure that `hipGetLastError` has not yet returned, for HIP 7.
     pub(crate) unread_error: Cell<HipError>,
+    /// This and the next two are `process`'s to change.
     pub(crate) device: Cell<usize>,
+    /// The same as `device`, or past the last device while `substitute` is the null stream.
+    pub(crate) null_stream: Cell<usize>,
+    pub(crate) substitute: Cell<*const Stream>,
     depth: Cell<usize>,
     configurations: [Cell<Configuration>; MAX_NESTED_LAUNCHES],
     message: Cell<[u8; MESSAGE_SIZE]>,
@@ -46,6 +52,8 @@ thread_local! {
             latest_code: Cell::new(HipError::SUCCESS),
             unread_error: Cell::new(HipError::SUCCESS),
             device: Cell::new(0),
+            null_stream: Cell::new(0),
+            substitute: Cell::new(std::ptr::null()),
             depth: Cell::new(0),
             configurations: [const { Cell::new(Configuration::EMPTY) }; MAX_NESTED_LAUNCHES],
             message: Cell::new([0; MESSAGE_SIZE]),

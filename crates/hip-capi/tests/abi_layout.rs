@@ -56,6 +56,7 @@ const PRELUDE: &str = r#"
 #if HIP_VERSION_MAJOR >= 6
 #include <hip/hip_deprecated.h>
 #else
+#include <hip/hiprtc.h>
 #define hipDeviceProp_tR0000 hipDeviceProp_t
 #define type memoryType
 #endif

@@ -95,7 +95,7 @@ pub(super) trait Zero {
 macro_rules! zero_numbers {
     ($($type:ty),*) => { $(impl Zero for $type { const ZERO: Self = 0; })* };
 }
-zero_numbers!(u8, i32, u32, usize);
+zero_numbers!(u8, u16, i32, u32, i64, u64, usize);
 
 impl<T> Zero for *mut T {
     const ZERO: Self = std::ptr::null_mut();

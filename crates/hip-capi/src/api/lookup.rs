@@ -1,17 +1,114 @@
-//! Functions by name.
+//! Functions by name, and those that are only a name.
 
+use std::collections::BTreeSet;
+
+use parking_lot::Mutex;
+
+use super::per_thread::SUFFIX;
 use crate::abi::HipError;
-use crate::call::{call, failure};
-use crate::foreign::Text;
+use crate::abi::tools::{lookup_flags::*, lookup_status::*};
+use crate::call::{Result, call, failure, log};
+use crate::foreign::{Out, Text};
+use crate::process::{Abi, abi, gates};
 
 /// Where the linked library sends each function that this crate lacks.
 #[unsafe(no_mangle)]
 extern "C" fn barehip_unimplemented(name: Text) -> HipError {
+    static NAMED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let name = name.get("name").unwrap_or_default().to_string_lossy();
+    // Few programs say which call gave them this code, so it is named once even with no log.
+    if !log::is_silenced() && !log::shows_errors() && NAMED.lock().insert(name.to_string()) {
+        log::write(format_args!("{name} is not implemented"));
+    }
     call(&name, || {
-        Err(failure!(
-            NOT_SUPPORTED,
-            "barehip does not implement this function"
-        ))
+        Err(failure!(NOT_SUPPORTED, "it is not implemented"))
     })
+}
+
+/// `suffixes` are tried in order, and then the name alone.
+fn find(name: Text, suffixes: &[&str], address: Out<usize>, status: Out<i32>) -> Result {
+    let (name, address) = (name.get("name")?.to_string_lossy(), address.required()?);
+    if name.is_empty() {
+        return Err(failure!(INVALID_VALUE, "the name is empty"));
+    }
+    let mut candidates = suffixes.iter().chain(&[""]);
+    let gate = candidates.find_map(|suffix| gates::named(&format!("{name}{suffix}")));
+    address.write(gate.map_or(0, |gate| gate.address));
+    status.set_if_wanted(gate.map_or(NOT_FOUND, |_| FOUND));
+    let missing = || failure!(INVALID_VALUE, "HIP has no function {name:?}");
+    gate.map(drop).ok_or_else(missing)
+}
+
+fn variant(flags: u64) -> Result<&'static str> {
+    match flags {
+        DEFAULT | LEGACY_STREAM => Ok(""),
+        PER_THREAD_STREAM => Ok(SUFFIX),
+        _ => Err(failure!(
+            INVALID_VALUE,
+            "the flags {flags:#x} are not known"
+        )),
+    }
+}
+
+fn per_thread_by_default(flags: u64) -> u64 {
+    if flags == DEFAULT {
+        PER_THREAD_STREAM
+    } else {
+        flags
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetProcAddress(
+    name: Text,
+    address: Out<usize>,
+    version: i32,
+    flags: u64,
+    status: Out<i32>,
+) -> HipError {
+    call("hipGetProcAddress", || {
+        // HIP 6 does not read its flags.
+        let flags = if abi() > Abi::Hip6 { flags } else { 0 };
+        let variant = variant(flags)?;
+        // The functions whose structs changed in HIP 6.0 have a second name.
+        let suffixes = if version >= 600 {
+            &["R0600", variant][..]
+        } else {
+            &[variant]
+        };
+        find(name, suffixes, address, status)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetProcAddress_spt(
+    name: Text,
+    address: Out<usize>,
+    version: i32,
+    flags: u64,
+    status: Out<i32>,
+) -> HipError {
+    hipGetProcAddress(name, address, version, per_thread_by_default(flags), status)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetDriverEntryPoint(
+    name: Text,
+    address: Out<usize>,
+    flags: u64,
+    status: Out<i32>,
+) -> HipError {
+    call("hipGetDriverEntryPoint", || {
+        find(name, &[variant(flags)?], address, status)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetDriverEntryPoint_spt(
+    name: Text,
+    address: Out<usize>,
+    flags: u64,
+    status: Out<i32>,
+) -> HipError {
+    hipGetDriverEntryPoint(name, address, per_thread_by_default(flags), status)
 }

@@ -7,6 +7,7 @@ use std::{env, fmt, io};
 
 // ROCm's levels, and its mask's bit for calls.
 const ERRORS: i64 = 1;
+const WARNINGS: i64 = 2;
 const INFORMATION: i64 = 3;
 const DEBUGGING: i64 = 4;
 const CALLS: i64 = 1;
@@ -25,7 +26,6 @@ fn number(variable: &str) -> Option<i64> {
 static LEVEL: LazyLock<Option<i64>> = LazyLock::new(|| number("AMD_LOG_LEVEL"));
 
 /// Whether the user has asked for silence, as opposed to not asking for a log.
-#[allow(dead_code)]
 pub(crate) fn is_silenced() -> bool {
     LEVEL.is_some_and(|level| level < ERRORS)
 }
@@ -34,15 +34,19 @@ pub(crate) fn shows_errors() -> bool {
     *LEVEL >= Some(ERRORS)
 }
 
-#[allow(dead_code)]
 pub(crate) fn shows_calls() -> bool {
     static MASK: LazyLock<Option<i64>> = LazyLock::new(|| number("AMD_LOG_MASK"));
     *LEVEL >= Some(INFORMATION) && MASK.is_none_or(|mask| mask & CALLS != 0)
 }
 
-#[allow(dead_code)]
 pub(crate) fn shows_durations() -> bool {
     *LEVEL >= Some(DEBUGGING)
+}
+
+pub(crate) fn warn(line: &str) {
+    if *LEVEL >= Some(WARNINGS) {
+        write(format_args!("{line}"));
+    }
 }
 
 pub(crate) fn write(line: fmt::Arguments<'_>) {

@@ -1,1 +1,0 @@
-//! What profilers and tracers call.

@@ -1,0 +1,256 @@
+//! What happens around a call while a tool or the log wants to see it.
+
+use std::cell::Cell;
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use super::activity::{self, Audience};
+use super::{ApiCallback, RecordCallback, TOOLS, Tracer};
+use crate::abi::HipError;
+use crate::abi::tools::{CALLS_DOMAIN, CallHeader, EXIT_PHASE, TracerTrailer};
+use crate::api::per_thread;
+use crate::call::{keeping_last_error, log};
+use crate::process::gates::{self, Arguments, Kind, LIBRARY};
+
+thread_local!(static IS_IN_TOOL: Cell<bool> = const { Cell::new(false) });
+
+/// Runs a tool's code. Its own calls are not shown to it, and leave the program's last error alone.
+fn in_tool<T>(work: impl FnOnce() -> T) -> T {
+    IS_IN_TOOL.set(true);
+    let result = keeping_last_error(work);
+    IS_IN_TOOL.set(false);
+    result
+}
+
+/// # Safety
+///
+/// Gate `index` was called with these registers and this stack.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn barehip_watch(
+    index: usize,
+    registers: *const [u8; 8],
+    stack: *const [u8; 8],
+) -> u64 {
+    let gate = &gates::all()[index];
+    let plain = per_thread::plain_function(gate);
+    // SAFETY: a variant has the parameters of its plain function.
+    let arguments = unsafe { Arguments::read(plain.unwrap_or(gate), registers, stack) };
+    // SAFETY: both addresses below lead to the function that the arguments are for.
+    let pass_to = |address| unsafe { arguments.pass_to(address) };
+    match (plain, gate.id) {
+        (Some(plain), _) => per_thread::on_own_stream(gate.name, || pass_to(plain.address)),
+        (None, Some(id)) if !IS_IN_TOOL.get() => {
+            show(id, &arguments, || logged(&arguments, || pass_to(gate.body)))
+        }
+        _ => pass_to(gate.body),
+    }
+}
+
+fn show(id: u32, arguments: &Arguments, body: impl FnOnce() -> u64) -> u64 {
+    let tools = TOOLS.lock();
+    let (api, records) = (tools.api.get(&id).copied(), tools.records.get(&id).copied());
+    let (audience, is_paused) = (Audience::of(&tools), tools.is_paused);
+    drop(tools);
+
+    let begun = in_tool(|| {
+        (!is_paused).then(|| {
+            let traced = audience
+                .tracer
+                .and_then(|tracer| Traced::enter(tracer, id, arguments));
+            let called = Called::enter(api, records, id, arguments);
+            let correlation = traced
+                .as_ref()
+                .map_or(0, |traced| traced.record.correlation());
+            (
+                traced,
+                called,
+                activity::begin(&audience, arguments, correlation),
+            )
+        })
+    });
+    let result = body();
+    in_tool(|| {
+        let (traced, called, work) = begun.unwrap_or_default();
+        if let Some(work) = work.filter(|_| HipError(result as i32) == HipError::SUCCESS) {
+            work.end();
+        }
+        activity::deliver(&audience);
+        called.into_iter().for_each(|called| called.exit(id));
+        traced.into_iter().for_each(|traced| traced.exit(id));
+    });
+    result
+}
+
+/// A `hip_api_data_t` of ours, with a [`TracerTrailer`] after it. Tools keep pointers into it during a call.
+struct Record(Vec<Cell<u64>>);
+
+impl Record {
+    const TRAILER_WORDS: usize = size_of::<TracerTrailer>() / 8;
+
+    fn new() -> Self {
+        let size = LIBRARY.get().map_or(0, |library| library.record_size);
+        Self(vec![Cell::new(0); size / 8 + Self::TRAILER_WORDS])
+    }
+
+    fn header(&self) -> *mut CallHeader {
+        self.0.as_ptr().cast_mut().cast()
+    }
+
+    fn correlation(&self) -> u64 {
+        self.0[0].get()
+    }
+
+    fn trailer(&self) -> TracerTrailer {
+        let words = &self.0[self.0.len() - Self::TRAILER_WORDS..];
+        // SAFETY: the words are as many as it takes, and hold zeros or the tracer's functions.
+        unsafe { words.as_ptr().cast::<TracerTrailer>().read() }
+    }
+}
+
+/// # Safety
+///
+/// `record` is a whole `hip_api_data_t`.
+unsafe fn write_arguments(record: *mut CallHeader, arguments: &Arguments) {
+    for parameter in &arguments.gate.parameters {
+        let bytes = arguments.bytes(parameter);
+        // SAFETY: the offset and size are those of a field.
+        unsafe {
+            record
+                .cast::<u8>()
+                .add(parameter.offset)
+                .copy_from(bytes.as_ptr(), bytes.len())
+        };
+    }
+}
+
+/// A call that the tracer has chosen to see.
+struct Traced {
+    record: Record,
+}
+
+impl Traced {
+    fn enter(tracer: Tracer, id: u32, arguments: &Arguments) -> Option<Self> {
+        let record = Record::new();
+        if tracer(CALLS_DOMAIN, id, record.header().cast()) != 0 {
+            return None;
+        }
+        if let Some(enter) = record.trailer().enter {
+            // SAFETY: a `Record` is one.
+            unsafe { write_arguments(record.header(), arguments) };
+            enter(id, record.header());
+        }
+        Some(Self { record })
+    }
+
+    fn exit(self, id: u32) {
+        if let Some(exit) = self.record.trailer().exit {
+            exit(id, self.record.header());
+        }
+    }
+}
+
+/// A call that has callbacks of HIP 5.2's kind.
+struct Called {
+    api: Option<(ApiCallback, usize)>,
+    records: Option<(RecordCallback, usize)>,
+    header: *mut CallHeader,
+    /// Holds the header, unless the tool does.
+    _own: Option<Record>,
+}
+
+impl Called {
+    fn enter(
+        api: Option<(ApiCallback, usize)>,
+        records: Option<(RecordCallback, usize)>,
+        id: u32,
+        arguments: &Arguments,
+    ) -> Option<Self> {
+        /// Relaxed: it only has to be different each time.
+        static NEXT_CORRELATION: AtomicU64 = AtomicU64::new(1);
+        let (header, own) = match (records, api) {
+            (Some((provide, _)), _) => (provide(id, 0, 0, 0), None),
+            (None, Some(_)) => {
+                let record = Record::new();
+                record.0[0].set(NEXT_CORRELATION.fetch_add(1, Ordering::Relaxed));
+                (record.header(), Some(record))
+            }
+            (None, None) => return None,
+        };
+        if header.is_null() {
+            return None;
+        }
+        // SAFETY: it is our `Record`, or the one that the tool keeps for this call.
+        unsafe { write_arguments(header, arguments) };
+        if let Some((callback, word)) = api {
+            callback(CALLS_DOMAIN, id, header, word);
+            // SAFETY: as above.
+            unsafe { (*header).phase = EXIT_PHASE };
+        }
+        Some(Self {
+            api,
+            records,
+            header,
+            _own: own,
+        })
+    }
+
+    fn exit(self, id: u32) {
+        if let Some((callback, word)) = self.api {
+            callback(CALLS_DOMAIN, id, self.header, word);
+        }
+        if let Some((release, word)) = self.records {
+            release(id, 0, 0, word);
+        }
+    }
+}
+
+fn logged(arguments: &Arguments, body: impl FnOnce() -> u64) -> u64 {
+    if !log::shows_calls() {
+        return body();
+    }
+    // SAFETY: it takes no arguments.
+    let (name, thread) = (arguments.gate.name, unsafe { libc::gettid() });
+    log::write(format_args!("[{thread}] {name}({arguments})"));
+    let start = Instant::now();
+    let result = body();
+    let duration = match log::shows_durations() {
+        true => format!(" after {} us", start.elapsed().as_micros()),
+        false => String::new(),
+    };
+    // The one function with a number that returns no code.
+    let code = match name {
+        "hipGetErrorString" => "text".into(),
+        _ => HipError(result as i32).name().to_string_lossy(),
+    };
+    log::write(format_args!("[{thread}] {name} returned {code}{duration}"));
+    result
+}
+
+impl fmt::Display for Arguments {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, parameter) in self.gate.parameters.iter().enumerate() {
+            write!(
+                f,
+                "{}{}=",
+                if index > 0 { ", " } else { "" },
+                parameter.name
+            )?;
+            let (number, bytes) = (self.number(parameter), self.bytes(parameter));
+            match parameter.kind {
+                Kind::Stream | Kind::Pointer => write!(f, "{number:#x}"),
+                Kind::Unsigned => write!(f, "{number}"),
+                Kind::Signed => write!(f, "{}", number as i32),
+                Kind::Float => write!(f, "{}", f32::from_bits(number as u32)),
+                Kind::Aggregate => {
+                    // The small ones, such as dim3, are made of 32-bit numbers.
+                    let fields = bytes.chunks(if bytes.len() < 16 { 4 } else { 8 });
+                    f.debug_list()
+                        .entries(fields.map(gates::little_endian))
+                        .finish()
+                }
+            }?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! `docs/api-differences.md`: the differences that the oracle's programs declare.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use anyhow::{Result, bail};
+
+use super::{oracle_sources, words};
+
+const INTRODUCTION: &str = "\
+# Differences from AMD's API
+
+`cargo xtask api` writes this page from the programs in `tests/oracle/`, which call each function on ROCm 6.3.3 and on
+barehip, and have the exact arguments. All else that they print is the same on both. Codes leave out `hipError`.
+
+## Other results
+
+| Calls | AMD's, then ours | Reason |
+|---|---|---|
+";
+
+const CRASHES: &str = "
+## Where AMD's runtime crashes or hangs
+
+| Ours | Calls, given a bad argument |
+|---|---|
+";
+
+/// The arguments of each use of a macro, with string literals as they stand.
+fn uses<'a>(source: &'a str, name: &str) -> Vec<Vec<&'a str>> {
+    let starts = source.split(name).skip(1);
+    starts
+        .filter_map(|text| arguments(text.strip_prefix('(')?))
+        .collect()
+}
+
+fn arguments(text: &str) -> Option<Vec<&str>> {
+    let (mut found, mut start, mut depth) = (Vec::new(), 0, 0);
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    for (at, letter) in text.char_indices() {
+        match letter {
+            _ if is_escaped => is_escaped = false,
+            '\\' => is_escaped = true,
+            '"' => is_quoted = !is_quoted,
+            _ if is_quoted => {}
+            ',' | ')' if depth == 0 => {
+                found.push(text[start..at].trim());
+                start = at + 1;
+                if letter == ')' {
+                    return Some(found);
+                }
+            }
+            '(' => depth += 1,
+            ')' => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
+/// The first HIP function in an expression, or else the expression.
+fn subject(expression: &str) -> String {
+    let is_called = |word: &&str| expression.contains(&format!("{word}("));
+    let function = words(expression)
+        .filter(is_called)
+        .find(|word| word.trim_start_matches('_').starts_with("hip"));
+    let whole: Vec<_> = function.unwrap_or(expression).split_whitespace().collect();
+    format!("`{}`", whole.join(" "))
+}
+
+fn short(result: &str) -> String {
+    result
+        .replace("hipSuccess", "Success")
+        .replace("hipError", "")
+}
+
+/// The text of a reason, which is string literals or the name of a constant that holds them.
+fn reason(argument: &str, source: &str) -> Result<String> {
+    let definition = || {
+        let after = source.split(argument).nth(1)?;
+        let end = after.find("\";").into_iter().chain(after.find("\"\n\n"));
+        let lines = after[..end.min()? + 1].split("\n#").next()?;
+        Some(lines.split("\n//").next().unwrap_or(lines))
+    };
+    let Some(literals) = argument
+        .starts_with('"')
+        .then_some(argument)
+        .or_else(definition)
+    else {
+        bail!("the reason {argument} is not a string literal");
+    };
+    let literals = literals.replace("\\\"", "'");
+    Ok(literals.split('"').skip(1).step_by(2).collect())
+}
+
+fn cell(items: &BTreeSet<String>, separator: &str) -> String {
+    let items: Vec<_> = items.iter().map(|item| item.replace('|', "\\|")).collect();
+    items.join(separator)
+}
+
+pub(super) fn page() -> Result<String> {
+    let mut by_reason = BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new();
+    let mut by_code = BTreeMap::<_, BTreeSet<_>>::new();
+    for source in oracle_sources()? {
+        for arguments in uses(&source, "DIFFERS") {
+            let [expression, amds, ours, why] = arguments[..] else {
+                bail!("DIFFERS takes four arguments, not {arguments:?}");
+            };
+            let (calls, results) = by_reason.entry(reason(why, &source)?).or_default();
+            calls.insert(subject(expression));
+            results.insert(format!("{} → {}", short(amds), short(ours)));
+        }
+        for arguments in uses(&source, "AMD_CRASHES") {
+            let [expression, ours] = arguments[..] else {
+                bail!("AMD_CRASHES takes two arguments, not {arguments:?}");
+            };
+            by_code
+                .entry(short(ours))
+                .or_default()
+                .insert(subject(expression));
+        }
+    }
+
+    let row = |(why, (calls, results))| {
+        format!(
+            "| {} | {} | {why} |\n",
+            cell(calls, ", "),
+            cell(results, "; ")
+        )
+    };
+    let mut rows: Vec<_> = by_reason
+        .iter()
+        .map(|(why, (calls, results))| row((why, (calls, results))))
+        .collect();
+    rows.sort();
+    let mut page = INTRODUCTION.to_owned() + &rows.concat() + CRASHES;
+    for (code, calls) in by_code {
+        writeln!(page, "| {code} | {} |", cell(&calls, ", "))?;
+    }
+    Ok(page)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn commas_in_calls_and_in_strings_do_not_end_an_argument() {
+        let source = r#"DIFFERS(hipFoo(a, (b)), 1, 2, "it is, (as" " said");"#;
+        let found = uses(source, "DIFFERS");
+        assert_eq!(
+            found,
+            [["hipFoo(a, (b))", "1", "2", r#""it is, (as" " said""#]]
+        );
+        assert_eq!(subject(found[0][0]), "`hipFoo`");
+        assert_eq!(reason(found[0][3], source).unwrap(), "it is, (as said");
+    }
+}

@@ -1,0 +1,51 @@
+//! `cargo xtask api`: writes the files that describe HIP's functions, or checks that they are current.
+
+mod coverage;
+mod differences;
+pub(crate) mod signatures;
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use crate::dist::{Dist, Profile};
+use crate::workspace_root;
+
+/// Rewrites the table of signatures and the two pages. With `check`, fails where it would change one.
+pub fn generate(check: bool) -> Result<()> {
+    let update = |file: &str, text: String| {
+        let path = workspace_root().join(file);
+        if fs::read_to_string(&path).ok().as_ref() != Some(&text) {
+            ensure!(!check, "{file} is out of date; run `cargo xtask api`");
+            fs::write(path, text)?;
+        }
+        Ok(())
+    };
+    update(signatures::FILE, signatures::measure()?)?;
+    update(
+        "docs/api-coverage.md",
+        coverage::page(&Dist::build(Profile::Dev)?),
+    )?;
+    update("docs/api-differences.md", differences::page()?)
+}
+
+/// The text of each of the oracle's programs and headers, but for the harness.
+pub fn oracle_sources() -> Result<Vec<String>> {
+    let folder = fs::read_dir(workspace_root().join("tests/oracle"))?;
+    let mut paths = folder
+        .map(|entry| Ok(entry?.path()))
+        .collect::<Result<Vec<PathBuf>>>()?;
+    paths.retain(|path| path.is_file() && !path.ends_with("oracle.h"));
+    paths.sort();
+    paths
+        .iter()
+        .map(|path| Ok(fs::read_to_string(path)?))
+        .collect()
+}
+
+/// The identifiers and numbers in C text.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    words.filter(|word| !word.is_empty())
+}
