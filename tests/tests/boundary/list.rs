@@ -18,10 +18,7 @@ pub(crate) struct List(Vec<Entry>);
 impl List {
     /// The entries that apply to `hip`: one for each place that a row names.
     pub(crate) fn parse(page: &str, hip: Hip) -> Self {
-        let release = match hip {
-            Hip::Five => '5',
-            Hip::Six => '6',
-        };
+        let release = char::from_digit(hip.abi().major, 10).unwrap();
         let table = page.lines().skip_while(|line| *line != HEADING).skip(2);
         let mut entries = Vec::new();
         for row in table.take_while(|line| line.starts_with('|')) {
