@@ -23,10 +23,7 @@ impl List {
 
     /// The entries that apply to `hip` on `gpu`: one for each place that a row names.
     fn parse(page: &str, hip: Hip, gpu: &str) -> Self {
-        let release = match hip {
-            Hip::Five => '5',
-            Hip::Six => '6',
-        };
+        let release = char::from_digit(hip.abi().major, 10).unwrap();
         let table = page.lines().skip_while(|line| *line != HEADING).skip(2);
         let mut entries = Vec::new();
         for row in table.take_while(|line| line.starts_with('|')) {

@@ -53,9 +53,7 @@ struct Records {
 
 impl Records {
     fn make(hip: Hip, gpu: &'static str) -> Self {
-        let source = Program::hip(&fixture("tests/boundary/steps.hip"), hip)
-            .flag("--no-offload-arch=all")
-            .flag(format!("--offload-arch={gpu}"));
+        let source = Program::hip(&fixture("tests/boundary/steps.hip"), hip).targets(gpu);
         let program = source.compile();
         let code_object = (source.flag("--cuda-device-only"))
             .flag("--no-gpu-bundle-output")
