@@ -1,6 +1,7 @@
 //! The numbers and layouts of copies and arrays.
 
 use super::declare::c_struct;
+use super::{Extent3, PitchedPointer, Position};
 
 c_struct! {
     struct MemsetParameters = hipMemsetParams {
@@ -71,6 +72,58 @@ macro_rules! driver_copy_3d {
 driver_copy_3d! {
     DriverCopy3d [6] usize;
     DriverCopy3dHip5 [5] u32;
+}
+
+c_struct! {
+    struct PeerCopy3d = hipMemcpy3DPeerParms, HIP [7] {
+        source_array: usize = srcArray,
+        source_position: Position = srcPos,
+        source: PitchedPointer = srcPtr,
+        source_device: i32 = srcDevice,
+        target_array: usize = dstArray,
+        target_position: Position = dstPos,
+        target: PitchedPointer = dstPtr,
+        target_device: i32 = dstDevice,
+        extent: Extent3 = extent,
+    }
+}
+
+c_struct! {
+    struct CopyAttributes = hipMemcpyAttributes, HIP [7] {
+        source_order: i32 = srcAccessOrder,
+        source_hint: [i32; 2] = srcLocHint,
+        target_hint: [i32; 2] = dstLocHint,
+        flags: u32 = flags,
+    }
+}
+
+c_struct! {
+    struct BatchOperand = hipMemcpy3DOperand, HIP [7] {
+        kind: i32 = type,
+        /// A pointer, its row's and its layer's length and a hint; or an array and a position.
+        words: [usize; 4] = op,
+    }
+}
+
+c_struct! {
+    struct BatchCopy3d = hipMemcpy3DBatchOp, HIP [7] {
+        source: BatchOperand = src,
+        target: BatchOperand = dst,
+        extent: Extent3 = extent,
+        source_order: i32 = srcAccessOrder,
+        flags: u32 = flags,
+    }
+}
+
+/// `hipMemcpySrcAccessOrder` and `hipMemcpy3DOperandType`.
+pub mod batch {
+    crate::abi::declare::constants! { i32:
+        READ_IN_STREAM = 1, hipMemcpySrcAccessOrderStream, HIP 7;
+        READ_DURING_CALL = 2, hipMemcpySrcAccessOrderDuringApiCall, HIP 7;
+        READ_ANY_TIME = 3, hipMemcpySrcAccessOrderAny, HIP 7;
+        POINTER = 1, hipMemcpyOperandTypePointer, HIP 7;
+        ARRAY = 2, hipMemcpyOperandTypeArray, HIP 7;
+    }
 }
 
 c_struct! {
@@ -147,8 +200,7 @@ pub mod array_format {
 pub mod array_flags {
     crate::abi::declare::constants! { u32:
         LAYERED = 1, hipArrayLayered;
-        SURFACE = 2, hipArraySurfaceLoadStore;
-        GATHER = 8, hipArrayTextureGather;
+        CUBEMAP = 4, hipArrayCubemap;
     }
 }
 
@@ -160,6 +212,11 @@ pub const FACTS: &[&[super::Fact]] = &[
     DriverCopy2d::FACTS,
     DriverCopy3d::FACTS,
     DriverCopy3dHip5::FACTS,
+    PeerCopy3d::FACTS,
+    CopyAttributes::FACTS,
+    BatchOperand::FACTS,
+    BatchCopy3d::FACTS,
+    batch::FACTS,
     ChannelFormat::FACTS,
     ArrayDescriptor::FACTS,
     ArrayDescriptor3d::FACTS,

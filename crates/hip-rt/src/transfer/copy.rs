@@ -1,5 +1,7 @@
 //! Running a copy.
 
+use aql_queue::Route;
+
 use super::description::Direction;
 use super::ends::End;
 use super::shape::copy_on_host;
@@ -146,7 +148,7 @@ impl Stream {
             if job.has_pageable_end() {
                 self.move_pageable(job)
             } else {
-                self.copy_by_kernel(job.target.at, job.source.at, job.extent)
+                self.move_on_device(job)
             }
         }
     }
@@ -161,8 +163,8 @@ impl Stream {
         // SAFETY: the caller vouches for the host's memory, and the other end was checked.
         unsafe {
             match (target.owner(), source.owner()) {
-                (Some(_), _) => self.send(target.at, source.at, extent),
-                (_, Some(_)) => self.receive(target.at, source.at, extent),
+                (Some(_), _) => self.copy_pageable(Route::Inbound, target.at, source.at, extent),
+                (_, Some(_)) => self.copy_pageable(Route::Outbound, source.at, target.at, extent),
                 (None, None) => {
                     self.synchronize()?;
                     copy_on_host(target.on_host(), source.on_host(), extent);

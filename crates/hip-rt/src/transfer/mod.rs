@@ -3,15 +3,18 @@
 mod copy;
 mod description;
 mod ends;
+mod engines;
 mod fill;
 mod kernels;
 mod peers;
+mod pinning;
 mod shape;
 mod staging;
 mod typed;
 
 pub(crate) use description::{Memcpy as Copy, Memset as Fill};
 pub(crate) use description::{Memcpy, Memset};
+pub(crate) use engines::Engines;
 pub(crate) use kernels::Kernels;
 pub(crate) use shape::{Extent, Pitched};
 
@@ -27,10 +30,6 @@ pub(crate) mod raw {
     pub use super::Completion;
     pub use super::shape::{Extent, Pitched};
 }
-
-/// What a device keeps for copies, besides their kernels.
-#[derive(Default)]
-pub(crate) struct Engines {}
 
 /// How far a copy or fill has come when its call returns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,5 +1,7 @@
 //! Copies and fills of another device's memory. All their order is kept on the devices.
 
+use aql_queue::Route;
+
 use super::Completion;
 use super::copy::Move;
 use super::ends::End;
@@ -102,9 +104,19 @@ impl Stream {
             reader.wait_for(&emptied[number % 2])?;
             // SAFETY: the tile is inside both ranges, and the events keep each half to one user.
             unsafe {
-                reader.copy_to_host(half, job.source.at.at(&tile), tile.extent)?;
+                reader.copy_with_host(
+                    Route::Outbound,
+                    half,
+                    job.source.at.at(&tile),
+                    tile.extent,
+                )?;
                 writer.follow(reader)?;
-                writer.copy_from_host(job.target.at.at(&tile), half, tile.extent)?;
+                writer.copy_with_host(
+                    Route::Inbound,
+                    job.target.at.at(&tile),
+                    half,
+                    tile.extent,
+                )?;
             }
             writer.record(&emptied[number % 2])?;
         }

@@ -1,5 +1,9 @@
 //! Copies between a device and host memory that it cannot reach.
 
+use std::sync::atomic::Ordering;
+
+use aql_queue::Route;
+
 use super::shape::{Strided, Tile, copy_on_host};
 use super::{Extent, Pitched};
 use crate::lanes::Fence;
@@ -11,6 +15,8 @@ const INLINE_LIMIT: usize = 32 << 10;
 /// Larger copies go in tiles of this size, two at a time: the host copies one while the GPU
 /// copies the other.
 const TILE_LIMIT: usize = 1 << 20;
+/// A copy of one tile returns at once, but for one after every this many bytes.
+const UNAWAITED_LIMIT: usize = 16 << 20;
 
 /// Pinned memory for two tiles.
 pub(super) struct Staging<'a> {
@@ -67,24 +73,23 @@ impl Stream {
         unsafe { self.send(target.into(), source.into(), extent) }
     }
 
-    pub(super) unsafe fn copy_from_host(
+    /// # Safety
+    ///
+    /// As for [`copy_pageable`](Self::copy_pageable).
+    pub(super) unsafe fn stage(
         &self,
-        target: Strided,
-        source: Strided,
+        route: Route,
+        device: Strided,
+        host: Strided,
         extent: Extent,
     ) -> Result<()> {
         // SAFETY: the caller's terms are the same.
-        unsafe { self.copy_by_kernel(target, source, extent) }
-    }
-
-    pub(super) unsafe fn copy_to_host(
-        &self,
-        target: Strided,
-        source: Strided,
-        extent: Extent,
-    ) -> Result<()> {
-        // SAFETY: the caller's terms are the same.
-        unsafe { self.copy_by_kernel(target, source, extent) }
+        unsafe {
+            match route {
+                Route::Inbound => self.send(device, host, extent),
+                _ => self.receive(host, device, extent),
+            }
+        }
     }
 
     /// Copies from the host. `source` is free again on return, though the copy may still be going.
@@ -92,12 +97,7 @@ impl Stream {
     /// # Safety
     ///
     /// The device can reach `target`, and the host can read `source`. The extent is not empty.
-    pub(super) unsafe fn send(
-        &self,
-        target: Strided,
-        source: Strided,
-        extent: Extent,
-    ) -> Result<()> {
+    unsafe fn send(&self, target: Strided, source: Strided, extent: Extent) -> Result<()> {
         if extent.bytes() <= INLINE_LIMIT {
             // SAFETY: the caller's terms are the same.
             return unsafe { self.copy_inline(target, source, extent) };
@@ -110,7 +110,10 @@ impl Stream {
             // SAFETY: the tile is inside both ranges, and its half of the staging memory is idle.
             unsafe {
                 copy_on_host(half, source.at(&tile), tile.extent);
-                self.copy_from_host(target.at(&tile), half, tile.extent)?;
+                self.copy_with_host(Route::Inbound, target.at(&tile), half, tile.extent)?;
+            }
+            if extent.bytes() <= TILE_LIMIT && self.may_leave_staged(extent.bytes()) {
+                return Ok(());
             }
             last_use[number % 2] = self.fence()?;
         }
@@ -119,17 +122,22 @@ impl Stream {
         Ok(())
     }
 
+    /// Whether a copy need not wait, though it keeps `bytes` of pinned memory until it has run.
+    fn may_leave_staged(&self, bytes: usize) -> bool {
+        let staged = &self.device().state.engines.staged;
+        let is_within = staged.fetch_add(bytes, Ordering::Relaxed) + bytes <= UNAWAITED_LIMIT;
+        if !is_within {
+            staged.store(0, Ordering::Relaxed);
+        }
+        is_within
+    }
+
     /// Copies to the host, and waits for that.
     ///
     /// # Safety
     ///
     /// The host can write `target`, and the device can reach `source`. The extent is not empty.
-    pub(super) unsafe fn receive(
-        &self,
-        target: Strided,
-        source: Strided,
-        extent: Extent,
-    ) -> Result<()> {
+    unsafe fn receive(&self, target: Strided, source: Strided, extent: Extent) -> Result<()> {
         let mut staging = Staging::new(self.device(), extent, TILE_LIMIT)?;
         let collect = |arriving: Option<(Fence, Strided, Tile)>| -> Result<()> {
             if let Some((fence, half, tile)) = arriving {
@@ -143,7 +151,7 @@ impl Stream {
         for (number, tile) in extent.tiles(TILE_LIMIT).enumerate() {
             let half = staging.half(number, &tile);
             // SAFETY: the tile is inside `source`, and this half's last tile was collected.
-            unsafe { self.copy_to_host(half, source.at(&tile), tile.extent) }?;
+            unsafe { self.copy_with_host(Route::Outbound, half, source.at(&tile), tile.extent) }?;
             collect(arriving.replace((self.fence()?, half, tile)))?;
         }
         collect(arriving)?;

@@ -14,7 +14,7 @@ use crate::abi::transfers::{
 };
 use crate::abi::{Extent3, HipError};
 use crate::call::{Result, call, failure};
-use crate::foreign::{Out, check_flags};
+use crate::foreign::Out;
 use crate::process::current_device;
 
 struct Entry {
@@ -63,29 +63,23 @@ pub(super) fn destroy_all_of(device: &Device) {
     (arrays.handles_by_address).retain(|_, handle| arrays.by_handle.contains_key(handle));
 }
 
-/// HIP tells the kind of array from the sides that are zero.
+/// HIP tells the kind of array from the sides that are zero. As in ROCm, other flags are only kept.
 fn shape(extent: Extent3, flags: u32) -> Result<ArrayShape> {
-    use array_flags::{GATHER, LAYERED, SURFACE};
-    check_flags(flags, LAYERED | SURFACE | GATHER)?;
+    if flags & array_flags::CUBEMAP != 0 {
+        return Err(failure!(INVALID_VALUE, "there are no cubemaps"));
+    }
     let Extent3 {
         width,
         height,
         depth,
     } = extent;
-    let shape = match (height, depth, flags & LAYERED != 0) {
+    Ok(match (height, depth, flags & array_flags::LAYERED != 0) {
         (0, 0, false) => ArrayShape::Line(width),
         (_, 0, false) => ArrayShape::Plane(width, height),
         (_, _, false) => ArrayShape::Volume(width, height, depth),
         (0, _, true) => ArrayShape::LayeredLine(width, depth),
         (_, _, true) => ArrayShape::LayeredPlane(width, height, depth),
-    };
-    if flags & GATHER != 0 && !matches!(shape, ArrayShape::Plane(..)) {
-        return Err(failure!(
-            INVALID_VALUE,
-            "only a plain 2D array can be gathered from"
-        ));
-    }
-    Ok(shape)
+    })
 }
 
 /// Gives `array` a handle. `extent` has HIP's zeros.

@@ -1,5 +1,6 @@
 //! Copies that are described by a struct, with up to three dimensions and arrays at either end.
 
+mod batch;
 mod driver;
 
 #[allow(unused_imports, reason = "graphs are about to use them")]
@@ -9,10 +10,12 @@ use hip_rt::{Extent, Memcpy, Place, Storage};
 use super::array::{array, handle_of};
 use super::copy::{Turn, blocking_and_async, direction, kind};
 use super::memory::allocate_rows;
-use crate::abi::{Extent3, HipError, Memcpy3dParameters, PitchedPointer, Position};
+use crate::abi::transfers::PeerCopy3d;
+use crate::abi::{Extent3, HipError, Memcpy3dParameters, PitchedPointer, Position, memcpy_kind};
 use crate::call::{Result, call, failure};
 use crate::foreign::Out;
 use crate::handles::Handle;
+use crate::process::device;
 
 fn required<T>(parameters: Option<T>) -> Result<T> {
     parameters.ok_or_else(|| failure!(INVALID_VALUE, "the parameters are null"))
@@ -158,7 +161,24 @@ extern "C" fn hipMalloc3D(memory: Out<PitchedPointer>, extent: Extent3) -> HipEr
     })
 }
 
+fn copy_from_peers(given: Option<&PeerCopy3d>) -> Result<Memcpy> {
+    let given = required(given)?;
+    device(given.target_device).and(device(given.source_device))?;
+    copy_from_parameters(Some(&Memcpy3dParameters {
+        source_array: given.source_array,
+        source_position: given.source_position,
+        source: given.source,
+        target_array: given.target_array,
+        target_position: given.target_position,
+        target: given.target,
+        extent: given.extent,
+        kind: memcpy_kind::DEVICE_TO_DEVICE,
+    }))
+}
+
 blocking_and_async! {
+    hipMemcpy3DPeer hipMemcpy3DPeerAsync (given: Option<&PeerCopy3d>)
+        |turn| turn.copy(&copy_from_peers(given)?);
     hipMemcpy3D hipMemcpy3DAsync (given: Option<&Memcpy3dParameters>)
         |turn| turn.copy(&copy_from_parameters(given)?);
 }

@@ -1,9 +1,17 @@
+mod boxes;
+mod engines;
+
 use hip_rt::ErrorKind::*;
 use hip_rt::raw::{Completion, Extent, Pitched};
-use hip_rt::{DeviceBuffer, PinnedBuffer, StreamKind};
+use hip_rt::{DeviceBuffer, Memcpy, PinnedBuffer, Stream, StreamKind};
 use kfd_sim::Config;
 
 use crate::{Rig, assert_fails, one_gpu};
+
+fn run(stream: &Stream, copy: &Memcpy) -> hip_rt::Result<()> {
+    // SAFETY: the tests keep within their own memory, and look only after synchronising.
+    unsafe { stream.memcpy_raw(copy, Completion::InStream) }
+}
 
 /// The same number of bytes in each kind of memory, with what each should hold.
 struct Places {
@@ -46,12 +54,7 @@ impl Places {
             self.at(to[0], to[1], to[2]),
             self.at(from[0], from[1], from[2]),
         );
-        // SAFETY: the callers keep within the places, and look only after synchronising.
-        unsafe {
-            rig.null
-                .copy_raw(target, source, extent, Completion::InStream)
-        }
-        .unwrap();
+        run(&rig.null, &Memcpy::new(target, source, extent)).unwrap();
         for row in 0..extent.rows {
             let bytes = self.expected[from[0]][from[1] + row * from[2]..][..extent.width].to_vec();
             self.expected[to[0]][to[1] + row * to[2]..][..extent.width].copy_from_slice(&bytes);
@@ -98,7 +101,7 @@ fn random_copies_and_fills_between_all_kinds_of_memory_match_the_host() {
                 continue;
             }
             let (target, pattern) = (places.at(to[0], to[1], to[2]), random.u32(..).to_le_bytes());
-            // SAFETY: as in `Places::copy`.
+            // SAFETY: as in `run`.
             unsafe {
                 rig.null
                     .fill_raw(target, pattern, extent, Completion::InStream)
