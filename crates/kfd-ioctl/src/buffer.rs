@@ -1,8 +1,12 @@
 //! Memory that GPUs can reach.
 
+mod dma_buf;
+
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
+
+pub use dma_buf::DmaBuf;
 
 use crate::mapping::Mapping;
 use crate::uapi::{self, AllocFlags};
@@ -23,6 +27,40 @@ pub enum Memory {
     /// As `Host`, but ordinary pages of the process, which any system call accepts. If Linux moves
     /// one, all queues pause until it is mapped again.
     HostPages,
+    /// As `HostPages`, but GPUs cache it, so they and the host agree only after fences.
+    HostPagesCached,
+    /// As `HostPages`, but placed by the calling thread's NUMA policy, and not on its own node.
+    HostPagesByPolicy,
+    /// Device memory that stays coherent with the host and peers while kernels run. Like the two
+    /// below, the host maps it if the BAR is large.
+    DeviceFineGrained,
+    /// As `DeviceFineGrained`, with writes ordered across all GPUs.
+    DeviceUncached,
+    /// As `DeviceUncached`, and in one physical piece if the driver can manage that.
+    DeviceContiguous,
+}
+
+impl Memory {
+    /// Whether it is host memory.
+    pub fn is_on_host(self) -> bool {
+        !self.flags(false).contains(AllocFlags::VRAM)
+    }
+
+    fn flags(self, large_bar: bool) -> AllocFlags {
+        use AllocFlags as F;
+        let mut fine_grained = F::VRAM | F::COHERENT;
+        fine_grained.set(F::PUBLIC, large_bar);
+        match self {
+            Self::Device => F::VRAM,
+            Self::DeviceVisible => F::VRAM | F::PUBLIC,
+            Self::DeviceFineGrained => fine_grained,
+            Self::DeviceUncached => fine_grained | F::EXT_COHERENT,
+            Self::DeviceContiguous => fine_grained | F::EXT_COHERENT | F::CONTIGUOUS,
+            Self::Host => F::GTT | F::COHERENT | F::UNCACHED,
+            Self::HostPages | Self::HostPagesByPolicy => USER_PAGES,
+            Self::HostPagesCached => F::USERPTR,
+        }
+    }
 }
 
 /// The command processor fetches rings with execute permission, so everything has it.
@@ -30,7 +68,6 @@ const USABLE: AllocFlags = AllocFlags::WRITABLE
     .union(AllocFlags::EXECUTABLE)
     .union(AllocFlags::NO_SUBSTITUTE);
 const USER_PAGES: AllocFlags = AllocFlags::USERPTR.union(AllocFlags::COHERENT);
-const FINE_GRAINED: AllocFlags = AllocFlags::COHERENT.union(AllocFlags::UNCACHED);
 
 /// One allocation of the driver's, mapped on its own GPU and on any that it was shared with.
 ///
@@ -52,26 +89,40 @@ impl Buffer {
     /// Allocates `size` bytes, rounded up to whole pages. Where the host can reach the buffer, it
     /// does so at the GPU's address.
     pub fn new(gpu: &Arc<Gpu>, memory: Memory, size: usize) -> Result<Self> {
-        let (flags, what) = match memory {
-            Memory::Device => (AllocFlags::VRAM, "device memory"),
-            Memory::DeviceVisible => (AllocFlags::VRAM | AllocFlags::PUBLIC, "device memory"),
-            Memory::Host => (AllocFlags::GTT | FINE_GRAINED, "pinned host memory"),
-            Memory::HostPages => (USER_PAGES, "pinned host memory"),
+        let (mut buffer, flags, offset) = Self::of_kind(gpu, memory, size)?;
+        if flags.intersects(AllocFlags::PUBLIC | AllocFlags::GTT) {
+            gpu.render_node.map_over(&buffer.range, offset)?;
+        }
+        if flags.intersects(AllocFlags::PUBLIC | AllocFlags::GTT | AllocFlags::USERPTR) {
+            buffer.host = Some(buffer.range.start());
+        }
+        buffer.share_with(gpu)?;
+        Ok(buffer)
+    }
+
+    /// As [`new`](Self::new), but mapped nowhere: it is there to be [exported](Self::export).
+    pub fn unmapped(gpu: &Arc<Gpu>, memory: Memory, size: usize) -> Result<Self> {
+        Self::of_kind(gpu, memory, size).map(|(buffer, ..)| buffer)
+    }
+
+    fn of_kind(gpu: &Arc<Gpu>, memory: Memory, size: usize) -> Result<(Self, AllocFlags, u64)> {
+        let flags = memory.flags(gpu.node().large_bar) | USABLE;
+        let what = match memory.is_on_host() {
+            true => "pinned host memory",
+            false => "device memory",
         };
         let range = Mapping::reserve(size)?;
         let mut user_address = 0;
-        if memory == Memory::HostPages {
+        if flags.contains(AllocFlags::USERPTR) {
+            if memory != Memory::HostPagesByPolicy {
+                range.keep_local();
+            }
             range.populate()?;
             range.keep_from_children();
             user_address = range.address();
         }
-        let (mut buffer, offset) = Self::allocate(gpu, flags | USABLE, what, range, user_address)?;
-        if matches!(memory, Memory::DeviceVisible | Memory::Host) {
-            gpu.render_node.map_over(&buffer.range, offset)?;
-        }
-        buffer.host = (memory != Memory::Device).then(|| buffer.range.start());
-        buffer.share_with(gpu)?;
-        Ok(buffer)
+        let (buffer, offset) = Self::allocate(gpu, flags, what, range, user_address)?;
+        Ok((buffer, flags, offset))
     }
 
     /// Lets the GPU reach the whole pages around `size` bytes of the process's own memory. The
@@ -83,13 +134,24 @@ impl Buffer {
     pub unsafe fn from_user_pages(gpu: &Arc<Gpu>, start: NonNull<u8>, size: usize) -> Result<Self> {
         let lead = start.addr().get() % PAGE_SIZE;
         let first_page = start.as_ptr().wrapping_sub(lead);
-        let (mut buffer, _) = Self::allocate(
-            gpu,
-            USER_PAGES | USABLE,
-            "registered host memory",
-            Mapping::reserve(size.saturating_add(lead))?,
-            first_page.expose_provenance() as u64,
-        )?;
+        let range = Mapping::reserve(size.saturating_add(lead))?;
+        Self::over_user_pages(gpu, first_page, range)
+    }
+
+    /// As [`from_user_pages`](Self::from_user_pages), for whole pages, which the GPU gets at the
+    /// host's address. The driver refuses that with `EINVAL` if it has any of them there already.
+    ///
+    /// # Safety
+    ///
+    /// As for `from_user_pages`.
+    pub unsafe fn in_place(gpu: &Arc<Gpu>, first_page: NonNull<u8>, size: usize) -> Result<Self> {
+        Self::over_user_pages(gpu, first_page.as_ptr(), Mapping::claim(first_page, size))
+    }
+
+    fn over_user_pages(gpu: &Arc<Gpu>, first_page: *mut u8, range: Mapping) -> Result<Self> {
+        let (what, address) = ("registered host memory", first_page.expose_provenance());
+        let (mut buffer, _) =
+            Self::allocate(gpu, USER_PAGES | USABLE, what, range, address as u64)?;
         buffer.host = NonNull::new(first_page);
         buffer.share_with(gpu)?;
         Ok(buffer)
@@ -118,14 +180,17 @@ impl Buffer {
             Error::Request { source, .. } => Error::Allocate { what, size, source },
             other => other,
         })?;
-        let buffer = Self {
-            handle: answer.handle,
+        Ok((Self::owning(answer.handle, gpu, range), answer.mmap_offset))
+    }
+
+    fn owning(handle: u64, gpu: &Arc<Gpu>, range: Mapping) -> Self {
+        Self {
+            handle,
             gpu: gpu.clone(),
             mapped_on: Vec::new(),
             host: None,
             range: ManuallyDrop::new(range),
-        };
-        Ok((buffer, answer.mmap_offset))
+        }
     }
 
     /// Whether it is mapped on `gpu`.
@@ -174,9 +239,9 @@ impl Buffer {
         self.handle
     }
 
-    fn release(&mut self) -> Result<()> {
-        let kfd = &self.gpu.kfd().file;
-        for gpu in &self.mapped_on {
+    /// Unmaps it from `gpu`, if it is mapped there.
+    pub fn unshare(&mut self, gpu: &Arc<Gpu>) -> Result<()> {
+        if self.is_shared_with(gpu) {
             let unmap = uapi::UnmapMemoryFromGpu {
                 handle: self.handle,
                 device_ids_array_ptr: id_address(gpu),
@@ -184,8 +249,17 @@ impl Buffer {
                 n_success: 0,
             };
             // SAFETY: the driver reads one id, which `gpu` holds.
-            unsafe { kfd.request(unmap) }?;
+            unsafe { gpu.kfd().file.request(unmap) }?;
+            self.mapped_on.retain(|other| !Arc::ptr_eq(other, gpu));
         }
+        Ok(())
+    }
+
+    fn release(&mut self) -> Result<()> {
+        while let Some(gpu) = self.mapped_on.last().cloned() {
+            self.unshare(&gpu)?;
+        }
+        let kfd = &self.gpu.kfd().file;
         let handle = self.handle;
         // SAFETY: the request holds no address.
         unsafe { kfd.request(uapi::FreeMemoryOfGpu { handle }) }.map(drop)

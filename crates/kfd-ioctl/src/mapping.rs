@@ -1,8 +1,10 @@
 //! Ranges of this process's address space.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::io;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::{Error, Result};
 
@@ -12,15 +14,29 @@ pub const PAGE_SIZE: usize = 4096;
 /// Ranges this large are aligned to it, so that the GPU can translate them as large pages.
 const LARGE_PAGE_SIZE: usize = 2 << 20;
 
-/// An owned range of addresses, inaccessible until something is mapped over it.
+/// How many buffers have each range of the program's own pages at the host's address, by its start
+/// and end. A program may unmap one too early, and no reservation must then land on it. Like the
+/// address space, this belongs to the process.
+static CLAIMED: Mutex<BTreeMap<(usize, usize), usize>> = Mutex::new(BTreeMap::new());
+
+/// A range of addresses that nothing else of ours has.
 ///
-/// A GPU address is chosen by reserving the same host address, so one pointer serves both. At
-/// least one page after the range stays unmapped, where an overrun faults.
+/// A GPU address is chosen by reserving the same host address, so one pointer serves both. A
+/// reserved range is inaccessible until something is mapped over it, and at least one page after it
+/// stays unmapped, where an overrun faults.
 pub(crate) struct Mapping {
-    reserved: NonNull<u8>,
-    reserved_size: usize,
     start: NonNull<u8>,
     size: usize,
+    tenure: Tenure,
+}
+
+enum Tenure {
+    /// It lies in these pages, which go when it does.
+    Reserved { _pages: Reservation },
+    /// It is the program's own memory, and stands in `CLAIMED`.
+    Claimed,
+    /// It is part of a larger range.
+    Part { _whole: Arc<Mapping> },
 }
 
 // SAFETY: the value only owns addresses, which mean the same on every thread.
@@ -28,45 +44,89 @@ unsafe impl Send for Mapping {}
 // SAFETY: as above; `&Mapping` reads and writes none of the memory.
 unsafe impl Sync for Mapping {}
 
+struct Reservation(NonNull<u8>, usize);
+
+impl Reservation {
+    /// Linux puts it at `wish` if that is free.
+    fn new(wish: usize, size: usize) -> io::Result<Self> {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        let wish = ptr::without_provenance_mut(wish);
+        // SAFETY: without `MAP_FIXED`, this replaces nothing.
+        let mapped = unsafe { libc::mmap(wish, size, libc::PROT_NONE, flags, -1, 0) };
+        let start = NonNull::new(mapped.cast()).filter(|_| mapped != libc::MAP_FAILED);
+        Ok(Self(start.ok_or_else(io::Error::last_os_error)?, size))
+    }
+
+    /// As [`new`](Self::new), clear of all that is claimed.
+    fn unclaimed(wish: usize, size: usize) -> io::Result<Self> {
+        let mut obstacles = Vec::new();
+        loop {
+            let attempt = Self::new(wish, size)?;
+            let start = attempt.0.addr().get();
+            let below = claimed()
+                .range(..(start + size, 0))
+                .next_back()
+                .map(|claim| *claim.0);
+            let Some((claim, _)) = below.filter(|&(_, end)| end > start) else {
+                return Ok(attempt);
+            };
+            // Linux fills a hole from the top, so this blocks the rest of it in one step.
+            if claim < start {
+                obstacles.extend(Self::new(claim, start - claim));
+            }
+            obstacles.push(attempt);
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        // SAFETY: this value owns the range, and its pointers are valid only while it lives.
+        unsafe { libc::munmap(self.0.as_ptr().cast(), self.1) };
+    }
+}
+
+fn claimed() -> MutexGuard<'static, BTreeMap<(usize, usize), usize>> {
+    CLAIMED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Mapping {
     /// Reserves `size` bytes, rounded up to whole pages.
     pub(crate) fn reserve(size: usize) -> Result<Self> {
+        Self::reserve_near(0, size, PAGE_SIZE)
+    }
+
+    fn reserve_near(wish: usize, size: usize, alignment: usize) -> Result<Self> {
         let failed = |source| Error::Allocate {
             what: "address space",
             size,
             source,
         };
-        let alignment = if size >= LARGE_PAGE_SIZE {
-            LARGE_PAGE_SIZE
-        } else {
-            PAGE_SIZE
-        };
+        let is_large = size >= LARGE_PAGE_SIZE && wish.is_multiple_of(LARGE_PAGE_SIZE);
+        let alignment = alignment.max(if is_large { LARGE_PAGE_SIZE } else { PAGE_SIZE });
         let reserved_size = size
             .checked_next_multiple_of(PAGE_SIZE)
             .and_then(|size| size.checked_add(alignment))
             .ok_or_else(|| failed(io::Error::from_raw_os_error(libc::ENOMEM)))?;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: without `MAP_FIXED`, this replaces nothing.
-        let mapped = unsafe {
-            libc::mmap(
-                ptr::null_mut(),
-                reserved_size,
-                libc::PROT_NONE,
-                flags,
-                -1,
-                0,
-            )
-        };
-        let reserved = NonNull::new(mapped.cast::<u8>())
-            .filter(|_| mapped != libc::MAP_FAILED)
-            .ok_or_else(|| failed(io::Error::last_os_error()))?;
+        let reserved = Reservation::unclaimed(wish, reserved_size).map_err(failed)?;
         Ok(Self {
-            reserved,
-            reserved_size,
             // SAFETY: the reservation is `alignment` longer than the range.
-            start: unsafe { reserved.add(reserved.align_offset(alignment)) },
+            start: unsafe { reserved.0.add(reserved.0.align_offset(alignment)) },
             size: reserved_size - alignment,
+            tenure: Tenure::Reserved { _pages: reserved },
         })
+    }
+
+    /// The addresses of whole pages of the program's own.
+    pub(crate) fn claim(start: NonNull<u8>, size: usize) -> Self {
+        let first = start.addr().get();
+        *claimed().entry((first, first + size)).or_default() += 1;
+        let tenure = Tenure::Claimed;
+        Self {
+            start,
+            size,
+            tenure,
+        }
     }
 
     pub(crate) fn start(&self) -> NonNull<u8> {
@@ -81,12 +141,12 @@ impl Mapping {
         self.size
     }
 
-    /// Makes the range ordinary zeroed memory, in large pages where Linux has them.
-    pub(crate) fn populate(&self) -> Result<()> {
-        let start = self.start.as_ptr().cast();
-        // SAFETY: these calls change only our own range, which holds nothing yet.
-        let failed = unsafe {
-            // NUMA balancing skips a range with a policy. Each of its scans would pause all queues.
+    /// Puts the range's pages on the NUMA node of the thread that first touches them. NUMA
+    /// balancing, each of whose scans would pause all queues, skips a range with a policy.
+    pub(crate) fn keep_local(&self) {
+        let start = self.start.as_ptr();
+        // SAFETY: advice about our own range, which changes no contents.
+        unsafe {
             libc::syscall(
                 libc::SYS_mbind,
                 start,
@@ -95,7 +155,15 @@ impl Mapping {
                 0usize,
                 0usize,
                 0u32,
-            );
+            )
+        };
+    }
+
+    /// Makes the range ordinary zeroed memory, in large pages where Linux has them.
+    pub(crate) fn populate(&self) -> Result<()> {
+        let start = self.start.as_ptr().cast();
+        // SAFETY: these calls change only our own range, which holds nothing yet.
+        let failed = unsafe {
             libc::madvise(start, self.size, libc::MADV_HUGEPAGE);
             libc::mprotect(start, self.size, libc::PROT_READ | libc::PROT_WRITE) != 0
         };
@@ -119,8 +187,49 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: this value owns the range, and its pointers are valid only while it lives.
-        unsafe { libc::munmap(self.reserved.as_ptr().cast(), self.reserved_size) };
+        let start = self.start.addr().get();
+        if let Tenure::Claimed = self.tenure
+            && let Entry::Occupied(mut buffers) = claimed().entry((start, start + self.size))
+        {
+            *buffers.get_mut() -= 1;
+            if *buffers.get() == 0 {
+                buffers.remove();
+            }
+        }
+    }
+}
+
+/// Reserved addresses, into which [`Buffer::import_at`](crate::Buffer::import_at) places buffers.
+pub struct AddressRange(Arc<Mapping>);
+
+impl AddressRange {
+    /// Reserves `size` bytes at a multiple of `alignment`, a power of two, and at `wish` if it can.
+    pub fn reserve(size: usize, alignment: usize, wish: u64) -> Result<Self> {
+        let range = Mapping::reserve_near(wish as usize, size, alignment)?;
+        Ok(Self(Arc::new(range)))
+    }
+
+    /// Its first address.
+    pub fn address(&self) -> u64 {
+        self.0.address()
+    }
+
+    /// Its size in bytes: a whole number of pages.
+    pub fn size(&self) -> usize {
+        self.0.size
+    }
+
+    /// Panics unless the part lies within the range.
+    pub(crate) fn part(&self, offset: usize, size: usize) -> Mapping {
+        assert!(offset <= self.0.size && size <= self.0.size - offset);
+        Mapping {
+            // SAFETY: the offset was just checked.
+            start: unsafe { self.0.start.add(offset) },
+            size,
+            tenure: Tenure::Part {
+                _whole: self.0.clone(),
+            },
+        }
     }
 }
 

@@ -1,6 +1,238 @@
 //! The numbers and layouts of allocation.
 
+use std::ffi::c_void;
+
+use super::declare::c_struct;
+
+c_struct! {
+    struct Location = hipMemLocation {
+        kind: i32 = type,
+        id: i32 = id,
+    }
+}
+
+c_struct! {
+    struct AccessDescription = hipMemAccessDesc {
+        location: Location = location,
+        flags: u32 = flags,
+    }
+}
+
+c_struct! {
+    /// In HIP 5, `max_size` is part of `reserved`.
+    struct PoolProperties = hipMemPoolProps, HIP [6] {
+        allocation_type: i32 = allocType,
+        handle_types: u32 = handleTypes,
+        location: Location = location,
+        security_attributes: *mut c_void = win32SecurityAttributes,
+        max_size: usize = maxSize,
+        reserved: [u8; 56] = reserved,
+    }
+}
+
+c_struct! {
+    struct AllocationProperties = hipMemAllocationProp, HIP [6] {
+        allocation_type: i32 = type,
+        handle_type: u32 = requestedHandleType,
+        location: Location = location,
+        handle_metadata: *mut c_void = win32HandleMetaData,
+        flags: [u8; 4] = allocFlags,
+    }
+}
+
+c_struct! {
+    struct AllocationPropertiesHip5 = hipMemAllocationProp, HIP [5] {
+        compression: u8 = compressionType,
+        location: Location = location,
+        handle_type: u32 = requestedHandleType,
+        allocation_type: i32 = type,
+        usage: [u8; 2] = usage,
+        handle_metadata: *mut c_void = win32HandleMetaData,
+    }
+}
+
+c_struct! {
+    /// `hipIpcEventHandle_t` and `hipMemPoolPtrExportData` are the same.
+    struct SharedHandle = hipIpcMemHandle_t {
+        bytes: [u8; 64] = reserved,
+    }
+}
+
+c_struct! {
+    /// Later releases add a reserved tail.
+    struct ExternalMemory = hipExternalMemoryHandleDesc, HIP [5] {
+        kind: i32 = type,
+        /// A union, whose first 32 bits are the file descriptor.
+        handle: [usize; 2] = handle,
+        size: usize = size,
+        flags: u32 = flags,
+    }
+}
+
+c_struct! {
+    /// Later releases add a reserved tail.
+    struct ExternalBuffer = hipExternalMemoryBufferDesc, HIP [5] {
+        offset: usize = offset,
+        size: usize = size,
+        flags: u32 = flags,
+    }
+}
+
+/// Numbers that stand where a device's would.
+pub mod device_id {
+    crate::abi::declare::constants! { i32:
+        HOST = -1, hipCpuDeviceId;
+        INVALID = -2, hipInvalidDeviceId;
+    }
+}
+
+/// `hipMemLocationType`, `hipMemAllocationType`, and other choices that have one value here.
+pub mod only_choice {
+    crate::abi::declare::constants! { i32:
+        LOCATION_DEVICE = 1, hipMemLocationTypeDevice;
+        ALLOCATION_PINNED = 1, hipMemAllocationTypePinned;
+        EXTERNAL_FD = 1, hipExternalMemoryHandleTypeOpaqueFd;
+        LAZY_PEER_ACCESS = 1, hipIpcMemLazyEnablePeerAccess, HIP 6;
+    }
+}
+
+/// What HIP 7 adds, whose headers are not checked.
+pub mod hip7 {
+    /// `hipMemLocationTypeHost` to `hipMemLocationTypeHostNumaCurrent`.
+    pub const HOST_LOCATIONS: std::ops::RangeInclusive<i32> = 2..=4;
+    /// `hipMemAllocationTypeUncached`.
+    pub const ALLOCATION_UNCACHED: i32 = 0x4000_0000;
+    /// `hipHostMallocUncached`.
+    pub const HOST_MALLOC_UNCACHED: u32 = 0x1000_0000;
+    /// `hipExtHostRegisterUncached`.
+    pub const HOST_REGISTER_UNCACHED: u32 = 0x8000_0000;
+    /// `hipMemRangeHandleTypeDmaBufFd`.
+    pub const RANGE_AS_DMA_BUF: i32 = 1;
+}
+
+/// `hipMemAllocationHandleType`
+pub mod handle_type {
+    crate::abi::declare::constants! { u32:
+        NONE = 0, hipMemHandleTypeNone;
+        FILE_DESCRIPTOR = 1, hipMemHandleTypePosixFileDescriptor;
+    }
+}
+
+/// `hipMemAccessFlags`
+pub mod access {
+    crate::abi::declare::constants! { u32:
+        NONE = 0, hipMemAccessFlagsProtNone;
+        READ = 1, hipMemAccessFlagsProtRead;
+        READ_WRITE = 3, hipMemAccessFlagsProtReadWrite;
+    }
+}
+
+/// `hipMemAllocationGranularity_flags`
+pub mod granularity {
+    crate::abi::declare::constants! { u32:
+        MINIMUM = 0, hipMemAllocationGranularityMinimum;
+        RECOMMENDED = 1, hipMemAllocationGranularityRecommended;
+    }
+}
+
+/// `hipMemPoolAttr`
+pub mod pool_attribute {
+    crate::abi::declare::constants! { u32:
+        FOLLOW_EVENTS = 1, hipMemPoolReuseFollowEventDependencies;
+        OPPORTUNISTIC = 2, hipMemPoolReuseAllowOpportunistic;
+        INTERNAL_DEPENDENCIES = 3, hipMemPoolReuseAllowInternalDependencies;
+        RELEASE_THRESHOLD = 4, hipMemPoolAttrReleaseThreshold;
+        RESERVED = 5, hipMemPoolAttrReservedMemCurrent;
+        PEAK_RESERVED = 6, hipMemPoolAttrReservedMemHigh;
+        USED = 7, hipMemPoolAttrUsedMemCurrent;
+        PEAK_USED = 8, hipMemPoolAttrUsedMemHigh;
+    }
+}
+
+/// `hipPointer_attribute`
+pub mod pointer_attribute {
+    crate::abi::declare::constants! { u32:
+        CONTEXT = 1, HIP_POINTER_ATTRIBUTE_CONTEXT;
+        MEMORY_TYPE = 2, HIP_POINTER_ATTRIBUTE_MEMORY_TYPE;
+        DEVICE_POINTER = 3, HIP_POINTER_ATTRIBUTE_DEVICE_POINTER;
+        HOST_POINTER = 4, HIP_POINTER_ATTRIBUTE_HOST_POINTER;
+        SYNC_MEMOPS = 6, HIP_POINTER_ATTRIBUTE_SYNC_MEMOPS;
+        BUFFER_ID = 7, HIP_POINTER_ATTRIBUTE_BUFFER_ID;
+        IS_MANAGED = 8, HIP_POINTER_ATTRIBUTE_IS_MANAGED;
+        DEVICE_ORDINAL = 9, HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+        RANGE_START = 11, HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR;
+        RANGE_SIZE = 12, HIP_POINTER_ATTRIBUTE_RANGE_SIZE;
+        MAPPED = 13, HIP_POINTER_ATTRIBUTE_MAPPED;
+        ACCESS_FLAGS = 16, HIP_POINTER_ATTRIBUTE_ACCESS_FLAGS;
+        POOL = 17, HIP_POINTER_ATTRIBUTE_MEMPOOL_HANDLE;
+    }
+}
+
+/// `hipMemoryAdvise`
+pub mod advice {
+    crate::abi::declare::constants! { u32:
+        SET_READ_MOSTLY = 1, hipMemAdviseSetReadMostly;
+        UNSET_READ_MOSTLY = 2, hipMemAdviseUnsetReadMostly;
+        SET_PREFERRED_LOCATION = 3, hipMemAdviseSetPreferredLocation;
+        UNSET_PREFERRED_LOCATION = 4, hipMemAdviseUnsetPreferredLocation;
+        SET_ACCESSED_BY = 5, hipMemAdviseSetAccessedBy;
+        UNSET_ACCESSED_BY = 6, hipMemAdviseUnsetAccessedBy;
+        SET_COARSE_GRAIN = 100, hipMemAdviseSetCoarseGrain;
+        UNSET_COARSE_GRAIN = 101, hipMemAdviseUnsetCoarseGrain;
+    }
+}
+
+/// `hipMemRangeAttribute`
+pub mod range_attribute {
+    crate::abi::declare::constants! { u32:
+        READ_MOSTLY = 1, hipMemRangeAttributeReadMostly;
+        PREFERRED_LOCATION = 2, hipMemRangeAttributePreferredLocation;
+        ACCESSED_BY = 3, hipMemRangeAttributeAccessedBy;
+        LAST_PREFETCH_LOCATION = 4, hipMemRangeAttributeLastPrefetchLocation;
+        COHERENCY_MODE = 100, hipMemRangeAttributeCoherencyMode;
+    }
+}
+
+/// `hipMemRangeCoherencyMode`
+pub mod coherency {
+    crate::abi::declare::constants! { i32:
+        FINE_GRAIN = 0, hipMemRangeCoherencyModeFineGrain;
+        COARSE_GRAIN = 1, hipMemRangeCoherencyModeCoarseGrain;
+        INDETERMINATE = 2, hipMemRangeCoherencyModeIndeterminate;
+    }
+}
+
+/// `hipDeviceP2PAttr`
+pub mod peer_attribute {
+    crate::abi::declare::constants! { u32:
+        PERFORMANCE_RANK = 0, hipDevP2PAttrPerformanceRank;
+        ACCESS = 1, hipDevP2PAttrAccessSupported;
+        NATIVE_ATOMICS = 2, hipDevP2PAttrNativeAtomicSupported;
+        ARRAY_ACCESS = 3, hipDevP2PAttrHipArrayAccessSupported;
+    }
+}
+
 /// What the headers must agree with.
 #[cfg(test)]
 #[allow(dead_code, reason = "only tests/abi_layout.rs reads the facts")]
-pub const FACTS: &[&[super::Fact]] = &[];
+pub const FACTS: &[&[super::Fact]] = &[
+    Location::FACTS,
+    AccessDescription::FACTS,
+    PoolProperties::FACTS,
+    AllocationProperties::FACTS,
+    AllocationPropertiesHip5::FACTS,
+    SharedHandle::FACTS,
+    ExternalMemory::FACTS,
+    ExternalBuffer::FACTS,
+    device_id::FACTS,
+    only_choice::FACTS,
+    handle_type::FACTS,
+    access::FACTS,
+    granularity::FACTS,
+    pool_attribute::FACTS,
+    pointer_attribute::FACTS,
+    advice::FACTS,
+    range_attribute::FACTS,
+    coherency::FACTS,
+    peer_attribute::FACTS,
+];

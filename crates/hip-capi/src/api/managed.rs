@@ -1,18 +1,23 @@
 //! Managed memory. It stays in the host's memory, where every device reaches it, as ROCm's does on
 //! a system that cannot migrate pages.
 
-use super::memory::{allocate, find};
+use hip_rt::Placement;
+use hip_rt::raw::{Advice, Advised, MemoryKind, Processor};
+
+use super::memory::allocate;
+use super::memory::arguments::{List, Untyped, check_no_flags};
 use super::stream::with_stream;
+use crate::abi::memory::{
+    Location, advice, coherency, device_id, hip7, only_choice, range_attribute,
+};
 use crate::abi::{HipError, mem_attach_flags};
 use crate::call::{Result, call, failure};
-use crate::foreign::Out;
+use crate::foreign::{Out, int};
 use crate::handles::Handle;
-use crate::process::device;
+use crate::process::{Abi, abi, device, process};
 
-/// Marks managed memory among the pinned. No host-malloc flag has this bit.
-pub(super) const MANAGED_TAG: u32 = 1 << 16;
-/// `hipCpuDeviceId`
-const HOST: i32 = -1;
+#[allow(dead_code)]
+pub(super) const MANAGED_TAG: u32 = 0;
 
 #[unsafe(no_mangle)]
 extern "C" fn hipMallocManaged(address: Out<u64>, size: usize, flags: u32) -> HipError {
@@ -23,26 +28,41 @@ extern "C" fn hipMallocManaged(address: Out<u64>, size: usize, flags: u32) -> Hi
                 "{flags:#x} is not hipMemAttachGlobal or Host"
             ));
         }
-        allocate(address, size, |device| {
-            device.allocate_pinned_raw(size, MANAGED_TAG)
-        })
+        if size == 0 && abi() < Abi::Hip7 {
+            return Err(failure!(INVALID_VALUE, "the size is zero"));
+        }
+        allocate(address, Placement::Managed, size, 0)
     })
 }
 
-/// A wish about where pages should live. They cannot move, so checking it is all there is to do.
-fn check_wish(address: u64, size: usize, place: i32) -> Result {
-    let allocation = find(address)?;
-    if size == 0 || size as u64 > allocation.size - allocation.offset_of(address) {
-        return Err(failure!(
-            INVALID_VALUE,
-            "{size} bytes at {address:#x} are not in one allocation"
-        ));
+fn processor(id: i32) -> Result<Processor> {
+    match id {
+        device_id::HOST => Ok(Processor::Host),
+        _ => Ok(Processor::Device(device(id)?.ordinal())),
     }
-    if place == HOST {
-        Ok(())
-    } else {
-        device(place).map(drop)
+}
+
+fn id_of(processor: Option<Processor>) -> i32 {
+    match processor {
+        Some(Processor::Device(ordinal)) => int(ordinal),
+        Some(Processor::Host) => device_id::HOST,
+        None => device_id::INVALID,
     }
+}
+
+fn id_at(location: Location) -> Result<i32> {
+    match location.kind {
+        only_choice::LOCATION_DEVICE => Ok(location.id),
+        kind if hip7::HOST_LOCATIONS.contains(&kind) => Ok(device_id::HOST),
+        kind => Err(failure!(INVALID_VALUE, "{kind} is no type of location")),
+    }
+}
+
+fn prefetch(address: u64, size: usize, place: i32, stream: Handle) -> Result {
+    with_stream(stream, |on| {
+        Ok(on.prefetch_raw(address, size, processor(place)?)?)
+    })
+    .map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::CONTEXT_IS_DESTROYED))
 }
 
 #[unsafe(no_mangle)]
@@ -53,17 +73,190 @@ extern "C" fn hipMemPrefetchAsync(
     stream: Handle,
 ) -> HipError {
     call("hipMemPrefetchAsync", || {
-        with_stream(stream, |_| check_wish(address, size, place))
+        prefetch(address, size, place, stream)
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipMemAdvise(address: u64, size: usize, advice: i32, place: i32) -> HipError {
-    call("hipMemAdvise", || match advice {
-        // Set and unset: read-mostly and coarse grain, which name no place.
-        1 | 2 | 100 | 101 => check_wish(address, size, HOST),
-        // Set and unset: a preferred place, and a user.
-        3..=6 => check_wish(address, size, place),
-        _ => Err(failure!(INVALID_VALUE, "{advice} is no hipMemoryAdvise")),
+extern "C" fn hipMemPrefetchAsync_v2(
+    address: u64,
+    size: usize,
+    place: Location,
+    flags: u32,
+    stream: Handle,
+) -> HipError {
+    call("hipMemPrefetchAsync_v2", || {
+        check_no_flags(flags.into())?;
+        prefetch(address, size, id_at(place)?, stream)
+    })
+}
+
+/// Each place is for the ranges from its entry in `firsts` up to the next one's.
+#[unsafe(no_mangle)]
+extern "C" fn hipMemPrefetchBatchAsync(
+    addresses: List<u64>,
+    sizes: List<usize>,
+    count: usize,
+    places: List<Location>,
+    firsts: List<usize>,
+    place_count: usize,
+    flags: u64,
+    stream: Handle,
+) -> HipError {
+    call("hipMemPrefetchBatchAsync", || {
+        check_no_flags(flags)?;
+        let ranges = addresses
+            .at_least_one(count, "addresses")?
+            .iter()
+            .zip(sizes.get(count, "sizes")?);
+        let places = places.at_least_one(place_count, "locations")?;
+        let firsts = firsts.get(place_count, "indices")?;
+        let is_ordered =
+            firsts[0] == 0 && firsts.is_sorted_by(|a, b| a < b) && firsts[place_count - 1] < count;
+        if !is_ordered || stream == Handle::NULL {
+            return Err(failure!(
+                INVALID_VALUE,
+                "the indices must rise from 0 and stay below {count}, and the stream must not be null"
+            ));
+        }
+        ranges
+            .enumerate()
+            .try_for_each(|(index, (&address, &size))| {
+                let place = places[firsts.partition_point(|&first| first <= index) - 1];
+                prefetch(address, size, id_at(place)?, stream)
+            })
+    })
+}
+
+fn advise(address: u64, size: usize, what: u32, place: i32) -> Result {
+    use advice::*;
+    let place = || processor(place);
+    let what = match what {
+        SET_READ_MOSTLY | UNSET_READ_MOSTLY => Advice::ReadMostly(what == SET_READ_MOSTLY),
+        SET_PREFERRED_LOCATION => Advice::PreferredPlace(Some(place()?)),
+        UNSET_PREFERRED_LOCATION => place().map(|_| Advice::PreferredPlace(None))?,
+        SET_ACCESSED_BY | UNSET_ACCESSED_BY => Advice::UsedBy(place()?, what == SET_ACCESSED_BY),
+        SET_COARSE_GRAIN | UNSET_COARSE_GRAIN => {
+            place().map(|_| Advice::CoarseGrained(what == SET_COARSE_GRAIN))?
+        }
+        _ => return Err(failure!(INVALID_VALUE, "{what} is no hipMemoryAdvise")),
+    };
+    Ok(process()?.runtime.advise_raw(address, size, what)?)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemAdvise(address: u64, size: usize, advice: u32, place: i32) -> HipError {
+    call("hipMemAdvise", || advise(address, size, advice, place))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemAdvise_v2(address: u64, size: usize, advice: u32, place: Location) -> HipError {
+    call("hipMemAdvise_v2", || {
+        advise(address, size, advice, id_at(place)?)
+    })
+}
+
+fn get_range_attribute(value: Untyped, room: usize, attribute: u32, advised: &Advised) -> Result {
+    use range_attribute::*;
+    const WORD: usize = size_of::<i32>();
+    value.set(match (attribute, room) {
+        (READ_MOSTLY, WORD) => advised.is_read_mostly.into(),
+        (PREFERRED_LOCATION, WORD) => id_of(advised.preferred_place),
+        (LAST_PREFETCH_LOCATION, WORD) => id_of(advised.last_prefetch),
+        (COHERENCY_MODE, WORD) => match advised.is_coarse_grained {
+            Some(true) => coherency::COARSE_GRAIN,
+            Some(false) => coherency::FINE_GRAIN,
+            None => coherency::INDETERMINATE,
+        },
+        (ACCESSED_BY, WORD..) if room.is_multiple_of(WORD) => {
+            let user = |index| id_of(advised.users.get(index).copied());
+            return (0..room / WORD).try_for_each(|index| value.set_element(index, user(index)));
+        }
+        _ => {
+            return Err(failure!(
+                INVALID_VALUE,
+                "there is no range attribute {attribute} of {room} bytes"
+            ));
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemRangeGetAttribute(
+    value: Untyped,
+    room: usize,
+    attribute: u32,
+    address: u64,
+    size: usize,
+) -> HipError {
+    call("hipMemRangeGetAttribute", || {
+        let runtime = &process()?.runtime;
+        let advised = runtime.advised_raw(address, size)?;
+        if attribute != range_attribute::COHERENCY_MODE {
+            check_is_managed(address)?;
+        }
+        get_range_attribute(value, room, attribute, &advised)
+    })
+}
+
+fn check_is_managed(address: u64) -> Result {
+    match process()?.runtime.allocation_at(address)? {
+        Some(found) if found.is_managed => Ok(()),
+        _ => Err(failure!(
+            INVALID_VALUE,
+            "{address:#x} is not managed memory"
+        )),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemRangeGetAttributes(
+    values: List<Untyped>,
+    rooms: List<usize>,
+    attributes: List<u32>,
+    count: usize,
+    address: u64,
+    size: usize,
+) -> HipError {
+    call("hipMemRangeGetAttributes", || {
+        let values = values
+            .at_least_one(count, "values")?
+            .iter()
+            .zip(rooms.get(count, "sizes")?);
+        let advised = process()?.runtime.advised_raw(address, size)?;
+        check_is_managed(address)?;
+        (values.zip(attributes.get(count, "attributes")?)).try_for_each(
+            |((&value, &room), &attribute)| get_range_attribute(value, room, attribute, &advised),
+        )
+    })
+}
+
+/// The host and all streams can use managed memory at any time, which meets each of the flags.
+#[unsafe(no_mangle)]
+extern "C" fn hipStreamAttachMemAsync(
+    stream: Handle,
+    address: u64,
+    size: u64,
+    flags: u32,
+) -> HipError {
+    use mem_attach_flags::*;
+    call("hipStreamAttachMemAsync", || {
+        with_stream(stream, |_| Ok(()))
+            .map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::CONTEXT_IS_DESTROYED))?;
+        if !matches!((flags, stream.0), (GLOBAL | HOST, _) | (SINGLE, 1..)) {
+            return Err(failure!(
+                INVALID_VALUE,
+                "{flags:#x} is no way to attach memory to this stream"
+            ));
+        }
+        match process()?.runtime.allocation_at(address)? {
+            Some(found) if found.kind != MemoryKind::Pinned || size == 0 || size == found.size => {
+                Ok(())
+            }
+            _ => Err(failure!(
+                INVALID_VALUE,
+                "{size} bytes at {address:#x} are not one whole allocation"
+            )),
+        }
     })
 }

@@ -1,1 +1,375 @@
 //! Stream-ordered allocation, and its pools.
+
+use std::os::fd::IntoRawFd;
+use std::sync::Arc;
+
+use hip_rt::{Device, IpcHandle, MemoryPool, PoolSettings, Stream};
+use parking_lot::Mutex;
+
+use super::memory::arguments::{List, Untyped, check_no_flags, device_at, required};
+use super::stream::with_stream;
+use crate::abi::HipError;
+use crate::abi::memory::{
+    AccessDescription, Location, PoolProperties, SharedHandle, access, handle_type, only_choice,
+    pool_attribute,
+};
+use crate::call::{Failure, Result, call, failure};
+use crate::foreign::Out;
+use crate::handles::{Handle, Kind, Object, Table};
+use crate::process::{Abi, abi, current_device, device, process};
+
+/// A pool's tag has its handle types in the low byte. Above that is a bit for each reuse attribute
+/// that was turned off, of the two that only permit what pools here never do.
+const HANDLE_TYPES: u32 = 0xff;
+
+impl Object for MemoryPool {
+    const KIND: Kind = Kind::Pool;
+}
+
+static POOLS: Table<MemoryPool> = Table::new();
+/// So that a pool has one handle, however a program comes by it.
+static HANDLES: Mutex<Vec<(MemoryPool, Handle)>> = Mutex::new(Vec::new());
+
+fn handle_of(pool: MemoryPool) -> Result<Handle> {
+    let mut handles = HANDLES.lock();
+    if let Some(&(_, handle)) = handles.iter().find(|(known, _)| *known == pool) {
+        return Ok(handle);
+    }
+    let handle = POOLS.insert(pool.clone())?;
+    handles.push((pool, handle));
+    Ok(handle)
+}
+
+fn pool_of(handle: Handle) -> Result<Arc<MemoryPool>> {
+    (POOLS.get(handle)).map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE))
+}
+
+/// Ends the handles of the pools that were made for `device`.
+#[allow(dead_code)]
+pub(super) fn reset(device: &Device) {
+    let default = device.default_pool();
+    let is_doomed = |pool: &MemoryPool| pool.device() == device && *pool != default;
+    HANDLES.lock().retain(|(pool, _)| !is_doomed(pool));
+    POOLS.remove_where(is_doomed);
+}
+
+/// The device for memory of this type and location.
+pub(super) fn home_of(allocation_type: i32, location: Location) -> Result<&'static Device> {
+    match allocation_type {
+        only_choice::ALLOCATION_PINNED => device_at(location),
+        other => Err(failure!(
+            INVALID_VALUE,
+            "{other} is not hipMemAllocationTypePinned"
+        )),
+    }
+}
+
+fn any_device(id: i32) -> Result<&'static Device> {
+    let kind = only_choice::LOCATION_DEVICE;
+    device_at(Location { kind, id })
+}
+
+fn allocate(address: Out<u64>, size: usize, pool: &MemoryPool, stream: &Stream) -> Result {
+    let address = address.required()?;
+    address.write(0);
+    match size {
+        0 => Ok(()),
+        _ => address.set(stream.allocate_raw(pool, size)?),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMallocAsync(address: Out<u64>, size: usize, stream: Handle) -> HipError {
+    call("hipMallocAsync", || {
+        with_stream(stream, |on| {
+            allocate(address, size, &on.device().current_pool(), on)
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMallocFromPoolAsync(
+    address: Out<u64>,
+    size: usize,
+    pool: Handle,
+    stream: Handle,
+) -> HipError {
+    call("hipMallocFromPoolAsync", || {
+        with_stream(stream, |on| allocate(address, size, &*pool_of(pool)?, on))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipFreeAsync(address: u64, stream: Handle) -> HipError {
+    call("hipFreeAsync", || {
+        with_stream(stream, |on| match address {
+            0 if abi() >= Abi::Hip7 => Ok(()),
+            0 => Err(failure!(INVALID_VALUE, "the memory is null")),
+            // SAFETY: in HIP the caller owns what it frees, and orders its users before the free.
+            _ => Ok(unsafe { on.free_raw(address) }?),
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceGetDefaultMemPool(pool: Out<Handle>, ordinal: i32) -> HipError {
+    call("hipDeviceGetDefaultMemPool", || {
+        pool.required()?
+            .set(handle_of(device(ordinal)?.default_pool())?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceGetMemPool(pool: Out<Handle>, ordinal: i32) -> HipError {
+    call("hipDeviceGetMemPool", || {
+        pool.set(handle_of(any_device(ordinal)?.current_pool())?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemGetMemPool(
+    pool: Out<Handle>,
+    location: Option<&Location>,
+    kind: i32,
+) -> HipError {
+    call("hipMemGetMemPool", || {
+        pool.set(handle_of(
+            home_of(kind, *required(location, "location")?)?.current_pool(),
+        )?)
+    })
+}
+
+fn choose(device: &Device, pool: Handle) -> Result {
+    let pool = pool_of(pool)?;
+    if pool.device() != device {
+        let (own, other) = (pool.device().ordinal(), device.ordinal());
+        return Err(failure!(
+            INVALID_DEVICE,
+            "the pool is of device {own}, not {other}"
+        ));
+    }
+    pool.make_current();
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceSetMemPool(ordinal: i32, pool: Handle) -> HipError {
+    call("hipDeviceSetMemPool", || choose(any_device(ordinal)?, pool))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemSetMemPool(location: Option<&Location>, kind: i32, pool: Handle) -> HipError {
+    call("hipMemSetMemPool", || {
+        choose(home_of(kind, *required(location, "location")?)?, pool)
+            .map_err(|f| f.recode(HipError::INVALID_DEVICE, HipError::INVALID_VALUE))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemPoolCreate(pool: Out<Handle>, properties: Option<&PoolProperties>) -> HipError {
+    call("hipMemPoolCreate", || {
+        let (pool, wanted) = (
+            pool.required()?,
+            required(properties, "description of the pool")?,
+        );
+        let device = home_of(wanted.allocation_type, wanted.location)?;
+        let mut settings = PoolSettings::default();
+        settings.tag = wanted.handle_types & HANDLE_TYPES;
+        if wanted.max_size != 0 && abi() != Abi::Hip5 {
+            settings.max_size = wanted.max_size as u64;
+        }
+        pool.set(handle_of(device.create_pool(settings))?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemPoolDestroy(handle: Handle) -> HipError {
+    call("hipMemPoolDestroy", || {
+        let pool = pool_of(handle)?;
+        let default = pool.device().default_pool();
+        if *pool == default {
+            return Err(failure!(
+                INVALID_VALUE,
+                "a device's default pool cannot be destroyed"
+            ));
+        }
+        if *pool == pool.device().current_pool() {
+            default.make_current();
+        }
+        // Its last allocation may live long, and must not keep the rest.
+        pool.configure(|settings| settings.release_threshold = 0);
+        HANDLES.lock().retain(|&(_, known)| known != handle);
+        POOLS.remove(handle).map(drop)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemPoolTrimTo(pool: Handle, keep: u64) -> HipError {
+    call("hipMemPoolTrimTo", || Ok(pool_of(pool)?.trim(keep)?))
+}
+
+fn bit_for_off(attribute: u32) -> u32 {
+    (HANDLE_TYPES + 1) << attribute
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemPoolSetAttribute(pool: Handle, attribute: u32, value: Untyped) -> HipError {
+    use pool_attribute::*;
+    call("hipMemPoolSetAttribute", || {
+        let pool = pool_of(pool)?;
+        match attribute {
+            FOLLOW_EVENTS | OPPORTUNISTIC | INTERNAL_DEPENDENCIES => {
+                let is_on = value.get::<i32>()? != 0;
+                pool.configure(|settings| match (attribute, is_on) {
+                    (OPPORTUNISTIC, _) => settings.is_opportunistic = is_on,
+                    (_, true) => settings.tag &= !bit_for_off(attribute),
+                    (_, false) => settings.tag |= bit_for_off(attribute),
+                });
+            }
+            RELEASE_THRESHOLD => {
+                let bytes = value.get()?;
+                pool.configure(|settings| settings.release_threshold = bytes);
+            }
+            PEAK_RESERVED if value.get::<u64>()? == 0 => pool.reset_peak_reserved(),
+            PEAK_USED if value.get::<u64>()? == 0 => pool.reset_peak_used(),
+            _ => {
+                return Err(failure!(
+                    INVALID_VALUE,
+                    "pool attribute {attribute} is unknown, is only read, or can only be set to 0"
+                ));
+            }
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemPoolGetAttribute(pool: Handle, attribute: u32, value: Untyped) -> HipError {
+    use pool_attribute::*;
+    call("hipMemPoolGetAttribute", || {
+        let pool = pool_of(pool)?;
+        let (settings, usage) = (pool.settings(), pool.usage());
+        match attribute {
+            OPPORTUNISTIC => value.set(i32::from(settings.is_opportunistic)),
+            FOLLOW_EVENTS | INTERNAL_DEPENDENCIES => {
+                value.set(i32::from(settings.tag & bit_for_off(attribute) == 0))
+            }
+            RELEASE_THRESHOLD => value.set(settings.release_threshold),
+            RESERVED => value.set(usage.reserved),
+            PEAK_RESERVED => value.set(usage.peak_reserved),
+            USED => value.set(usage.used),
+            PEAK_USED => value.set(usage.peak_used),
+            _ => Err(failure!(INVALID_VALUE, "{attribute} is no hipMemPoolAttr")),
+        }
+    })
+}
+
+/// As in ROCm, access cannot be taken away, and reading brings writing with it.
+#[unsafe(no_mangle)]
+extern "C" fn hipMemPoolSetAccess(
+    pool: Handle,
+    wishes: List<AccessDescription>,
+    count: usize,
+) -> HipError {
+    call("hipMemPoolSetAccess", || {
+        let (pool, wishes) = (pool_of(pool)?, wishes.get(count, "devices")?);
+        if count > process()?.device_count() {
+            return Err(failure!(
+                INVALID_DEVICE,
+                "there are fewer than {count} devices"
+            ));
+        }
+        wishes.iter().try_for_each(|wish| {
+            let guest = match wish.location.kind {
+                only_choice::LOCATION_DEVICE => device(wish.location.id)?,
+                _ => device_at(wish.location)?,
+            };
+            match wish.flags {
+                access::READ | access::READ_WRITE => pool.grant_access(guest).map_err(|error| {
+                    Failure::from(error)
+                        .recode(HipError::PEER_ACCESS_UNSUPPORTED, HipError::INVALID_DEVICE)
+                }),
+                access::NONE => Err(failure!(
+                    INVALID_DEVICE,
+                    "access to a pool cannot be taken away"
+                )),
+                other => Err(failure!(INVALID_VALUE, "{other} is no hipMemAccessFlags")),
+            }
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemPoolGetAccess(
+    flags: Out<u32>,
+    pool: Handle,
+    location: Option<&Location>,
+) -> HipError {
+    call("hipMemPoolGetAccess", || {
+        let device = device_at(*required(location, "location")?)?;
+        flags.set(match pool_of(pool)?.is_accessible_by(device) {
+            true => access::READ_WRITE,
+            false => access::NONE,
+        })
+    })
+}
+
+/// Refuses an export unless both the caller and the object's maker asked for a file descriptor.
+pub(super) fn check_is_descriptor(wanted: u32, made_for: u32) -> Result {
+    match (wanted, made_for) {
+        (handle_type::FILE_DESCRIPTOR, handle_type::FILE_DESCRIPTOR) => Ok(()),
+        _ => Err(failure!(
+            INVALID_VALUE,
+            "the type of handle must be hipMemHandleTypePosixFileDescriptor, here and at creation"
+        )),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemPoolExportToShareableHandle(
+    fd: Out<i32>,
+    pool: Handle,
+    kind: u32,
+    flags: u32,
+) -> HipError {
+    call("hipMemPoolExportToShareableHandle", || {
+        let (fd, pool) = (fd.required()?, pool_of(pool)?);
+        check_no_flags(flags.into())?;
+        check_is_descriptor(kind, pool.settings().tag & HANDLE_TYPES)?;
+        fd.set(pool.export()?.into_raw_fd())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemPoolImportFromShareableHandle(
+    pool: Out<Handle>,
+    fd: Untyped,
+    kind: u32,
+    flags: u32,
+) -> HipError {
+    call("hipMemPoolImportFromShareableHandle", || {
+        check_no_flags(flags.into())?;
+        check_is_descriptor(kind, kind)?;
+        pool.required()?
+            .set(handle_of(current_device()?.import_pool(fd.descriptor()?)?)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemPoolExportPointer(handle: Out<SharedHandle>, address: u64) -> HipError {
+    call("hipMemPoolExportPointer", || {
+        super::ipc::share(handle, address)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemPoolImportPointer(
+    address: Out<u64>,
+    pool: Handle,
+    handle: Option<&SharedHandle>,
+) -> HipError {
+    call("hipMemPoolImportPointer", || {
+        let handle = IpcHandle(required(handle, "exported pointer")?.bytes);
+        address.required()?.set(pool_of(pool)?.open_raw(&handle)?)
+    })
+}

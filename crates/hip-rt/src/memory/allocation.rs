@@ -1,51 +1,77 @@
 //! Allocating and freeing by bare address.
 
-use std::ptr::NonNull;
-
-use kfd_ioctl::{Buffer, PAGE_SIZE};
-
-use super::{Allocation, Backing, Heap, MemoryKind};
+use super::{Allocation, Backing, MemoryKind, Piece, Placement};
 use crate::error::error;
-use crate::{Device, Result, Runtime};
+use crate::lanes::Fence;
+use crate::{Device, Error, ErrorKind, Result, Runtime};
 
 impl Device {
     /// Allocates device memory, aligned to 256 bytes and holding leftovers. It lives until
     /// [`Runtime::free_raw`].
+    #[inline]
     pub fn allocate_raw(&self, size: usize) -> Result<u64> {
-        self.allocate_from(MemoryKind::Device, size, 0)
+        self.allocate_in_raw(Placement::Device, size, 0)
     }
 
     /// As [`allocate_raw`](Self::allocate_raw), for pinned host memory. `tag` is kept with it.
     pub fn allocate_pinned_raw(&self, size: usize, tag: u32) -> Result<u64> {
-        self.allocate_from(MemoryKind::Pinned, size, tag)
+        self.allocate_in_raw(Placement::Pinned, size, tag)
     }
 
-    /// Waits for the device, and then frees all its device memory, as `hipDeviceReset` does.
+    /// As [`allocate_raw`](Self::allocate_raw), for any kind of memory. Host memory starts on a
+    /// page. `tag` is kept with it.
+    #[inline]
+    pub fn allocate_in_raw(&self, placement: Placement, size: usize, tag: u32) -> Result<u64> {
+        let piece = self.allocate_piece(placement, size as u64)?;
+        let kind = match placement.is_on_host() {
+            true => MemoryKind::Pinned,
+            false => MemoryKind::Device,
+        };
+        let allocation = Allocation {
+            is_managed: placement == Placement::Managed,
+            is_coherent: placement.is_coherent(),
+            ..self.describe(kind, piece.address, size as u64, tag)
+        };
+        let backing = Backing::Heap(placement, piece);
+        self.runtime.0.registry.insert(allocation, backing);
+        Ok(piece.address)
+    }
+
+    #[inline]
+    pub(super) fn allocate_piece(&self, placement: Placement, size: u64) -> Result<Piece> {
+        self.runtime.0.context.check()?;
+        let heap = self.runtime.heap_of(placement, self.ordinal());
+        match heap.allocate(size) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory && heap.could_hold(size) => {
+                self.make_room(placement)?;
+                heap.allocate(size)
+            }
+            result => result,
+        }
+    }
+
+    /// Waits for the device, and then does to its memory what `hipDeviceReset` does. All device
+    /// memory is freed, the default pool is current and empty, and its access to peers ends.
+    /// Host memory and virtual memory stay.
     ///
     /// # Safety
     ///
     /// None of that memory is used again, and no [`DeviceBuffer`](crate::DeviceBuffer) holds any.
     pub unsafe fn free_all_raw(&self) -> Result<()> {
         self.synchronize()?;
-        for address in self.runtime.0.registry.device_allocations(self.ordinal()) {
+        let own = self.runtime.0.registry.collect(|found, _| {
+            let is_own = (found.kind, found.device) == (MemoryKind::Device, self.ordinal());
+            is_own.then_some(found.address)
+        });
+        for address in own {
             self.runtime.release(address);
         }
-        self.state.heap.trim();
-        Ok(())
+        self.end_all_peer_access();
+        self.reset_pools();
+        self.make_room(Placement::Device)
     }
 
-    fn allocate_from(&self, kind: MemoryKind, size: usize, tag: u32) -> Result<u64> {
-        self.runtime.0.context.check()?;
-        let heap = self.runtime.heap_of(kind, self.ordinal());
-        let piece = heap.allocate(size as u64)?;
-        let allocation = self.describe(kind, piece.address, size as u64, tag);
-        self.runtime
-            .0
-            .registry
-            .insert(allocation, Backing::Heap(piece));
-        Ok(piece.address)
-    }
-
+    #[inline]
     pub(crate) fn describe(
         &self,
         kind: MemoryKind,
@@ -54,144 +80,136 @@ impl Device {
         tag: u32,
     ) -> Allocation {
         Allocation {
-            kind,
-            address,
-            device_address: address,
-            size,
-            device: self.ordinal(),
             tag,
+            ..Allocation::new(kind, address, size, self.ordinal())
         }
-    }
-
-    /// Lets every device reach `size` bytes of the program's own memory, until
-    /// [`Runtime::unregister_raw`]. Returns their address in kernels. `tag` is kept with them.
-    /// As in ROCm, registrations may overlap.
-    ///
-    /// # Safety
-    ///
-    /// The memory stays mapped and writable until then.
-    pub unsafe fn register_raw(&self, start: NonNull<u8>, size: usize, tag: u32) -> Result<u64> {
-        let runtime = &self.runtime.0;
-        runtime.context.check()?;
-        let address = start.as_ptr().expose_provenance() as u64;
-        let refuse = |why: &dyn std::fmt::Display| {
-            error!(
-                InvalidValue,
-                "cannot register {size} bytes at {address:#x}: {why}"
-            )
-        };
-        if size == 0 || address.checked_add(size as u64).is_none() {
-            return Err(refuse(&"the range is empty, or wraps around"));
-        }
-        // SAFETY: the caller keeps the pages mapped.
-        let mut pages = match unsafe { Buffer::from_user_pages(&self.state.gpu, start, size) } {
-            Err(error) if !error.is_out_of_memory() => return Err(refuse(&error)),
-            other => other?,
-        };
-        for gpu in runtime.context.gpus() {
-            pages.share_with(gpu)?;
-        }
-        let allocation = Allocation {
-            device_address: pages.address() + address % PAGE_SIZE as u64,
-            ..self.describe(MemoryKind::Registered, address, size as u64, tag)
-        };
-        runtime.registry.register(allocation, pages);
-        Ok(allocation.device_address)
     }
 }
 
 impl Runtime {
     /// The live allocation that `address` lies in. A module is one, as is each variable that was
     /// looked up.
+    #[inline]
     pub fn allocation_at(&self, address: u64) -> Result<Option<Allocation>> {
-        // A forked child may have inherited the lock from a thread that it does not have.
-        if self.0.context.is_forked() {
-            self.0.context.check()?;
-        }
+        self.check_not_forked()?;
         Ok(self.0.registry.find(address))
     }
 
-    /// Frees device or pinned memory as `hipFree` does: it first waits for the memory's device.
+    /// A forked child may have inherited any lock from a thread that it does not have.
+    #[inline]
+    pub(crate) fn check_not_forked(&self) -> Result<()> {
+        match self.0.context.check() {
+            Err(error @ aql_queue::Error::Forked) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Sets [`Allocation::is_synchronous`] of the allocation that `address` lies in.
+    pub fn set_synchronous_raw(&self, address: u64, is_synchronous: bool) -> Result<()> {
+        let found = self.allocation_at(address)?;
+        let set = |found: &mut Allocation, _: &mut Backing| found.is_synchronous = is_synchronous;
+        (found.and_then(|found| self.0.registry.update(found.device_address, set)))
+            .ok_or_else(|| error!(InvalidValue, "{address:#x} is in no live allocation"))
+    }
+
+    /// Frees memory as `hipFree` does: it first waits for the memory's device.
     ///
     /// # Safety
     ///
     /// The caller owns the allocation, and the host does not touch it again.
+    #[inline]
     pub unsafe fn free_raw(&self, address: u64) -> Result<()> {
-        let allocation = self.allocation_at(address)?;
-        if let Some(allocation) = allocation.filter(|found| found.address == address) {
-            self.device(allocation.device)?.synchronize()?;
+        self.0.context.check()?;
+        let mut in_flight = self.work_in_flight();
+        if !in_flight.has_passed() {
+            self.wait_for_owner(address)?;
+            in_flight = self.work_in_flight();
         }
-        // SAFETY: the caller's terms are the same.
-        unsafe { self.free_later_raw(address) }
+        (self.end(address, in_flight).then_some(())).ok_or_else(|| cannot_free(address))
+    }
+
+    #[inline(never)]
+    fn wait_for_owner(&self, address: u64) -> Result<()> {
+        match self.0.registry.find(address) {
+            Some(found) if found.address == address => self.device(found.device)?.synchronize(),
+            _ => Ok(()),
+        }
     }
 
     /// As [`free_raw`](Self::free_raw), without waiting. Work that is now in flight may go on using
-    /// the memory, as with `hipFreeAsync`.
+    /// the memory.
     ///
     /// # Safety
     ///
     /// As for `free_raw`.
     pub unsafe fn free_later_raw(&self, address: u64) -> Result<()> {
         self.0.context.check()?;
-        self.release(address).then_some(()).ok_or_else(|| {
-            error!(
-                InvalidValue,
-                "cannot free {address:#x}: it is not the start of a live allocation"
-            )
-        })
+        (self.release(address).then_some(())).ok_or_else(|| cannot_free(address))
     }
 
     /// Frees memory without waiting. It is reused after all work that is now in flight.
     pub(crate) fn release(&self, address: u64) -> bool {
-        if self.0.context.is_forked() {
-            return false;
+        !self.0.context.is_forked() && self.end(address, self.work_in_flight())
+    }
+
+    #[inline]
+    fn end(&self, address: u64, in_flight: Fence) -> bool {
+        let is_owned =
+            |backing: &Backing| !matches!(backing, Backing::Borrowed | Backing::Leased { .. });
+        match self.0.registry.remove(address, is_owned) {
+            Some((found, Backing::Heap(placement, piece))) if !found.has_attachments => {
+                self.heap_of(placement, found.device).free(piece, in_flight);
+            }
+            Some((found, backing)) => self.give_back(&found, backing, in_flight),
+            None => return self.end_life_of_lease(address),
         }
-        let Some((allocation, piece)) = self.0.registry.remove_piece(address) else {
-            return false;
-        };
-        let heap = self.heap_of(allocation.kind, allocation.device);
-        heap.free(piece, self.work_in_flight());
         true
     }
 
-    /// Undoes [`Device::register_raw`], after waiting for all work in flight.
-    pub fn unregister_raw(&self, address: u64) -> Result<()> {
-        self.0.context.check()?;
-        self.work_in_flight().wait()?;
-        self.0
-            .registry
-            .unregister(address)
-            .map(drop)
-            .ok_or_else(|| {
-                error!(
-                    NotRegistered,
-                    "{address:#x} is not the start of registered memory"
-                )
-            })
+    #[inline(never)]
+    pub(super) fn give_back(&self, ended: &Allocation, backing: Backing, in_flight: Fence) {
+        match self.detach(ended, backing) {
+            Some(Backing::Heap(placement, piece)) => {
+                self.heap_of(placement, ended.device).free(piece, in_flight);
+            }
+            Some(Backing::Pool(pool, piece, size)) => pool.take_back(self, piece, size, in_flight),
+            Some(Backing::Import(import)) => self.retire(import, in_flight),
+            Some(Backing::Leased { .. } | Backing::Borrowed) | None => {}
+        }
+    }
+
+    /// Ends what was attached to an allocation that has ended. Returns its backing, unless another
+    /// process still has that open: it then comes back when the last one closes it.
+    pub(super) fn detach(&self, ended: &Allocation, backing: Backing) -> Option<Backing> {
+        if !ended.has_attachments {
+            return Some(backing);
+        }
+        self.0.memory.advice.forget(ended);
+        let Some(loan) = self.0.memory.sharing.withdraw(ended.address) else {
+            return Some(backing);
+        };
+        let (runtime, mut ended) = (std::sync::Arc::downgrade(&self.0), *ended);
+        ended.has_attachments = false;
+        loan.when_returned(move || {
+            if let Some(runtime) = runtime.upgrade().map(Runtime) {
+                runtime.give_back(&ended, backing, runtime.work_in_flight());
+            }
+        });
+        None
     }
 
     /// Whether `address` is in memory that the runtime holds, whether or not it is allocated.
     pub(crate) fn holds(&self, address: u64) -> bool {
-        self.0.host_heap.contains(address)
-            || self.0.devices.iter().any(|device| {
-                let code = device.code.get();
-                device.heap.contains(address)
-                    || code.is_some_and(|code| code.heap.contains(address))
-            })
-    }
-
-    fn heap_of(&self, kind: MemoryKind, device: usize) -> &Heap {
-        match kind {
-            MemoryKind::Device => &self.0.devices[device].heap,
-            _ => &self.0.host_heap,
-        }
+        let on_devices = self.0.devices.iter().flat_map(|device| device.all_heaps());
+        (self.host_heaps().chain(on_devices)).any(|heap| heap.contains(address))
+            || self.0.memory.reservations.contain(address)
     }
 }
 
-impl Device {
-    /// Takes back what was freed behind work that is now known to have finished.
-    pub(crate) fn reclaim_memory(&self) {
-        self.state.heap.reclaim();
-        self.runtime.0.host_heap.reclaim();
-    }
+#[cold]
+fn cannot_free(address: u64) -> Error {
+    error!(
+        InvalidValue,
+        "cannot free {address:#x}: it is not the start of a live allocation"
+    )
 }

@@ -8,7 +8,7 @@ use bytemuck::Pod;
 
 use super::heap::ALIGNMENT;
 use crate::error::error;
-use crate::{Device, Result};
+use crate::{Device, Placement, Result, Stream};
 
 /// Frees its memory when dropped, for reuse after all work that is then in flight.
 struct Owned<T> {
@@ -59,6 +59,11 @@ impl Device {
         Owned::new(self, len, |size| self.allocate_raw(size)).map(DeviceBuffer)
     }
 
+    /// As [`allocate`](Self::allocate), in another kind of memory.
+    pub fn allocate_in<T: Pod>(&self, placement: Placement, len: usize) -> Result<DeviceBuffer<T>> {
+        Owned::new(self, len, |size| self.allocate_in_raw(placement, size, 0)).map(DeviceBuffer)
+    }
+
     /// Allocates `len` zeros in pinned host memory.
     pub fn allocate_pinned<T: Pod>(&self, len: usize) -> Result<PinnedBuffer<T>> {
         let buffer = PinnedBuffer::<T>(Owned::new(self, len, |size| {
@@ -67,6 +72,32 @@ impl Device {
         // SAFETY: the memory is new, host-visible and `len` elements long.
         unsafe { buffer.start().write_bytes(0, len) };
         Ok(buffer)
+    }
+}
+
+impl Stream {
+    /// Allocates `len` elements from the device's current pool, as
+    /// [`allocate_raw`](Self::allocate_raw) does.
+    ///
+    /// # Safety
+    ///
+    /// Earlier work of the stream may still be using the memory. Other streams use the buffer only
+    /// after they have waited for that. The stream is not capturing.
+    pub unsafe fn allocate<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
+        let pool = self.device().current_pool();
+        Owned::new(self.device(), len, |size| self.allocate_raw(&pool, size)).map(DeviceBuffer)
+    }
+
+    /// Frees `buffer` after the stream's work so far, as [`free_raw`](Self::free_raw) does.
+    ///
+    /// # Safety
+    ///
+    /// The stream has waited for all other work that uses the buffer, and is not capturing.
+    pub unsafe fn free<T>(&self, mut buffer: DeviceBuffer<T>) -> Result<()> {
+        // SAFETY: the buffer owns the memory, and the caller vouches for its users.
+        unsafe { self.free_raw(buffer.address()) }?;
+        buffer.0.address = 0;
+        Ok(())
     }
 }
 

@@ -1,9 +1,10 @@
 //! Cuts allocations from large blocks of the driver's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use kfd_ioctl::{Buffer, Gpu, Memory};
+use kfd_ioctl::{Buffer, Gpu, Memory, PAGE_SIZE};
 use parking_lot::Mutex;
 
 use super::free_list::FreeList;
@@ -13,12 +14,16 @@ use crate::{ErrorKind, Result};
 
 /// What HIP promises of every allocation.
 pub(crate) const ALIGNMENT: u64 = 256;
+/// No process has more addresses.
+const ADDRESS_SPACE: u64 = 1 << 47;
 /// The GPU's large page. Blocks are multiples of it.
 const SMALLEST_BLOCK: u64 = 2 << 20;
 /// Blocks grow with the heap up to this size. A larger allocation gets one to itself.
 const LARGEST_SHARED_BLOCK: u64 = 32 << 20;
 /// An empty block goes back to the driver when more than this lies free.
 const SPARE_BYTES: u64 = 64 << 20;
+/// So many of the latest freed pieces stay whole, for a request of the same size.
+const RECENT_PIECES: usize = 8;
 
 /// A part of a heap.
 #[derive(Debug, Clone, Copy)]
@@ -29,93 +34,140 @@ pub(crate) struct Piece {
 
 pub(crate) struct Heap {
     state: Mutex<State>,
+    /// Whether the quarantine holds anything. It changes under the lock and is relaxed, since a
+    /// stale value only puts reclaiming off.
+    is_holding_back: AtomicBool,
+    /// A power of two that divides every piece's size, and so its address.
+    granule: u64,
     memory: Memory,
     gpu: Arc<Gpu>,
-    peers: Vec<Arc<Gpu>>,
 }
 
-#[derive(Default)]
 struct State {
-    /// Freed pieces that kernels may still use. First, since it can keep queues alive.
-    quarantine: Vec<(Piece, Fence)>,
+    /// Freed pieces that kernels may still use, oldest first. First, since it can keep queues alive.
+    quarantine: VecDeque<(Piece, Fence)>,
     /// Unmapped pages lie between blocks, so free ranges never merge across them.
     blocks: BTreeMap<u64, Buffer>,
     free: FreeList,
+    /// Free pieces that are not yet in `free`, oldest first.
+    recent: Vec<Piece>,
+    /// Larger pieces have a block to themselves, which goes back with them.
+    largest_shared: u64,
+    /// The other GPUs that each new block is mapped on.
+    peers: Vec<Arc<Gpu>>,
 }
 
 impl Heap {
     /// A heap on `gpu`, which `peers` can reach too.
     pub(crate) fn new(memory: Memory, gpu: &Arc<Gpu>, peers: &[Arc<Gpu>]) -> Self {
+        let is_per_allocation =
+            matches!(memory, Memory::HostPagesByPolicy | Memory::DeviceContiguous);
         Self {
-            state: Mutex::default(),
-            // Programs that see a large BAR use device pointers on the host, as ROCm lets them.
-            memory: match memory {
-                Memory::Device if gpu.node().large_bar => Memory::DeviceVisible,
-                other => other,
+            state: Mutex::new(State {
+                quarantine: VecDeque::new(),
+                blocks: BTreeMap::new(),
+                free: FreeList::default(),
+                recent: Vec::new(),
+                largest_shared: if is_per_allocation {
+                    0
+                } else {
+                    LARGEST_SHARED_BLOCK
+                },
+                peers: peers.to_vec(),
+            }),
+            is_holding_back: AtomicBool::new(false),
+            // As in ROCm, pinned memory starts on a page, which direct I/O needs.
+            granule: if memory.is_on_host() {
+                PAGE_SIZE as u64
+            } else {
+                ALIGNMENT
             },
+            memory: as_visible_as_can_be(memory, gpu),
             gpu: gpu.clone(),
-            peers: peers.to_vec(),
         }
     }
 
     /// When memory is short, this waits for the kernels that hold freed pieces back.
+    #[inline]
     pub(crate) fn allocate(&self, size: u64) -> Result<Piece> {
-        let size = size.max(1).checked_next_multiple_of(ALIGNMENT);
-        let size = size.filter(|&size| size < 1 << 47).ok_or_else(|| {
-            error!(
+        if size >= ADDRESS_SPACE {
+            return Err(error!(
                 OutOfMemory,
                 "cannot allocate more than a process's address space"
-            )
-        })?;
-        if let Some(piece) = self.state.lock().take(size) {
+            ));
+        }
+        let size = (size.saturating_sub(1) | (self.granule - 1)) + 1;
+        let found = self.state.lock().take(size);
+        found.map_or_else(|| self.find_room(size), Ok)
+    }
+
+    #[cold]
+    fn find_room(&self, size: u64) -> Result<Piece> {
+        if let Some(fence) = self.fence_of(VecDeque::back) {
+            fence.query()?;
+        }
+        if let Some(piece) = self.gather(size) {
             return Ok(piece);
         }
-        if let Some(piece) = self.reuse_quarantined(size, Fence::query)? {
-            return Ok(piece);
-        }
-        let heap_size = self.state.lock().blocks.len() as u64 * SMALLEST_BLOCK;
-        let roomy = size.max(heap_size.min(LARGEST_SHARED_BLOCK));
-        match self.grow(size, roomy.next_multiple_of(SMALLEST_BLOCK)) {
+        let block_size = self.state.lock().block_size_for(size);
+        match self.grow(size, block_size) {
             Err(error) if error.kind() == ErrorKind::OutOfMemory && self.could_hold(size) => {}
             result => return result,
         }
-        if let Some(piece) = self.reuse_quarantined(size, Fence::wait)? {
-            return Ok(piece);
+        while let Some(fence) = self.fence_of(VecDeque::front) {
+            fence.wait()?;
+            if let Some(piece) = self.gather(size) {
+                return Ok(piece);
+            }
         }
         self.trim();
         self.grow(size, size)
     }
 
     /// Whether waiting for memory to come back could be of any use.
-    fn could_hold(&self, size: u64) -> bool {
-        self.memory == Memory::HostPages || size <= self.gpu.node().vram_size
+    pub(super) fn could_hold(&self, size: u64) -> bool {
+        self.memory.is_on_host() || size <= self.gpu.node().vram_size
     }
 
-    fn reuse_quarantined<T>(
+    fn fence_of(
         &self,
-        size: u64,
-        advance: impl Fn(&Fence) -> Result<T>,
-    ) -> Result<Option<Piece>> {
-        // Fences only move on, so the newest one's marks answer for all.
-        let newest = self.state.lock().quarantine.last().cloned();
-        let Some((_, fence)) = newest else {
-            return Ok(None);
-        };
-        advance(&fence)?;
-        self.reclaim();
-        Ok(self.state.lock().take(size))
+        pick: impl Fn(&VecDeque<(Piece, Fence)>) -> Option<&(Piece, Fence)>,
+    ) -> Option<Fence> {
+        pick(&self.state.lock().quarantine).map(|(_, fence)| fence.clone())
+    }
+
+    /// Merges all that is free, and looks again.
+    fn gather(&self, size: u64) -> Option<Piece> {
+        self.change(|state, empty_blocks| {
+            state.end_quarantine(empty_blocks);
+            state.merge_recent(empty_blocks);
+            state.take(size)
+        })
+    }
+
+    /// Runs `work`, and then frees the blocks that it lists. The driver's calls are slow, so they
+    /// are made outside the lock.
+    fn change<T>(&self, work: impl FnOnce(&mut State, &mut Vec<Buffer>) -> T) -> T {
+        let mut empty_blocks = Vec::new();
+        let mut state = self.state.lock();
+        let result = work(&mut state, &mut empty_blocks);
+        let is_holding_back = !state.quarantine.is_empty();
+        self.is_holding_back
+            .store(is_holding_back, Ordering::Relaxed);
+        drop(state);
+        result
     }
 
     fn grow(&self, size: u64, block_size: u64) -> Result<Piece> {
         let mut block = Buffer::new(&self.gpu, self.memory, block_size as usize)?;
-        for peer in &self.peers {
-            block.share_with(peer)?;
-        }
         let (address, block_size) = (block.address(), block.size() as u64);
         let mut state = self.state.lock();
+        for peer in &state.peers {
+            block.share_with(peer)?;
+        }
         state.blocks.insert(address, block);
         // The rest of a large block goes with its one allocation, so that nothing small pins it.
-        if size > LARGEST_SHARED_BLOCK || size == block_size {
+        if size > state.largest_shared || size == block_size {
             let size = block_size;
             return Ok(Piece { address, size });
         }
@@ -124,85 +176,151 @@ impl Heap {
     }
 
     /// Frees a piece, for reuse once `fence` is passed.
+    #[inline]
     pub(crate) fn free(&self, piece: Piece, fence: Fence) {
-        let mut state = self.state.lock();
-        if !fence.has_passed() {
-            return state.quarantine.push((piece, fence));
+        if !(fence.has_passed() && self.state.lock().keep_whole(piece)) {
+            self.free_slowly(piece, fence);
         }
-        let empty_block = state.give(piece);
-        // The driver's calls are slow, so they are made outside the lock.
-        drop(state);
-        drop(empty_block);
+    }
+
+    fn free_slowly(&self, piece: Piece, fence: Fence) {
+        self.change(|state, empty_blocks| {
+            state.end_quarantine(empty_blocks);
+            if !fence.has_passed() {
+                return state.quarantine.push_back((piece, fence));
+            }
+            if state.recent.len() == RECENT_PIECES {
+                let oldest = state.recent.remove(0);
+                state.merge(oldest, empty_blocks);
+            }
+            if !state.keep_whole(piece) {
+                state.merge_recent(empty_blocks);
+                state.merge(piece, empty_blocks);
+            }
+        });
     }
 
     /// Takes back the freed pieces whose kernels are known to have finished.
+    #[inline]
     pub(crate) fn reclaim(&self) {
-        let mut state = self.state.lock();
-        let passed = |(_, fence): &mut (Piece, Fence)| fence.has_passed();
-        let pieces = Vec::from_iter(state.quarantine.extract_if(.., passed));
-        let empty_blocks = Vec::from_iter(pieces.iter().map(|(piece, _)| state.give(*piece)));
-        drop(state);
-        drop(empty_blocks);
+        if self.is_holding_back.load(Ordering::Relaxed) {
+            self.change(State::end_quarantine);
+        }
     }
 
     /// Gives every empty block back to the driver.
     pub(crate) fn trim(&self) {
-        let mut guard = self.state.lock();
-        let State { blocks, free, .. } = &mut *guard;
-        let is_empty =
-            |&start: &u64, block: &mut Buffer| free.take_whole(start, block.size() as u64);
-        let empty_blocks = Vec::from_iter(blocks.extract_if(.., is_empty));
-        drop(guard);
-        drop(empty_blocks);
+        self.change(|state, empty_blocks| {
+            state.end_quarantine(empty_blocks);
+            state.merge_recent(empty_blocks);
+            let State { blocks, free, .. } = state;
+            let is_empty =
+                |&start: &u64, block: &mut Buffer| free.take_whole(start, block.size() as u64);
+            empty_blocks.extend(blocks.extract_if(.., is_empty).map(|(_, block)| block));
+        });
     }
 
     /// Bytes that it holds and has not handed out.
     pub(crate) fn unused_bytes(&self) -> u64 {
-        self.reclaim();
-        self.state.lock().free.total()
-    }
-
-    /// Whether the block that holds `address` is mapped on `gpu`.
-    pub(super) fn is_mapped_on(&self, address: u64, gpu: &Arc<Gpu>) -> bool {
         let state = self.state.lock();
-        let block = state.blocks.range(..=address).next_back();
-        block.is_some_and(|(_, block)| block.is_shared_with(gpu))
+        state.free.total() + state.recent.iter().map(|piece| piece.size).sum::<u64>()
     }
 
-    /// Maps the block that holds `address` on `gpu`. Returns false if the GPUs have no link.
-    pub(super) fn map_on(&self, address: u64, gpu: &Arc<Gpu>) -> Result<bool> {
+    /// Runs `work` on the block that holds `address`, whether or not that is allocated.
+    pub(super) fn with_block<T>(
+        &self,
+        address: u64,
+        work: impl FnOnce(&mut Buffer) -> T,
+    ) -> Option<T> {
         let mut state = self.state.lock();
-        let Some((_, block)) = state.blocks.range_mut(..=address).next_back() else {
-            return Ok(false);
-        };
-        match block.share_with(gpu) {
-            Err(error) if error.errno() == Some(libc::EINVAL) => Ok(false),
-            other => Ok(other.map(|()| true)?),
-        }
+        let (start, block) = state.blocks.range_mut(..=address).next_back()?;
+        (address - start < block.size() as u64).then(|| work(block))
     }
 
     /// Whether `address` is in one of its blocks, allocated or not.
     pub(crate) fn contains(&self, address: u64) -> bool {
-        let state = self.state.lock();
-        let block = state.blocks.range(..=address).next_back();
-        block.is_some_and(|(start, block)| address - start < block.size() as u64)
+        self.with_block(address, |_| ()).is_some()
+    }
+
+    /// Maps its blocks on `peer`, and those to come too.
+    pub(super) fn add_peer(&self, peer: &Arc<Gpu>) -> Result<()> {
+        let mut state = self.state.lock();
+        for block in state.blocks.values_mut() {
+            block.share_with(peer)?;
+        }
+        state.peers.push(peer.clone());
+        Ok(())
+    }
+
+    /// Leaves `peer` out of the blocks to come.
+    pub(super) fn remove_peer(&self, peer: &Arc<Gpu>) {
+        (self.state.lock().peers).retain(|other| !Arc::ptr_eq(other, peer));
+    }
+}
+
+/// Programs that see a large BAR use device pointers on the host, as ROCm lets them. Peers on PCIe
+/// reach the memory through that BAR too.
+pub(super) fn as_visible_as_can_be(memory: Memory, gpu: &Gpu) -> Memory {
+    match memory {
+        Memory::Device if gpu.node().large_bar => Memory::DeviceVisible,
+        other => other,
     }
 }
 
 impl State {
+    #[inline]
     fn take(&mut self, size: u64) -> Option<Piece> {
-        let address = self.free.take(size)?;
-        Some(Piece { address, size })
+        if let Some(piece) = self.recent.pop_if(|piece| piece.size == size) {
+            return Some(piece);
+        }
+        match self.recent.iter().rposition(|piece| piece.size == size) {
+            Some(index) => Some(self.recent.remove(index)),
+            None => (self.free.take(size)).map(|address| Piece { address, size }),
+        }
     }
 
-    /// Returns the piece's block, if that is now empty and not worth keeping.
-    fn give(&mut self, piece: Piece) -> Option<Buffer> {
-        let (start, size) = self.free.give(piece.address, piece.size);
-        let is_surplus = size > LARGEST_SHARED_BLOCK || self.free.total() > SPARE_BYTES;
-        if !is_surplus || self.blocks.get(&start)?.size() as u64 != size {
-            return None;
+    fn block_size_for(&self, size: u64) -> u64 {
+        if self.largest_shared == 0 {
+            return size;
         }
-        self.free.take_whole(start, size);
-        self.blocks.remove(&start)
+        let heap_size = self.blocks.len() as u64 * SMALLEST_BLOCK;
+        let roomy = size.max(heap_size.min(LARGEST_SHARED_BLOCK));
+        roomy.next_multiple_of(SMALLEST_BLOCK)
+    }
+
+    /// Declines while blocks are due to go back, since the piece would pin its own.
+    #[inline]
+    fn keep_whole(&mut self, piece: Piece) -> bool {
+        let is_kept = self.recent.len() < RECENT_PIECES
+            && piece.size <= self.largest_shared.min(SMALLEST_BLOCK)
+            && self.free.total() <= SPARE_BYTES;
+        if is_kept {
+            self.recent.push(piece);
+        }
+        is_kept
+    }
+
+    /// Later fences are as a rule passed later, so it stops at the first that is not.
+    fn end_quarantine(&mut self, empty_blocks: &mut Vec<Buffer>) {
+        while let Some((piece, _)) = self.quarantine.pop_front_if(|held| held.1.has_passed()) {
+            self.merge(piece, empty_blocks);
+        }
+    }
+
+    fn merge_recent(&mut self, empty_blocks: &mut Vec<Buffer>) {
+        while let Some(piece) = self.recent.pop() {
+            self.merge(piece, empty_blocks);
+        }
+    }
+
+    /// Also lists the piece's block, if that is now empty and not worth keeping.
+    fn merge(&mut self, piece: Piece, empty_blocks: &mut Vec<Buffer>) {
+        let (start, size) = self.free.give(piece.address, piece.size);
+        let is_surplus = size > self.largest_shared || self.free.total() > SPARE_BYTES;
+        if is_surplus && (self.blocks.get(&start)).is_some_and(|block| block.size() as u64 == size)
+        {
+            self.free.take_whole(start, size);
+            empty_blocks.extend(self.blocks.remove(&start));
+        }
     }
 }

@@ -1,24 +1,56 @@
 //! Device memory, pinned host memory, and what is known of each address.
 
+mod advice;
 mod allocation;
 mod buffer;
 mod free_list;
 mod heap;
+mod import;
+mod index;
+mod lease;
 mod peer;
+mod placement;
+mod pool;
+mod reclaim;
+mod registered;
 mod registry;
+mod shelves;
+mod virtual_memory;
+
+use std::sync::OnceLock;
 
 pub use buffer::{DeviceBuffer, PinnedBuffer};
 pub(crate) use heap::{Heap, Piece};
+pub(crate) use lease::Lease;
+pub use peer::PeerLink;
+pub use placement::Placement;
+pub use pool::{MemoryPool, PoolSettings, PoolUsage};
 pub(crate) use registry::{Allocation, Backing, MemoryKind, Registry};
+pub use virtual_memory::PhysicalMemory;
 
 pub(crate) mod raw {
+    pub use super::advice::{Advice, Advised, Processor};
     pub use super::registry::{Allocation, MemoryKind};
+    pub use super::virtual_memory::{Access, MAPPING_GRANULE};
 }
 
 /// What a device keeps about its memory, besides its heap.
 #[derive(Default)]
-pub(crate) struct DeviceMemory {}
+pub(crate) struct DeviceMemory {
+    pools: pool::Pools,
+    /// The heaps of the rarer [`Placement`]s in device memory.
+    heaps: [OnceLock<Heap>; 3],
+    peers: peer::Peers,
+}
 
 /// What a runtime keeps about memory, besides the host's heap and the registry.
 #[derive(Default)]
-pub(crate) struct RuntimeMemory {}
+pub(crate) struct RuntimeMemory {
+    retired: reclaim::Retired,
+    /// The heaps of the rarer [`Placement`]s in host memory.
+    heaps: [OnceLock<Heap>; 2],
+    registrations: registered::Registrations,
+    reservations: virtual_memory::Reservations,
+    advice: advice::Notes,
+    pub(crate) sharing: crate::ipc::Sharing,
+}

@@ -1,21 +1,26 @@
 //! Which allocation an address lies in.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
 
-use kfd_ioctl::Buffer;
 use parking_lot::RwLock;
 
-use super::Piece;
+use super::import::Import;
+use super::index::Index;
+use super::pool::PoolState;
+use super::{Piece, Placement};
 
 /// Where an allocation lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum MemoryKind {
-    /// Memory of one device, which only that device can reach.
+    /// Memory of one device, which others reach only if they are given access.
     Device,
     /// Pinned host memory, which the host and every device reach at the same address.
     Pinned,
-    /// The program's own memory, which devices reach at another address.
+    /// The program's own memory. Devices reach it at the same address, unless it overlaps memory
+    /// that they already had.
     Registered,
 }
 
@@ -35,10 +40,41 @@ pub struct Allocation {
     pub device: usize,
     /// The caller's own note, given when it was made.
     pub tag: u32,
+    /// A number that tells it from earlier allocations at the same address.
+    pub id: u32,
+    /// Whether it is managed memory.
+    pub is_managed: bool,
+    /// Whether the host and devices see each other's writes while kernels run.
+    pub is_coherent: bool,
+    /// Whether each blocking copy or fill of it must have finished when its call returns.
+    pub is_synchronous: bool,
+    /// Whether it is a run of adjacent mappings of [`PhysicalMemory`](crate::PhysicalMemory).
+    pub is_mapped: bool,
+    /// Whether advice or a handle for other processes must end with it.
+    pub(crate) has_attachments: bool,
 }
 
 impl Allocation {
+    #[inline]
+    pub(super) fn new(kind: MemoryKind, address: u64, size: u64, device: usize) -> Self {
+        Self {
+            kind,
+            address,
+            device_address: address,
+            size,
+            device,
+            tag: 0,
+            id: 0,
+            is_managed: false,
+            is_coherent: kind != MemoryKind::Device,
+            is_synchronous: false,
+            is_mapped: false,
+            has_attachments: false,
+        }
+    }
+
     /// How far into it `address` lies, which may be the program's address or a kernel's.
+    #[inline]
     pub fn offset_of(&self, address: u64) -> u64 {
         let offset = address.wrapping_sub(self.address);
         if offset < self.size {
@@ -47,120 +83,152 @@ impl Allocation {
             address.wrapping_sub(self.device_address)
         }
     }
+
+    fn holds_on_host(&self, address: u64) -> bool {
+        address.wrapping_sub(self.address) < self.size.max(1)
+    }
 }
 
 /// What must be given back when an allocation ends.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) enum Backing {
-    Heap(Piece),
-    /// Nothing: it is a module's, or the devices' view of registered memory.
+    Heap(Placement, Piece),
+    /// A piece of the device's heap, and the bytes that its pool counts for it.
+    Pool(Arc<PoolState>, Piece, u64),
+    Import(Arc<Import>),
+    /// Nothing: it is a [`Lease`](super::Lease)'s, and the program has it or has not.
+    Leased {
+        is_live: bool,
+    },
+    /// Nothing: it is a module's, registered, or mapped.
     Borrowed,
 }
 
 #[derive(Default)]
 struct Maps {
-    /// The runtime's own address ranges, which never overlap.
-    own: BTreeMap<u64, (Allocation, Backing)>,
+    /// By the addresses that kernels use, which never overlap.
+    own: Index,
     /// The variables that were looked up. Each lies within its module's range.
     variables: BTreeMap<u64, Allocation>,
-    /// The program's memory, by its address and the devices'. These may overlap each other, and
-    /// one whose pages were unmapped too early may overlap the runtime's own.
-    registered: BTreeMap<(u64, u64), (Allocation, Buffer)>,
-    longest_registration: u64,
-    /// How many registrations start at each address and are not yet undone.
-    registrations: BTreeMap<u64, usize>,
+    /// Registered memory that kernels have at another address, by the host's address and theirs.
+    /// These may overlap anything.
+    moved: BTreeMap<(u64, u64), Allocation>,
+    longest_moved: u64,
 }
 
 #[derive(Default)]
 pub(crate) struct Registry(RwLock<Maps>);
 
-fn holds(start: u64, allocation: &Allocation, address: u64) -> bool {
-    address - start < allocation.size.max(1)
-}
-
 impl Registry {
+    #[inline]
     pub(crate) fn insert(&self, allocation: Allocation, backing: Backing) {
-        let start = allocation.device_address;
-        self.0.write().own.insert(start, (allocation, backing));
+        self.0.write().own.insert(allocation, backing);
     }
 
     pub(crate) fn insert_variable(&self, variable: Allocation) {
         self.0.write().variables.insert(variable.address, variable);
     }
 
-    pub(crate) fn register(&self, allocation: Allocation, pages: Buffer) {
-        let (mut maps, view) = (self.0.write(), allocation.device_address);
-        maps.longest_registration = maps.longest_registration.max(allocation.size);
-        *maps.registrations.entry(allocation.address).or_default() += 1;
-        maps.own.insert(view, (allocation, Backing::Borrowed));
-        maps.registered
-            .insert((allocation.address, view), (allocation, pages));
-    }
-
-    /// Undoes one registration that starts at `start`. Nothing says which, so their pages all stay
-    /// until the last, and are then returned.
-    pub(crate) fn unregister(&self, start: u64) -> Option<Vec<Buffer>> {
-        let maps = &mut *self.0.write();
-        let left = maps.registrations.get_mut(&start)?;
-        *left -= 1;
-        if *left > 0 {
-            return Some(Vec::new());
-        }
-        maps.registrations.remove(&start);
-        let ended = maps
-            .registered
-            .extract_if((start, 0)..=(start, u64::MAX), |_, _| true);
-        let pages = ended.map(|((_, view), (_, pages))| {
-            maps.own.remove(&view);
-            pages
-        });
-        Some(pages.collect())
-    }
-
-    pub(crate) fn find(&self, address: u64) -> Option<Allocation> {
-        let maps = self.0.read();
-        let variable = maps.variables.range(..=address).next_back();
-        let own = maps.own.range(..=address).next_back();
-        let mut nearest = variable
-            .into_iter()
-            .chain(own.map(|(start, (own, _))| (start, own)));
-        if let Some((_, found)) = nearest.find(|&(&start, found)| holds(start, found, address)) {
-            return Some(*found);
-        }
-        let earliest = address.saturating_sub(maps.longest_registration);
-        let registered = maps.registered.range((earliest, 0)..=(address, u64::MAX));
-        (registered.map(|(_, (allocation, _))| *allocation))
-            .filter(|allocation| holds(allocation.address, allocation, address))
-            .max_by_key(|allocation| allocation.address + allocation.size)
-    }
-
-    /// The addresses of the allocations in a device's own heap.
-    pub(crate) fn device_allocations(&self, device: usize) -> Vec<u64> {
-        let maps = self.0.read();
-        let own = maps.own.values().filter(|(allocation, backing)| {
-            (allocation.kind, allocation.device) == (MemoryKind::Device, device)
-                && matches!(backing, Backing::Heap(_))
-        });
-        own.map(|(allocation, _)| allocation.address).collect()
-    }
-
-    /// Removes the allocation from a heap that starts at `start`.
-    pub(crate) fn remove_piece(&self, start: u64) -> Option<(Allocation, Piece)> {
-        let mut maps = self.0.write();
-        let &(allocation, Backing::Heap(piece)) = maps.own.get(&start)? else {
-            return None;
-        };
-        maps.own.remove(&start);
-        Some((allocation, piece))
-    }
-
     pub(crate) fn remove_module(&self, start: u64) {
         let mut maps = self.0.write();
-        if let Some((module, _)) = maps.own.remove(&start) {
+        if let Some((module, _)) = maps.own.remove(start, |_| true) {
             let within = start..start + module.size;
             maps.variables
                 .extract_if(within, |_, _| true)
                 .for_each(drop);
         }
+    }
+
+    pub(super) fn register(&self, allocation: Allocation) {
+        let mut maps = self.0.write();
+        let (host, view) = (allocation.address, allocation.device_address);
+        maps.own.insert(allocation, Backing::Borrowed);
+        if host != view {
+            maps.longest_moved = maps.longest_moved.max(allocation.size);
+            maps.moved.insert((host, view), allocation);
+        }
+    }
+
+    pub(super) fn unregister(&self, host: u64, view: u64) {
+        let mut maps = self.0.write();
+        maps.own.remove(view, |_| true);
+        maps.moved.remove(&(host, view));
+    }
+
+    /// Puts `runs` in the place of all that `range` touches, with no moment between.
+    pub(super) fn replace(&self, range: Range<u64>, runs: impl Iterator<Item = Allocation>) {
+        let mut maps = self.0.write();
+        maps.own.clear(range);
+        runs.for_each(|run| maps.own.insert(run, Backing::Borrowed));
+    }
+
+    /// Whether kernels have any allocation in `range`.
+    pub(super) fn touches(&self, range: Range<u64>) -> bool {
+        self.0.read().own.touches(range)
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, address: u64) -> Option<Allocation> {
+        let maps = self.0.read();
+        match maps.own.get(address) {
+            Some((found, backing)) if !matches!(backing, Backing::Borrowed) => Some(*found),
+            other => maps.refine(other.map(|(found, _)| *found), address),
+        }
+    }
+
+    pub(super) fn backing_at(&self, address: u64) -> Option<Backing> {
+        let maps = self.0.read();
+        maps.own.get(address).map(|(_, backing)| backing.clone())
+    }
+
+    /// Runs `work` on the allocation that kernels have at `address`.
+    pub(crate) fn update<T>(
+        &self,
+        address: u64,
+        work: impl FnOnce(&mut Allocation, &mut Backing) -> T,
+    ) -> Option<T> {
+        let mut maps = self.0.write();
+        let (allocation, backing) = maps.own.get_mut(address)?;
+        Some(work(allocation, backing))
+    }
+
+    /// What `pick` makes of every allocation.
+    pub(super) fn collect<T>(&self, pick: impl Fn(&Allocation, &Backing) -> Option<T>) -> Vec<T> {
+        let maps = self.0.read();
+        (maps
+            .own
+            .iter()
+            .filter_map(|(found, backing)| pick(found, backing)))
+        .collect()
+    }
+
+    /// Removes the allocation that starts at `start`, if `is_meant` agrees.
+    #[inline]
+    pub(super) fn remove(
+        &self,
+        start: u64,
+        is_meant: impl FnOnce(&Backing) -> bool,
+    ) -> Option<(Allocation, Backing)> {
+        self.0.write().own.remove(start, is_meant)
+    }
+}
+
+impl Maps {
+    /// A variable is preferred to its module, and of registrations the one that reaches furthest.
+    fn refine(&self, found: Option<Allocation>, address: u64) -> Option<Allocation> {
+        if found.is_some_and(|found| found.kind != MemoryKind::Registered) {
+            let variable = self.variables.range(..=address).next_back();
+            let variable = variable.filter(|(_, variable)| variable.holds_on_host(address));
+            return variable.map(|(_, variable)| *variable).or(found);
+        }
+        if self.moved.is_empty() || found.is_some_and(|view| !view.holds_on_host(address)) {
+            return found;
+        }
+        let earliest = address.saturating_sub(self.longest_moved);
+        let moved = self.moved.range((earliest, 0)..=(address, u64::MAX));
+        (moved.map(|(_, allocation)| *allocation))
+            .filter(|allocation| allocation.holds_on_host(address))
+            .chain(found)
+            .max_by_key(|allocation| allocation.address + allocation.size)
     }
 }

@@ -1,0 +1,115 @@
+//! Arguments that the functions for pools, managed and virtual memory have in common.
+
+use std::ffi::c_void;
+use std::os::fd::BorrowedFd;
+use std::ptr::NonNull;
+
+use hip_rt::Device;
+
+use crate::abi::HipError;
+use crate::abi::memory::{Location, only_choice};
+use crate::call::{Result, failure};
+use crate::process::device;
+
+/// No program's data lies below this address.
+const LOWEST_POINTER: usize = 0x40_0000;
+
+/// A pointer to a value whose type another argument decides. Only C makes one.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(in crate::api) struct Untyped(Option<NonNull<c_void>>);
+
+impl Untyped {
+    fn typed<T>(self) -> Result<NonNull<T>> {
+        let pointer = self.0.map(NonNull::cast);
+        pointer.ok_or_else(|| failure!(INVALID_VALUE, "the pointer to the value is null"))
+    }
+
+    pub(in crate::api) fn check(self) -> Result {
+        self.typed::<u8>().map(drop)
+    }
+
+    pub(in crate::api) fn get<T: Copy>(self) -> Result<T> {
+        // SAFETY: the C caller gave us a value of the type that its other arguments call for.
+        Ok(unsafe { self.typed()?.read_unaligned() })
+    }
+
+    pub(in crate::api) fn set<T>(self, value: T) -> Result {
+        self.set_element(0, value)
+    }
+
+    pub(in crate::api) fn set_element<T>(self, index: usize, value: T) -> Result {
+        // SAFETY: the C caller gave us room for what its other arguments call for.
+        unsafe { self.typed::<T>()?.add(index).write_unaligned(value) };
+        Ok(())
+    }
+
+    /// A file descriptor, in the pointer itself or behind it: HIP's releases and functions differ.
+    pub(in crate::api) fn descriptor<'a>(self) -> Result<BorrowedFd<'a>> {
+        borrow_descriptor(match self.typed::<u8>()?.addr().get() {
+            number @ ..LOWEST_POINTER => number as i32,
+            _ => self.get()?,
+        })
+    }
+}
+
+/// A descriptor that the C caller lends for the call.
+pub(in crate::api) fn borrow_descriptor<'a>(number: i32) -> Result<BorrowedFd<'a>> {
+    match number {
+        // SAFETY: it is only passed to system calls, which refuse it if it is not open.
+        0.. => Ok(unsafe { BorrowedFd::borrow_raw(number) }),
+        _ => Err(failure!(INVALID_VALUE, "{number} is no file descriptor")),
+    }
+}
+
+/// An array whose length another argument gives. Only C makes one.
+#[repr(transparent)]
+pub(in crate::api) struct List<T>(Option<NonNull<T>>);
+
+impl<T> List<T> {
+    pub(in crate::api) fn get(&self, length: usize, what: &str) -> Result<&[T]> {
+        let fits = length <= isize::MAX as usize / size_of::<T>();
+        let start = self.0.filter(|start| fits && start.is_aligned());
+        let start = start.ok_or_else(|| {
+            failure!(
+                INVALID_VALUE,
+                "the list of {what} is null, misaligned or too long"
+            )
+        })?;
+        // SAFETY: the C caller gave us that many elements.
+        Ok(unsafe { std::slice::from_raw_parts(start.as_ptr(), length) })
+    }
+
+    pub(in crate::api) fn at_least_one(&self, length: usize, what: &str) -> Result<&[T]> {
+        match length {
+            0 => Err(failure!(INVALID_VALUE, "the list of {what} is empty")),
+            _ => self.get(length, what),
+        }
+    }
+}
+
+pub(in crate::api) fn required<'a, T>(value: Option<&'a T>, what: &str) -> Result<&'a T> {
+    value.ok_or_else(|| failure!(INVALID_VALUE, "the {what} is null"))
+}
+
+pub(in crate::api) fn check_no_flags(flags: u64) -> Result {
+    match flags {
+        0 => Ok(()),
+        _ => Err(failure!(
+            INVALID_VALUE,
+            "the flags are {flags:#x}, and must be 0"
+        )),
+    }
+}
+
+/// The device that a location names. As in ROCm, an unknown one is an invalid value.
+pub(in crate::api) fn device_at(location: Location) -> Result<&'static Device> {
+    match location.kind {
+        only_choice::LOCATION_DEVICE => device(location.id)
+            .map_err(|f| f.recode(HipError::INVALID_DEVICE, HipError::INVALID_VALUE)),
+        kind => Err(failure!(
+            INVALID_VALUE,
+            "a location of type {kind} is no device"
+        )),
+    }
+}

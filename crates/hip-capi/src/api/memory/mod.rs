@@ -1,0 +1,223 @@
+//! Allocating, registering and freeing memory.
+
+pub(super) mod arguments;
+mod pointers;
+
+use std::ptr::NonNull;
+
+use hip_rt::Placement;
+use hip_rt::raw::Pitched;
+
+use crate::abi::memory::hip7;
+use crate::abi::{HipError, host_malloc_flags, host_register_flags, malloc_flags};
+use crate::call::{Result, call, failure};
+use crate::foreign::{Out, check_flags};
+use crate::process::{Abi, abi, current_device, process};
+
+/// What ROCm aligns the rows of pitched memory to.
+pub(super) const PITCH_ALIGNMENT: usize = 256;
+
+/// A failure, or a size of zero, gives a null pointer.
+#[inline]
+pub(super) fn allocate(address: Out<u64>, placement: Placement, size: usize, flags: u32) -> Result {
+    let address = address.required()?;
+    address.write(0);
+    let device = current_device()?;
+    match size {
+        0 => Ok(()),
+        _ => address.set(device.allocate_in_raw(placement, size, flags)?),
+    }
+}
+
+pub(super) fn allocate_rows(width: usize, rows: usize) -> Result<Pitched> {
+    let pitch = width.checked_next_multiple_of(PITCH_ALIGNMENT);
+    let pitch = pitch.ok_or_else(|| failure!(INVALID_VALUE, "a width of {width} has no pitch"))?;
+    let address = match pitch.saturating_mul(rows) {
+        0 => 0,
+        size => current_device()?.allocate_raw(size)?,
+    };
+    Ok(Pitched { address, pitch })
+}
+
+fn allocate_pitched(address: Out<u64>, pitch: Out<usize>, width: usize, rows: usize) -> Result {
+    let (address, pitch) = (address.required()?, pitch.required()?);
+    address.write(0);
+    let first = allocate_rows(width, rows)?;
+    address.write(first.address);
+    pitch.set(first.pitch)
+}
+
+/// All pinned memory is portable and mapped. As in ROCm, none is write-combined on the host.
+fn allocate_pinned(address: Out<u64>, size: usize, flags: u32) -> Result {
+    use host_malloc_flags::*;
+    const COHERENCE: u32 = COHERENT | NON_COHERENT;
+    let known = PORTABLE | MAPPED | WRITE_COMBINED | NUMA_USER | COHERENCE;
+    check_flags(flags, known | hip7::HOST_MALLOC_UNCACHED)?;
+    let placement = match (flags & COHERENCE, flags & NUMA_USER) {
+        (COHERENCE, _) => {
+            return Err(failure!(
+                INVALID_VALUE,
+                "memory cannot be both coherent and non-coherent"
+            ));
+        }
+        (_, NUMA_USER) => Placement::PinnedByPolicy,
+        (NON_COHERENT, _) => Placement::PinnedCached,
+        _ => Placement::Pinned,
+    };
+    allocate(address, placement, size, flags)
+}
+
+#[inline]
+fn free(address: u64) -> Result {
+    let runtime = &process()?.runtime;
+    if address == 0 {
+        return Ok(());
+    }
+    // SAFETY: in HIP the caller owns what it frees.
+    Ok(unsafe {
+        match abi() >= Abi::Hip7 && runtime.pool_at(address)?.is_some() {
+            true => runtime.free_later_raw(address),
+            false => runtime.free_raw(address),
+        }
+    }?)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMalloc(address: Out<u64>, size: usize) -> HipError {
+    call("hipMalloc", || {
+        allocate(address, Placement::Device, size, 0)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipExtMallocWithFlags(address: Out<u64>, size: usize, flags: u32) -> HipError {
+    call("hipExtMallocWithFlags", || {
+        let placement = match flags {
+            malloc_flags::DEFAULT => Placement::Device,
+            malloc_flags::FINEGRAINED => Placement::FineGrained,
+            malloc_flags::UNCACHED => Placement::Uncached,
+            malloc_flags::CONTIGUOUS => Placement::Contiguous,
+            malloc_flags::SIGNAL_MEMORY if size == size_of::<u64>() => Placement::Pinned,
+            malloc_flags::SIGNAL_MEMORY => {
+                return Err(failure!(INVALID_VALUE, "a signal has 8 bytes, not {size}"));
+            }
+            _ => return Err(failure!(INVALID_VALUE, "{flags:#x} is no kind of memory")),
+        };
+        allocate(address, placement, size, flags)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMallocPitch(
+    address: Out<u64>,
+    pitch: Out<usize>,
+    width: usize,
+    rows: usize,
+) -> HipError {
+    call("hipMallocPitch", || {
+        allocate_pitched(address, pitch, width, rows)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemAllocPitch(
+    address: Out<u64>,
+    pitch: Out<usize>,
+    width: usize,
+    rows: usize,
+    element_size: u32,
+) -> HipError {
+    call("hipMemAllocPitch", || match (width, rows, element_size) {
+        (1.., 1.., 4 | 8 | 16) => allocate_pitched(address, pitch, width, rows),
+        _ => Err(failure!(
+            INVALID_VALUE,
+            "{rows} rows of {width} bytes must not be empty, and their elements of {element_size} \
+             bytes must have 4, 8 or 16"
+        )),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipHostMalloc(address: Out<u64>, size: usize, flags: u32) -> HipError {
+    call("hipHostMalloc", || allocate_pinned(address, size, flags))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipHostAlloc(address: Out<u64>, size: usize, flags: u32) -> HipError {
+    use host_malloc_flags::*;
+    call("hipHostAlloc", || {
+        // Until HIP 6 it was another name for `hipHostMalloc`.
+        if abi() != Abi::Hip5 {
+            check_flags(
+                flags,
+                PORTABLE | MAPPED | WRITE_COMBINED | hip7::HOST_MALLOC_UNCACHED,
+            )?;
+        }
+        allocate_pinned(address, size, flags)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMallocHost(address: Out<u64>, size: usize) -> HipError {
+    call("hipMallocHost", || allocate_pinned(address, size, 0))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemAllocHost(address: Out<u64>, size: usize) -> HipError {
+    call("hipMemAllocHost", || allocate_pinned(address, size, 0))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipFree(address: u64) -> HipError {
+    call("hipFree", || free(address))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipHostFree(address: u64) -> HipError {
+    call("hipHostFree", || free(address))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipFreeHost(address: u64) -> HipError {
+    call("hipFreeHost", || free(address))
+}
+
+/// As in ROCm, registered memory is coherent and writable whatever the flags say.
+#[unsafe(no_mangle)]
+extern "C" fn hipHostRegister(start: Option<NonNull<u8>>, size: usize, flags: u32) -> HipError {
+    use host_register_flags::*;
+    call("hipHostRegister", || {
+        let device = current_device()?;
+        let start = start.ok_or_else(|| failure!(INVALID_VALUE, "the memory is null"))?;
+        let later = if abi() >= Abi::Hip7 {
+            hip7::HOST_REGISTER_UNCACHED
+        } else {
+            0
+        };
+        check_flags(
+            flags,
+            PORTABLE | MAPPED | IO_MEMORY | COARSE_GRAINED | later,
+        )?;
+        // SAFETY: in HIP the caller keeps the memory until it unregisters it.
+        unsafe { device.register_raw(start, size, flags) }?;
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipHostUnregister(address: u64) -> HipError {
+    call("hipHostUnregister", || match address {
+        0 => Err(failure!(INVALID_VALUE, "the memory is null")),
+        _ => Ok(process()?.runtime.unregister_raw(address)?),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemGetInfo(free: Out<u64>, total: Out<u64>) -> HipError {
+    call("hipMemGetInfo", || {
+        let device = current_device()?;
+        free.set_if_wanted(device.free_memory()?);
+        total.set_if_wanted(device.properties().total_memory);
+        Ok(())
+    })
+}

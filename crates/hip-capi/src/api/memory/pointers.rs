@@ -1,0 +1,224 @@
+//! What is known of an address.
+
+use std::ptr::with_exposed_provenance_mut;
+
+use hip_rt::raw::{Allocation, MemoryKind};
+
+use super::arguments::{List, Untyped};
+use crate::abi::memory::{device_id, pointer_attribute};
+use crate::abi::{HipError, PointerAttributes, memory_type, memory_type_hip5};
+use crate::call::{Failure, Result, call, failure};
+use crate::foreign::{Out, check_flags, int};
+use crate::process::{Abi, abi, process};
+
+/// The allocation at `address`. In virtual memory, that is one mapping.
+fn look_up(address: u64) -> Result<Option<Allocation>> {
+    let runtime = &process()?.runtime;
+    let mut found = runtime.allocation_at(address)?;
+    if let Some(run) = found.as_mut().filter(|found| found.is_mapped)
+        && let Some((start, memory)) = runtime.mapping_at(address)?
+    {
+        (run.address, run.device_address) = (start, start);
+        (run.size, run.device) = (memory.size() as u64, memory.device().ordinal());
+    }
+    Ok(found)
+}
+
+fn unknown(address: u64) -> Failure {
+    failure!(INVALID_VALUE, "{address:#x} is in no live allocation")
+}
+
+fn find(address: u64) -> Result<Allocation> {
+    look_up(address)?.ok_or_else(|| unknown(address))
+}
+
+fn on_device(allocation: &Allocation, address: u64) -> u64 {
+    allocation.device_address + allocation.offset_of(address)
+}
+
+fn on_host(allocation: &Allocation, address: u64) -> Option<u64> {
+    (allocation.kind != MemoryKind::Device)
+        .then(|| allocation.address + allocation.offset_of(address))
+}
+
+/// Managed memory counts as the host's.
+fn type_of(allocation: &Allocation) -> i32 {
+    match (abi(), allocation.kind) {
+        (Abi::Hip5, MemoryKind::Device) => memory_type_hip5::DEVICE,
+        (Abi::Hip5, _) => memory_type_hip5::HOST,
+        (_, MemoryKind::Device) => memory_type::DEVICE,
+        _ => memory_type::HOST,
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipHostGetDevicePointer(result: Out<u64>, address: u64, flags: u32) -> HipError {
+    call("hipHostGetDevicePointer", || {
+        check_flags(flags, 0)?;
+        result.set(on_device(&find(address)?, address))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipHostGetFlags(flags: Out<u32>, address: u64) -> HipError {
+    call("hipHostGetFlags", || match find(address)? {
+        found if found.kind == MemoryKind::Pinned => flags.set(found.tag),
+        _ => Err(failure!(
+            INVALID_VALUE,
+            "{address:#x} is not from hipHostMalloc"
+        )),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemGetAddressRange(start: Out<u64>, size: Out<u64>, address: u64) -> HipError {
+    call("hipMemGetAddressRange", || {
+        let found =
+            find(address).map_err(|f| f.recode(HipError::INVALID_VALUE, HipError::NOT_FOUND))?;
+        start.set_if_wanted(address - found.offset_of(address));
+        size.set_if_wanted(found.size);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemPtrGetInfo(address: u64, size: Out<u64>) -> HipError {
+    call("hipMemPtrGetInfo", || size.set(find(address)?.size))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipPointerGetAttributes(
+    attributes: Out<PointerAttributes>,
+    address: u64,
+) -> HipError {
+    call("hipPointerGetAttributes", || {
+        let attributes = attributes.required()?;
+        let Some(found) = look_up(address)? else {
+            // HIP 6 has a type for memory that it does not know, and HIP 7 counts null as such.
+            return match (abi(), address) {
+                (Abi::Hip5, _) | (Abi::Hip6, 0) => Err(unknown(address)),
+                _ => attributes.set(PointerAttributes {
+                    memory_type: memory_type::UNREGISTERED,
+                    device: device_id::INVALID,
+                    ..PointerAttributes::default()
+                }),
+            };
+        };
+        let pointer = |address: u64| with_exposed_provenance_mut(address as usize);
+        attributes.set(PointerAttributes {
+            memory_type: match found.is_managed && abi() != Abi::Hip5 {
+                true => memory_type::MANAGED,
+                false => type_of(&found),
+            },
+            device: int(found.device),
+            device_pointer: pointer(on_device(&found, address)),
+            host_pointer: pointer(on_host(&found, address).unwrap_or(0)),
+            is_managed: found.is_managed.into(),
+            allocation_flags: found.tag,
+        })
+    })
+}
+
+/// Each value has the width that ROCm writes, and is written even when the call fails.
+fn get_attribute(
+    value: Untyped,
+    attribute: u32,
+    address: u64,
+    found: Option<&Allocation>,
+) -> Result {
+    use pointer_attribute::*;
+    let host_address = found.and_then(|found| on_host(found, address));
+    match attribute {
+        MEMORY_TYPE => value.set(found.map_or(0, type_of)),
+        DEVICE_POINTER => value.set(found.map_or(0, |found| on_device(found, address))),
+        HOST_POINTER => value.set(host_address.unwrap_or(0)),
+        SYNC_MEMOPS => value.set(found.is_some_and(|found| found.is_synchronous)),
+        BUFFER_ID => value.set(found.map_or(0, |found| found.id)),
+        IS_MANAGED => value.set(found.is_some_and(|found| found.is_managed)),
+        DEVICE_ORDINAL => value.set(found.map_or(device_id::INVALID, |found| int(found.device))),
+        RANGE_START => value.set(found.map_or(0, |found| found.address)),
+        RANGE_SIZE => match found.map_or(0, |found| found.size) {
+            // Whoever asks this of a larger allocation has passed the `size_t` that CUDA fills.
+            large @ 0x1_0000_0000.. => value.set(large),
+            small => value.set(small as u32),
+        },
+        MAPPED => value.set(found.is_some()),
+        ACCESS_FLAGS => return value.set(found.map_or(0, |found| found.tag)),
+        CONTEXT..=POOL => Err(failure!(
+            NOT_SUPPORTED,
+            "as in ROCm, attribute {attribute} has no value"
+        )),
+        _ => Err(failure!(
+            INVALID_VALUE,
+            "{attribute} is no pointer attribute"
+        )),
+    }?;
+    match found {
+        None => Err(unknown(address)),
+        Some(_) if attribute == HOST_POINTER && host_address.is_none() => Err(failure!(
+            INVALID_VALUE,
+            "{address:#x} is device memory, not the host's"
+        )),
+        Some(_) => Ok(()),
+    }
+}
+
+fn look_up_if_not_null(address: u64) -> Result<Option<Allocation>> {
+    match address {
+        0 => Err(unknown(address)),
+        _ => look_up(address),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipPointerGetAttribute(value: Untyped, attribute: u32, address: u64) -> HipError {
+    call("hipPointerGetAttribute", || {
+        value.check()?;
+        get_attribute(
+            value,
+            attribute,
+            address,
+            look_up_if_not_null(address)?.as_ref(),
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDrvPointerGetAttributes(
+    count: u32,
+    attributes: List<u32>,
+    values: List<Untyped>,
+    address: u64,
+) -> HipError {
+    call("hipDrvPointerGetAttributes", || {
+        let attributes = attributes.at_least_one(count as usize, "attributes")?;
+        let found = look_up_if_not_null(address)?;
+        for (&attribute, &value) in attributes
+            .iter()
+            .zip(values.get(attributes.len(), "values")?)
+        {
+            value.check()?;
+            // HIP has this call succeed with default values, where the single one fails.
+            let _ = get_attribute(value, attribute, address, found.as_ref());
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipPointerSetAttribute(value: Untyped, attribute: u32, address: u64) -> HipError {
+    call("hipPointerSetAttribute", || {
+        let (pointer_attribute::SYNC_MEMOPS, value @ (0u32 | 1), 1..) =
+            (attribute, value.get()?, address)
+        else {
+            return Err(failure!(
+                INVALID_VALUE,
+                "only HIP_POINTER_ATTRIBUTE_SYNC_MEMOPS can be set, to 0 or 1, and not of null"
+            ));
+        };
+        let set = process()?.runtime.set_synchronous_raw(address, value == 1);
+        set.map_err(|error| {
+            Failure::from(error).recode(HipError::INVALID_VALUE, HipError::INVALID_DEVICE_POINTER)
+        })
+    })
+}

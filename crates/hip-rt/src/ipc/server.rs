@@ -1,0 +1,191 @@
+//! The thread that hands out descriptors for a runtime's handles. It sleeps between requests.
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
+use std::time::Duration;
+
+use aql_queue::spawn_helper;
+use parking_lot::Mutex;
+
+use super::socket::{self, CLOSE, FAILED, GRANTED, OPEN, UNKNOWN, retrying};
+use super::{Sharing, Ticket};
+use crate::Result;
+use crate::error::error;
+
+/// How long to leave a connection waiting when the process has no descriptor to spare for it.
+const PAUSE_WHEN_FULL: Duration = Duration::from_millis(10);
+
+type Open = dyn Fn() -> Option<(OwnedFd, [u64; 2])> + Send + Sync;
+
+/// One thing on offer. It lasts until it is withdrawn and all who opened it have closed it or ended.
+pub(crate) struct Loan {
+    /// Makes its descriptor on demand, so that an offer costs none.
+    open: Box<Open>,
+    on_return: Mutex<Option<Box<dyn FnOnce() + Send>>>,
+}
+
+impl Loan {
+    /// Runs `work` once no other process has it open, which may be now.
+    pub(crate) fn when_returned(self: Arc<Self>, work: impl FnOnce() + Send + 'static) {
+        *self.on_return.lock() = Some(Box::new(work));
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        if let Some(work) = self.on_return.get_mut().take() {
+            work();
+        }
+    }
+}
+
+#[derive(Default)]
+struct Offers {
+    by_key: HashMap<u64, Arc<Loan>>,
+    key_at_address: HashMap<u64, u64>,
+    last_key: u64,
+}
+
+pub(super) struct Server {
+    name: u128,
+    offers: Arc<Mutex<Offers>>,
+    /// The thread ends when this is closed.
+    _leash: UnixStream,
+}
+
+impl Server {
+    fn start() -> io::Result<Self> {
+        let mut name = 0u128;
+        // SAFETY: the call writes at most the size that it is given.
+        retrying(|| unsafe { libc::getrandom((&raw mut name).cast(), size_of::<u128>(), 0) })?;
+        let listener = UnixListener::bind_addr(&socket::address_of(name)?)?;
+        listener.set_nonblocking(true)?;
+        let (leash, collar) = UnixStream::pair()?;
+        let offers = Arc::<Mutex<Offers>>::default();
+        let served = offers.clone();
+        spawn_helper("hip-ipc", move || serve(&listener, &collar, &served))?;
+        Ok(Self {
+            name,
+            offers,
+            _leash: leash,
+        })
+    }
+
+    pub(super) fn name(&self) -> u128 {
+        self.name
+    }
+}
+
+impl Sharing {
+    /// Offers what lies at `address`, unless that is on offer already. `open` makes its descriptor.
+    pub(super) fn offer(
+        &self,
+        address: u64,
+        open: impl Fn() -> Option<(OwnedFd, [u64; 2])> + Send + Sync + 'static,
+    ) -> Result<Ticket> {
+        let server = match self.server.get() {
+            Some(server) => server,
+            None => {
+                let started = Server::start()
+                    .map_err(|why| error!(Driver, "cannot listen for other processes: {why}"))?;
+                self.server.get_or_init(|| started)
+            }
+        };
+        let Offers {
+            by_key,
+            key_at_address,
+            last_key,
+        } = &mut *server.offers.lock();
+        let key = *key_at_address.entry(address).or_insert_with(|| {
+            *last_key += 1;
+            let (open, on_return) = (Box::new(open), Mutex::default());
+            by_key.insert(*last_key, Arc::new(Loan { open, on_return }));
+            *last_key
+        });
+        Ok(Ticket {
+            server: server.name,
+            key,
+        })
+    }
+
+    /// Ends the offer of what lies at `address`, if there is one. Its handles are stale from now on.
+    pub(crate) fn withdraw(&self, address: u64) -> Option<Arc<Loan>> {
+        let mut offers = self.server.get()?.offers.lock();
+        let key = offers.key_at_address.remove(&address)?;
+        offers.by_key.remove(&key)
+    }
+}
+
+struct Client {
+    socket: UnixStream,
+    /// What it has open, once for each time.
+    loans: HashMap<u64, Vec<Arc<Loan>>>,
+}
+
+impl Client {
+    fn admit(socket: UnixStream) -> io::Result<Self> {
+        socket::check_is_same_user(&socket)?;
+        // One that stops reading must not hold up the others.
+        socket.set_nonblocking(true)?;
+        Ok(Self {
+            socket,
+            loans: HashMap::new(),
+        })
+    }
+
+    fn answer(&mut self, offers: &Mutex<Offers>) -> io::Result<()> {
+        match socket::receive(&self.socket)?.0 {
+            [OPEN, key, ..] => {
+                let Some(loan) = offers.lock().by_key.get(&key).cloned() else {
+                    return socket::send(&self.socket, [UNKNOWN, key, 0, 0], None);
+                };
+                let Some((fd, [first, second])) = (loan.open)() else {
+                    return socket::send(&self.socket, [FAILED, key, 0, 0], None);
+                };
+                self.loans.entry(key).or_default().push(loan);
+                socket::send(&self.socket, [GRANTED, key, first, second], Some(&fd))
+            }
+            [CLOSE, key, ..] => {
+                let mut loans = self.loans.remove(&key).unwrap_or_default();
+                loans.pop();
+                self.loans
+                    .extend((!loans.is_empty()).then_some((key, loans)));
+                Ok(())
+            }
+            _ => Err(ErrorKind::InvalidData.into()),
+        }
+    }
+}
+
+fn serve(listener: &UnixListener, collar: &UnixStream, offers: &Mutex<Offers>) {
+    let mut clients = Vec::<Client>::new();
+    loop {
+        let sockets = clients.iter().map(|client| client.socket.as_raw_fd());
+        let all = [collar.as_raw_fd(), listener.as_raw_fd()]
+            .into_iter()
+            .chain(sockets);
+        let mut watched = Vec::from_iter(all.map(|fd| libc::pollfd {
+            fd,
+            events: libc::POLLIN,
+            revents: 0,
+        }));
+        // SAFETY: the count is the vector's.
+        let waited = retrying(
+            || unsafe { libc::poll(watched.as_mut_ptr(), watched.len() as _, -1) } as isize,
+        );
+        let mut ready = watched.iter().map(|socket| socket.revents != 0);
+        if waited.is_err() || ready.next() == Some(true) {
+            return;
+        }
+        let has_newcomer = ready.next() == Some(true);
+        clients.retain_mut(|client| ready.next() != Some(true) || client.answer(offers).is_ok());
+        match has_newcomer.then(|| listener.accept()) {
+            Some(Ok((socket, _))) => clients.extend(Client::admit(socket)),
+            Some(Err(_)) => std::thread::sleep(PAUSE_WHEN_FULL),
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Allocations in order of address.
+//!
+//! A search of the tree takes logarithmic time, and two things avoid even that. Each address that
+//! was looked up leaves a hint at its record. And a record stays in the tree when its allocation
+//! ends, so that the next one at that address only fills it in again.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::{Allocation, Backing};
+
+const HINT_BITS: u32 = 9;
+/// Ended records are swept out when they outnumber the live ones by this many.
+const ENDED_SLACK: usize = 1024;
+
+struct Record {
+    /// The addresses that it has in the tree: none, if it is not there.
+    span: Range<u64>,
+    allocation: Allocation,
+    /// `None` once the allocation has ended.
+    backing: Option<Backing>,
+}
+
+pub(super) struct Index {
+    records: Vec<Record>,
+    /// The numbers of records whose spans never overlap, by their start.
+    tree: BTreeMap<u64, u32>,
+    /// The records that are not in the tree.
+    vacant: Vec<u32>,
+    live: usize,
+    last_id: u32,
+    /// Relaxed: a hint is checked against its record, which the registry's lock guards.
+    hints: Box<[AtomicU32; 1 << HINT_BITS]>,
+}
+
+impl Default for Index {
+    fn default() -> Self {
+        Self {
+            records: Vec::new(),
+            tree: BTreeMap::new(),
+            vacant: Vec::new(),
+            live: 0,
+            last_id: 0,
+            hints: Box::new([const { AtomicU32::new(0) }; 1 << HINT_BITS]),
+        }
+    }
+}
+
+impl Record {
+    #[inline]
+    fn holds(&self, address: u64) -> bool {
+        address - self.span.start < self.allocation.size.max(1)
+    }
+}
+
+impl Index {
+    #[inline]
+    fn hint_for(&self, address: u64) -> &AtomicU32 {
+        // Fibonacci hashing spreads addresses that differ by any power of two.
+        let hash = (address >> 8).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        &self.hints[(hash >> (64 - HINT_BITS)) as usize]
+    }
+
+    #[inline]
+    fn hinted(&self, address: u64) -> Option<usize> {
+        let number = self.hint_for(address).load(Ordering::Relaxed) as usize;
+        (self.records.get(number)?.span.contains(&address)).then_some(number)
+    }
+
+    /// The record, live or ended, whose span has `address`.
+    #[inline]
+    fn locate(&self, address: u64) -> Option<usize> {
+        self.hinted(address).or_else(|| self.search(address))
+    }
+
+    #[inline(never)]
+    fn search(&self, address: u64) -> Option<usize> {
+        let (_, &number) = self.tree.range(..=address).next_back()?;
+        self.records[number as usize]
+            .span
+            .contains(&address)
+            .then(|| {
+                self.hint_for(address).store(number, Ordering::Relaxed);
+                number as usize
+            })
+    }
+
+    #[inline]
+    pub(super) fn get(&self, address: u64) -> Option<(&Allocation, &Backing)> {
+        let record = Some(&self.records[self.locate(address)?]).filter(|it| it.holds(address))?;
+        Some((&record.allocation, record.backing.as_ref()?))
+    }
+
+    pub(super) fn get_mut(&mut self, address: u64) -> Option<(&mut Allocation, &mut Backing)> {
+        let number = self.locate(address)?;
+        let record = Some(&mut self.records[number]).filter(|it| it.holds(address))?;
+        Some((&mut record.allocation, record.backing.as_mut()?))
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&Allocation, &Backing)> {
+        (self.records.iter()).filter_map(|it| Some((&it.allocation, it.backing.as_ref()?)))
+    }
+
+    pub(super) fn touches(&self, range: Range<u64>) -> bool {
+        let below = self.tree.range(..range.end).rev();
+        (below.map(|(_, &number)| &self.records[number as usize]))
+            .take_while(|record| record.span.end > range.start)
+            .any(|it| it.backing.is_some() && it.holds(range.start.max(it.span.start)))
+    }
+
+    /// Gives `allocation` its id. It takes the place of whatever it overlaps.
+    #[inline]
+    pub(super) fn insert(&mut self, mut allocation: Allocation, backing: Backing) {
+        self.last_id = self.last_id.wrapping_add(1);
+        allocation.id = self.last_id;
+        let start = allocation.device_address;
+        let span = start..start + allocation.size.max(1);
+        if let Some(number) = self.hinted(start)
+            && let record @ Record { backing: None, .. } = &mut self.records[number]
+            && record.span.start == start
+            && record.span.end >= span.end
+        {
+            (record.allocation, record.backing) = (allocation, Some(backing));
+        } else {
+            let backing = Some(backing);
+            self.add(Record {
+                span,
+                allocation,
+                backing,
+            });
+        }
+        self.live += 1;
+    }
+
+    #[inline(never)]
+    fn add(&mut self, record: Record) {
+        let start = record.span.start;
+        self.clear(record.span.clone());
+        if self.tree.len() > 2 * self.live + ENDED_SLACK {
+            self.sweep();
+        }
+        let number = self.vacant.pop().unwrap_or(self.records.len() as u32);
+        match self.records.get_mut(number as usize) {
+            Some(place) => *place = record,
+            None => self.records.push(record),
+        }
+        self.tree.insert(start, number);
+        self.hint_for(start).store(number, Ordering::Relaxed);
+    }
+
+    /// Takes every record that `range` touches out of the tree.
+    pub(super) fn clear(&mut self, range: Range<u64>) {
+        while let Some((&start, &number)) = self.tree.range(..range.end).next_back()
+            && let record = &mut self.records[number as usize]
+            && record.span.end > range.start
+        {
+            record.span = 0..0;
+            self.live -= usize::from(record.backing.take().is_some());
+            self.tree.remove(&start);
+            self.vacant.push(number);
+        }
+    }
+
+    fn sweep(&mut self) {
+        self.tree.retain(|_, &mut number| {
+            let record = &mut self.records[number as usize];
+            if record.backing.is_none() {
+                record.span = 0..0;
+                self.vacant.push(number);
+            }
+            record.backing.is_some()
+        });
+    }
+
+    #[inline]
+    pub(super) fn remove(
+        &mut self,
+        start: u64,
+        is_meant: impl FnOnce(&Backing) -> bool,
+    ) -> Option<(Allocation, Backing)> {
+        let number = self.locate(start)?;
+        let record = Some(&mut self.records[number]).filter(|it| it.span.start == start)?;
+        let backing = record.backing.take_if(|backing| is_meant(backing))?;
+        self.live -= 1;
+        Some((record.allocation, backing))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_answers_as_a_plain_list_does_and_ended_records_do_not_pile_up() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut index, mut list) = (Index::default(), Vec::<Range<u64>>::new());
+        for step in 0..40_000 {
+            // Half stay in a corner, where they meet ended records, and half move on for good.
+            let base = if random.bool() { 0 } else { step * 4096 };
+            let start = base + random.u64(1..64) * 256;
+            let range = start..start + random.u64(1..1000);
+            let overlaps = |other: &Range<u64>| other.start < range.end && range.start < other.end;
+            assert_eq!(index.touches(range.clone()), list.iter().any(overlaps));
+            if !list.iter().any(overlaps) {
+                let size = range.end - start;
+                let allocation = Allocation::new(crate::memory::MemoryKind::Device, start, size, 0);
+                index.insert(allocation, Backing::Borrowed);
+                list.push(range);
+            }
+            if list.len() > 20 {
+                let gone = list.swap_remove(random.usize(..list.len()));
+                assert!(index.remove(gone.start + 1, |_| true).is_none());
+                assert!(index.remove(gone.start, |_| true).is_some());
+                assert!(index.remove(gone.start, |_| true).is_none());
+            }
+            let address = random.u64(0..70 * 256);
+            assert_eq!(
+                index.get(address).map(|(found, _)| found.address),
+                (list.iter().find(|range| range.contains(&address))).map(|range| range.start)
+            );
+        }
+        assert!(index.records.len() < 2 * ENDED_SLACK);
+    }
+}

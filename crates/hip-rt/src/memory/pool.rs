@@ -1,0 +1,455 @@
+//! Memory that is allocated and freed in a stream's order.
+//!
+//! A pool takes pieces from its device's heap and keeps them whole when they are freed. A queue runs
+//! its work in order, so a piece that was freed in it can go to its later work at once.
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+
+use super::shelves::{Freed, Shelves};
+use super::{Allocation, Backing, Heap, MemoryKind, Piece, Placement};
+use crate::error::error;
+use crate::lanes::Fence;
+use crate::runtime::RuntimeState;
+use crate::{Device, Result, Runtime, Stream};
+
+/// Before it grows, a pool lets go of idle pieces beyond this multiple of its peak use. They are of
+/// sizes that nobody asks for any more.
+const HOARD_FACTOR: u64 = 4;
+
+/// How a pool behaves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PoolSettings {
+    /// Bytes of freed memory that it keeps when the host waits for a stream, event or device.
+    pub release_threshold: u64,
+    /// The most bytes that it may hold, in use or not.
+    pub max_size: u64,
+    /// Whether it asks other queues if they have finished with memory that was freed there.
+    pub is_opportunistic: bool,
+    /// The caller's own note.
+    pub tag: u32,
+}
+
+impl Default for PoolSettings {
+    fn default() -> Self {
+        Self {
+            release_threshold: 0,
+            max_size: u64::MAX,
+            is_opportunistic: true,
+            tag: 0,
+        }
+    }
+}
+
+/// A pool's bytes. A reused piece counts with the size that it was first allocated with.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PoolUsage {
+    /// In live allocations.
+    pub used: u64,
+    /// The most that `used` has been.
+    pub peak_used: u64,
+    /// In live allocations, or kept for new ones.
+    pub reserved: u64,
+    /// The most that `reserved` has been.
+    pub peak_reserved: u64,
+}
+
+/// A source of stream-ordered allocations on one device. Clones refer to the same pool, which lasts
+/// until they and its allocations are gone.
+#[derive(Clone)]
+pub struct MemoryPool {
+    state: Arc<PoolState>,
+    device: Device,
+}
+
+pub(crate) struct PoolState {
+    stock: Mutex<Stock>,
+    device: usize,
+    runtime: Weak<RuntimeState>,
+}
+
+#[derive(Default)]
+struct Stock {
+    shelves: Shelves,
+    settings: PoolSettings,
+    used: u64,
+    peak_used: u64,
+    peak_reserved: u64,
+    /// The other devices that have access.
+    peers: Vec<usize>,
+}
+
+impl Stock {
+    fn reserved(&self) -> u64 {
+        self.used + self.shelves.bytes()
+    }
+
+    fn note_peaks(&mut self) {
+        self.peak_used = self.peak_used.max(self.used);
+        self.peak_reserved = self.peak_reserved.max(self.reserved());
+    }
+}
+
+/// The pools of one device.
+#[derive(Default)]
+pub(super) struct Pools {
+    default: OnceLock<Arc<PoolState>>,
+    chosen: Mutex<Option<Arc<PoolState>>>,
+    all: Mutex<Vec<Weak<PoolState>>>,
+    /// Whether one may hold more than its threshold. Relaxed: each pool's lock orders a store of
+    /// `true` after the store of `false` that comes before a look at that pool.
+    has_surplus: AtomicBool,
+}
+
+impl Device {
+    /// A new, empty pool.
+    pub fn create_pool(&self, settings: PoolSettings) -> MemoryPool {
+        let state = Arc::new(PoolState {
+            stock: Mutex::new(Stock {
+                settings,
+                ..Stock::default()
+            }),
+            device: self.ordinal(),
+            runtime: Arc::downgrade(&self.runtime.0),
+        });
+        let mut all = self.state.memory.pools.all.lock();
+        all.retain(|pool| pool.strong_count() > 0);
+        all.push(Arc::downgrade(&state));
+        self.pool(state)
+    }
+
+    /// The pool that it starts with.
+    pub fn default_pool(&self) -> MemoryPool {
+        let create = || self.create_pool(PoolSettings::default()).state;
+        self.pool(self.state.memory.pools.default.get_or_init(create).clone())
+    }
+
+    /// The pool for allocations that name none.
+    pub fn current_pool(&self) -> MemoryPool {
+        let chosen = self.state.memory.pools.chosen.lock().clone();
+        chosen.map_or_else(|| self.default_pool(), |state| self.pool(state))
+    }
+
+    fn pool(&self, state: Arc<PoolState>) -> MemoryPool {
+        let device = self.clone();
+        MemoryPool { state, device }
+    }
+
+    fn pools(&self) -> Vec<Arc<PoolState>> {
+        let all = self.state.memory.pools.all.lock();
+        all.iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Brings each pool down to its threshold, as far as its pieces are known to be idle.
+    #[inline]
+    pub(super) fn release_from_pools(&self) {
+        let has_surplus = &self.state.memory.pools.has_surplus;
+        if has_surplus.load(Ordering::Relaxed) {
+            has_surplus.store(false, Ordering::Relaxed);
+            for pool in self.pools() {
+                pool.release(&self.state.heap, |stock| stock.settings.release_threshold);
+                pool.note_surplus(&self.runtime, &pool.stock.lock());
+            }
+        }
+    }
+
+    pub(super) fn drain_pools(&self) -> Result<()> {
+        (self.pools().iter()).try_for_each(|pool| pool.drain(&self.state.heap))
+    }
+
+    pub(super) fn reset_pools(&self) {
+        *self.state.memory.pools.chosen.lock() = None;
+        if let Some(pool) = self.state.memory.pools.default.get() {
+            let mut stock = pool.stock.lock();
+            stock.settings = PoolSettings::default();
+            (stock.peak_used, stock.peak_reserved) = (0, 0);
+            stock.peers.clear();
+        }
+    }
+}
+
+impl PoolState {
+    /// Gives idle pieces to the heap, until no more bytes are left than `keep` says.
+    fn release(&self, heap: &Heap, keep: impl FnOnce(&Stock) -> u64) {
+        let mut stock = self.stock.lock();
+        let keep = keep(&stock);
+        let pieces = stock.shelves.take_idle(keep);
+        drop(stock);
+        (pieces.into_iter()).for_each(|piece| heap.free(piece, Fence::default()));
+    }
+
+    fn drain(&self, heap: &Heap) -> Result<()> {
+        let fences = self.stock.lock().shelves.last_fences();
+        fences.iter().try_for_each(Fence::wait)?;
+        self.release(heap, |_| 0);
+        Ok(())
+    }
+
+    fn note_surplus(&self, runtime: &Runtime, stock: &Stock) {
+        if stock.shelves.bytes() > stock.settings.release_threshold {
+            let pools = &runtime.0.devices[self.device].memory.pools;
+            pools.has_surplus.store(true, Ordering::Relaxed);
+        }
+    }
+
+    fn shelve(&self, runtime: &Runtime, queue: Option<&Arc<aql_queue::Queue>>, freed: Freed) {
+        let mut stock = self.stock.lock();
+        stock.used -= freed.size;
+        stock.shelves.put(queue, freed);
+        self.note_surplus(runtime, &stock);
+    }
+
+    /// Takes a piece that was freed in no stream's order.
+    pub(super) fn take_back(&self, runtime: &Runtime, piece: Piece, size: u64, in_flight: Fence) {
+        if in_flight.has_passed() {
+            let position = 0;
+            return self.shelve(
+                runtime,
+                None,
+                Freed {
+                    piece,
+                    size,
+                    position,
+                },
+            );
+        }
+        self.stock.lock().used -= size;
+        runtime.0.devices[self.device].heap.free(piece, in_flight);
+    }
+}
+
+impl Drop for PoolState {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.upgrade().filter(|it| !it.context.is_forked()) {
+            let heap = &runtime.devices[self.device].heap;
+            (self.stock.get_mut().shelves.all()).for_each(|(piece, fence)| heap.free(piece, fence));
+        }
+    }
+}
+
+impl MemoryPool {
+    /// The device whose memory it holds.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Makes it its device's [current pool](Device::current_pool).
+    pub fn make_current(&self) {
+        *self.device.state.memory.pools.chosen.lock() = Some(self.state.clone());
+    }
+
+    /// How it behaves.
+    pub fn settings(&self) -> PoolSettings {
+        self.state.stock.lock().settings
+    }
+
+    /// Changes how it behaves. `change` must not use the pool.
+    pub fn configure(&self, change: impl FnOnce(&mut PoolSettings)) {
+        let mut stock = self.state.stock.lock();
+        change(&mut stock.settings);
+        self.state.note_surplus(&self.device.runtime, &stock);
+    }
+
+    /// Its bytes.
+    pub fn usage(&self) -> PoolUsage {
+        let stock = self.state.stock.lock();
+        PoolUsage {
+            used: stock.used,
+            peak_used: stock.peak_used,
+            reserved: stock.reserved(),
+            peak_reserved: stock.peak_reserved,
+        }
+    }
+
+    /// Sets [`PoolUsage::peak_used`] to zero, until the next allocation.
+    pub fn reset_peak_used(&self) {
+        self.state.stock.lock().peak_used = 0;
+    }
+
+    /// Sets [`PoolUsage::peak_reserved`] to zero, until the next allocation.
+    pub fn reset_peak_reserved(&self) {
+        self.state.stock.lock().peak_reserved = 0;
+    }
+
+    /// Lets go of idle memory until it keeps at most `keep` bytes of freed memory. It never waits.
+    pub fn trim(&self, keep: u64) -> Result<()> {
+        self.device.runtime.0.context.check()?;
+        let fences = self.state.stock.lock().shelves.last_fences();
+        (fences.iter()).try_for_each(|fence| fence.query().map(drop))?;
+        self.state.release(&self.device.state.heap, |_| keep);
+        Ok(())
+    }
+
+    /// Whether `device`'s kernels may use its allocations.
+    pub fn is_accessible_by(&self, device: &Device) -> bool {
+        *device == self.device || self.state.stock.lock().peers.contains(&device.ordinal())
+    }
+
+    /// Lets `device`'s kernels use its allocations, present and future.
+    pub fn grant_access(&self, device: &Device) -> Result<()> {
+        if self.is_accessible_by(device) {
+            return Ok(());
+        }
+        let runtime = &self.device.runtime.0;
+        runtime.context.check()?;
+        device.check_link(&self.device)?;
+        self.state.stock.lock().peers.push(device.ordinal());
+        let live = runtime.registry.collect(|found, backing| {
+            matches!(backing, Backing::Pool(pool, ..) if Arc::ptr_eq(pool, &self.state))
+                .then_some(*found)
+        });
+        (live.iter()).try_for_each(|allocation| device.reach(allocation).map(drop))
+    }
+
+    /// A freed piece that `stream`'s later work can have.
+    fn reuse(&self, stream: &Stream, size: u64) -> Result<Option<Freed>> {
+        if self.state.stock.lock().shelves.bytes() == 0 {
+            return Ok(None);
+        }
+        let queue = stream.begin_work()?;
+        let take = || {
+            let mut stock = self.state.stock.lock();
+            let freed = stock.shelves.take(size, queue)?;
+            stock.used += freed.size;
+            // The piece may be another stream's on this queue, which this one now follows.
+            stream.end_work(freed.position);
+            Some(freed)
+        };
+        let found = take();
+        if found.is_some() || !self.settings().is_opportunistic {
+            return Ok(found);
+        }
+        let fences = self.state.stock.lock().shelves.fences_for(size);
+        (fences.iter()).try_for_each(|fence| fence.query().map(drop))?;
+        Ok(take())
+    }
+
+    fn grow(&self, size: u64) -> Result<Piece> {
+        let (state, heap) = (&self.state, &self.device.state.heap);
+        state.release(heap, |stock| stock.peak_used.saturating_mul(HOARD_FACTOR));
+        let (usage, limit) = (self.usage(), self.settings().max_size);
+        let too_large = || {
+            error!(
+                OutOfMemory,
+                "{size} more bytes would take the pool past its limit of {limit}"
+            )
+        };
+        if size > limit.saturating_sub(usage.used) {
+            return Err(too_large());
+        }
+        if size > limit.saturating_sub(usage.reserved) {
+            state.drain(heap)?;
+        }
+        let piece = self.device.allocate_piece(Placement::Device, size)?;
+        let mut stock = state.stock.lock();
+        if size > limit.saturating_sub(stock.used) {
+            heap.free(piece, Fence::default());
+            return Err(too_large());
+        }
+        stock.used += size;
+        Ok(piece)
+    }
+
+    /// Maps a new allocation on the devices that have access. If that fails, it is freed.
+    pub(crate) fn share(&self, allocation: &Allocation) -> Result<()> {
+        let mut stock = self.state.stock.lock();
+        stock.note_peaks();
+        let peers = stock.peers.clone();
+        drop(stock);
+        let runtime = &self.device.runtime;
+        (peers.into_iter())
+            .try_for_each(|peer| runtime.device(peer)?.reach(allocation).map(drop))
+            .inspect_err(|_| {
+                runtime.release(allocation.address);
+            })
+    }
+}
+
+impl Stream {
+    /// Allocates from `pool` for this stream's later work, as `hipMallocFromPoolAsync` does. The
+    /// memory may be some that its earlier work still uses. It waits only if memory is short.
+    pub fn allocate_raw(&self, pool: &MemoryPool, size: usize) -> Result<u64> {
+        let runtime = &self.device().runtime;
+        runtime.0.context.check()?;
+        self.check_runtime(&pool.device, "pool")?;
+        if self.is_capturing() {
+            return self.capture_allocation(size);
+        }
+        self.check_is_live()?;
+        let wanted = (size as u64).max(1);
+        let (piece, counted) = match pool.reuse(self, wanted)? {
+            Some(freed) => (freed.piece, freed.size),
+            None => (pool.grow(wanted)?, wanted),
+        };
+        let allocation = (pool.device).describe(MemoryKind::Device, piece.address, size as u64, 0);
+        let backing = Backing::Pool(pool.state.clone(), piece, counted);
+        runtime.0.registry.insert(allocation, backing);
+        pool.share(&allocation)?;
+        Ok(piece.address)
+    }
+
+    /// Frees memory after this stream's work so far, as `hipFreeAsync` does. Memory of no pool's is
+    /// freed as by [`Runtime::free_later_raw`].
+    ///
+    /// # Safety
+    ///
+    /// The caller owns the allocation, and the stream has waited for all other work that uses it.
+    pub unsafe fn free_raw(&self, address: u64) -> Result<()> {
+        let runtime = &self.device().runtime;
+        runtime.0.context.check()?;
+        if self.is_capturing() {
+            return self.capture_free(address);
+        }
+        let queue = self.begin_work()?;
+        let is_pooled = |backing: &Backing| matches!(backing, Backing::Pool(..));
+        let Some((ended, backing)) = runtime.0.registry.remove(address, is_pooled) else {
+            // SAFETY: the caller's terms are the same.
+            return unsafe { runtime.free_later_raw(address) };
+        };
+        if let Some(Backing::Pool(pool, piece, size)) = runtime.detach(&ended, backing) {
+            // The stream ends there too, so that a wait for it shows the piece to be idle.
+            let position = queue.position();
+            self.end_work(position);
+            pool.shelve(
+                runtime,
+                Some(queue),
+                Freed {
+                    piece,
+                    size,
+                    position,
+                },
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Runtime {
+    /// The pool of the allocation that `address` lies in, if it came from one.
+    pub fn pool_at(&self, address: u64) -> Result<Option<MemoryPool>> {
+        self.check_not_forked()?;
+        match self.0.registry.backing_at(address) {
+            Some(Backing::Pool(state, ..)) => Ok(Some(self.device(state.device)?.pool(state))),
+            _ => Ok(None),
+        }
+    }
+}
+
+impl PartialEq for MemoryPool {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.state, &other.state)
+    }
+}
+
+impl Eq for MemoryPool {}
+
+impl fmt::Debug for MemoryPool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "MemoryPool({:?}, {:?})", self.device, self.usage())
+    }
+}
