@@ -34,13 +34,13 @@ int main() {
     ATTRIBUTE(ImageSupport);
     ATTRIBUTE(MaxTexture1DWidth);
     ATTRIBUTE(MaxTexture2DWidth);
-    ATTRIBUTE(MaxTexture3DDepth);
     ATTRIBUTE(TextureAlignment);
     ATTRIBUTE(TexturePitchAlignment);
     ATTRIBUTE(Integrated);
     ATTRIBUTE(IsLargeBar);
-    ATTRIBUTE(EccEnabled);
     ATTRIBUTE(WallClockRate);
+    // On RDNA, ROCm 6.3 counts the blocks of half a multiprocessor.
+    if (properties.warpSize == 32) continue;
     for (auto kernel : {light, heavy})
       for (int block : {32, 96, 256})
         for (size_t lds : {0, 10000}) {

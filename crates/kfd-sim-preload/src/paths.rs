@@ -33,6 +33,11 @@ fn open_file(path: &str, flags: c_int) -> io::Result<File> {
     unsafe {
         let file = if is_device(path) {
             File::from_raw_fd(model()?.open(path)?)
+        } else if flags & (libc::O_ACCMODE | libc::O_DIRECTORY) == libc::O_RDONLY
+            && model()?.read_dir(path).is_ok()
+        {
+            // A folder can be held open, but is only listed by its path. Reads of this fail.
+            File::options().write(true).open("/dev/null")?
         } else {
             let text = model()?.read_to_string(path)?;
             if flags & libc::O_ACCMODE != libc::O_RDONLY {
