@@ -1,6 +1,7 @@
 // Macros for worked cases. tests/emu/cases.rs runs them in one wave, in which v255 holds the
 // lane's number, MODE is HIP's (0x3f0), LDS has 1024 bytes, and the 4096 bytes at 0x1000 each hold
-// the low byte of their address. The 64 KiB at 0x100000 are for scratch.
+// the low byte of their address. The 64 KiB at 0x100000 are for scratch, and from gfx942 on the
+// wave starts with its scratch there.
 
 // A routine that the tests can find by name.
 .macro routine name
@@ -47,14 +48,14 @@
   s_setreg_imm32_b32 hwreg(HW_REG_MODE), \value
 .endm
 
-// v[0:1] from v[2:3], v[4:5] and v[6:7]. It starts as 0xaaaaaaaa.
+// Lane 31 of v[0:1] from v[2:3], v[4:5] and v[6:7]. It starts as 0xaaaaaaaa.
 .macro vector result, a, b, c, instruction:vararg
   set v, 0, 0xaaaaaaaa
   set v, 2, \a
   set v, 4, \b
   set v, 6, \c
   \instruction
-  expect 1, 0, 2, 63, \result, \instruction
+  expect 1, 0, 2, 31, \result, \instruction
 .endm
 
 // The same, for lane 0 of vcc as well.
@@ -84,7 +85,7 @@
 .macro across lane, result, instruction:vararg
   s_or_saveexec_b64 s[8:9], -1
   v_mov_b32 v0, 99
-  v_add_u32 v2, 100, v255
+  v_add3_u32 v2, 50, 50, v255
   s_mov_b64 exec, s[8:9]
   \instruction
   expect 1, 0, 1, \lane, \result, \instruction

@@ -108,7 +108,7 @@ single flat_load, flat_load_dword v2, v[0:1]
 single high_vgpr, v_mov_b32 v8, 0
 single high_sgpr, s_mov_b64 s[16:17], 0
 single accumulator, v_accvgpr_write_b32 a0, 0
-single image, image_load v0, v0, s[0:7] dmask:1
+single image, image_get_resinfo v0, v0, s[0:7] dmask:1
 
 .irp type, f16, f32
   single add_\type, v_add_\type v0, v2, v4

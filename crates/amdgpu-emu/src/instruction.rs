@@ -1,5 +1,6 @@
 //! A decoded instruction, in a form that every generation shares.
 
+use crate::image::ImageFields;
 use crate::op::{Action, Opcode, SOURCES, Type};
 use crate::{Access, Arch, Fault};
 
@@ -219,6 +220,8 @@ pub(crate) mod slot {
     /// LDS instructions have no base, and may have a second datum.
     pub(crate) const DATA_2: usize = 2;
     pub(crate) const OFFSET: usize = 3;
+    /// Image instructions have this instead.
+    pub(crate) const SAMPLER: usize = 3;
 }
 
 /// How a matrix instruction shares its sources between blocks and lanes.
@@ -252,6 +255,7 @@ pub(crate) enum Form {
     Cache(Access),
     Matrix(Sharing),
     Memory(Addressing),
+    Image(ImageFields),
 }
 
 /// How many registers of each file an instruction needs its wave to have.

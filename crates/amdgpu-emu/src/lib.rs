@@ -20,6 +20,7 @@ mod float;
 mod group;
 mod gws;
 mod host;
+mod image;
 mod instruction;
 mod memory;
 mod op;

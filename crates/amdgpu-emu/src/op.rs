@@ -2,6 +2,7 @@
 
 use crate::exec::{Context, Step};
 use crate::float::{Bf16, Env, F16};
+use crate::image::ImageOp;
 use crate::instruction::Instruction;
 use crate::ops::matrix::Shape;
 use crate::ops::transfer::Transfer;
@@ -167,6 +168,7 @@ pub(crate) enum Action {
     Once(LaneOp),
     Transfer(Transfer),
     Matrix(Shape),
+    Image(ImageOp),
     /// Anything else: it reads and writes the wave itself.
     Special(fn(&mut Context, &Instruction) -> Step),
     /// It changes nothing that is modelled.
@@ -293,6 +295,8 @@ bitflags::bitflags! {
         const PERMUTES = 1 << 24;
         /// `neg_lo` says which sources are signed.
         const SIGNED_BY_NEG = 1 << 25;
+        /// Each word is a component, converted from or to the buffer's format.
+        const FORMATTED = 1 << 26;
     }
 }
 

@@ -82,6 +82,57 @@ pub(super) fn buffer(arch: Arch) -> Buffer {
     }
 }
 
+/// MIMG, which gfx12 splits into VIMAGE and VSAMPLE. See [`ImageFields`](crate::image::ImageFields).
+pub(super) struct Image {
+    pub(super) words: usize,
+    pub(super) addresses: &'static [u32],
+    pub(super) data: u32,
+    /// Five bits each, which count four registers.
+    pub(super) descriptor: u32,
+    pub(super) sampler: u32,
+    pub(super) dim: u32,
+    pub(super) layered: u32,
+    pub(super) components: u32,
+    pub(super) unnormalised: u32,
+    pub(super) half_addresses: u32,
+    pub(super) half_data: u32,
+    pub(super) accumulator: u32,
+    /// `r128`.
+    pub(super) short_descriptor: u32,
+    /// `tfe` and `lwe`.
+    pub(super) residency: [u32; 2],
+    pub(super) cache: CacheBits,
+}
+
+#[rustfmt::skip]
+pub(super) fn image(arch: Arch, has_sampler: bool) -> Image {
+    let gfx10 = Image {
+        words: 2, addresses: &[32], data: 40, descriptor: 48, sampler: 53, dim: 3, layered: NO,
+        components: 8, unnormalised: 12, half_addresses: 62, half_data: 63, accumulator: NO,
+        short_descriptor: 15, residency: [16, 17], cache: &[13, 25, 7],
+    };
+    let gfx12 = Image {
+        words: 3, addresses: &[64, 72, 80, 88, 56], data: 32, descriptor: 43, sampler: 57, dim: 0,
+        components: 22, unnormalised: NO, half_addresses: 6, half_data: 5, short_descriptor: 4,
+        residency: [55, NO], cache: HINT_AND_SCOPE, ..gfx10
+    };
+    match arch {
+        Arch::Gfx90a | Arch::Gfx942 => Image {
+            dim: NO, layered: 14, half_addresses: 15, accumulator: 16, short_descriptor: NO,
+            residency: [NO, 17], ..gfx10
+        },
+        Arch::Gfx1030 => gfx10,
+        Arch::Gfx1100 => Image {
+            sampler: 58, dim: 2, unnormalised: 7, half_addresses: 16, half_data: 17,
+            residency: [53, 54], cache: &[14, 12, 13], ..gfx10
+        },
+        Arch::Gfx1201 if has_sampler => Image {
+            addresses: &[64, 72, 80, 88], unnormalised: 13, residency: [3, 40], ..gfx12
+        },
+        Arch::Gfx1201 => gfx12,
+    }
+}
+
 /// The width of SMEM's signed offset, and its cache bits.
 pub(super) fn scalar(arch: Arch) -> (u32, CacheBits) {
     match arch {

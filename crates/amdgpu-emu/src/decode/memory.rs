@@ -3,6 +3,7 @@
 use super::layouts::{self, CacheBits, Fields, NO};
 use super::operand::vector_register;
 use super::{Decoded, Decoder};
+use crate::image::access_buffer;
 use crate::instruction::{Addressing, Form, Instruction, Operand, Place, Space, Undecodable, slot};
 use crate::op::{Action, Opcode, Traits, Type};
 use crate::ops::transfer::{Part, Transfer};
@@ -303,6 +304,14 @@ impl Decoder<'_, '_> {
         inst.sources[slot::BASE] = Operand::words(descriptor, 4);
         inst.sources[slot::OFFSET] =
             self.source(fields.unsigned(layout.scalar_offset), Type::B32)?;
+        if opcode.traits.contains(Traits::FORMATTED) {
+            if addressing.to_lds {
+                return Err(Undecodable::Invalid(
+                    "formatted loads into LDS are not modelled",
+                ));
+            }
+            inst.action = Action::Special(access_buffer);
+        }
         Ok(inst)
     }
 }

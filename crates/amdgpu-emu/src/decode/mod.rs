@@ -1,6 +1,7 @@
 //! From words to an [`Instruction`]. The generations share most encodings, so one decoder serves all.
 
 mod dual;
+mod image;
 mod layouts;
 mod matrix;
 mod memory;
@@ -84,25 +85,25 @@ impl Decoder<'_, '_> {
             (0x1C0..=0x1C7, 9) => self.buffer(find("mubuf", 24, 18)?),
             (0x1C0..=0x1C7, 10 | 11) => self.buffer(find("mubuf", 25, 18)?),
             (0x188..=0x18F, 12) => self.buffer(find("mubuf", 21, 14)?),
-            (0x1D0..=0x1D7, 9 | 11) => self.without_operands(find("mtbuf", 18, 15)?, 2),
+            (0x1D0..=0x1D7, 9 | 11) => self.typed_buffer(find("mtbuf", 18, 15)?),
             (0x1D0..=0x1D7, 10) => {
                 let number = word.bits(18, 16) | self.word(1)?.bits(21, 21) << 3;
-                self.without_operands(self.opcode("mtbuf", number)?, 2)
+                self.typed_buffer(self.opcode("mtbuf", number)?)
             }
-            (0x1E0..=0x1E7, ..=10) => self.without_operands(
-                self.opcode("mimg", word.bits(24, 18) | word.bits(0, 0) << 7)?,
-                2,
-            ),
-            (0x1E0..=0x1E7, 11) => self.without_operands(find("mimg", 25, 18)?, 2),
-            (0x1A0..=0x1A7, 12) => self.without_operands(find("mimg", 21, 14)?, 3),
-            (0x1C8..=0x1CF, 12) => self.without_operands(find("vsample", 21, 14)?, 3),
+            (0x1E0..=0x1E7, 9) => self.image(find("mimg", 24, 18)?),
+            (0x1E0..=0x1E7, 10) => {
+                self.image(self.opcode("mimg", word.bits(24, 18) | word.bits(0, 0) << 7)?)
+            }
+            (0x1E0..=0x1E7, 11) => self.image(find("mimg", 25, 18)?),
+            (0x1A0..=0x1A7, 12) => self.image(find("mimg", 21, 14)?),
+            (0x1C8..=0x1CF, 12) => self.image(find("vsample", 21, 14)?),
             _ => Err(Undecodable::UNKNOWN),
         }
     }
 
-    /// An instruction whose fields do not matter.
-    fn without_operands(&mut self, opcode: &'static Opcode, words: usize) -> Decoded {
-        self.word(words - 1)?;
+    /// MTBUF, which is never executed, so its fields do not matter.
+    fn typed_buffer(&mut self, opcode: &'static Opcode) -> Decoded {
+        self.word(1)?;
         Ok(self.start(opcode, Form::Scalar))
     }
 }

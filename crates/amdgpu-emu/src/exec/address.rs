@@ -220,6 +220,23 @@ impl Context<'_> {
         Ok(targets)
     }
 
+    /// The address of each lane's datum in a buffer, and the lanes for which all of it is in range.
+    pub(crate) fn locate_records(
+        &self,
+        inst: &Instruction,
+        addressing: &Addressing,
+        bytes: usize,
+    ) -> Result<([u64; LANES], u64), Break> {
+        match self.targets(inst, addressing, bytes)?.records {
+            Some(records) if bytes <= 4 || !records.is_interleaved() => {
+                Ok(records.locate(0, bytes as u32))
+            }
+            _ => Err(Break::Illegal(
+                "formats of more than a word in swizzled buffers are not modelled",
+            )),
+        }
+    }
+
     fn scratch(&self, offsets: Row, lanes: u64) -> Records {
         Records {
             descriptor: Descriptor::scratch(self.wave),

@@ -13,6 +13,7 @@ use crate::barrier::Barrier;
 use crate::cache::Cursor;
 use crate::float::Mode;
 use crate::host::for_vector_unit;
+use crate::image::access_image;
 use crate::instruction::{Form, Instruction, Operand, Place, Space, Supplied};
 use crate::op::{Action, Outputs, SOURCES};
 use crate::row::Row;
@@ -35,6 +36,12 @@ pub(crate) enum Break {
     Fault(Fault, Option<u8>),
     Violation(u64),
     Illegal(&'static str),
+}
+
+impl Break {
+    pub(crate) const UNSUITED: Self = Self::Illegal("its encoding does not suit its operation");
+    pub(crate) const BEYOND_DESCRIPTOR: Self =
+        Self::Illegal("it names a register beyond those that the kernel descriptor asks for");
 }
 
 pub(crate) type Step = Result<(), Break>;
@@ -235,9 +242,7 @@ impl Context<'_> {
             | (needs.vector > has.vector)
             | (needs.accumulator > has.accumulator)
         {
-            return Err(Break::Illegal(
-                "it names a register beyond those that the kernel descriptor asks for",
-            ));
+            return Err(Break::BEYOND_DESCRIPTOR);
         }
         let indexed;
         let inst = if self.wave.mode.has(Mode::INDEX_VGPRS | Mode::SKIP_VECTOR) {
@@ -288,8 +293,9 @@ impl Context<'_> {
                 shape.multiply(self, inst, sharing);
                 Ok(())
             }
+            (Action::Image(op), Form::Image(fields)) => access_image(self, inst, op, &fields),
             (Action::Refused(reason), _) => Err(Break::Illegal(reason)),
-            _ => Err(Break::Illegal("its encoding does not suit its operation")),
+            _ => Err(Break::UNSUITED),
         }
     }
 
@@ -301,7 +307,7 @@ impl Context<'_> {
             Form::Scalar => return Some(inst),
             Form::Memory(addressing) if addressing.space == Space::Scalar => return Some(inst),
             _ if self.wave.mode.has(Mode::SKIP_VECTOR) => return None,
-            Form::Memory(_) => return Some(inst),
+            Form::Memory(_) | Form::Image(_) => return Some(inst),
             _ => {}
         }
         let m0 = self.wave.m0();

@@ -2,6 +2,9 @@
 
 use super::Meanings;
 use crate::Arch;
+use crate::image::Level::{FromNeighbours, Given, Gradients, HalfGradients, Zero};
+use crate::image::Verb::{Gather, Load, Sample, Store};
+use crate::image::image;
 use crate::op::Traits;
 use crate::ops::transfer::Part::{High, Low, Whole};
 use crate::ops::{caches::*, control::no_effect, cross_lane::*, transfer::*};
@@ -69,6 +72,20 @@ pub(super) fn add(all: &mut Meanings, arch: Arch) {
         atomic_add_f32 = if oldest { add_f32_flushed() } else { add_f32_exact() },
         atomic_add_f64 = add_f64(), atomic_pk_add_f16 = pk_add_f16(),
         atomic_pk_add_bf16 = pk_add_bf16(),
+
+        buffer_load_format_x [FORMATTED] = load(4), buffer_load_format_xy [FORMATTED] = load(8),
+        buffer_load_format_xyz [FORMATTED] = load(12), buffer_load_format_xyzw [FORMATTED] = load(16),
+        buffer_store_format_x [FORMATTED] = store(4), buffer_store_format_xy [FORMATTED] = store(8),
+        buffer_store_format_xyz [FORMATTED] = store(12), buffer_store_format_xyzw [FORMATTED] = store(16),
+
+        image_load = image(Load, Zero), image_load_mip = image(Load, Given),
+        image_store = image(Store, Zero), image_store_mip = image(Store, Given),
+        // gfx90a has no other way to sample, and its device library takes this one for level zero.
+        image_sample = image(Sample, if oldest { Zero } else { FromNeighbours }),
+        image_sample_lz = image(Sample, Zero), image_sample_l = image(Sample, Given),
+        image_sample_d = image(Sample, Gradients), image_sample_d_g16 = image(Sample, HalfGradients),
+        image_gather4 = image(Gather, FromNeighbours), image_gather4_lz = image(Gather, Zero),
+        image_gather4_l = image(Gather, Given),
 
         s_memtime, s_memrealtime, s_dcache_inv | s_dcache_inv_vol, s_dcache_wb | s_dcache_wb_vol,
         buffer_wbinvl1 | buffer_wbinvl1_vol | buffer_gl0_inv | buffer_gl1_inv | s_gl1_inv,

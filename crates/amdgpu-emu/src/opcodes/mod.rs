@@ -62,7 +62,7 @@ const REFUSED: [(&str, &str); 11] = [
       ds_add_gs_reg ds_sub_gs_reg ds_bvh global_atomic_ordered_add",
     ),
     (
-        "buffer format conversion is not modelled",
+        "this kind of format conversion is not modelled",
         "buffer_load_format buffer_store_format buffer_load_d16 buffer_store_d16 buffer_load_lds_format tbuffer_",
     ),
     ("this image operation is not modelled", "image_"),

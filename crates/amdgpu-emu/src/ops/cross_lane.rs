@@ -91,7 +91,7 @@ fn permute(cx: &mut Context, inst: &Instruction, flip: usize, selectors: &Row) -
         zero_fill,
     } = inst.form
     else {
-        return Err(Break::Illegal("its encoding does not suit its operation"));
+        return Err(Break::UNSUITED);
     };
     let (mut data, exec) = ([cx.row(&inst.sources[0], 0)], cx.wave.exec());
     let source = |lane: usize| Some(lane & !15 ^ flip | selectors[lane] as usize & 15);

@@ -265,13 +265,13 @@ impl Shape {
                     start = if c.reading.negate { -start } else { start };
                 }
                 let sum = self.accumulate(start, pairs, inst.writing.clamp);
-                let (word, mask) = (
-                    &mut sums[at / 32][lane],
+                let (rows, mask) = (
+                    &mut sums[at / 32..],
                     (u64::MAX >> (64 - width) << (at % 32)) as u32,
                 );
-                *word = *word & !mask | (sum << (at % 32)) as u32;
+                rows[0][lane] = rows[0][lane] & !mask | (sum << (at % 32)) as u32;
                 if width == 64 {
-                    sums[at / 32 + 1][lane] = (sum >> 32) as u32;
+                    rows[1][lane] = (sum >> 32) as u32;
                 }
             }
         }

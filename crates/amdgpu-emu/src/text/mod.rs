@@ -5,13 +5,14 @@ mod place;
 
 use std::fmt::{self, Display};
 
+use crate::image::ImageFields;
 use crate::instruction::{
     Addressing, Form, Instruction, Operand, Place, Reading, Space, Undecodable, Words, slot,
 };
 use crate::op::{Action, Traits};
 use crate::{Arch, Fault, FaultKind};
 use modifiers::signed_hex;
-use place::place;
+use place::{place, registers};
 
 /// One instruction, as [`disassemble`] reads it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -153,12 +154,40 @@ impl Instruction {
                     named(offset).or(Some(signed_hex(bytes))),
                 ]);
             }
+            Form::Image(fields) => operands.extend([
+                named(data),
+                Some(self.image_addresses(&fields)),
+                named(base),
+                named(&self.sources[slot::SAMPLER]),
+            ]),
             _ if self.opcode.traits.contains(Traits::REVERSED) => {
                 operands.extend(self.sources.iter().rev().map(named))
             }
             _ => operands.extend(self.sources.iter().map(named)),
         }
         operands.into_iter().flatten().collect()
+    }
+
+    /// gfx9 does not say how many there are, so only the first is named.
+    fn image_addresses(&self, fields: &ImageFields) -> String {
+        let (Action::Image(op), Some(dim)) = (self.action, fields.dim) else {
+            return registers("v", fields.addresses[0], 1);
+        };
+        let count = op.address_words(dim, fields.half_addresses);
+        let last = count.min(fields.named.into()) - 1;
+        let run = |index: usize| {
+            registers(
+                "v",
+                fields.addresses[index],
+                if index == last { count - last } else { 1 } as u8,
+            )
+        };
+        let runs: Vec<_> = (0..=last).map(run).collect();
+        if last == 0 {
+            run(0)
+        } else {
+            format!("[{}]", runs.join(", "))
+        }
     }
 
     fn operand(&self, operand: &Operand) -> String {

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use crate::image::ImageFields;
 use crate::instruction::{
     Addressing, Dpp, Field, Form, Instruction, Operand, Rest, Shuffle, Space, slot,
 };
@@ -131,6 +132,7 @@ impl Instruction {
                 negations(&mut out, "neg");
             }
             Form::Memory(addressing) => self.memory_modifiers(&mut out, addressing),
+            Form::Image(fields) => self.image_modifiers(&mut out, &fields),
             Form::Cache(access) => self.cache_modifiers(&mut out, access),
             Form::Scalar | Form::Short | Form::Dual | Form::Sdwa => {}
         }
@@ -188,6 +190,21 @@ impl Instruction {
             "lds",
             to_lds && !self.opcode.traits.contains(Traits::TO_LDS),
         );
+    }
+
+    fn image_modifiers(&self, out: &mut Modifiers, fields: &ImageFields) {
+        if fields.components != 0 {
+            out.value("dmask", format_args!("{:#x}", fields.components));
+        }
+        if let Some(dim) = fields.dim {
+            let name = ["1D", "2D", "3D", "CUBE", "1D_ARRAY", "2D_ARRAY"][dim as usize];
+            out.value("dim", format_args!("SQ_RSRC_IMG_{name}"));
+        }
+        out.flag("unorm", fields.unnormalised);
+        self.cache_modifiers(out, fields.access);
+        out.flag("a16", fields.half_addresses);
+        out.flag("da", fields.layered);
+        out.flag("d16", fields.half_data);
     }
 
     fn cache_modifiers(&self, out: &mut Modifiers, Access { unit, bits, .. }: Access) {

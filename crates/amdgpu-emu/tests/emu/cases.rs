@@ -2,19 +2,28 @@
 
 use std::ffi::CStr;
 
-use amdgpu_emu::{Event, EventKind, Stop};
+use amdgpu_emu::{Arch, Event, EventKind, Stop};
 
-use crate::rig::{config, first, lane_pair};
+use crate::llvm::Target;
+use crate::rig::{first, lane_pair, roomy_config};
 use crate::support::Gpu;
 
 fn check(code_object: &[u8]) {
+    check_in_wave(code_object, false);
+}
+
+fn check_in_wave(code_object: &[u8], wide: bool) {
     let mut gpu = Gpu::load(code_object);
     gpu.ram
         .map(0x1000, (0..4096).map(|address| address as u8).collect());
     gpu.ram.map(0x10_0000, vec![0; 65536]);
-    let mut config = config();
-    (config.vgprs, config.accum_offset, config.lds_bytes) = (512, Some(256), 1024);
+    let arch = gpu.code.arch();
+    let mut config = roomy_config(Target::of(arch, wide));
+    config.xcc_id = 3;
     let mut group = gpu.group("cases", &config);
+    if !matches!(arch, Arch::Gfx90a | Arch::Gfx1030) {
+        first(&mut group).set_scratch_base(0x10_0000);
+    }
     first(&mut group)
         .vgpr_mut(255)
         .unwrap()
@@ -55,7 +64,7 @@ fn check(code_object: &[u8]) {
     }
     assert!(
         checked > 0 && wrong.is_empty(),
-        "of {checked} checks:\n{}",
+        "{arch:?}, of {checked} checks:\n{}",
         wrong.join("\n")
     );
 }
@@ -78,4 +87,24 @@ fn moves_between_lanes() {
 #[test]
 fn memory_operations() {
     check(include_bytes!("../../kernels/memory_cases.gfx90a.co"));
+}
+
+#[test]
+fn what_gfx942_adds() {
+    check(include_bytes!("../../kernels/mi300_cases.gfx942.co"));
+}
+
+#[test]
+fn what_radeons_add() {
+    check(include_bytes!("../../kernels/radeon_cases.gfx1030.co"));
+    check(include_bytes!("../../kernels/radeon_cases.gfx1100.co"));
+    check(include_bytes!("../../kernels/radeon_cases.gfx1201.co"));
+    check_in_wave(
+        include_bytes!("../../kernels/radeon_cases.wave64.gfx1100.co"),
+        true,
+    );
+    check_in_wave(
+        include_bytes!("../../kernels/radeon_cases.wave64.gfx1201.co"),
+        true,
+    );
 }

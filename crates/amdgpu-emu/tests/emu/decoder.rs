@@ -82,7 +82,7 @@ fn known_to_llvm(target: Target, variants: usize) -> Vec<Line> {
         .collect()
 }
 
-/// The names and `prefix*` patterns in the manual's table of what is not executed.
+/// The names and patterns with `*` in the manual's table of what is not executed.
 fn documented_refusals() -> Vec<&'static str> {
     let manual = include_str!("../../../../docs/instruction-set.md");
     let section = manual
@@ -98,9 +98,12 @@ fn documented_refusals() -> Vec<&'static str> {
 }
 
 fn matches(pattern: &str, opcode: &str) -> bool {
-    pattern
-        .strip_suffix('*')
-        .map_or(pattern == opcode, |prefix| opcode.starts_with(prefix))
+    match pattern.split_once('*') {
+        None => pattern == opcode,
+        Some((start, rest)) => opcode
+            .strip_prefix(start)
+            .is_some_and(|tail| (0..=tail.len()).any(|skip| matches(rest, &tail[skip..]))),
+    }
 }
 
 fn is_documented(opcode: &str) -> bool {
@@ -159,7 +162,12 @@ fn check_executed(target: Target, lines: &[Line]) {
 
     // The other way round, so that an enumeration that misses opcodes cannot pass.
     let mut unknown = known_to_us(target);
-    unknown.retain(|opcode| !executed.contains_key(opcode.as_str()));
+    // The manuals have `v_dual_dot2acc_*`, which LLVM 19 knows only in part.
+    unknown.retain(|opcode| {
+        !executed.contains_key(opcode.as_str())
+            && !is_documented(opcode)
+            && !opcode.starts_with("v_dual_dot2acc")
+    });
     assert!(unknown.is_empty(), "{target:?}: LLVM knows no {unknown:?}");
     println!(
         "{target:?}: {} of {} opcodes are executed",
@@ -229,9 +237,10 @@ fn is_left_out(line: &Line) -> bool {
         .iter()
         .any(|start| opcode.starts_with(start));
     is_graphics
+        || opcode.contains("_format_") && text.ends_with(" lds")
         || text.ends_with(" gds") && !opcode.starts_with("ds_gws")
         || opcode.starts_with("v_movrel") && (text.contains("_dpp") || text.contains("_sdwa"))
-        || [" tfe", " lwe", "lds_direct"]
+        || [" tfe", " lwe", " r128", "_MSAA", "lds_direct"]
             .iter()
             .any(|word| text.contains(word))
 }

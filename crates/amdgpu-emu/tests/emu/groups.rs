@@ -233,7 +233,7 @@ fn an_illegal_instruction_is_named_and_never_skipped() {
         (junk, "0xffffffff: no instruction has this encoding"),
         (
             gpu.address("image"),
-            "image_load: this image operation is not modelled",
+            "image_get_resinfo: this image operation is not modelled",
         ),
         (
             gpu.address("high_vgpr"),

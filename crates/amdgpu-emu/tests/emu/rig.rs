@@ -12,6 +12,17 @@ pub(crate) fn routines() -> Gpu {
     Gpu::load(include_bytes!("../../kernels/routines.gfx90a.co"))
 }
 
+pub(crate) const LATER: [Arch; 4] = [Arch::Gfx942, Arch::Gfx1030, Arch::Gfx1100, Arch::Gfx1201];
+
+pub(crate) fn later_routines(arch: Arch) -> Gpu {
+    Gpu::load(match arch {
+        Arch::Gfx942 => include_bytes!("../../kernels/generations.gfx942.co"),
+        Arch::Gfx1030 => include_bytes!("../../kernels/generations.gfx1030.co"),
+        Arch::Gfx1100 => include_bytes!("../../kernels/generations.gfx1100.co"),
+        _ => include_bytes!("../../kernels/generations.gfx1201.co"),
+    })
+}
+
 pub(crate) fn config() -> GroupConfig {
     GroupConfig::new(Arch::Gfx90a)
 }

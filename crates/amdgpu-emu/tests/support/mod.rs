@@ -36,9 +36,17 @@ pub(crate) fn is_gfx9(arch: Arch) -> bool {
 #[derive(Default)]
 pub(crate) struct Ram {
     blocks: Vec<(u64, Vec<u8>)>,
+    /// If it is there, it gets the scope of each load, and each cache control.
+    pub(crate) log: Option<Vec<String>>,
 }
 
 impl Ram {
+    fn note(&mut self, what: &dyn std::fmt::Debug) {
+        if let Some(log) = &mut self.log {
+            log.push(format!("{what:?}"));
+        }
+    }
+
     pub(crate) fn map(&mut self, address: u64, bytes: Vec<u8>) {
         self.blocks.insert(0, (address, bytes));
     }
@@ -73,7 +81,8 @@ impl Memory for Ram {
         ))
     }
 
-    fn load(&mut self, address: u64, bytes: &mut [u8], _: Access) -> Result<(), Fault> {
+    fn load(&mut self, address: u64, bytes: &mut [u8], access: Access) -> Result<(), Fault> {
+        self.note(&access.scope);
         bytes.copy_from_slice(self.bytes(address, bytes.len())?);
         Ok(())
     }
@@ -97,7 +106,9 @@ impl Memory for Ram {
         Ok(old)
     }
 
-    fn cache_control(&mut self, _: CacheControl) {}
+    fn cache_control(&mut self, control: CacheControl) {
+        self.note(&control);
+    }
 
     fn clock(&mut self, clock: Clock) -> u64 {
         match clock {

@@ -27,7 +27,7 @@ const BUILDS: [&str; 20] = [
     "gfx90a clang-15 -O0",
     "gfx942 clang-19 -O3 SCANS",
     "gfx1030 clang-19 -O2",
-    "gfx1100 clang-19 -O3 SCANS",
+    "gfx1100 clang-19 -O2",
     "gfx1201 clang-19 -O2",
     "gfx1100 clang-19 -O1 -mwavefrontsize64",
     "gfx942 clang-19 -O0",
@@ -37,7 +37,7 @@ const BUILDS: [&str; 20] = [
     "gfx1030 clang-19 -O3 -mwavefrontsize64 SCANS",
     "gfx1201 clang-19 -O3 -mwavefrontsize64 SCANS",
     "gfx1030 clang-15 -O2",
-    "gfx1100 clang-19 -O2",
+    "gfx1100 clang-19 -O3 SCANS",
     "gfx1201 clang-19 -O3 SCANS",
     "gfx942 clang-19 -O2",
 ];

@@ -1,0 +1,139 @@
+// Routines for what differs between generations: matrices, cache bits, barriers and traps.
+// build: generations.gfx942.co
+// build: generations.gfx1030.co
+// build: generations.gfx1100.co
+// build: generations.gfx1201.co
+.include "cases.inc"
+.set GENERATION, .amdgcn.gfx_generation_number
+
+// A is at v0, B at v8, and C and D at v32. The sizes are those of a wave of 32, where there is a choice.
+.macro product name, factors, sums, modifiers:vararg
+  routine \name
+  v_\name v[32:31+\sums], v[0:\factors-1], v[8:7+\factors], v[32:31+\sums] \modifiers
+  s_endpgm
+.endm
+
+// Each level of coherence in turn, as LLVM's memory model spells it, then an atomic and the fences.
+routine scopes
+.if GENERATION == 9
+  global_load_dword v2, v[0:1], off sc0 nt
+  global_load_dword v2, v[0:1], off sc1
+  global_load_dword v2, v[0:1], off sc0 sc1
+  global_atomic_add v[0:1], v2, off sc1
+  buffer_wbl2 sc1
+  buffer_inv sc0
+  buffer_inv sc1
+  buffer_inv sc0 sc1
+.elseif GENERATION < 12
+  global_load_dword v2, v[0:1], off slc
+  global_load_dword v2, v[0:1], off glc dlc
+  global_atomic_add v[0:1], v2, off
+  buffer_gl0_inv
+  buffer_gl1_inv
+.else
+  global_load_b32 v2, v[0:1], off th:TH_LOAD_NT scope:SCOPE_SE
+  global_load_b32 v2, v[0:1], off scope:SCOPE_DEV
+  global_load_b32 v2, v[0:1], off scope:SCOPE_SYS
+  global_atomic_add_u32 v[0:1], v2, off scope:SCOPE_SYS
+  global_wb scope:SCOPE_DEV
+  global_wb scope:SCOPE_SYS
+  global_inv scope:SCOPE_DEV
+  global_inv scope:SCOPE_SYS
+.endif
+  s_endpgm
+
+routine trapping
+  s_cmp_eq_u32 0, 0
+  s_trap 2
+  s_cselect_b32 s5, 1, 0
+  s_endpgm
+
+// Leaves the trap's number in s0, the exceptions in s1, the doorbell in s2 and the debugger's flag
+// in s3. It returns past one word, with SCC as it was and the wave halted if s4 says so.
+routine handler
+.if GENERATION == 12
+  s_lshr_b32 s0, ttmp1, 28
+  s_getreg_b32 s1, hwreg(HW_REG_EXCP_FLAG_PRIV)
+  .set HALT, 14
+  .set SAVED, 4
+.else
+  s_bfe_u32 s0, ttmp1, 0x80010
+  s_getreg_b32 s1, hwreg(HW_REG_TRAPSTS)
+  .set HALT, 13
+  .set SAVED, 2
+.endif
+.if GENERATION < 11
+  s_sendmsg sendmsg(MSG_GET_DOORBELL)
+  s_mov_b32 s2, exec_lo
+.else
+  s_sendmsg_rtn_b32 s2, sendmsg(MSG_RTN_GET_DOORBELL)
+.endif
+.if GENERATION == 9
+  s_bfe_u32 s3, ttmp13, 0x10017
+.else
+  s_bfe_u32 s3, ttmp11, 0x10017
+.endif
+  s_add_u32 ttmp0, ttmp0, 4
+  s_addc_u32 ttmp1, ttmp1, 0
+  s_lshl_b32 s4, s4, HALT
+  s_or_b32 ttmp12, ttmp12, s4
+  s_cmp_eq_u32 0, 1
+  s_setreg_b32 hwreg(SAVED), ttmp12
+  s_rfe_b64 ttmp[0:1]
+
+.if GENERATION == 9
+  product mfma_f32_16x16x8_xf32, 2, 4
+  product mfma_f32_32x32x4_xf32, 2, 16
+  product mfma_f32_32x32x4_2b_f16, 2, 32
+  product mfma_f32_4x4x4_16b_bf16, 2, 4
+  product mfma_f32_16x16x16_bf16, 2, 4
+  product mfma_i32_32x32x16_i8, 2, 16
+  product mfma_i32_16x16x32_i8, 2, 4
+  product mfma_f32_16x16x32_fp8_bf8, 2, 4
+  product mfma_f32_16x16x32_bf8_bf8, 2, 4
+  product mfma_f32_32x32x16_bf8_fp8, 2, 16
+  product mfma_f32_32x32x16_fp8_fp8, 2, 16
+  product mfma_f64_16x16x4_f64, 2, 8, neg:[1,1,0]
+  product mfma_f64_4x4x4_4b_f64, 2, 2
+.elseif GENERATION == 11
+  product wmma_f32_16x16x16_f16, 8, 8
+  product wmma_f32_16x16x16_bf16, 8, 8, neg_lo:[1,1,0] neg_hi:[1,1,0]
+  product wmma_f16_16x16x16_f16, 8, 8, op_sel:[0,0,1]
+  product wmma_bf16_16x16x16_bf16, 8, 8, op_sel:[0,0,1]
+  product wmma_i32_16x16x16_iu8, 4, 8, neg_lo:[1,1,0]
+  product wmma_i32_16x16x16_iu4, 2, 8, neg_lo:[1,1,0]
+.elseif GENERATION == 12
+  product wmma_f32_16x16x16_f16, 4, 8
+  product wmma_f16_16x16x16_f16, 4, 4
+  product wmma_bf16_16x16x16_bf16, 4, 4
+  product wmma_i32_16x16x16_iu8, 2, 8, neg_lo:[1,1,0]
+  product wmma_i32_16x16x16_iu4, 1, 8, neg_lo:[1,1,0]
+  product wmma_i32_16x16x32_iu4, 2, 8, neg_lo:[1,1,0]
+  product wmma_f32_16x16x16_fp8_bf8, 2, 8
+  product wmma_f32_16x16x16_bf8_fp8, 2, 8
+.endif
+
+.if GENERATION == 12
+// Each wave counts itself in LDS and signals. It reads the count before it waits, and after. s0 says
+// whether it was the first.
+routine split_barrier
+  v_mov_b32 v0, 0
+  v_mov_b32 v1, 1
+  s_mov_b64 exec, 1
+  ds_add_u32 v0, v1
+  s_barrier_signal_isfirst -1
+  s_cselect_b32 s0, 1, 0
+  ds_load_b32 v2, v0
+  s_barrier_wait -1
+  ds_load_b32 v3, v0
+  s_endpgm
+.endif
+
+.if GENERATION == 9 || GENERATION == 12
+routine byte_floats
+  v_cvt_f32_fp8 v2, v0
+  v_cvt_f32_bf8 v3, v0
+  v_cvt_pk_fp8_f32 v4, v1, v1
+  v_cvt_pk_bf8_f32 v5, v1, v1
+  s_endpgm
+.endif
