@@ -118,7 +118,7 @@ impl Stream {
         }
         self.complete(completion, || {
             let has_array = copy.target.array().or(copy.source.array()).is_some();
-            has_array || ends.iter().any(|end| end.owner() != Some(device.ordinal()))
+            has_array || !ends.iter().all(|end| end.may_lag_on(device))
         })
     }
 

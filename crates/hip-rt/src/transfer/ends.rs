@@ -36,6 +36,12 @@ impl End {
         self.owner().is_some_and(|owner| owner != device.ordinal())
     }
 
+    /// Whether a blocking call may return before it is written or read.
+    pub(super) fn may_lag_on(&self, device: &Device) -> bool {
+        self.owner() == Some(device.ordinal())
+            && self.allocation.is_some_and(|it| !it.is_synchronous)
+    }
+
     /// As the host names it, if it is host memory.
     pub(super) fn on_host(&self) -> Strided {
         let shift = |known: Allocation| known.address.wrapping_sub(known.device_address);
@@ -115,6 +121,10 @@ impl Place {
                     let why = format_args!(
                         "needs {end} bytes from offset {offset} of an allocation of {size}"
                     );
+                    return Err(refuse(role, address, why));
+                }
+                if known.is_mapped && !device.runtime.device(known.device)?.reach(known)? {
+                    let why = format_args!("runs over mappings that its device cannot reach");
                     return Err(refuse(role, address, why));
                 }
                 known.device_address + offset

@@ -78,7 +78,7 @@ impl Stream {
         self.complete(completion, || {
             let is_from_start =
                 (end.allocation).is_some_and(|whole| whole.address == end.at.address);
-            end.owner() != Some(device.ordinal()) || !is_from_start
+            !(is_from_start && end.may_lag_on(device))
         })
     }
 
