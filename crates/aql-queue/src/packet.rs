@@ -73,13 +73,12 @@ impl Packet {
 
     /// Makes all earlier work visible to the system, and then decrements the signal `completion`.
     pub(crate) fn mark(completion: u64) -> Self {
-        let header = header(BARRIER_AND, Scope::System, Scope::System);
-        Self([header, 0, 0, 0, 0, 0, 0, completion])
+        Self::signal(completion, Scope::System, Scope::System)
     }
 
-    /// As [`mark`](Self::mark), with no fence.
-    pub(crate) fn stamp(completion: u64) -> Self {
-        let header = header(BARRIER_AND, Scope::None, Scope::None);
+    /// As [`mark`](Self::mark), with these fences.
+    pub(crate) fn signal(completion: u64, acquire: Scope, release: Scope) -> Self {
+        let header = header(BARRIER_AND, acquire, release);
         Self([header, 0, 0, 0, 0, 0, 0, completion])
     }
 

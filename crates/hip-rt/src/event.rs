@@ -6,12 +6,17 @@ use parking_lot::Mutex;
 
 use crate::error::error;
 use crate::graph::CapturedPoint;
-use crate::{Device, Result, Stream};
+use crate::{Device, Result, SharedEvent, Stream};
 
 /// A point in a stream, which the host and other streams can wait for, and which the GPU stamps
 /// with its clock. One that was never recorded counts as reached.
 #[derive(Default)]
-pub struct Event(Mutex<Option<Recording>>, pub(crate) CapturedPoint, Traits);
+pub struct Event(
+    Mutex<Option<Recording>>,
+    pub(crate) CapturedPoint,
+    Traits,
+    Option<Arc<SharedEvent>>,
+);
 
 #[derive(Clone, Copy, Default)]
 struct Traits {
@@ -31,6 +36,18 @@ impl Event {
     /// An event that is not yet recorded.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// An untimed event that other processes can record and wait for too.
+    pub fn from_shared(shared: SharedEvent) -> Self {
+        let mut event = Self::new().untimed();
+        event.3 = Some(Arc::new(shared));
+        event
+    }
+
+    /// What it was made from, if other processes can have it.
+    pub fn shared(&self) -> Option<&SharedEvent> {
+        self.3.as_deref()
     }
 
     /// The same with no time, so that recording it can share a packet that the stream has already.
@@ -62,6 +79,7 @@ impl Event {
             Mutex::new(self.recording()),
             CapturedPoint::default(),
             self.2,
+            self.3.clone(),
         )
     }
 
@@ -95,6 +113,9 @@ impl Event {
     /// Whether its stream has reached it. It never waits.
     pub fn is_reached(&self) -> Result<bool> {
         self.check_is_not_captured()?;
+        if let Some(shared) = self.shared() {
+            return shared.is_reached();
+        }
         match self.recording() {
             Some(at) if self.2.is_unfenced => {
                 at.device.runtime.0.context.poll()?;
@@ -108,11 +129,15 @@ impl Event {
     /// Waits until its stream has reached it.
     pub fn synchronize(&self) -> Result<()> {
         self.check_is_not_captured()?;
-        match self.recording() {
-            Some(at) if self.2.sleeps => Ok(at.queue.wait_with(&at.mark, Patience::Sleep)?),
-            Some(at) => Ok(at.queue.wait(&at.mark)?),
-            None => Ok(()),
+        let Some(at) = self.recording() else {
+            return self.shared().map_or(Ok(()), SharedEvent::synchronize);
+        };
+        match self.2.sleeps {
+            true => at.queue.wait_with(&at.mark, Patience::Sleep)?,
+            false => at.queue.wait(&at.mark)?,
         }
+        at.device.reclaim_memory();
+        Ok(())
     }
 
     /// The GPU's time from `start` to this event, which is negative if this one came first. Both
@@ -152,6 +177,8 @@ impl Stream {
     pub fn record(&self, event: &Event) -> Result<()> {
         if self.capture_record(event)? {
             return Ok(());
+        } else if let Some(shared) = event.shared() {
+            return shared.record(self);
         }
         let queue = self.begin_work()?;
         let mark = match event.2 {
@@ -177,7 +204,7 @@ impl Stream {
         event: &Event,
         launch: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        if self.diversion().is_active() || event.2.is_unfenced {
+        if self.diversion().is_active() || event.2.is_unfenced || event.3.is_some() {
             launch()?;
             return self.record(event);
         }
@@ -200,6 +227,8 @@ impl Stream {
         self.device().runtime.0.context.check()?;
         if self.capture_wait(event)? {
             return Ok(());
+        } else if let Some(shared) = event.shared() {
+            return shared.wait_in(self);
         }
         let Some(at) = event.recording().filter(|at| !at.mark.is_reached()) else {
             return Ok(());

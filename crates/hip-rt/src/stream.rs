@@ -6,9 +6,9 @@ mod values;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
-use aql_queue::{Queue, Scope};
+use aql_queue::{Patience, Queue, Scope};
 
 pub(crate) use kernels::StreamKernels;
 pub use kfd_ioctl::Priority;
@@ -18,7 +18,7 @@ use crate::error::error;
 use crate::graph::Diversion;
 use crate::host_work::HostWorker;
 use crate::lanes::{Fence, Lane};
-use crate::{Device, Result};
+use crate::{Device, Result, WaitPolicy};
 
 /// How a stream is ordered against its device's null stream.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,6 +56,7 @@ pub(crate) struct StreamState {
     /// for work whose submission happened before, and queues synchronise their own contents.
     end: AtomicU64,
     diversion: Diversion,
+    wait_policy: AtomicU8,
 }
 
 impl Stream {
@@ -73,14 +74,42 @@ impl Stream {
     /// Waits for its work so far. The null stream also waits for all blocking streams.
     pub fn synchronize(&self) -> Result<()> {
         self.check_is_live()?;
-        if self.spans_lanes() {
-            self.device.runtime.0.context.poll()?;
-            return self.work_of_all_blocking_streams().wait();
-        }
         match self.lane.queue() {
-            Some(queue) => Ok(queue.wait_through(self.end())?),
-            None => Ok(self.device.runtime.0.context.poll()?),
+            _ if self.spans_lanes() => {
+                self.device.runtime.0.context.poll()?;
+                self.work_of_all_blocking_streams().wait()?;
+            }
+            Some(queue) => {
+                if self.wait_policy() == WaitPolicy::Block
+                    && let Some(mark) = queue.mark_covering(self.end())?
+                {
+                    queue.wait_with(&mark, Patience::Sleep)?;
+                }
+                queue.wait_through(self.end())?;
+            }
+            None => self.device.runtime.0.context.poll()?,
         }
+        self.device.reclaim_memory();
+        Ok(())
+    }
+
+    /// How threads wait for it. At first that is `Auto`, which leaves it to its device.
+    pub fn wait_policy(&self) -> WaitPolicy {
+        use WaitPolicy::*;
+        // Relaxed: the value stands alone.
+        let number = self.state.wait_policy.load(Ordering::Relaxed);
+        let mut others = [Spin, Yield, Block].into_iter();
+        others
+            .find(|&policy| policy as u8 == number)
+            .unwrap_or(Auto)
+    }
+
+    /// Sets [`wait_policy`](Self::wait_policy).
+    pub fn set_wait_policy(&self, policy: WaitPolicy) {
+        // Relaxed: the value stands alone.
+        self.state
+            .wait_policy
+            .store(policy as u8, Ordering::Relaxed);
     }
 
     /// Whether [`synchronize`](Self::synchronize) has nothing left to wait for. It never waits.

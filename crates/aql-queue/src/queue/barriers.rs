@@ -31,6 +31,24 @@ impl Queue {
         Ok((signal, position))
     }
 
+    /// A signal that is zero once all so far has finished and is visible to a copy engine, unless
+    /// that is known already, and the position that it stands for.
+    #[allow(dead_code)]
+    pub(crate) fn release_for_engine(&self) -> Result<(Option<Signal>, u64)> {
+        let mut producer = self.lock_for_barrier()?;
+        let position = producer.ring.position();
+        if self.has_passed(position) {
+            return Ok((None, position));
+        } else if let Some(mark) = producer.timeline.first_covering(position) {
+            return Ok((Some(mark.signal.clone()), position));
+        }
+        let signal = producer.timeline.spare_signal(&self.hardware)?;
+        let packet = Packet::signal(signal.handle(), Scope::None, Scope::System);
+        producer.ring.push(&self.hardware, &packet);
+        producer.timeline.hold_until(position + 1, signal.clone());
+        Ok((Some(signal), position + 1))
+    }
+
     fn wait_for_signal(&self, signal: &Signal, acquire: Scope) -> Result<u64> {
         Ok(self.push_wait(&mut *self.lock_for_barrier()?, signal, acquire))
     }
@@ -60,7 +78,7 @@ impl Queue {
         let producer = &mut *self.lock_for_barrier()?;
         let position = producer.ring.position() + 1;
         let stamp = producer.timeline.add_stamp(&self.hardware, position)?;
-        let packet = Packet::stamp(stamp.signal.handle());
+        let packet = Packet::signal(stamp.signal.handle(), Scope::None, Scope::None);
         producer.ring.push(&self.hardware, &packet);
         Ok(stamp)
     }

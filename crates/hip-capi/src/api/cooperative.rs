@@ -1,1 +1,190 @@
-//! Cooperative and multi-device launches.
+//! Cooperative launches, and launches on several devices.
+
+use hip_rt::raw::{Arguments, DeviceLaunch, HostWaits};
+use hip_rt::{ErrorKind, Function, LaunchConfig, Stream};
+
+use super::function::as_unknown_symbol;
+use super::launch::{Pointers, config, launch_loaded, launch_stream, refusal};
+use super::module::FUNCTIONS;
+use super::stream::borrow_stream;
+use crate::abi::launches::{FunctionLaunch, KernelLaunch, multi_device_flags};
+use crate::abi::{Dim3, HipError, stream_handle};
+use crate::call::{Result, call, failure};
+use crate::fat_binary;
+use crate::foreign::check_flags;
+use crate::handles::Handle;
+use crate::process::process;
+
+fn cooperative(mut config: LaunchConfig) -> LaunchConfig {
+    config.cooperative = true;
+    config
+}
+
+#[unsafe(no_mangle)]
+pub(super) extern "C" fn hipLaunchCooperativeKernel(
+    stand_in: usize,
+    grid: Dim3,
+    block: Dim3,
+    arguments: Pointers,
+    dynamic_lds: u32,
+    stream: Handle,
+) -> HipError {
+    call("hipLaunchCooperativeKernel", || {
+        // SAFETY: in HIP a stream must not be destroyed during a launch on it.
+        let stream = unsafe { borrow_stream(stream) }?;
+        let function = fat_binary::function(stand_in, stream.device())?;
+        let config = cooperative(config(grid, block, dynamic_lds as usize));
+        // SAFETY: in HIP the caller answers for its kernel and for the arguments.
+        let launched =
+            unsafe { stream.launch_raw(function, config, Arguments::Pointers(arguments)) };
+        launched.map_err(|error| match error.kind() {
+            ErrorKind::BlockTooLarge => failure!(INVALID_CONFIGURATION, "{error}"),
+            ErrorKind::InvalidValue if dynamic_lds > stream.device().properties().lds_size => {
+                failure!(COOPERATIVE_LAUNCH_TOO_LARGE, "{error}")
+            }
+            _ => error.into(),
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipModuleLaunchCooperativeKernel(
+    function: Handle,
+    grid_x: u32,
+    grid_y: u32,
+    grid_z: u32,
+    block_x: u32,
+    block_y: u32,
+    block_z: u32,
+    dynamic_lds: u32,
+    stream: Handle,
+    parameters: Pointers,
+) -> HipError {
+    call("hipModuleLaunchCooperativeKernel", || {
+        let config = LaunchConfig::new((grid_x, grid_y, grid_z), (block_x, block_y, block_z))
+            .with_dynamic_lds(dynamic_lds as usize);
+        // SAFETY: in HIP the caller answers for its handles, its kernel and the arguments.
+        unsafe {
+            launch_loaded(
+                function,
+                cooperative(config),
+                parameters,
+                std::ptr::null(),
+                stream,
+            )
+        }
+    })
+}
+
+/// One entry of a list of launches.
+trait Entry {
+    /// Its stream's handle, its shape, and the address of the pointers to its arguments.
+    fn parts(&self) -> (usize, LaunchConfig, usize);
+
+    /// # Safety
+    ///
+    /// Its code is not unloaded while the result is in use.
+    unsafe fn function<'a>(&self, stream: &Stream) -> Result<&'a Function>;
+}
+
+impl Entry for KernelLaunch {
+    fn parts(&self) -> (usize, LaunchConfig, usize) {
+        (
+            self.stream,
+            config(self.grid, self.block, self.dynamic_lds),
+            self.arguments,
+        )
+    }
+
+    unsafe fn function<'a>(&self, stream: &Stream) -> Result<&'a Function> {
+        fat_binary::function(self.stand_in, stream.device()).map_err(as_unknown_symbol)
+    }
+}
+
+impl Entry for FunctionLaunch {
+    fn parts(&self) -> (usize, LaunchConfig, usize) {
+        let config = LaunchConfig::new(
+            (self.grid_x, self.grid_y, self.grid_z),
+            (self.block_x, self.block_y, self.block_z),
+        );
+        (
+            self.stream,
+            config.with_dynamic_lds(self.dynamic_lds as usize),
+            self.arguments,
+        )
+    }
+
+    unsafe fn function<'a>(&self, _: &Stream) -> Result<&'a Function> {
+        // SAFETY: the caller's terms are the same.
+        unsafe { FUNCTIONS.borrow(Handle(self.function as u64)) }
+    }
+}
+
+/// # Safety
+///
+/// `list` is null or has `count` entries, each of which is as [`Stream::launch_raw`] needs it.
+unsafe fn launch_on_devices(
+    list: *const impl Entry,
+    count: u32,
+    flags: u32,
+    is_cooperative: bool,
+) -> Result {
+    use multi_device_flags::*;
+    let runtime = &process()?.runtime;
+    let devices = runtime.devices().len();
+    if list.is_null() || !(1..=devices).contains(&(count as usize)) {
+        return Err(failure!(
+            INVALID_VALUE,
+            "give a list of 1 to {devices} launches, one for each device"
+        ));
+    }
+    check_flags(flags, NO_PRE_SYNC | NO_POST_SYNC)?;
+    // SAFETY: the caller vouches for the list.
+    let launches = unsafe { std::slice::from_raw_parts(list, count as usize) }
+        .iter()
+        .map(|entry| {
+            let (stream, mut config, arguments) = entry.parts();
+            if matches!(stream, 0 | stream_handle::LEGACY) {
+                return Err(failure!(
+                    INVALID_HANDLE,
+                    "each launch needs a stream that was created on its device"
+                ));
+            }
+            config.cooperative = is_cooperative;
+            // SAFETY: in HIP neither may be destroyed during a launch with it.
+            let (stream, function) = unsafe {
+                let stream = launch_stream(Handle(stream as u64))?;
+                (stream, entry.function(stream)?)
+            };
+            let arguments = Arguments::Pointers(std::ptr::with_exposed_provenance(arguments));
+            Ok(DeviceLaunch {
+                stream,
+                function,
+                config,
+                arguments,
+            })
+        });
+    let launches = launches.collect::<Result<Vec<_>>>()?;
+    let waits = HostWaits {
+        before: flags & NO_PRE_SYNC == 0,
+        after: flags & NO_POST_SYNC == 0,
+    };
+    // SAFETY: the caller vouches for the kernels and their arguments.
+    unsafe { runtime.launch_on_devices(&launches, waits) }.map_err(refusal)
+}
+
+macro_rules! on_devices {
+    ($($name:ident: $entry:ty, cooperative: $is_cooperative:literal;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(list: *const $entry, count: u32, flags: u32) -> HipError {
+            // SAFETY: in HIP the caller answers for its list.
+            call(stringify!($name), || unsafe { launch_on_devices(list, count, flags, $is_cooperative) })
+        }
+    )*};
+}
+
+on_devices! {
+    hipExtLaunchMultiKernelMultiDevice: KernelLaunch, cooperative: false;
+    hipLaunchCooperativeKernelMultiDevice: KernelLaunch, cooperative: true;
+    hipModuleLaunchCooperativeKernelMultiDevice: FunctionLaunch, cooperative: true;
+}

@@ -1,13 +1,17 @@
-use super::stream::with_stream;
+use hip_rt::Stream;
+
+use super::stream::borrow_stream;
+use crate::abi::launches::event_use_flags;
 use crate::abi::{HipError, event_flags};
 use crate::call::{Failure, Result, call, failure};
 use crate::foreign::{Out, check_flags};
 use crate::handles::{Handle, Kind, Object, Table};
-use crate::process::process;
+use crate::process::current_device;
 
 pub(super) struct Event {
     pub(super) event: hip_rt::Event,
-    is_timed: bool,
+    /// Only streams of the device that it was made on can record it.
+    device: usize,
 }
 
 impl Object for Event {
@@ -16,13 +20,17 @@ impl Object for Event {
 
 pub(super) static EVENTS: Table<Event> = Table::new();
 
-/// Every event releases to the system and every wait comes to sleep, so the flags that ask for
-/// that, or for less, are met as they are.
+/// A handle for an event of the current device.
+pub(super) fn adopt(event: hip_rt::Event) -> Result<Handle> {
+    let device = current_device()?.ordinal();
+    EVENTS.insert(Event { event, device })
+}
+
+/// As in ROCm, `hipEventReleaseToDevice` releases to the system too.
 fn create(event: Out<Handle>, flags: u32) -> Result {
     use event_flags::*;
     const SCOPES: u32 = RELEASE_TO_DEVICE | RELEASE_TO_SYSTEM | DISABLE_SYSTEM_FENCE;
     let event = event.required()?;
-    process()?;
     check_flags(
         flags,
         BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS | SCOPES,
@@ -33,16 +41,55 @@ fn create(event: Out<Handle>, flags: u32) -> Result {
             "the flags {flags:#x} name two release scopes"
         ));
     }
-    if flags & INTERPROCESS != 0 {
+    if flags & (INTERPROCESS | DISABLE_TIMING) == INTERPROCESS {
         return Err(failure!(
-            NOT_SUPPORTED,
-            "events cannot be shared between processes"
+            INVALID_VALUE,
+            "hipEventInterprocess needs hipEventDisableTiming"
         ));
     }
-    event.set(EVENTS.insert(Event {
-        event: hip_rt::Event::new(),
-        is_timed: flags & DISABLE_TIMING == 0,
-    })?)
+    if flags & INTERPROCESS != 0 {
+        let shared = current_device()?.create_shared_event()?;
+        return event.set(adopt(hip_rt::Event::from_shared(shared))?);
+    }
+    let mut created = hip_rt::Event::new();
+    if flags & BLOCKING_SYNC != 0 {
+        created = created.sleeping();
+    }
+    if flags & DISABLE_TIMING != 0 {
+        created = created.untimed();
+    }
+    if flags & DISABLE_SYSTEM_FENCE != 0 {
+        created = created.without_system_fence();
+    }
+    event.set(adopt(created)?)
+}
+
+/// The one flag of a record or a wait asks for a node of its own in a capture, and else nothing.
+pub(super) fn check_external(stream: &Stream, flags: u32, known: u32) -> Result {
+    check_flags(flags, known)?;
+    if flags != 0 && stream.is_capturing() {
+        return Err(failure!(
+            NOT_SUPPORTED,
+            "external events cannot be captured; add an event node to the graph"
+        ));
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn record(event: Handle, stream: Handle, flags: u32) -> Result {
+    // SAFETY: in HIP neither may be destroyed while the one is recorded in the other.
+    let (event, stream) = unsafe { (EVENTS.borrow(event)?, borrow_stream(stream)?) };
+    check_external(stream, flags, event_use_flags::RECORD_EXTERNAL)?;
+    let device = stream.device().ordinal();
+    if device != event.device && !stream.is_capturing() {
+        return Err(failure!(
+            INVALID_HANDLE,
+            "the event was made on device {}, and the stream on device {device}",
+            event.device
+        ));
+    }
+    Ok(stream.record(&event.event)?)
 }
 
 #[unsafe(no_mangle)]
@@ -57,15 +104,25 @@ extern "C" fn hipEventCreateWithFlags(event: Out<Handle>, flags: u32) -> HipErro
 
 #[unsafe(no_mangle)]
 extern "C" fn hipEventDestroy(event: Handle) -> HipError {
-    call("hipEventDestroy", || EVENTS.remove(event).map(drop))
+    call("hipEventDestroy", || {
+        EVENTS
+            .remove(event)
+            .map(drop)
+            .map_err(|failure| match event {
+                Handle::NULL => failure,
+                _ => failure.recode(HipError::INVALID_HANDLE, HipError::CONTEXT_IS_DESTROYED),
+            })
+    })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipEventRecord(event: Handle, stream: Handle) -> HipError {
-    call("hipEventRecord", || {
-        let event = EVENTS.get(event)?;
-        with_stream(stream, |stream| Ok(stream.record(&event.event)?))
-    })
+    call("hipEventRecord", || record(event, stream, 0))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipEventRecordWithFlags(event: Handle, stream: Handle, flags: u32) -> HipError {
+    call("hipEventRecordWithFlags", || record(event, stream, flags))
 }
 
 #[unsafe(no_mangle)]
@@ -88,12 +145,6 @@ extern "C" fn hipEventElapsedTime(milliseconds: Out<f32>, start: Handle, end: Ha
     call("hipEventElapsedTime", || {
         let milliseconds = milliseconds.required()?;
         let (start, end) = (EVENTS.get(start)?, EVENTS.get(end)?);
-        if !start.is_timed || !end.is_timed {
-            return Err(failure!(
-                INVALID_HANDLE,
-                "an event was made with hipEventDisableTiming"
-            ));
-        }
         milliseconds.set(end.event.milliseconds_since(&start.event)? as f32)
     })
 }

@@ -4,7 +4,7 @@ use hip_rt::Function;
 
 use super::module::FUNCTIONS;
 use crate::abi::{FuncAttributes, HipError, func_attribute, function_attribute};
-use crate::call::{Result, call, failure};
+use crate::call::{Failure, Result, call, failure};
 use crate::fat_binary;
 use crate::foreign::{Out, int};
 use crate::handles::{Handle, Kind};
@@ -17,6 +17,11 @@ pub(super) fn find_function(either: usize) -> Result<Function> {
         Some(_) => Function::clone(&*FUNCTIONS.get(handle)?),
         None => fat_binary::function(either, current_device()?)?.clone(),
     })
+}
+
+/// ROCm's code, in a few calls, for an address that stands in for no kernel.
+pub(super) fn as_unknown_symbol(failure: Failure) -> Failure {
+    failure.recode(HipError::INVALID_DEVICE_FUNCTION, HipError::INVALID_SYMBOL)
 }
 
 fn attributes(function: &Function) -> FuncAttributes {
@@ -38,32 +43,36 @@ fn attributes(function: &Function) -> FuncAttributes {
 extern "C" fn hipFuncGetAttributes(all: Out<FuncAttributes>, stand_in: usize) -> HipError {
     call("hipFuncGetAttributes", || {
         let all = all.required()?;
-        all.set(attributes(fat_binary::function(
-            stand_in,
-            current_device()?,
-        )?))
+        all.set(attributes(&match find_function(stand_in) {
+            Err(failure) if stand_in != 0 => Err(as_unknown_symbol(failure)),
+            found => found,
+        }?))
+    })
+}
+
+pub(super) fn attribute(function: &Function, which: i32) -> Result<i32> {
+    use function_attribute::*;
+    let all = attributes(function);
+    Ok(match which {
+        MAX_THREADS_PER_BLOCK => all.max_threads_per_block,
+        SHARED_SIZE_BYTES => int(all.shared_size_bytes),
+        CONST_SIZE_BYTES => int(all.const_size_bytes),
+        LOCAL_SIZE_BYTES => int(all.local_size_bytes),
+        NUM_REGS => all.num_regs,
+        PTX_VERSION => all.ptx_version,
+        BINARY_VERSION => all.binary_version,
+        CACHE_MODE_CA => all.cache_mode_ca,
+        MAX_DYNAMIC_SHARED_SIZE_BYTES => all.max_dynamic_shared_size_bytes,
+        PREFERRED_SHARED_MEMORY_CARVEOUT => all.preferred_shmem_carveout,
+        _ => return Err(failure!(INVALID_VALUE, "{which} is no function attribute")),
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipFuncGetAttribute(value: Out<i32>, which: i32, function: Handle) -> HipError {
-    use function_attribute::*;
     call("hipFuncGetAttribute", || {
         let value = value.required()?;
-        let all = attributes(&*FUNCTIONS.get(function)?);
-        value.set(match which {
-            MAX_THREADS_PER_BLOCK => all.max_threads_per_block,
-            SHARED_SIZE_BYTES => int(all.shared_size_bytes),
-            CONST_SIZE_BYTES => int(all.const_size_bytes),
-            LOCAL_SIZE_BYTES => int(all.local_size_bytes),
-            NUM_REGS => all.num_regs,
-            PTX_VERSION => all.ptx_version,
-            BINARY_VERSION => all.binary_version,
-            CACHE_MODE_CA => all.cache_mode_ca,
-            MAX_DYNAMIC_SHARED_SIZE_BYTES => all.max_dynamic_shared_size_bytes,
-            PREFERRED_SHARED_MEMORY_CARVEOUT => all.preferred_shmem_carveout,
-            _ => return Err(failure!(INVALID_VALUE, "{which} is no function attribute")),
-        })
+        value.set(attribute(&*FUNCTIONS.get(function)?, which)?)
     })
 }
 

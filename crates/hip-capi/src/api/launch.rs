@@ -1,24 +1,54 @@
+//! Kernel launches. The two that nearly all programs use are here, and are kept short.
+
+mod by_pointer;
+mod extended;
+
 use std::ffi::c_void;
 
-use hip_rt::LaunchConfig;
 use hip_rt::raw::Arguments;
+use hip_rt::{ErrorKind, LaunchConfig, Stream};
 
-use super::event::EVENTS;
 use super::module::FUNCTIONS;
-use super::stream::{borrow_stream, with_stream};
-use crate::abi::{Dim3, HipError, launch_flags, launch_param};
-use crate::call::{Result, call, failure};
+use super::stream::borrow_stream;
+use crate::abi::{Dim3, HipError, launch_param};
+use crate::call::{Failure, Result, call, failure};
 use crate::fat_binary;
-use crate::foreign::{Out, check_flags};
+use crate::foreign::Out;
 use crate::handles::Handle;
+use crate::process::{Abi, abi};
 use crate::thread::{self, Configuration};
 
-type Pointers = *const *const c_void;
+pub(super) type Pointers = *const *const c_void;
 
 #[inline(always)]
-fn config(grid: Dim3, block: Dim3, dynamic_lds: usize) -> LaunchConfig {
+pub(super) fn config(grid: Dim3, block: Dim3, dynamic_lds: usize) -> LaunchConfig {
     LaunchConfig::new((grid.x, grid.y, grid.z), (block.x, block.y, block.z))
         .with_dynamic_lds(dynamic_lds)
+}
+
+/// # Safety
+///
+/// As for [`borrow_stream`]. In HIP a stream must not be destroyed during a launch on it.
+#[inline(always)]
+pub(super) unsafe fn launch_stream<'a>(handle: Handle) -> Result<&'a Stream> {
+    #[cold]
+    fn recode(failure: Failure) -> Failure {
+        if abi() > Abi::Hip6 {
+            return failure;
+        }
+        failure.recode(HipError::CONTEXT_IS_DESTROYED, HipError::INVALID_VALUE)
+    }
+    // SAFETY: the caller's terms are the same.
+    unsafe { borrow_stream(handle) }.map_err(recode)
+}
+
+/// The code for a launch that was refused.
+#[cold]
+pub(super) fn refusal(error: hip_rt::Error) -> Failure {
+    match error.kind() {
+        ErrorKind::BlockTooLarge if abi() > Abi::Hip6 => failure!(INVALID_CONFIGURATION, "{error}"),
+        _ => error.into(),
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -70,45 +100,51 @@ extern "C" fn hipLaunchKernel(
     stream: Handle,
 ) -> HipError {
     call("hipLaunchKernel", || {
-        // SAFETY: in HIP a stream must not be destroyed during a launch on it.
-        let stream = unsafe { borrow_stream(stream) }?;
-        let function = fat_binary::function(stand_in, stream.device())?;
         let config = config(grid, block, dynamic_lds);
-        // SAFETY: in HIP the caller answers for its kernel and for the arguments.
-        Ok(unsafe { stream.launch_raw(function, config, Arguments::Pointers(arguments)) }?)
+        // SAFETY: in HIP the caller answers for its stream, its kernel and the arguments.
+        unsafe { launch_registered(stand_in, config, Arguments::Pointers(arguments), stream) }
     })
 }
 
-/// Its one flag allows the kernel to overlap others, and does not demand that.
-#[unsafe(no_mangle)]
-extern "C" fn hipExtLaunchKernel(
+/// # Safety
+///
+/// As for [`launch_stream`] and [`Stream::launch_raw`].
+#[inline(always)]
+pub(super) unsafe fn launch_registered(
     stand_in: usize,
-    grid: Dim3,
-    block: Dim3,
-    arguments: Pointers,
-    dynamic_lds: usize,
+    config: LaunchConfig,
+    arguments: Arguments<'_>,
     stream: Handle,
-    start: Handle,
-    stop: Handle,
-    flags: u32,
-) -> HipError {
-    call("hipExtLaunchKernel", || {
-        check_flags(flags, launch_flags::ANY_ORDER_LAUNCH)?;
-        let event = |handle| {
-            (handle != Handle::NULL)
-                .then(|| EVENTS.get(handle))
-                .transpose()
-        };
-        let (start, stop) = (event(start)?, event(stop)?);
-        with_stream(stream, |stream| {
-            let function = fat_binary::function(stand_in, stream.device())?;
-            let config = config(grid, block, dynamic_lds);
-            start.map_or(Ok(()), |start| stream.record(&start.event))?;
-            // SAFETY: in HIP the caller answers for its kernel and for the arguments.
-            unsafe { stream.launch_raw(function, config, Arguments::Pointers(arguments)) }?;
-            Ok(stop.map_or(Ok(()), |stop| stream.record(&stop.event))?)
-        })
-    })
+) -> Result {
+    // SAFETY: the caller's terms are the same.
+    unsafe {
+        let stream = borrow_stream(stream)?;
+        let function = fat_binary::function(stand_in, stream.device())?;
+        stream
+            .launch_raw(function, config, arguments)
+            .map_err(refusal)
+    }
+}
+
+/// # Safety
+///
+/// As for [`launch_registered`]. Nor may the function's module be unloaded meanwhile.
+#[inline(always)]
+pub(super) unsafe fn launch_loaded(
+    function: Handle,
+    config: LaunchConfig,
+    parameters: Pointers,
+    extra: *const usize,
+    stream: Handle,
+) -> Result {
+    // SAFETY: the caller's terms are the same.
+    unsafe {
+        let (stream, function) = (launch_stream(stream)?, FUNCTIONS.borrow(function)?);
+        let arguments = arguments(parameters, extra)?;
+        stream
+            .launch_raw(function, config, arguments)
+            .map_err(refusal)
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -126,14 +162,10 @@ extern "C" fn hipModuleLaunchKernel(
     extra: *const usize,
 ) -> HipError {
     call("hipModuleLaunchKernel", || {
-        // SAFETY: in HIP neither handle may be destroyed during a launch with it.
-        let (stream, function) = unsafe { (borrow_stream(stream)?, FUNCTIONS.borrow(function)?) };
-        // SAFETY: `extra` is the caller's list.
-        let arguments = unsafe { arguments(parameters, extra) }?;
         let config = LaunchConfig::new((grid_x, grid_y, grid_z), (block_x, block_y, block_z))
             .with_dynamic_lds(dynamic_lds as usize);
-        // SAFETY: in HIP the caller answers for its kernel and for the arguments.
-        Ok(unsafe { stream.launch_raw(function, config, arguments) }?)
+        // SAFETY: in HIP the caller answers for its handles, its kernel and the arguments.
+        unsafe { launch_loaded(function, config, parameters, extra, stream) }
     })
 }
 

@@ -27,9 +27,30 @@ fn best(grid: Out<i32>, block: Out<i32>, function: &Function, lds: usize, limit:
         u32::MAX
     };
     let size = function.best_block_size(limit, lds).unwrap_or(0);
-    let units = function.device().properties().compute_units;
-    grid.write(int(function.blocks_per_unit(size, lds) * units));
+    grid.write(int(function.resident_blocks(size, lds)));
     block.set(int(size))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipOccupancyAvailableDynamicSMemPerBlock(
+    bytes: Out<usize>,
+    function: usize,
+    blocks: i32,
+    block_size: i32,
+) -> HipError {
+    call("hipOccupancyAvailableDynamicSMemPerBlock", || {
+        let (bytes, function) = (bytes.required()?, find_function(function)?);
+        let counts = u32::try_from(blocks)
+            .ok()
+            .zip(u32::try_from(block_size).ok());
+        match counts.and_then(|(blocks, size)| function.spare_lds(blocks, size)) {
+            Some(spare) => bytes.set(spare as usize),
+            None => Err(failure!(
+                INVALID_VALUE,
+                "a compute unit cannot hold {blocks} blocks of {block_size} work-items"
+            )),
+        }
+    })
 }
 
 /// Each question has a form for registered kernels and one for a module's, with and without flags.
@@ -42,6 +63,9 @@ macro_rules! occupancy {
         #[unsafe(no_mangle)]
         extern "C" fn $name($($out: Out<i32>,)* function: usize, $($input: $type,)* $($flags: u32)?) -> HipError {
             call(stringify!($name), || {
+                if function == 0 && stringify!($name).starts_with("hipModule") {
+                    return Err(failure!(INVALID_VALUE, "the function is null"));
+                }
                 $(check_flags($flags, KNOWN_FLAGS)?;)?
                 $answer($($out,)* &find_function(function)?, $($input),*)
             })

@@ -1,8 +1,12 @@
+mod attributes;
+mod values;
+
 use std::cell::OnceCell;
 
-use hip_rt::{Device, Stream, StreamKind};
+use hip_rt::{Device, Priority, Stream, StreamKind};
 
-use super::event::EVENTS;
+use super::event::{EVENTS, check_external};
+use crate::abi::launches::event_use_flags;
 use crate::abi::{HipError, stream_flags, stream_handle};
 use crate::call::{Failure, Result, call, failure, quietly};
 use crate::foreign::{Out, check_flags};
@@ -44,6 +48,12 @@ pub(super) fn destroy_all_of(device: &Device) {
     STREAMS.remove_where(|stream| stream.device() == device);
 }
 
+/// ROCm's code for a stream that it does not know.
+#[cold]
+fn no_stream(failure: Failure) -> Failure {
+    failure.recode(HipError::INVALID_HANDLE, HipError::CONTEXT_IS_DESTROYED)
+}
+
 /// The stream that a fixed handle names, if `handle` is one.
 #[inline(always)]
 fn fixed_stream<'a>(handle: Handle) -> Option<Result<&'a Stream>> {
@@ -62,14 +72,14 @@ pub(super) unsafe fn borrow_stream<'a>(handle: Handle) -> Result<&'a Stream> {
     match fixed_stream(handle) {
         Some(stream) => stream,
         // SAFETY: the caller's terms are the same.
-        None => unsafe { STREAMS.borrow(handle) },
+        None => unsafe { STREAMS.borrow(handle) }.map_err(no_stream),
     }
 }
 
 pub(super) fn with_stream<T>(handle: Handle, work: impl FnOnce(&Stream) -> Result<T>) -> Result<T> {
     match fixed_stream(handle) {
         Some(stream) => work(stream?),
-        None => work(&*STREAMS.get(handle)?),
+        None => work(&*STREAMS.get(handle).map_err(no_stream)?),
     }
 }
 
@@ -88,56 +98,43 @@ fn is_idle(stream: &Stream) -> Result<bool> {
     Ok(also_awaited(stream).map_or(Ok(true), |null| null.is_idle())? & stream.is_idle()?)
 }
 
-fn create(stream: Out<Handle>, flags: u32) -> Result {
+fn create(stream: Out<Handle>, flags: u32, priority: Priority) -> Result {
     let stream = stream.required()?;
     check_flags(flags, stream_flags::NON_BLOCKING)?;
     let kind = match flags {
         stream_flags::NON_BLOCKING => StreamKind::NonBlocking,
         _ => StreamKind::Blocking,
     };
-    stream.set(STREAMS.insert(current_device()?.create_stream(kind))?)
+    stream.set(STREAMS.insert(current_device()?.create_stream_with_priority(kind, priority))?)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipStreamCreate(stream: Out<Handle>) -> HipError {
-    call("hipStreamCreate", || create(stream, stream_flags::DEFAULT))
+    call("hipStreamCreate", || {
+        create(stream, stream_flags::DEFAULT, Priority::Normal)
+    })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipStreamCreateWithFlags(stream: Out<Handle>, flags: u32) -> HipError {
-    call("hipStreamCreateWithFlags", || create(stream, flags))
-}
-
-/// There is one priority, 0, and HIP moves any other into the range.
-#[unsafe(no_mangle)]
-extern "C" fn hipStreamCreateWithPriority(stream: Out<Handle>, flags: u32, _: i32) -> HipError {
-    call("hipStreamCreateWithPriority", || create(stream, flags))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hipDeviceGetStreamPriorityRange(least: Out<i32>, greatest: Out<i32>) -> HipError {
-    call("hipDeviceGetStreamPriorityRange", || {
-        current_device()?;
-        least.set_if_wanted(0);
-        greatest.set_if_wanted(0);
-        Ok(())
+    call("hipStreamCreateWithFlags", || {
+        create(stream, flags, Priority::Normal)
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipStreamGetPriority(stream: Handle, priority: Out<i32>) -> HipError {
-    call("hipStreamGetPriority", || {
-        with_stream(stream, |_| priority.set(0))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hipStreamGetFlags(stream: Handle, flags: Out<u32>) -> HipError {
-    call("hipStreamGetFlags", || {
-        flags.set(match with_stream(stream, |stream| Ok(stream.kind()))? {
-            Some(StreamKind::NonBlocking) => stream_flags::NON_BLOCKING,
-            _ => stream_flags::DEFAULT,
-        })
+extern "C" fn hipStreamCreateWithPriority(
+    stream: Out<Handle>,
+    flags: u32,
+    priority: i32,
+) -> HipError {
+    let priority = match priority {
+        ..0 => Priority::High,
+        0 => Priority::Normal,
+        1.. => Priority::Low,
+    };
+    call("hipStreamCreateWithPriority", || {
+        create(stream, flags, priority)
     })
 }
 
@@ -145,7 +142,15 @@ extern "C" fn hipStreamGetFlags(stream: Handle, flags: Out<u32>) -> HipError {
 #[unsafe(no_mangle)]
 extern "C" fn hipStreamDestroy(stream: Handle) -> HipError {
     call("hipStreamDestroy", || {
-        let stream = STREAMS.remove(stream)?;
+        let stream = match stream.0 as usize {
+            0 | stream_handle::LEGACY | stream_handle::PER_THREAD => {
+                return Err(failure!(
+                    INVALID_HANDLE,
+                    "a default stream cannot be destroyed"
+                ));
+            }
+            _ => STREAMS.remove(stream).map_err(no_stream)?,
+        };
         if !stream.is_capturing() {
             stream.synchronize()?;
         }
@@ -170,8 +175,18 @@ extern "C" fn hipStreamQuery(stream: Handle) -> HipError {
 extern "C" fn hipStreamWaitEvent(stream: Handle, event: Handle, flags: u32) -> HipError {
     call("hipStreamWaitEvent", || {
         let event = EVENTS.get(event)?;
-        check_flags(flags, 0)?;
-        with_stream(stream, |stream| Ok(stream.wait_for(&event.event)?))
+        let waited = with_stream(stream, |stream| {
+            let known = if abi() > Abi::Hip6 {
+                event_use_flags::WAIT_EXTERNAL
+            } else {
+                0
+            };
+            check_external(stream, flags, known)?;
+            Ok(stream.wait_for(&event.event)?)
+        });
+        waited.map_err(|failure| {
+            failure.recode(HipError::CONTEXT_IS_DESTROYED, HipError::INVALID_HANDLE)
+        })
     })
 }
 

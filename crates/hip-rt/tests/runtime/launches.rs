@@ -1,3 +1,5 @@
+mod modes;
+
 use hip_rt::ErrorKind::*;
 use hip_rt::raw::Arguments;
 use hip_rt::{LaunchConfig, StreamKind};
@@ -288,35 +290,6 @@ fn typed_launches_allocate_nothing_however_often_the_rings_wrap() {
     assert!(without_sleep > 99_000);
     stream.synchronize().unwrap();
     assert_eq!(rig.gpu.counters().dispatches, 100_001);
-}
-
-#[test]
-fn occupancy_is_positive_exactly_when_a_launch_is_accepted() {
-    let rig = Rig::new(one_gpu().execute(false));
-    let mut random = fastrand::Rng::with_seed(5);
-    let (out, word) = (rig.device.allocate::<u32>(1).unwrap(), 0u32);
-    let kernels: [(_, &[&dyn hip_rt::Arg]); 2] =
-        [("bounded", &[]), ("last_lds_word", &[&out, &word])];
-    for (name, arguments) in kernels {
-        let kernel = rig.kernel(name);
-        for _ in 0..500 {
-            let (block, lds) = (
-                random.u32(0..1200) >> random.u32(0..4),
-                random.usize(60_000..70_000),
-            );
-            let config = LaunchConfig::new(1, block).with_dynamic_lds(lds);
-            let is_accepted = launch(&rig.null, &kernel, config, arguments).is_ok();
-            assert_eq!(
-                kernel.blocks_per_unit(block, lds) > 0,
-                is_accepted,
-                "{name} {block} {lds}"
-            );
-        }
-    }
-    let bounded = rig.kernel("bounded");
-    assert_eq!(bounded.best_block_size(u32::MAX, 0), Some(128));
-    assert_eq!(bounded.best_block_size(100, 0), Some(64));
-    assert_eq!(bounded.best_block_size(100, 65_537), None);
 }
 
 #[test]

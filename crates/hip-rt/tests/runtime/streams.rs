@@ -254,3 +254,30 @@ fn a_stream_waits_for_a_word_that_another_writes() {
     rig.device.synchronize().unwrap();
     assert_eq!(word[0], HIGH | 7);
 }
+
+#[test]
+fn each_priority_has_its_own_queues_and_masked_queues_are_reused() {
+    use hip_rt::Priority::*;
+    let rig = Rig::new(one_gpu());
+    let state = rig.null.upload(&[0u32]).unwrap();
+    let streams = [High, Low].map(|priority| {
+        [(); 6].map(|()| rig.device.create_stream_with_priority(Blocking, priority))
+    });
+    for (value, stream) in (0u32..).zip(streams.as_flattened()) {
+        rig.run(stream, "fold", &[&state, &(2 * value)]);
+        rig.run(&rig.null, "fold", &[&state, &(2 * value + 1)]);
+    }
+    assert_eq!(rig.null.download(&state).unwrap(), [folded(0..24)]);
+    assert_eq!(rig.gpu.counters().queues_created, 9);
+
+    for unit in 0..5 {
+        let masked = rig
+            .device
+            .create_stream_on_units(Blocking, &[1 << unit])
+            .unwrap();
+        rig.run(&masked, "bounded", &[]);
+        masked.synchronize().unwrap();
+        assert_eq!(*masked.compute_units(), [1 << unit, 0, 0, 0]);
+    }
+    assert_eq!(rig.gpu.counters().queues_created, 10);
+}

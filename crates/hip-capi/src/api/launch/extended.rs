@@ -1,0 +1,198 @@
+//! Launches with events, flags or attributes, and grids that are counted in work-items.
+
+use hip_rt::raw::Arguments;
+use hip_rt::{Function, LaunchConfig, Stream};
+
+use super::{
+    Pointers, arguments, config, launch_loaded, launch_registered, launch_stream, refusal,
+};
+use crate::abi::launches::{FunctionConfig, KernelConfig, LaunchAttribute, launch_attribute};
+use crate::abi::{Dim3, HipError, launch_flags};
+use crate::api::event::EVENTS;
+use crate::api::module::FUNCTIONS;
+use crate::call::{Failure, Result, call, failure};
+use crate::fat_binary;
+use crate::handles::Handle;
+
+/// Far more than there are kinds of attribute.
+const MAX_ATTRIBUTES: u32 = 1024;
+
+/// # Safety
+///
+/// As for [`Stream::launch_raw`].
+unsafe fn launch_between(
+    stream: &Stream,
+    function: &Function,
+    mut config: LaunchConfig,
+    arguments: Arguments<'_>,
+    events: [Handle; 2],
+    flags: u32,
+) -> Result {
+    // ROCm ignores the other bits.
+    config.any_order = flags & launch_flags::ANY_ORDER_LAUNCH != 0;
+    let [start, stop] = events.map(|handle| {
+        let event = (handle != Handle::NULL)
+            .then(|| EVENTS.get(handle))
+            .transpose();
+        event.map_err(|stale| stale.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE))
+    });
+    let (start, stop) = (start?, stop?);
+    let [start, stop] = [&start, &stop].map(|event| event.as_ref().map(|event| &event.event));
+    // SAFETY: the caller's terms are the same.
+    unsafe { stream.launch_raw_between(function, config, arguments, start, stop) }.map_err(refusal)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipExtLaunchKernel(
+    stand_in: usize,
+    grid: Dim3,
+    block: Dim3,
+    arguments: Pointers,
+    dynamic_lds: usize,
+    stream: Handle,
+    start: Handle,
+    stop: Handle,
+    flags: u32,
+) -> HipError {
+    call("hipExtLaunchKernel", || {
+        let (config, arguments) = (
+            config(grid, block, dynamic_lds),
+            Arguments::Pointers(arguments),
+        );
+        // SAFETY: in HIP the caller answers for its stream, its kernel and the arguments.
+        unsafe {
+            let stream = launch_stream(stream)?;
+            let function = fat_binary::function(stand_in, stream.device())?;
+            launch_between(stream, function, config, arguments, [start, stop], flags)
+        }
+    })
+}
+
+/// Three names for one launch, of which the first has flags too.
+macro_rules! launch_in_work_items {
+    ($($name:ident $($flags:ident)?;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(
+            function: Handle,
+            items_x: u32,
+            items_y: u32,
+            items_z: u32,
+            block_x: u32,
+            block_y: u32,
+            block_z: u32,
+            dynamic_lds: usize,
+            stream: Handle,
+            parameters: Pointers,
+            extra: *const usize,
+            start: Handle,
+            stop: Handle,
+            $($flags: u32,)?
+        ) -> HipError {
+            call(stringify!($name), || {
+                let config = LaunchConfig::covering((items_x, items_y, items_z), (block_x, block_y, block_z))
+                    .with_dynamic_lds(dynamic_lds);
+                // SAFETY: in HIP the caller answers for its handles, its kernel and the arguments.
+                unsafe {
+                    let (stream, function) = (launch_stream(stream)?, FUNCTIONS.borrow(function)?);
+                    let arguments = arguments(parameters, extra)?;
+                    launch_between(stream, function, config, arguments, [start, stop], 0 $(| $flags)?)
+                }
+            })
+        }
+    )*};
+}
+
+launch_in_work_items! {
+    hipExtModuleLaunchKernel flags;
+    hipHccModuleLaunchKernel;
+    hipModuleLaunchKernelExt;
+}
+
+fn no_configuration() -> Failure {
+    failure!(INVALID_VALUE, "the configuration is null")
+}
+
+/// # Safety
+///
+/// `list` is 0, or the address of `count` attributes.
+unsafe fn with_attributes(
+    mut config: LaunchConfig,
+    list: usize,
+    count: u32,
+) -> Result<LaunchConfig> {
+    use launch_attribute::*;
+    if count > MAX_ATTRIBUTES || list == 0 && count > 0 {
+        return Err(failure!(
+            INVALID_VALUE,
+            "there cannot be {count} attributes at {list:#x}"
+        ));
+    }
+    let list = std::ptr::with_exposed_provenance::<LaunchAttribute>(list);
+    for index in 0..count as usize {
+        // SAFETY: the caller vouches for the list. Each attribute's value begins with an `int`, and
+        // the rest of it may never have been written.
+        let (id, value) = unsafe {
+            let attribute = list.add(index);
+            (
+                (*attribute).id,
+                (&raw const (*attribute).value).cast::<i32>(),
+            )
+        };
+        match id {
+            // SAFETY: as above.
+            COOPERATIVE => config.cooperative = unsafe { value.read() } != 0,
+            // Hints, for which a dispatch has no field.
+            ACCESS_POLICY_WINDOW | PRIORITY | SYNC_DOMAIN_MAP | SYNC_DOMAIN => {}
+            _ => return Err(failure!(INVALID_VALUE, "{id} is no attribute of a launch")),
+        }
+    }
+    Ok(config)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipLaunchKernelExC(
+    all: Option<&KernelConfig>,
+    stand_in: usize,
+    arguments: Pointers,
+) -> HipError {
+    call("hipLaunchKernelExC", || {
+        let all = all.ok_or_else(no_configuration)?;
+        let (config, stream) = (
+            config(all.grid, all.block, all.dynamic_lds),
+            Handle(all.stream as u64),
+        );
+        // SAFETY: in HIP the caller answers for its configuration, its kernel and the arguments.
+        unsafe {
+            let config = with_attributes(config, all.attributes, all.attribute_count)?;
+            launch_registered(stand_in, config, Arguments::Pointers(arguments), stream)
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDrvLaunchKernelEx(
+    all: Option<&FunctionConfig>,
+    function: Handle,
+    parameters: Pointers,
+    extra: *const usize,
+) -> HipError {
+    call("hipDrvLaunchKernelEx", || {
+        let all = all.ok_or_else(no_configuration)?;
+        let config = LaunchConfig::new(
+            (all.grid_x, all.grid_y, all.grid_z),
+            (all.block_x, all.block_y, all.block_z),
+        )
+        .with_dynamic_lds(all.dynamic_lds as usize);
+        // SAFETY: in HIP the caller answers for its configuration, its kernel and the arguments.
+        unsafe {
+            let config = with_attributes(config, all.attributes, all.attribute_count)?;
+            launch_loaded(
+                function,
+                config,
+                parameters,
+                extra,
+                Handle(all.stream as u64),
+            )
+        }
+    })
+}
