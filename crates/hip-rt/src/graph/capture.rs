@@ -1,0 +1,396 @@
+//! Streams whose work becomes the nodes of a graph.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::thread::ThreadId;
+
+use parking_lot::Mutex;
+
+use super::diversion::Target;
+use super::{Action, CaptureMode, Graph, GraphAllocation, Node, Work};
+use crate::error::error;
+use crate::raw::{Copy, Fill};
+use crate::{Error, Event, Function, LaunchConfig, Result, Runtime, Stream, StreamKind};
+
+/// What a capturing stream tells of its capture.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct CaptureInfo {
+    /// A number that no other capture has.
+    pub id: u64,
+    /// The graph so far, to which nodes can also be added by hand.
+    pub graph: Graph,
+    /// The nodes that the stream's next work will wait for.
+    pub dependencies: Vec<Node>,
+    /// Whether an error has spoiled it, so that it can only be ended.
+    pub is_spoiled: bool,
+}
+
+pub(super) struct Capture {
+    id: u64,
+    pub(super) mode: CaptureMode,
+    thread: ThreadId,
+    /// `None` once it has ended. Events and streams may refer to it for long after that.
+    state: Mutex<Option<State>>,
+}
+
+struct State {
+    graph: Graph,
+    /// The first is the stream that began it.
+    members: Vec<Member>,
+    /// Dependencies that the program replaced, and so needs nobody to join.
+    dismissed: Vec<Node>,
+    has_blocking_stream: bool,
+    spoiled_by: Option<Error>,
+}
+
+#[derive(Default)]
+struct Member {
+    dependencies: Vec<Node>,
+    /// Memory that was freed before all its later work, which can therefore have it again.
+    freed: Vec<GraphAllocation>,
+}
+
+/// A stream's part in a capture.
+pub(super) struct Membership {
+    pub(super) capture: Arc<Capture>,
+    member: usize,
+}
+
+/// Where an event was recorded, if that was last done in a capture.
+#[derive(Default)]
+pub(crate) struct CapturedPoint {
+    /// Spares ordinary events the lock. Relaxed: `point` is only used under that.
+    is_set: AtomicBool,
+    point: Mutex<Option<(Arc<Capture>, Vec<Node>)>>,
+}
+
+impl Capture {
+    pub(super) fn is_this_threads(&self) -> bool {
+        self.thread == std::thread::current().id()
+    }
+
+    pub(super) fn has_blocking_stream(&self) -> bool {
+        (self.state.lock().as_ref()).is_some_and(|state| state.has_blocking_stream)
+    }
+
+    /// Makes its later work and its end fail, and hands `cause` back.
+    pub(super) fn spoil(&self, cause: Error) -> Error {
+        if let Some(state) = &mut *self.state.lock() {
+            state.spoiled_by.get_or_insert_with(|| cause.clone());
+        }
+        cause
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        let mut state = self.state.lock();
+        let state = state.as_mut().ok_or_else(not_capturing)?;
+        state.check()?;
+        work(state)
+    }
+
+    fn end(self: &Arc<Self>) -> Option<State> {
+        let state = self.state.lock().take()?;
+        let runtime: &Runtime = state.graph.device().runtime();
+        (runtime.0.captures).change(|all| all.retain(|other| !Arc::ptr_eq(other, self)));
+        Some(state)
+    }
+}
+
+fn not_capturing() -> Error {
+    error!(IllegalState, "the stream is not capturing a graph")
+}
+
+impl State {
+    fn check(&self) -> Result<()> {
+        (self.spoiled_by.as_ref()).map_or(Ok(()), |cause| {
+            Err(error!(CaptureInvalidated, "the capture was spoiled earlier, and must be ended and begun again: {cause}"))
+        })
+    }
+
+    fn join(&mut self, stream: &Stream) -> usize {
+        self.has_blocking_stream |= stream.kind() == Some(StreamKind::Blocking);
+        self.members.push(Member::default());
+        self.members.len() - 1
+    }
+
+    fn add(&mut self, member: usize, work: Work) -> Result<()> {
+        let dependencies = &mut self.members[member].dependencies;
+        let node = self.graph.add(work, dependencies)?;
+        dependencies.clear();
+        dependencies.push(node);
+        Ok(())
+    }
+
+    fn depend_on(&mut self, member: usize, nodes: &[Node]) {
+        let dependencies = &mut self.members[member].dependencies;
+        dependencies.extend(nodes);
+        dependencies.sort_by_key(|node| node.index);
+        dependencies.dedup();
+    }
+
+    /// Whether the first stream's next work would come after that of all others.
+    fn is_joined(&self) -> bool {
+        let [first, others @ ..] = &*self.members else { return true };
+        let contents = self.graph.contents();
+        let mut is_ahead = vec![false; contents.nodes.len()];
+        let ends = first.dependencies.iter().chain(&self.dismissed);
+        let mut pending = Vec::from_iter(ends.map(|node| node.index as usize));
+        while let Some(index) = pending.pop() {
+            if !std::mem::replace(&mut is_ahead[index], true) {
+                let before = contents.nodes[index].iter().flat_map(|entry| &entry.before);
+                pending.extend(before.map(|&from| from as usize));
+            }
+        }
+        let mut loose = others.iter().flat_map(|other| &other.dependencies);
+        loose.all(|node| is_ahead[node.index as usize])
+    }
+}
+
+impl Membership {
+    pub(super) fn has_ended(&self) -> bool {
+        self.capture.state.lock().is_none()
+    }
+}
+
+impl Drop for Membership {
+    /// Nobody could end a capture whose first stream is gone.
+    fn drop(&mut self) {
+        if self.member == 0 {
+            self.capture.end();
+        }
+    }
+}
+
+impl CapturedPoint {
+    fn set(&self, point: Option<(Arc<Capture>, Vec<Node>)>) {
+        self.is_set.store(point.is_some(), Ordering::Relaxed);
+        *self.point.lock() = point;
+    }
+
+    #[inline]
+    fn is_set(&self) -> bool {
+        self.is_set.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    fn get(&self) -> Option<(Arc<Capture>, Vec<Node>)> {
+        let point = self.is_set().then(|| self.point.lock().clone())??;
+        let is_going = point.0.state.lock().is_some();
+        is_going.then_some(point)
+    }
+}
+
+impl Event {
+    #[inline]
+    pub(crate) fn check_is_not_captured(&self) -> Result<()> {
+        self.1.get().map_or(Ok(()), |(capture, _)| {
+            Err(capture.spoil(error!(
+                CapturedEvent,
+                "the event was recorded in a capture, where it only makes edges; nothing will reach it"
+            )))
+        })
+    }
+}
+
+impl Stream {
+    /// The graph of what `work` submits to this stream, and to those that wait for its events.
+    /// None of it runs. Such other streams must be waited for again before `work` returns.
+    pub fn capture(&self, work: impl FnOnce() -> Result<()>) -> Result<Graph> {
+        /// Ends the capture even if `work` panics.
+        struct End<'a>(&'a Stream, Arc<Capture>);
+        impl Drop for End<'_> {
+            fn drop(&mut self) {
+                self.1.end();
+                self.0.is_capturing();
+            }
+        }
+        self.begin_capture(&Graph::new(self.device()), CaptureMode::Relaxed)?;
+        let _end = End(self, self.membership()?.0);
+        work()?;
+        self.end_capture()
+    }
+
+    /// Adds the stream's later work to `graph`, until [`end_capture`](Self::end_capture).
+    pub fn begin_capture(&self, graph: &Graph, mode: CaptureMode) -> Result<()> {
+        static BEGUN: AtomicU64 = AtomicU64::new(1);
+        self.check_runtime(graph.device(), "graph")?;
+        if self.kind().is_none() {
+            return Err(error!(CaptureUnsupported, "the null stream cannot capture; create a stream for that"));
+        }
+        let runtime = &self.device().runtime.0;
+        runtime.context.check()?;
+        self.diversion().with(|target| {
+            if target.is_some() {
+                return Err(error!(IllegalState, "the stream is capturing already"));
+            }
+            let mut state = State {
+                graph: graph.clone(),
+                members: Vec::new(),
+                dismissed: Vec::new(),
+                has_blocking_stream: false,
+                spoiled_by: None,
+            };
+            let member = state.join(self);
+            let capture = Arc::new(Capture {
+                // Relaxed: only uniqueness matters.
+                id: BEGUN.fetch_add(1, Ordering::Relaxed),
+                mode,
+                thread: std::thread::current().id(),
+                state: Mutex::new(Some(state)),
+            });
+            runtime.captures.change(|all| all.push(capture.clone()));
+            *target = Some(Target::Capture(Membership { capture, member }));
+            Ok(())
+        })
+    }
+
+    /// Ends the capture that this stream began, for all streams that have joined it. It has ended
+    /// even if it turns out to be spoiled or unjoined.
+    pub fn end_capture(&self) -> Result<Graph> {
+        let (capture, member) = self.membership()?;
+        if member != 0 {
+            return Err(error!(CaptureUnmatched, "the capture must be ended in the stream that began it"));
+        }
+        if capture.mode != CaptureMode::Relaxed && !capture.is_this_threads() {
+            return Err(error!(CaptureWrongThread, "the capture must be ended by the thread that began it, unless it is relaxed"));
+        }
+        let state = capture.end().ok_or_else(not_capturing)?;
+        state.check()?;
+        if !state.is_joined() {
+            return Err(error!(
+                CaptureUnjoined,
+                "another stream has captured work that this one does not wait for; record an event there and wait for it here"
+            ));
+        }
+        Ok(state.graph)
+    }
+
+    /// Its capture, if it is in one.
+    pub fn capture_info(&self) -> Option<CaptureInfo> {
+        let (capture, member) = self.membership().ok()?;
+        let state = capture.state.lock();
+        let state = state.as_ref()?;
+        Some(CaptureInfo {
+            id: capture.id,
+            graph: state.graph.clone(),
+            dependencies: state.members[member].dependencies.clone(),
+            is_spoiled: state.spoiled_by.is_some(),
+        })
+    }
+
+    /// Makes its next captured work wait for `nodes` too, or for them alone if `replace` is set.
+    pub fn capture_after(&self, nodes: &[Node], replace: bool) -> Result<()> {
+        self.with_capture(|state, member| {
+            for &node in nodes {
+                state.graph.work(node)?;
+            }
+            if replace {
+                let old = std::mem::take(&mut state.members[member]);
+                state.dismissed.extend(old.dependencies);
+            }
+            state.depend_on(member, nodes);
+            Ok(())
+        })
+    }
+
+    fn membership(&self) -> Result<(Arc<Capture>, usize)> {
+        self.diversion().with(|target| match target {
+            Some(Target::Capture(own)) => Ok((own.capture.clone(), own.member)),
+            _ => Err(not_capturing()),
+        })
+    }
+
+    fn with_capture<T>(&self, work: impl FnOnce(&mut State, usize) -> Result<T>) -> Result<T> {
+        let (capture, member) = self.membership()?;
+        capture.with(|state| work(state, member))
+    }
+
+    pub(super) fn capture_work(&self, work: Work) -> Result<()> {
+        self.with_capture(|state, member| state.add(member, work))
+    }
+
+    pub(crate) unsafe fn capture_launch(&self, function: &Function, config: LaunchConfig, arguments: Box<[u8]>) -> Result<()> {
+        function.check_on(&config, self.device())?;
+        self.capture_work(Action::Kernel(function.clone(), config, arguments.into()).into())
+    }
+
+    pub(crate) unsafe fn capture_copy(&self, copy: Copy) -> Result<()> {
+        self.capture_work(Action::Copy(copy).into())
+    }
+
+    pub(crate) unsafe fn capture_fill(&self, fill: Fill) -> Result<()> {
+        self.capture_work(Action::Fill(fill).into())
+    }
+
+    pub(crate) fn capture_allocation(&self, size: usize) -> Result<u64> {
+        self.with_capture(|state, member| {
+            let freed = &mut state.members[member].freed;
+            let fits = |old: &GraphAllocation| (size..=size.saturating_mul(2)).contains(&old.room());
+            let memory = match freed.iter().rposition(fits) {
+                Some(index) => freed.swap_remove(index).reuse(size),
+                None => GraphAllocation::new(self.device(), size)?,
+            };
+            state.add(member, Action::Allocate(memory.clone()).into())?;
+            Ok(memory.address())
+        })
+    }
+
+    pub(crate) fn capture_free(&self, address: u64) -> Result<()> {
+        let memory = self.device().runtime().graph_allocation_at(address)?;
+        self.with_capture(|state, member| {
+            state.add(member, Action::Free(memory.clone()).into())?;
+            if memory.device() == self.device() {
+                state.members[member].freed.push(memory);
+            }
+            Ok(())
+        })
+    }
+
+    /// Returns whether recording `event` was the capture's business.
+    #[inline]
+    pub(crate) fn capture_record(&self, event: &Event) -> Result<bool> {
+        if !self.is_capturing() {
+            if event.1.is_set() {
+                event.1.set(None);
+            }
+            return Ok(false);
+        }
+        let (capture, member) = self.membership()?;
+        let nodes = capture.with(|state| Ok(state.members[member].dependencies.clone()))?;
+        event.1.set(Some((capture, nodes)));
+        Ok(true)
+    }
+
+    /// Returns whether waiting for `event` was the capture's business.
+    pub(crate) fn capture_wait(&self, event: &Event) -> Result<bool> {
+        let Some((capture, nodes)) = event.1.get() else {
+            let is_capturing = self.is_capturing();
+            // ROCm lets a capture wait for outside work. Here the first replay does that.
+            if is_capturing && !event.is_reached()? {
+                self.capture_work(Action::Wait(Arc::new(event.snapshot())).into())?;
+            }
+            return Ok(is_capturing);
+        };
+        if self.kind().is_none() {
+            return Err(capture.spoil(error!(CaptureImplicit, "the null stream cannot join a capture")));
+        }
+        let member = self.diversion().with(|target| match target {
+            Some(Target::Capture(own)) if Arc::ptr_eq(&own.capture, &capture) => Ok(own.member),
+            Some(Target::Capture(own)) => {
+                let cause = error!(CaptureMerge, "the event belongs to another capture than the stream");
+                Err(capture.spoil(own.capture.spoil(cause)))
+            }
+            _ => capture.with(|state| {
+                self.check_runtime(state.graph.device(), "event")?;
+                let (capture, member) = (capture.clone(), state.join(self));
+                *target = Some(Target::Capture(Membership { capture, member }));
+                Ok(member)
+            }),
+        })?;
+        capture.with(|state| {
+            state.depend_on(member, &nodes);
+            Ok(true)
+        })
+    }
+}

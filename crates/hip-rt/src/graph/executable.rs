@@ -1,0 +1,235 @@
+//! A graph that is ready for replay, and changes to it.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use aql_queue::{Queue, Scope, spawn_helper};
+use parking_lot::Mutex;
+
+use super::memory::MemoryEffect;
+use super::nodes::{Retained, check_replacement};
+use super::program::Program;
+use super::schedule::{Task, Tasks};
+use super::{Action, Graph, Mismatch, Node, Work};
+use crate::error::error;
+use crate::{Device, Result, Stream};
+
+/// A graph's work as ready-made packets. Later changes to the graph do not reach it.
+///
+/// It may be changed or dropped while replays are in flight, which go on as they were.
+pub struct Executable {
+    state: Mutex<State>,
+    device: Device,
+}
+
+struct State {
+    tasks: Tasks,
+    order: Vec<(u32, u32)>,
+    /// The task of each node, worked out when one is first named.
+    places: HashMap<Node, usize>,
+    /// One for each device or queue that needed its own. A change drops them all.
+    programs: Vec<Program>,
+    memory: MemoryEffect,
+    frees_on_replay: bool,
+    /// Where its latest replay ends.
+    latest: Option<(Arc<Queue>, u64)>,
+}
+
+impl Graph {
+    /// Checks the edges, and builds the packets and their arguments, in linear time.
+    pub fn instantiate(&self) -> Result<Executable> {
+        let device = self.device().clone();
+        device.runtime.0.context.check()?;
+        let tasks = Tasks::of(self)?;
+        let order = tasks.order()?;
+        let state = Mutex::new(State {
+            programs: Vec::from_iter(Program::build(&tasks.all, &order, &device, None)?),
+            memory: MemoryEffect::of(&tasks.all, &order),
+            tasks,
+            order,
+            places: HashMap::new(),
+            frees_on_replay: false,
+            latest: None,
+        });
+        Ok(Executable { state, device })
+    }
+}
+
+impl State {
+    fn place(&mut self, node: Node) -> Result<usize> {
+        if self.places.is_empty() {
+            // Backwards, so that a child graph's opening task replaces its closing one.
+            let places = self.tasks.all.iter().enumerate().rev();
+            (self.places).extend(places.map(|(index, task)| (task.source, index)));
+        }
+        (self.places.get(&node).copied()).ok_or_else(|| {
+            error!(InvalidValue, "the node was not in the graph when the executable was made from that")
+        })
+    }
+
+    fn switchable(&mut self, node: Node) -> Result<&mut Task> {
+        let place = self.place(node)?;
+        let task = &mut self.tasks.all[place];
+        if !task.work.is_device_work() {
+            let kind = task.work.kind();
+            return Err(error!(InvalidValue, "only a kernel, copy or fill can be disabled, and this is a {kind} node"));
+        }
+        Ok(task)
+    }
+
+    /// Drops `objects` once the replays so far have finished.
+    fn release_later(&self, objects: Vec<Retained>) {
+        let in_flight = self.latest.clone().filter(|(queue, end)| !queue.has_passed(*end));
+        if let Some((queue, end)) = in_flight.filter(|_| !objects.is_empty()) {
+            // Without a thread they leak, which is safer than ending them early.
+            let objects = std::mem::ManuallyDrop::new(objects);
+            let _ = spawn_helper("hip-graph-end", move || {
+                // A failed GPU uses them no more either.
+                let _ = queue.wait_through(end);
+                drop(std::mem::ManuallyDrop::into_inner(objects));
+            });
+        }
+    }
+
+    /// Holds `queue` until the latest replay has ended, which may use the same memory.
+    fn follow_latest(&self, queue: &Arc<Queue>) -> Result<()> {
+        if let Some((other, end)) = &self.latest
+            && !Arc::ptr_eq(other, queue)
+            && let Some(mark) = other.mark_covering(*end)?
+        {
+            queue.wait_on_device(&mark, Scope::System)?;
+        }
+        Ok(())
+    }
+}
+
+impl Executable {
+    /// What `node`, of the graph that it was made from or a child of that, does here.
+    pub fn work(&self, node: Node) -> Result<Work> {
+        let mut state = self.state.lock();
+        let place = state.place(node)?;
+        Ok(state.tasks.all[place].work.clone())
+    }
+
+    /// Gives `node` other work of the same kind, for later replays. A child graph keeps its shape.
+    pub fn set_work(&self, node: Node, work: impl Into<Work>) -> Result<()> {
+        let work = work.into();
+        check_replacement(&self.work(node)?, &work)?;
+        let alone = Graph::new(&self.device);
+        alone.add(work, &[])?;
+        let mut new = Tasks::of(&alone)?;
+        let mut state = self.state.lock();
+        let place = state.place(node)?;
+        let span = state.tasks.all[place].span;
+        state.tasks.exchange(place, span, &mut new).map_err(|why| {
+            error!(InvalidValue, "the new child graph has another shape than the old: {why:?}")
+        })?;
+        state.tasks.retained.append(&mut new.retained);
+        state.programs.clear();
+        Ok(())
+    }
+
+    /// Takes all its work from `graph`, whose nodes were added in the same order, of the same
+    /// kinds and with the same edges as its own. At a mismatch it stays as it was.
+    pub fn update(&self, graph: &Graph) -> Result<std::result::Result<(), Mismatch>> {
+        let mut new = Tasks::of(graph)?;
+        let mut state = self.state.lock();
+        let count = state.tasks.all.len();
+        if let Err(mismatch) = state.tasks.exchange(0, count, &mut new) {
+            return Ok(Err(mismatch));
+        }
+        std::mem::swap(&mut state.tasks.retained, &mut new.retained);
+        state.memory = MemoryEffect::of(&state.tasks.all, &state.order);
+        state.programs.clear();
+        state.release_later(new.retained);
+        Ok(Ok(()))
+    }
+
+    /// Whether replays run a kernel, copy or fill.
+    pub fn is_enabled(&self, node: Node) -> Result<bool> {
+        Ok(self.state.lock().switchable(node)?.is_enabled)
+    }
+
+    /// Makes later replays run or skip a kernel, copy or fill. Its edges hold either way.
+    pub fn set_enabled(&self, node: Node, is_enabled: bool) -> Result<()> {
+        let mut state = self.state.lock();
+        if std::mem::replace(&mut state.switchable(node)?.is_enabled, is_enabled) != is_enabled {
+            state.programs.clear();
+        }
+        Ok(())
+    }
+
+    /// Lets a replay take over memory that an earlier one allocated and nobody freed, which is
+    /// otherwise an error.
+    pub fn free_on_replay(&self) {
+        self.state.lock().frees_on_replay = true;
+    }
+}
+
+impl State {
+    /// The index of the program for a stream's queue, which is built if there is none.
+    fn program_for(&mut self, device: &Device, queue: &Arc<Queue>) -> Result<usize> {
+        if let Some(index) = (self.programs.iter()).position(|built| built.suits(device, queue)) {
+            return Ok(index);
+        }
+        let built = Program::build(&self.tasks.all, &self.order, device, Some(queue))?;
+        self.programs.push(built.expect("a queue was given"));
+        Ok(self.programs.len() - 1)
+    }
+}
+
+impl Stream {
+    /// Runs `executable` after the stream's earlier work and its own earlier replays.
+    ///
+    /// Kernels, and copies and fills that kernels can do, take one copy into the ring and one
+    /// doorbell. Other work is submitted between them, as a stream would.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch), for each kernel. A graph holds only the addresses of
+    /// buffers, so all memory that its work names must still be allocated.
+    pub unsafe fn replay(&self, executable: &Executable) -> Result<()> {
+        self.check_runtime(&executable.device, "graph")?;
+        // A forked child may have inherited the lock from a thread that it does not have.
+        self.device().runtime.0.context.check()?;
+        let state = &mut *executable.state.lock();
+        if self.is_capturing() {
+            let tasks = (state.order.iter()).map(|&(index, _)| &state.tasks.all[index as usize]);
+            let is_inside = |task: &&Task| !matches!(task.work.action(), Action::Empty | Action::Child(_));
+            let mut tasks = tasks.filter(is_inside).filter(|task| task.is_enabled);
+            return tasks.try_for_each(|task| self.capture_work(task.work.clone()));
+        }
+        let queue = self.begin_work()?;
+        let program = state.program_for(self.device(), queue)?;
+        state.memory.apply(state.frees_on_replay)?;
+        state.follow_latest(queue)?;
+        // SAFETY: the caller vouches for the work.
+        let submitted = unsafe { state.programs[program].run(&state.tasks.all, self) };
+        match &mut state.latest {
+            Some((same, end)) if Arc::ptr_eq(same, queue) => *end = queue.position(),
+            other => *other = Some((queue.clone(), queue.position())),
+        }
+        submitted
+    }
+
+    /// Builds now what the first replay on this stream would have to.
+    pub fn prepare_replay(&self, executable: &Executable) -> Result<()> {
+        self.check_runtime(&executable.device, "graph")?;
+        let queue = self.begin_work()?;
+        (executable.state.lock().program_for(self.device(), queue)).map(drop)
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        let retained = std::mem::take(&mut self.tasks.retained);
+        self.release_later(retained);
+    }
+}
+
+impl fmt::Debug for Executable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Executable({} tasks)", self.state.lock().order.len())
+    }
+}

@@ -1,0 +1,111 @@
+//! The packets and arguments of an executable, built once.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use amdgpu_loader::Segment as _;
+use aql_queue::{Packets, Queue};
+
+use super::recorder::Recorder;
+use super::schedule::Task;
+use crate::segment::Segment;
+use crate::{Device, Result, Stream};
+
+enum Step {
+    /// Packets that go to the ring as they are.
+    Packets(Range<usize>),
+    /// A task that needs the host at every replay.
+    Task(u32),
+}
+
+pub(super) struct Program {
+    steps: Vec<Step>,
+    packets: Packets,
+    device: Device,
+    /// The only queue that its arguments suit, if they do not suit all.
+    queue: Option<Arc<Queue>>,
+    /// It is reused only after the replays that are in flight when it is dropped.
+    _arguments: Option<Segment>,
+}
+
+impl Program {
+    /// `None` means that some kernel's arguments need a queue, and none was given.
+    pub(super) fn build(
+        tasks: &[Task],
+        order: &[(u32, u32)],
+        device: &Device,
+        queue: Option<&Arc<Queue>>,
+    ) -> Result<Option<Self>> {
+        let recorder = Recorder::new(device, queue);
+        let mut steps = Vec::new();
+        let (mut start, mut open_level) = (0, None);
+        for &(index, level) in order {
+            let task = &tasks[index as usize];
+            if !task.is_enabled || task.work.is_instant() {
+                continue;
+            }
+            // SAFETY: the stream submits nothing, and touches none of the program's memory.
+            let is_kept = task.work.is_device_work() && unsafe { recorder.0.run(&task.work) }.is_ok();
+            let end = recorder.with(|recording| {
+                let packets = &mut recording.packets;
+                if !is_kept {
+                    packets.truncate(start);
+                } else if packets.len() > start && open_level == Some(level) {
+                    packets.start_at_once(start);
+                }
+                (queue.is_some() || !recording.needs_queue).then_some(packets.len())
+            });
+            let Some(end) = end else { return Ok(None) };
+            // Any real error of a task that was not kept comes again when it is run.
+            if !is_kept {
+                steps.push(Step::Task(index));
+                // It may send no packet, and so no barrier that later ones could shelter behind.
+                open_level = None;
+            } else if end > start {
+                match steps.last_mut() {
+                    Some(Step::Packets(run)) => run.end = end,
+                    _ => steps.push(Step::Packets(start..end)),
+                }
+                (start, open_level) = (end, Some(level));
+            }
+        }
+
+        let mut recording = recorder.with(std::mem::take);
+        let arguments = (start > 0).then(|| device.constant_segment(recording.arguments()));
+        let arguments = arguments.transpose()?;
+        (recording.packets).move_arguments(arguments.as_ref().map_or(0, Segment::address));
+        Ok(Some(Self {
+            steps,
+            packets: recording.packets,
+            device: device.clone(),
+            queue: recording.queue.filter(|_| recording.needs_queue),
+            _arguments: arguments,
+        }))
+    }
+
+    pub(super) fn suits(&self, device: &Device, queue: &Arc<Queue>) -> bool {
+        self.device == *device && (self.queue.as_ref()).is_none_or(|only| Arc::ptr_eq(only, queue))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Stream::replay`]. It was built from `tasks`, and suits the stream.
+    pub(super) unsafe fn run(&self, tasks: &[Task], stream: &Stream) -> Result<()> {
+        for step in &self.steps {
+            match step {
+                // SAFETY: the caller vouches for the work.
+                Step::Task(index) => unsafe { stream.run(&tasks[*index as usize].work) }?,
+                Step::Packets(run) => {
+                    let queue = stream.begin_work()?;
+                    // Acquire: pairs with the update in `Segment::freeze`.
+                    let code_version = self.device.state.code_version.load(Ordering::Acquire);
+                    let record = |position| stream.end_dispatch(position);
+                    // SAFETY: the caller vouches for the kernels, and their arguments outlive them.
+                    unsafe { queue.replay(&self.packets, run.clone(), code_version, record) }?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

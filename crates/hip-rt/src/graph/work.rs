@@ -1,0 +1,190 @@
+//! What one node of a graph does.
+
+use std::any::Any;
+use std::borrow::Borrow;
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Graph, GraphAllocation};
+use crate::raw::{Arguments, Copy, Fill};
+use crate::{Arg, Device, Event, Function, LaunchConfig, Result, Stream};
+
+/// An event that a graph keeps alive, such as an `Arc<Event>`.
+pub type SharedEvent = Arc<dyn Borrow<Event> + Send + Sync>;
+
+/// The kinds of [`Work`].
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Action {
+    /// Nothing. It only joins its dependencies.
+    Empty,
+    /// A launch, with its arguments at the kernel's offsets.
+    Kernel(Function, LaunchConfig, Arc<[u8]>),
+    /// A copy. Pageable memory is read or written when the graph is replayed.
+    Copy(Copy),
+    /// A fill.
+    Fill(Fill),
+    /// A host function, as for [`Stream::run_on_host`]. It is not called after a GPU's failure.
+    Host(Arc<dyn Fn() + Send + Sync>),
+    /// A whole graph. A node gets a copy of its own.
+    Child(Graph),
+    /// Records an event.
+    Record(SharedEvent),
+    /// Waits for an event, as that stands when the graph is replayed.
+    Wait(SharedEvent),
+    /// Starts the use of memory whose address is the same in every replay.
+    Allocate(GraphAllocation),
+    /// Ends the use of such memory.
+    Free(GraphAllocation),
+}
+
+/// What one node of a graph does. Clones are cheap.
+#[derive(Clone)]
+pub struct Work {
+    action: Action,
+    note: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl From<Action> for Work {
+    fn from(action: Action) -> Self {
+        Self { action, note: None }
+    }
+}
+
+impl Work {
+    /// A launch, whose arguments are checked and copied as by [`Stream::launch`].
+    pub fn kernel(function: &Function, config: LaunchConfig, arguments: &[&dyn Arg]) -> Result<Self> {
+        Ok(Action::Kernel(function.clone(), config, function.pack(arguments)?.into()).into())
+    }
+
+    /// What it does.
+    pub fn action(&self) -> &Action {
+        &self.action
+    }
+
+    /// The same, with a value of the caller's that goes wherever the work does.
+    #[must_use]
+    pub fn with_note(mut self, note: impl Any + Send + Sync) -> Self {
+        self.note = Some(Arc::new(note));
+        self
+    }
+
+    /// Its note, if it has one of this type.
+    pub fn note<T: Any>(&self) -> Option<&T> {
+        self.note.as_deref()?.downcast_ref()
+    }
+
+    /// Refuses a launch's shape, or a copy's or fill's range, as running it would.
+    pub(super) fn check(&self, device: &Device) -> Result<()> {
+        match &self.action {
+            Action::Kernel(function, config, arguments) => function.check(config, arguments),
+            Action::Copy(copy) => copy.check(&device.default_stream()),
+            Action::Fill(fill) => fill.check(&device.default_stream()),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        std::mem::discriminant(&self.action) == std::mem::discriminant(&other.action)
+    }
+
+    /// Whether it sends nothing to a queue, so that no barrier has to wait for it.
+    pub(super) fn is_instant(&self) -> bool {
+        use Action::*;
+        matches!(self.action, Empty | Child(_) | Allocate(_) | Free(_))
+    }
+
+    /// Whether it is a launch, a copy or a fill.
+    pub(super) fn is_device_work(&self) -> bool {
+        use Action::*;
+        matches!(self.action, Kernel(..) | Copy(_) | Fill(_))
+    }
+
+    pub(super) fn kind(&self) -> &'static str {
+        match self.action {
+            Action::Empty => "empty",
+            Action::Kernel(..) => "kernel",
+            Action::Copy(_) => "copy",
+            Action::Fill(_) => "fill",
+            Action::Host(_) => "host",
+            Action::Child(_) => "child",
+            Action::Record(_) => "record",
+            Action::Wait(_) => "wait",
+            Action::Allocate(_) => "allocate",
+            Action::Free(_) => "free",
+        }
+    }
+
+    /// The same work, with another graph if it has one.
+    pub(super) fn map_child(&self, other: impl FnOnce(&Graph) -> Result<Graph>) -> Result<Self> {
+        let mut work = self.clone();
+        if let Action::Child(graph) = &mut work.action {
+            *graph = other(graph)?;
+        }
+        Ok(work)
+    }
+}
+
+impl Stream {
+    /// Does `work` after the stream's earlier work, or captures it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`replay`](Self::replay).
+    pub unsafe fn run(&self, work: &Work) -> Result<()> {
+        if self.is_capturing() {
+            return self.capture_work(work.clone());
+        }
+        // SAFETY: the caller vouches for the kernels and the memory.
+        unsafe {
+            match &work.action {
+                Action::Empty => Ok(()),
+                Action::Kernel(function, config, arguments) => {
+                    let arguments = Arguments::Packed(arguments);
+                    self.visit(function.device(), |there| {
+                        there.launch_raw(function, *config, arguments)
+                    })
+                }
+                Action::Copy(copy) => copy.run(self),
+                Action::Fill(fill) => fill.run(self),
+                Action::Host(function) => {
+                    let function = function.clone();
+                    self.run_on_host(move |reached| reached.map_or((), |()| function()))
+                }
+                Action::Child(graph) => self.replay(&graph.instantiate()?),
+                Action::Record(event) => self.record((**event).borrow()),
+                Action::Wait(event) => self.wait_for((**event).borrow()),
+                Action::Allocate(memory) => Ok(memory.set_live(true)),
+                Action::Free(memory) => Ok(memory.set_live(false)),
+            }
+        }
+    }
+
+    /// Gives `work` a stream of `device`, whose work takes the next place in this one.
+    fn visit(&self, device: &Device, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        if device == self.device() {
+            return work(self);
+        }
+        self.check_runtime(device, "kernel")?;
+        let (there, event) = (device.create_stream(crate::StreamKind::NonBlocking), Event::new());
+        self.record(&event)?;
+        there.wait_for(&event)?;
+        work(&there)?;
+        there.record(&event)?;
+        self.wait_for(&event)
+    }
+}
+
+impl fmt::Debug for Work {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.action {
+            Action::Kernel(function, config, _) => {
+                write!(f, "kernel {}<<<{}, {}>>>", function.name(), config.grid, config.block)
+            }
+            Action::Allocate(memory) | Action::Free(memory) => {
+                write!(f, "{} {} bytes at {:#x}", self.kind(), memory.size(), memory.address())
+            }
+            _ => f.write_str(self.kind()),
+        }
+    }
+}
