@@ -49,7 +49,7 @@ pub use ipc::*;
 pub use kfd_ioctl::Driver;
 pub use launch::*;
 pub use memory::*;
-pub use module::{Global, Module};
+pub use module::*;
 pub use properties::*;
 pub use runtime::*;
 pub use stream::*;

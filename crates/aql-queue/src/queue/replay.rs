@@ -1,1 +1,139 @@
-//! Packets that are built once and submitted many times.
+//! Packets that are built ahead, and submitted many at a time.
+
+use std::ops::Range;
+
+use super::{Needs, PACKETS_BETWEEN_MARKS, Producer, Queue};
+use crate::packet::Packet;
+use crate::{Dispatch, Result};
+
+/// The header's bit that makes a packet wait for all before it.
+const BARRIER: u64 = 1 << 8;
+/// The word of a dispatch that holds its arguments' address.
+const KERNARG_WORD: usize = 5;
+
+/// Dispatches that suit any queue of their GPU.
+#[derive(Debug, Default)]
+pub struct Packets {
+    all: Vec<Packet>,
+    scratch_per_wave: u64,
+}
+
+impl Packets {
+    /// Adds a dispatch with its arguments at `kernarg`. It waits for all packets before it.
+    pub fn push(&mut self, dispatch: &Dispatch, kernarg: u64, scratch_per_wave: u64) {
+        let mut packet = Packet::dispatch(dispatch, kernarg);
+        packet.0[0] |= BARRIER;
+        self.all.push(packet);
+        self.scratch_per_wave = self.scratch_per_wave.max(scratch_per_wave);
+    }
+
+    /// Lets packet `index` start as soon as the one before it has started.
+    pub fn start_at_once(&mut self, index: usize) {
+        self.all[index].0[0] &= !BARRIER;
+    }
+
+    /// Adds `distance` to the address of every packet's arguments.
+    pub fn move_arguments(&mut self, distance: u64) {
+        for packet in &mut self.all {
+            packet.0[KERNARG_WORD] += distance;
+        }
+    }
+
+    /// How many there are.
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    /// Keeps the first `length`.
+    pub fn truncate(&mut self, length: usize) {
+        self.all.truncate(length);
+    }
+
+    fn needs(&self, kernarg_size: usize, code_version: u64) -> Needs {
+        Needs {
+            kernarg_size: u32::try_from(kernarg_size).unwrap_or(u32::MAX),
+            scratch_per_wave: self.scratch_per_wave,
+            code_version,
+        }
+    }
+}
+
+impl Producer {
+    /// How many packets can go in now. A mark that falls due may wait for one more interval, so
+    /// that a graph takes one doorbell, and a full ring still has a mark to sleep on.
+    fn room_for_packets(&self) -> usize {
+        let limit = (self.ring.limit()).min(self.mark_due_at_packet() + PACKETS_BETWEEN_MARKS);
+        (limit - self.ring.position()) as usize
+    }
+}
+
+impl Queue {
+    /// Submits some of `packets`, with one doorbell unless they have to wait for room in the ring.
+    /// `code_version` is as in [`Needs`], and `record` as for [`Slot::dispatch`](crate::Slot::dispatch).
+    ///
+    /// # Safety
+    ///
+    /// As for `Slot::dispatch`. The GPU can see the arguments, which stay as they are meanwhile.
+    pub unsafe fn replay(
+        &self,
+        packets: &Packets,
+        range: Range<usize>,
+        code_version: u64,
+        record: impl Fn(u64),
+    ) -> Result<()> {
+        let mut rest = &packets.all[range];
+        while !rest.is_empty() {
+            let producer = &mut *self.reserve(packets.needs(0, code_version))?.producer;
+            let now;
+            (now, rest) = rest.split_at(rest.len().min(producer.room_for_packets()));
+            for packet in now {
+                producer.ring.write(&self.hardware, packet);
+            }
+            producer.ring.announce(&self.hardware);
+            record(producer.ring.position());
+        }
+        Ok(())
+    }
+
+    /// As [`replay`](Self::replay), for packets whose argument addresses are rising offsets in
+    /// `arguments`, which are copied to the queue's own memory.
+    ///
+    /// # Safety
+    ///
+    /// As for `Slot::dispatch`.
+    pub unsafe fn submit_all(
+        &self,
+        packets: &Packets,
+        arguments: &[u8],
+        code_version: u64,
+        record: impl Fn(u64),
+    ) -> Result<()> {
+        let offset_of = |packet: &Packet| packet.0[KERNARG_WORD] as usize;
+        let mut rest = &packets.all[..];
+        while let Some(start) = rest.first().map(offset_of) {
+            let mut slot = self.reserve(packets.needs(arguments.len() - start, code_version))?;
+            let now;
+            (now, rest) = rest.split_at(rest.len().min(slot.producer.room_for_packets()));
+            let bytes = &arguments[start..rest.first().map_or(arguments.len(), offset_of)];
+            let place = slot.kernarg().as_ptr();
+            // SAFETY: the slot has room for these bytes and for all after them.
+            unsafe { place.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+            slot.flush_arguments();
+            let distance = (place.expose_provenance() as u64).wrapping_sub(start as u64);
+            let producer = &mut *slot.producer;
+            producer.kernarg.advance(slot.kernarg_size);
+            for mut packet in now.iter().copied() {
+                packet.0[KERNARG_WORD] = packet.0[KERNARG_WORD].wrapping_add(distance);
+                producer.ring.write(&self.hardware, &packet);
+            }
+            producer.ring.announce(&self.hardware);
+            record(producer.ring.position());
+        }
+        Ok(())
+    }
+}

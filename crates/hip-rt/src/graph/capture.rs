@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::diversion::Target;
 use super::{Action, CaptureMode, Graph, GraphAllocation, Node, Work};
 use crate::error::error;
-use crate::raw::{Copy, Fill};
+use crate::{Memcpy, Memset};
 use crate::{Error, Event, Function, LaunchConfig, Result, Runtime, Stream, StreamKind};
 
 /// What a capturing stream tells of its capture.
@@ -311,15 +311,15 @@ impl Stream {
     }
 
     pub(crate) unsafe fn capture_launch(&self, function: &Function, config: LaunchConfig, arguments: Box<[u8]>) -> Result<()> {
-        function.check_on(&config, self.device())?;
+        function.check_on(self.device(), &config, &arguments)?;
         self.capture_work(Action::Kernel(function.clone(), config, arguments.into()).into())
     }
 
-    pub(crate) unsafe fn capture_copy(&self, copy: Copy) -> Result<()> {
+    pub(crate) unsafe fn capture_copy(&self, copy: Memcpy) -> Result<()> {
         self.capture_work(Action::Copy(copy).into())
     }
 
-    pub(crate) unsafe fn capture_fill(&self, fill: Fill) -> Result<()> {
+    pub(crate) unsafe fn capture_fill(&self, fill: Memset) -> Result<()> {
         self.capture_work(Action::Fill(fill).into())
     }
 

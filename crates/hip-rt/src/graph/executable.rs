@@ -207,8 +207,8 @@ impl Stream {
         // SAFETY: the caller vouches for the work.
         let submitted = unsafe { state.programs[program].run(&state.tasks.all, self) };
         match &mut state.latest {
-            Some((same, end)) if Arc::ptr_eq(same, queue) => *end = queue.position(),
-            other => *other = Some((queue.clone(), queue.position())),
+            Some((same, end)) if Arc::ptr_eq(same, queue) => *end = self.end().max(*end),
+            other => *other = Some((queue.clone(), self.end())),
         }
         submitted
     }

@@ -6,7 +6,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Graph, GraphAllocation};
-use crate::raw::{Arguments, Copy, Fill};
+use crate::raw::Arguments;
+use crate::{Memcpy, Memset};
 use crate::{Arg, Device, Event, Function, LaunchConfig, Result, Stream};
 
 /// An event that a graph keeps alive, such as an `Arc<Event>`.
@@ -21,9 +22,9 @@ pub enum Action {
     /// A launch, with its arguments at the kernel's offsets.
     Kernel(Function, LaunchConfig, Arc<[u8]>),
     /// A copy. Pageable memory is read or written when the graph is replayed.
-    Copy(Copy),
+    Copy(Memcpy),
     /// A fill.
-    Fill(Fill),
+    Fill(Memset),
     /// A host function, as for [`Stream::run_on_host`]. It is not called after a GPU's failure.
     Host(Arc<dyn Fn() + Send + Sync>),
     /// A whole graph. A node gets a copy of its own.
@@ -77,7 +78,7 @@ impl Work {
     /// Refuses a launch's shape, or a copy's or fill's range, as running it would.
     pub(super) fn check(&self, device: &Device) -> Result<()> {
         match &self.action {
-            Action::Kernel(function, config, arguments) => function.check(config, arguments),
+            Action::Kernel(function, config, arguments) => function.check_on(function.device(), config, arguments),
             Action::Copy(copy) => copy.check(&device.default_stream()),
             Action::Fill(fill) => fill.check(&device.default_stream()),
             _ => Ok(()),

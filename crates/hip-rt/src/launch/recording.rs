@@ -1,8 +1,7 @@
 //! Launches that are kept for a graph, and not submitted.
 
 use super::{Arguments, Function, Plan};
-use crate::graph::Recorded;
-use crate::{LaunchConfig, Result, Stream};
+use crate::{Device, LaunchConfig, Result, Stream};
 
 impl Plan {
     /// The parameters at their offsets.
@@ -52,9 +51,15 @@ impl Function {
         (self.plan.parameters.iter()).map(|parameter| parameter.offset as usize)
     }
 
-    /// Refuses a shape that a launch would.
-    pub(crate) fn check(&self, config: &LaunchConfig) -> Result<()> {
-        self.plan.check(config, self.device())
+    /// Bytes of all its arguments, hidden ones included.
+    pub(crate) fn argument_size(&self) -> usize {
+        self.plan.kernarg_size as usize
+    }
+
+    /// Refuses what a launch with these packed arguments would, on a stream of `device`.
+    pub(crate) fn check_on(&self, device: &Device, config: &LaunchConfig, arguments: &[u8]) -> Result<()> {
+        self.plan.check(config, device)?;
+        self.plan.check_packed_size(arguments.len())
     }
 }
 
@@ -73,14 +78,15 @@ impl Stream {
         if payload != 0 || plan.kernarg_slack != 0 {
             return Err(self.cannot_record());
         }
-        self.keep_recorded(plan.kernarg_size, |queue, kernarg| {
-            write(kernarg, kernarg)?;
-            // SAFETY: there is room for all of the kernel's arguments.
-            unsafe { plan.hidden.write(kernarg, config, self.device(), queue) }?;
-            Ok(Recorded {
-                dispatch: plan.dispatch(config, private_size),
-                scratch_per_wave: u64::from(private_size) * u64::from(plan.kernel.wave_size),
-            })
-        })
+        let scratch_per_wave = u64::from(private_size) * u64::from(plan.kernel.wave_size);
+        self.keep_recorded(
+            (&plan.dispatch(config, private_size), scratch_per_wave),
+            (plan.kernarg_size, plan.hidden.needs_queue()),
+            |kernarg, queue| {
+                write(kernarg, kernarg)?;
+                // SAFETY: there is room for all of the kernel's arguments.
+                unsafe { plan.hidden.write(kernarg, config, self.device(), queue) }
+            },
+        )
     }
 }
