@@ -123,7 +123,7 @@ impl Executable {
         let place = state.place(node)?;
         let span = state.tasks.all[place].span;
         state.tasks.exchange(place, span, &mut new).map_err(|why| {
-            error!(InvalidValue, "the new child graph has another shape than the old: {why:?}")
+            error!(InvalidValue, "the executable cannot take this work: {why}")
         })?;
         state.tasks.retained.append(&mut new.retained);
         state.programs.clear();

@@ -136,6 +136,14 @@ impl Device {
         GraphMemoryUse { used, ..usage }
     }
 
+    /// Gives the driver back the blocks that ended graphs have left empty.
+    pub fn trim_graph_memory(&self) -> Result<()> {
+        self.runtime.0.context.check()?;
+        self.reclaim_memory();
+        self.state.heap.trim();
+        Ok(())
+    }
+
     /// Starts [`GraphMemoryUse::peak_used`] again from zero.
     pub fn reset_peak_graph_use(&self) {
         self.state.graphs.0.lock().1.peak_used = 0;

@@ -326,6 +326,11 @@ impl Graph {
 }
 
 impl WeakGraph {
+    /// Whether the graph still exists.
+    pub fn exists(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+
     /// The graph, if it still exists.
     pub fn upgrade(&self) -> Option<Graph> {
         self.0.upgrade().map(Graph)

@@ -19,6 +19,20 @@ pub enum Mismatch {
     Dependencies(Node),
     /// This node of the graph does another kind of work.
     Kind(Node),
+    /// This node of the graph copies in another direction.
+    Direction(Node),
+}
+
+impl std::fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (node, change) = match self {
+            Self::NodeCount => return f.write_str("the number of nodes has changed"),
+            Self::Dependencies(node) => (node, "has other dependencies"),
+            Self::Kind(node) => (node, "does another kind of work"),
+            Self::Direction(node) => (node, "copies in another direction"),
+        };
+        write!(f, "node {} {change} than before", node.index)
+    }
 }
 
 pub(super) struct Task {
@@ -144,6 +158,11 @@ impl Tasks {
             let within = |from: &u32| (*from as usize).checked_sub(start).filter(|&at| at < count);
             if !old.work.is_like(&new.work) {
                 return Err(Mismatch::Kind(new.source));
+            }
+            if let (Action::Copy(old), Action::Copy(copy)) = (old.work.action(), new.work.action())
+                && old.direction != copy.direction
+            {
+                return Err(Mismatch::Direction(new.source));
             }
             let wanted = new.before.iter().map(|&from| from as usize);
             if old.span != new.span || !old.before.iter().filter_map(within).eq(wanted) {

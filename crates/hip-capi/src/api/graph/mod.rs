@@ -1,6 +1,13 @@
-//! Graphs.
+//! Graphs, and the capture of streams into them.
 
-#[allow(dead_code)]
-pub(crate) fn refuse_during_capture(_: &str) -> crate::call::Result {
-    Ok(())
-}
+mod capture;
+mod executable;
+mod handles;
+mod kernel;
+mod memory;
+mod nodes;
+mod structure;
+mod user_object;
+
+pub(crate) use capture::refuse_during_capture;
+pub(super) use nodes::host_work;

@@ -1,0 +1,188 @@
+//! Capturing streams, and the calls that a capture forbids.
+
+use std::cell::Cell;
+
+use hip_rt::{CaptureInfo, CaptureMode, Graph, Hazard, Node};
+use parking_lot::Mutex;
+
+use super::handles::{self, Nodes, give, given, handle_of, lend};
+use crate::abi::HipError;
+use crate::abi::graphs::{capture_mode, capture_status, dependency_flags};
+use crate::api::stream::with_stream;
+use crate::call::{Result, call, failure, watch_captures};
+use crate::foreign::{Out, check_flags};
+use crate::handles::Handle;
+use crate::process::open_runtime;
+
+const MODES: [(i32, CaptureMode); 3] = [
+    (capture_mode::GLOBAL, CaptureMode::Global),
+    (capture_mode::THREAD_LOCAL, CaptureMode::ThreadLocal),
+    (capture_mode::RELAXED, CaptureMode::Relaxed),
+];
+
+thread_local!(static THREAD_MODE: Cell<(i32, CaptureMode)> = const { Cell::new(MODES[0]) });
+
+fn mode(number: i32) -> Result<(i32, CaptureMode)> {
+    let known = MODES.into_iter().find(|known| known.0 == number);
+    known.ok_or_else(|| failure!(INVALID_VALUE, "{number} is no capture mode"))
+}
+
+/// What ROCm forbids of the C function `name`, which leaves out `hip`.
+fn hazard_of(name: &str) -> Option<Hazard> {
+    const IMMEDIATE: [&str; 10] = [
+        "Malloc", "Free", "Array", "MipmappedArrayCreate", "MipmappedArrayDestroy", "MemAlloc",
+        "HostMalloc", "HostAlloc", "HostFree", "DeviceSynchronize",
+    ];
+    if name.ends_with("Async") || name.ends_with("WithStream") {
+        None
+    } else if ["Memcpy", "Memset", "DrvMemcpy"].iter().any(|start| name.starts_with(start)) {
+        Some(Hazard::NullStream)
+    } else {
+        let is_immediate = IMMEDIATE.iter().any(|start| name.starts_with(start))
+            || matches!(name, "HostRegister" | "HostUnregister" | "ExtHostAlloc");
+        is_immediate.then_some(Hazard::Immediate)
+    }
+}
+
+/// Makes every call ask [`refuse_during_capture`] for as long as any stream captures.
+fn update_watch() {
+    // Without it, a thread that saw no capture could undo a later thread's start of one.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    watch_captures(open_runtime().is_some_and(hip_rt::Runtime::is_capturing));
+}
+
+/// Refuses the C function `name`, if a capture forbids it.
+pub(crate) fn refuse_during_capture(name: &str) -> Result {
+    let Some(runtime) = open_runtime().filter(|runtime| runtime.is_capturing()) else {
+        // A capture also ends with its stream.
+        update_watch();
+        return Ok(());
+    };
+    let hazard = name.strip_prefix("hip").and_then(hazard_of);
+    Ok(hazard.map_or(Ok(()), |hazard| runtime.check_hazard(hazard, THREAD_MODE.get().1))?)
+}
+
+fn begin(stream: Handle, graph: Option<Graph>, after: &[Node], number: i32) -> Result {
+    with_stream(stream, |stream| {
+        let graph = graph.unwrap_or_else(|| Graph::new(stream.device()));
+        for &node in after {
+            graph.work(node)?;
+        }
+        stream.begin_capture(&graph, mode(number)?.1)?;
+        update_watch();
+        Ok(stream.capture_after(after, true)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipStreamBeginCapture(stream: Handle, mode: i32) -> HipError {
+    call("hipStreamBeginCapture", || begin(stream, None, &[], mode))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipStreamBeginCaptureToGraph(
+    stream: Handle,
+    graph: Handle,
+    after: Nodes,
+    edge_data: usize,
+    count: usize,
+    mode: i32,
+) -> HipError {
+    call("hipStreamBeginCaptureToGraph", || {
+        if edge_data != 0 {
+            return Err(failure!(NOT_SUPPORTED, "edges have no data; pass null for it"));
+        }
+        if count == 0 && !after.is_null() {
+            return Err(failure!(INVALID_VALUE, "a list of dependencies has a count of 0"));
+        }
+        begin(stream, Some(handles::graph(graph)?), &after.read(count)?, mode)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipStreamEndCapture(stream: Handle, graph: Out<Handle>) -> HipError {
+    call("hipStreamEndCapture", || {
+        let graph = graph.required()?;
+        graph.write(Handle::NULL);
+        let captured = with_stream(stream, |stream| Ok(stream.end_capture()?));
+        update_watch();
+        graph.set(give(&captured?))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipThreadExchangeStreamCaptureMode(number: Option<&mut i32>) -> HipError {
+    call("hipThreadExchangeStreamCaptureMode", || {
+        let number = given(number, "the mode")?;
+        *number = THREAD_MODE.replace(mode(*number)?).0;
+        Ok(())
+    })
+}
+
+/// Writes the stream's status, and returns its capture if that can go on.
+fn inspect(stream: Handle, status: Out<i32>) -> Result<Option<CaptureInfo>> {
+    let status = status.required()?;
+    let info = with_stream(stream, |stream| {
+        let runtime = stream.device().runtime();
+        if stream.kind().is_none() && runtime.is_capturing_a_blocking_stream() {
+            return Err(failure!(STREAM_CAPTURE_IMPLICIT, "a blocking stream is capturing, so the null stream cannot be used"));
+        }
+        Ok(stream.capture_info())
+    })?;
+    status.write(match &info {
+        None => capture_status::NONE,
+        Some(info) if info.is_spoiled => capture_status::INVALIDATED,
+        Some(_) => capture_status::ACTIVE,
+    });
+    Ok(info.filter(|info| !info.is_spoiled))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipStreamIsCapturing(stream: Handle, status: Out<i32>) -> HipError {
+    call("hipStreamIsCapturing", || inspect(stream, status).map(drop))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipStreamGetCaptureInfo(stream: Handle, status: Out<i32>, id: Out<u64>) -> HipError {
+    call("hipStreamGetCaptureInfo", || {
+        if let Some(info) = inspect(stream, status)? {
+            id.set_if_wanted(info.id);
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipStreamGetCaptureInfo_v2(
+    stream: Handle,
+    status: Out<i32>,
+    id: Out<u64>,
+    graph: Out<Handle>,
+    dependencies: Out<*const Handle>,
+    count: Out<usize>,
+) -> HipError {
+    call("hipStreamGetCaptureInfo_v2", || {
+        if let Some(info) = inspect(stream, status)? {
+            id.set_if_wanted(info.id);
+            graph.set_if_wanted(lend(&info.graph));
+            count.set_if_wanted(info.dependencies.len());
+            dependencies.set_if_wanted(handles::with_entry(&info.graph, |entry| {
+                let list = entry.dependencies.entry(stream.0).or_default();
+                list.clear();
+                list.extend(info.dependencies.iter().copied().map(handle_of));
+                if list.is_empty() { std::ptr::null() } else { list.as_ptr() }
+            }));
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipStreamUpdateCaptureDependencies(stream: Handle, nodes: Nodes, count: usize, flags: u32) -> HipError {
+    call("hipStreamUpdateCaptureDependencies", || {
+        check_flags(flags, dependency_flags::SET)?;
+        let (nodes, replace) = (nodes.read(count)?, flags == dependency_flags::SET);
+        with_stream(stream, |stream| Ok(stream.capture_after(&nodes, replace)?))
+    })
+}

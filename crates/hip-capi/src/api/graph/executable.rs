@@ -1,0 +1,161 @@
+//! Instantiating, updating and launching.
+
+use std::sync::Arc;
+
+use hip_rt::{Mismatch, Node};
+
+use super::handles::{self, given, handle_of};
+use crate::abi::HipError;
+use crate::abi::graphs::{InstantiateParameters, instantiate_flags, instantiate_result, update_result};
+use crate::api::stream::with_stream;
+use crate::call::{Result, call, failure};
+use crate::foreign::Out;
+use crate::handles::{Handle, Kind, Object, Table};
+
+pub(super) struct Executable {
+    pub(super) executable: hip_rt::Executable,
+    flags: u64,
+}
+
+impl Object for Executable {
+    const KIND: Kind = Kind::Executable;
+}
+
+static EXECUTABLES: Table<Executable> = Table::new();
+
+fn executable(handle: Handle) -> Result<Arc<Executable>> {
+    (EXECUTABLES.get(handle)).map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE))
+}
+
+/// An executable, and a node of the graph that it was made from.
+pub(super) fn node_in(handle: Handle, node: Handle) -> Result<(Arc<Executable>, Node)> {
+    Ok((executable(handle)?, handles::node(node)?.1))
+}
+
+/// Node priorities are a hint, and one queue runs all nodes.
+fn instantiate(graph: Handle, flags: u64, allowed: u64) -> Result<Handle> {
+    use instantiate_flags::*;
+    if flags & !(AUTO_FREE_ON_LAUNCH | USE_NODE_PRIORITY | allowed) != 0 {
+        return Err(failure!(INVALID_VALUE, "this call does not take the flags {flags:#x}"));
+    }
+    let executable = handles::graph(graph)?.instantiate()?;
+    if flags & AUTO_FREE_ON_LAUNCH != 0 {
+        executable.free_on_replay();
+    }
+    EXECUTABLES.insert(Executable { executable, flags })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphInstantiate(
+    made: Out<Handle>,
+    graph: Handle,
+    error_node: Out<Handle>,
+    log: Out<u8>,
+    log_size: usize,
+) -> HipError {
+    call("hipGraphInstantiate", || {
+        let (made, result) = (made.required()?, instantiate(graph, 0, 0));
+        error_node.set_if_wanted(Handle::NULL);
+        let cause = result.as_ref().err().map_or("", |failure| failure.message());
+        // The log is optional.
+        let _ = log.set_text(crate::foreign::int(log_size), cause);
+        made.set(result?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphInstantiateWithFlags(made: Out<Handle>, graph: Handle, flags: u64) -> HipError {
+    call("hipGraphInstantiateWithFlags", || made.required()?.set(instantiate(graph, flags, 0)?))
+}
+
+/// No HIP kernel can launch a graph, so the flag that allows it changes nothing.
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphInstantiateWithParams(
+    made: Out<Handle>,
+    graph: Handle,
+    parameters: Option<&mut InstantiateParameters>,
+) -> HipError {
+    use instantiate_flags::{DEVICE_LAUNCH, UPLOAD};
+    call("hipGraphInstantiateWithParams", || {
+        let (made, parameters) = (made.required()?, given(parameters, "the parameters")?);
+        (parameters.error_node, parameters.result) = (0, instantiate_result::ERROR);
+        let handle = instantiate(graph, parameters.flags, UPLOAD | DEVICE_LAUNCH)?;
+        if parameters.flags & UPLOAD != 0 {
+            let uploaded = upload(handle, Handle(parameters.upload_stream));
+            uploaded.inspect_err(|_| drop(EXECUTABLES.remove(handle)))?;
+        }
+        parameters.result = instantiate_result::SUCCESS;
+        made.set(handle)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphExecGetFlags(handle: Handle, flags: Out<u64>) -> HipError {
+    call("hipGraphExecGetFlags", || flags.set(executable(handle)?.flags))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphExecDestroy(handle: Handle) -> HipError {
+    call("hipGraphExecDestroy", || {
+        executable(handle)?;
+        EXECUTABLES.remove(handle).map(drop)
+    })
+}
+
+fn upload(handle: Handle, stream: Handle) -> Result {
+    let known = executable(handle)?;
+    with_stream(stream, |stream| Ok(stream.prepare_replay(&known.executable)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphUpload(handle: Handle, stream: Handle) -> HipError {
+    call("hipGraphUpload", || upload(handle, stream))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphLaunch(handle: Handle, stream: Handle) -> HipError {
+    call("hipGraphLaunch", || {
+        let known = executable(handle)?;
+        // SAFETY: in HIP the caller answers for the graph's kernels and for their memory.
+        with_stream(stream, |stream| Ok(unsafe { stream.replay(&known.executable) }?))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphExecUpdate(handle: Handle, graph: Handle, error_node: Out<Handle>, result: Out<i32>) -> HipError {
+    use update_result::*;
+    call("hipGraphExecUpdate", || {
+        let (error_node, result) = (error_node.required()?, result.required()?);
+        let (known, graph) = (executable(handle)?, handles::graph(graph)?);
+        result.write(ERROR);
+        error_node.write(Handle::NULL);
+        let Err(mismatch) = known.executable.update(&graph)? else {
+            return result.set(SUCCESS);
+        };
+        let (verdict, node) = match mismatch {
+            Mismatch::Kind(node) => (NODE_TYPE_CHANGED, Some(node)),
+            Mismatch::Direction(node) => (PARAMETERS_CHANGED, Some(node)),
+            Mismatch::Dependencies(node) => (TOPOLOGY_CHANGED, Some(node)),
+            _ => (TOPOLOGY_CHANGED, None),
+        };
+        result.write(verdict);
+        error_node.write(node.map_or(Handle::NULL, handle_of));
+        Err(failure!(GRAPH_EXEC_UPDATE_FAILURE, "{mismatch}; instantiate the graph instead"))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphNodeSetEnabled(handle: Handle, node: Handle, is_enabled: u32) -> HipError {
+    call("hipGraphNodeSetEnabled", || {
+        let (known, node) = node_in(handle, node)?;
+        Ok(known.executable.set_enabled(node, is_enabled != 0)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphNodeGetEnabled(handle: Handle, node: Handle, is_enabled: Out<u32>) -> HipError {
+    call("hipGraphNodeGetEnabled", || {
+        let (known, node) = node_in(handle, node)?;
+        is_enabled.set(known.executable.is_enabled(node)?.into())
+    })
+}

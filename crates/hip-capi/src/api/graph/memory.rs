@@ -1,0 +1,88 @@
+//! Nodes that allocate and free, and how much memory graphs have.
+
+use hip_rt::{Action, GraphAllocation, Work};
+
+use super::handles::given;
+use super::nodes::{other_kind, work_of};
+use crate::abi::HipError;
+use crate::abi::graphs::{AllocationNodeParameters, memory_attribute};
+use crate::abi::memory::{PoolProperties, allocation_type, location_type};
+use crate::call::{Result, call, failure};
+use crate::foreign::Out;
+use crate::handles::Handle;
+use crate::process::{device, process};
+
+pub(super) fn allocation_work(parameters: Option<&mut AllocationNodeParameters>) -> Result<Work> {
+    let parameters = given(parameters, "the parameters")?;
+    parameters.address = 0;
+    let PoolProperties { kind, location, .. } = parameters.pool;
+    if parameters.size == 0 || (kind, location.kind) != (allocation_type::PINNED, location_type::DEVICE) {
+        return Err(failure!(INVALID_VALUE, "a node allocates at least a byte, of pinned type, on a device"));
+    }
+    let device = device(location.id).map_err(|f| f.recode(HipError::INVALID_DEVICE, HipError::INVALID_VALUE))?;
+    let memory = GraphAllocation::new(device, parameters.size)?;
+    for access in crate::api::pool::access_list(parameters.access, parameters.access_count)? {
+        memory.share_with(access)?;
+    }
+    parameters.address = memory.address();
+    Ok(Action::Allocate(memory).into())
+}
+
+pub(super) fn free_work(address: u64) -> Result<Work> {
+    Ok(Action::Free(process()?.runtime.graph_allocation_at(address)?).into())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphMemAllocNodeGetParams(node: Handle, parameters: Out<AllocationNodeParameters>) -> HipError {
+    call("hipGraphMemAllocNodeGetParams", || {
+        let work = work_of(node)?;
+        let Action::Allocate(memory) = work.action() else {
+            return Err(other_kind("allocating"));
+        };
+        let mut all = AllocationNodeParameters::default();
+        (all.size, all.address) = (memory.size(), memory.address());
+        (all.pool.kind, all.pool.location.kind) = (allocation_type::PINNED, location_type::DEVICE);
+        all.pool.location.id = crate::foreign::int(memory.device().ordinal());
+        parameters.set(all)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphMemFreeNodeGetParams(node: Handle, address: Out<u64>) -> HipError {
+    call("hipGraphMemFreeNodeGetParams", || match work_of(node)?.action() {
+        Action::Free(memory) => address.set(memory.address()),
+        _ => Err(other_kind("freeing")),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceGetGraphMemAttribute(ordinal: i32, which: i32, value: Out<u64>) -> HipError {
+    call("hipDeviceGetGraphMemAttribute", || {
+        let memory = device(ordinal)?.graph_memory();
+        value.set(match which {
+            memory_attribute::USED => memory.used,
+            memory_attribute::PEAK_USED => memory.peak_used,
+            memory_attribute::RESERVED => memory.reserved,
+            memory_attribute::PEAK_RESERVED => memory.peak_reserved,
+            _ => return Err(failure!(INVALID_VALUE, "{which} is no attribute of graphs' memory")),
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceSetGraphMemAttribute(ordinal: i32, which: i32, value: Option<&u64>) -> HipError {
+    call("hipDeviceSetGraphMemAttribute", || {
+        let device = device(ordinal)?;
+        match (which, given(value, "the value")?) {
+            (memory_attribute::PEAK_USED, 0) => device.reset_peak_graph_use(),
+            (memory_attribute::PEAK_RESERVED, 0) => device.reset_peak_graph_reserve(),
+            _ => return Err(failure!(INVALID_VALUE, "only the two peaks can be set, and only to 0")),
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceGraphMemTrim(ordinal: i32) -> HipError {
+    call("hipDeviceGraphMemTrim", || Ok(device(ordinal)?.trim_graph_memory()?))
+}

@@ -1,0 +1,308 @@
+//! Each kind of node: its parameters as work, and the functions that add, change and read it.
+
+use std::borrow::Borrow;
+use std::sync::Arc;
+
+use hip_rt::{Action, SharedEvent, Work};
+
+use super::executable::node_in;
+use super::handles::{self, Nodes, given, handle_of, lend};
+use super::kernel::kernel_work;
+use super::memory::{allocation_work, free_work};
+use crate::abi::graphs::{
+    AllocationNodeParameters, DriverFillParameters, HostNodeParameters, KernelNodeParameters, NodeParameters, node_type,
+    node_type_hip5,
+};
+use crate::abi::transfers::MemsetParameters;
+use crate::abi::{HipError, Memcpy3dParameters, memcpy_kind};
+use crate::api::event::{EVENTS, Event};
+use crate::api::volume::DriverCopy;
+use crate::api::{copy, fill, symbol, volume};
+use crate::call::{Failure, Result, call, failure};
+use crate::foreign::Out;
+use crate::handles::Handle;
+use crate::process::{Abi, abi};
+
+pub(super) fn work_of(node: Handle) -> Result<Work> {
+    let (graph, node) = handles::node(node)?;
+    Ok(graph.work(node)?)
+}
+
+pub(super) fn other_kind(wanted: &str) -> Failure {
+    failure!(INVALID_VALUE, "this is no {wanted} node")
+}
+
+/// Defines the C functions of one kind of node. After their own arguments all take the listed
+/// ones, from which `work` comes. It can look at the `old` work that it replaces.
+macro_rules! node_functions {
+    ($parameters:tt |$old:pat_param| $work:expr; $($role:ident $name:ident),+) => {
+        $(node_functions!(@$role $name $parameters |$old| $work);)+
+    };
+    (@add $name:ident ($($parameters:tt)*) |$old:pat_param| $work:expr) => {
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(made: Out<Handle>, graph: Handle, after: Nodes, count: usize, $($parameters)*) -> HipError {
+            call(stringify!($name), || {
+                let (made, graph, after) = (made.required()?, handles::graph(graph)?, after.read(count)?);
+                let $old: Option<&Work> = None;
+                let work: Result<Work> = $work;
+                made.set(handle_of(graph.add(work?, &after)?))
+            })
+        }
+    };
+    (@set $name:ident ($($parameters:tt)*) |$old:pat_param| $work:expr) => {
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(node: Handle, $($parameters)*) -> HipError {
+            call(stringify!($name), || {
+                let (graph, node) = handles::node(node)?;
+                let $old = Some(&graph.work(node)?);
+                let work: Result<Work> = $work;
+                Ok(graph.set_work(node, work?)?)
+            })
+        }
+    };
+    (@update $name:ident ($($parameters:tt)*) |$old:pat_param| $work:expr) => {
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(executable: Handle, node: Handle, $($parameters)*) -> HipError {
+            call(stringify!($name), || {
+                let (known, node) = node_in(executable, node)?;
+                let $old = Some(&known.executable.work(node)?);
+                let work: Result<Work> = $work;
+                Ok(known.executable.set_work(node, work?)?)
+            })
+        }
+    };
+}
+
+node_functions! { () |_| Ok(Action::Empty.into()); add hipGraphAddEmptyNode }
+node_functions! {
+    (parameters: Option<&KernelNodeParameters>) |old| kernel_work(parameters, old);
+    add hipGraphAddKernelNode, set hipGraphKernelNodeSetParams, update hipGraphExecKernelNodeSetParams
+}
+node_functions! {
+    (parameters: Option<&Memcpy3dParameters>) |_| copy_work(parameters);
+    add hipGraphAddMemcpyNode, set hipGraphMemcpyNodeSetParams, update hipGraphExecMemcpyNodeSetParams
+}
+// These and the fills of the same family may be followed by a context, which a pointer makes needless.
+node_functions! {
+    (parameters: DriverCopy) |_| Ok(Action::Copy(volume::copy_from_driver(parameters)?).into());
+    add hipDrvGraphAddMemcpyNode, set hipDrvGraphMemcpyNodeSetParams, update hipDrvGraphExecMemcpyNodeSetParams
+}
+node_functions! {
+    (target: u64, source: u64, size: usize, kind: i32) |_| linear_work(target, source, size, kind);
+    add hipGraphAddMemcpyNode1D, set hipGraphMemcpyNodeSetParams1D, update hipGraphExecMemcpyNodeSetParams1D
+}
+node_functions! {
+    (target: u64, variable: usize, size: usize, offset: usize, kind: i32) |_| {
+        let kinds = [kind, memcpy_kind::DEVICE_TO_HOST];
+        linear_work(target, symbol::locate(variable, size, offset, kinds, Handle::NULL)?, size, kind)
+    };
+    add hipGraphAddMemcpyNodeFromSymbol, set hipGraphMemcpyNodeSetParamsFromSymbol,
+    update hipGraphExecMemcpyNodeSetParamsFromSymbol
+}
+node_functions! {
+    (variable: usize, source: u64, size: usize, offset: usize, kind: i32) |_| {
+        let kinds = [kind, memcpy_kind::HOST_TO_DEVICE];
+        linear_work(symbol::locate(variable, size, offset, kinds, Handle::NULL)?, source, size, kind)
+    };
+    add hipGraphAddMemcpyNodeToSymbol, set hipGraphMemcpyNodeSetParamsToSymbol,
+    update hipGraphExecMemcpyNodeSetParamsToSymbol
+}
+node_functions! {
+    (parameters: Option<&MemsetParameters>) |_| fill_work(parameters);
+    add hipGraphAddMemsetNode, set hipGraphMemsetNodeSetParams, update hipGraphExecMemsetNodeSetParams
+}
+node_functions! {
+    (parameters: *const DriverFillParameters) |_| driver_fill_work(parameters);
+    add hipDrvGraphAddMemsetNode, update hipDrvGraphExecMemsetNodeSetParams
+}
+node_functions! {
+    (parameters: Option<&HostNodeParameters>) |_| host_node_work(parameters);
+    add hipGraphAddHostNode, set hipGraphHostNodeSetParams, update hipGraphExecHostNodeSetParams
+}
+node_functions! {
+    (child: Handle) |_| child_work(child);
+    add hipGraphAddChildGraphNode, update hipGraphExecChildGraphNodeSetParams
+}
+node_functions! {
+    (event: Handle) |_| event_work(Action::Record, event);
+    add hipGraphAddEventRecordNode, set hipGraphEventRecordNodeSetEvent, update hipGraphExecEventRecordNodeSetEvent
+}
+node_functions! {
+    (event: Handle) |_| event_work(Action::Wait, event);
+    add hipGraphAddEventWaitNode, set hipGraphEventWaitNodeSetEvent, update hipGraphExecEventWaitNodeSetEvent
+}
+node_functions! {
+    (parameters: Option<&mut AllocationNodeParameters>) |_| allocation_work(parameters);
+    add hipGraphAddMemAllocNode
+}
+node_functions! { (address: u64) |_| free_work(address); add hipGraphAddMemFreeNode, add hipDrvGraphAddMemFreeNode }
+node_functions! {
+    (parameters: Option<&mut NodeParameters>) |old| any_work(parameters, old);
+    add hipGraphAddNode, set hipGraphNodeSetParams, update hipGraphExecNodeSetParams
+}
+
+fn copy_work(parameters: Option<&Memcpy3dParameters>) -> Result<Work> {
+    Ok(Action::Copy(volume::copy_from_parameters(parameters)?).into())
+}
+
+fn linear_work(target: u64, source: u64, size: usize, kind: i32) -> Result<Work> {
+    if size == 0 {
+        return Err(failure!(INVALID_VALUE, "a node must copy at least a byte"));
+    }
+    Ok(Action::Copy(copy::linear_copy(target, source, size, kind)?).into())
+}
+
+fn fill_work(parameters: Option<&MemsetParameters>) -> Result<Work> {
+    Ok(Action::Fill(fill::fill_from_parameters(parameters)?).into())
+}
+
+/// HIP 7 dropped this family's own struct, for the usual one.
+fn driver_fill_work(parameters: *const DriverFillParameters) -> Result<Work> {
+    if abi() >= Abi::Hip7 {
+        // SAFETY: the C caller gave us null or its version's struct.
+        return fill_work(unsafe { parameters.cast::<MemsetParameters>().as_ref() });
+    }
+    // SAFETY: as above.
+    let own = given(unsafe { parameters.as_ref() }, "the parameters")?;
+    fill_work(Some(&MemsetParameters {
+        target: own.target,
+        element_size: own.element_size,
+        height: own.height,
+        pitch: own.pitch,
+        value: own.value,
+        width: own.width,
+    }))
+}
+
+/// A call of `function`, which `hipGraphHostNodeGetParams` can tell of.
+pub(in crate::api) fn host_work(function: extern "C" fn(usize), data: usize) -> Work {
+    let note = HostNodeParameters { function: function as usize, data };
+    Work::from(Action::Host(Arc::new(move || function(data)))).with_note(note)
+}
+
+fn host_node_work(parameters: Option<&HostNodeParameters>) -> Result<Work> {
+    let &HostNodeParameters { function, data } = given(parameters, "the parameters")?;
+    // SAFETY: the C caller gave us null or a `hipHostFn_t`.
+    let function = unsafe { std::mem::transmute::<usize, Option<extern "C" fn(usize)>>(function) };
+    Ok(host_work(given(function, "the host function")?, data))
+}
+
+fn child_work(child: Handle) -> Result<Work> {
+    Ok(Action::Child(handles::graph(child)?).into())
+}
+
+impl Borrow<hip_rt::Event> for Event {
+    fn borrow(&self) -> &hip_rt::Event {
+        &self.event
+    }
+}
+
+fn event_work(action: fn(SharedEvent) -> Action, handle: Handle) -> Result<Work> {
+    let event = EVENTS.get(handle).map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE))?;
+    Ok(Work::from(action(event)).with_note(handle))
+}
+
+fn any_work(parameters: Option<&mut NodeParameters>, old: Option<&Work>) -> Result<Work> {
+    /// A copy's parameters follow its flags and three spare words.
+    const COPY_AT: usize = 2;
+    let NodeParameters { kind, words, .. } = given(parameters, "the parameters")?;
+    let (first, start) = (words[0], words.as_mut_ptr());
+    // SAFETY: the words are a union that holds the struct of this kind, in which any bits are valid.
+    unsafe {
+        match *kind {
+            node_type::KERNEL => kernel_work(start.cast::<KernelNodeParameters>().as_ref(), old),
+            node_type::MEMCPY => copy_work(start.add(COPY_AT).cast::<Memcpy3dParameters>().as_ref()),
+            node_type::MEMSET => fill_work(start.cast::<MemsetParameters>().as_ref()),
+            node_type::HOST => host_node_work(start.cast::<HostNodeParameters>().as_ref()),
+            node_type::GRAPH => child_work(Handle(first)),
+            node_type::EMPTY => Ok(Action::Empty.into()),
+            node_type::WAIT_EVENT => event_work(Action::Wait, Handle(first)),
+            node_type::EVENT_RECORD => event_work(Action::Record, Handle(first)),
+            node_type::MEM_ALLOC => allocation_work(start.cast::<AllocationNodeParameters>().as_mut()),
+            node_type::MEM_FREE => free_work(first),
+            node_type::SEMAPHORE_SIGNAL | node_type::SEMAPHORE_WAIT => {
+                Err(failure!(NOT_SUPPORTED, "there are no external semaphores"))
+            }
+            kind => Err(failure!(INVALID_VALUE, "this call takes no node of type {kind}")),
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphNodeGetType(node: Handle, kind: Out<i32>) -> HipError {
+    call("hipGraphNodeGetType", || {
+        let number = match work_of(node)?.action() {
+            Action::Kernel(..) => node_type::KERNEL,
+            Action::Copy(_) => node_type::MEMCPY,
+            Action::Fill(_) => node_type::MEMSET,
+            Action::Host(_) => node_type::HOST,
+            Action::Child(_) => node_type::GRAPH,
+            Action::Wait(_) => node_type::WAIT_EVENT,
+            Action::Record(_) => node_type::EVENT_RECORD,
+            Action::Allocate(_) => node_type::MEM_ALLOC,
+            Action::Free(_) => node_type::MEM_FREE,
+            _ => node_type::EMPTY,
+        };
+        // HIP 5.2 has the first eight, in the same order.
+        let is_old = abi() == Abi::Hip5 && number <= node_type::EVENT_RECORD;
+        kind.set(if is_old { number + node_type_hip5::KERNEL } else { number })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphMemcpyNodeGetParams(node: Handle, parameters: Out<Memcpy3dParameters>) -> HipError {
+    call("hipGraphMemcpyNodeGetParams", || match work_of(node)?.action() {
+        Action::Copy(copy) => parameters.set(volume::parameters_of(copy)),
+        _ => Err(other_kind("copy")),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDrvGraphMemcpyNodeGetParams(node: Handle, parameters: DriverCopy) -> HipError {
+    call("hipDrvGraphMemcpyNodeGetParams", || match work_of(node)?.action() {
+        Action::Copy(copy) => parameters.write(copy),
+        _ => Err(other_kind("copy")),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphMemsetNodeGetParams(node: Handle, parameters: Out<MemsetParameters>) -> HipError {
+    call("hipGraphMemsetNodeGetParams", || match work_of(node)?.action() {
+        Action::Fill(fill) => parameters.set(fill::parameters_of(fill)),
+        _ => Err(other_kind("fill")),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphHostNodeGetParams(node: Handle, parameters: Out<HostNodeParameters>) -> HipError {
+    call("hipGraphHostNodeGetParams", || {
+        parameters.set(*work_of(node)?.note().ok_or_else(|| other_kind("host"))?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphChildGraphNodeGetGraph(node: Handle, child: Out<Handle>) -> HipError {
+    call("hipGraphChildGraphNodeGetGraph", || match work_of(node)?.action() {
+        Action::Child(graph) => child.set(lend(graph)),
+        _ => Err(other_kind("child graph")),
+    })
+}
+
+fn event_of(node: Handle, records: bool) -> Result<Handle> {
+    let work = work_of(node)?;
+    match (work.action(), records) {
+        // A capture's wait for outside work has an event that C never saw.
+        (Action::Record(_), true) | (Action::Wait(_), false) => Ok(*work.note().unwrap_or(&Handle::NULL)),
+        _ => Err(other_kind(if records { "event record" } else { "event wait" })),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphEventRecordNodeGetEvent(node: Handle, event: Out<Handle>) -> HipError {
+    call("hipGraphEventRecordNodeGetEvent", || event.set(event_of(node, true)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphEventWaitNodeGetEvent(node: Handle, event: Out<Handle>) -> HipError {
+    call("hipGraphEventWaitNodeGetEvent", || event.set(event_of(node, false)?))
+}

@@ -1,0 +1,134 @@
+//! Resources of the program's whose lives graphs share.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+
+use super::handles::{self, given};
+use crate::abi::HipError;
+use crate::abi::graphs::user_object_flags::{MOVE, NO_DESTRUCTOR_SYNC};
+use crate::call::{Result, call, failure};
+use crate::foreign::{Out, check_flags};
+use crate::handles::{Handle, Kind, Object, Table};
+
+/// Dropping it runs the program's destructor, and ends its handle.
+struct Resource {
+    destroy: extern "C" fn(usize),
+    data: usize,
+    handle: OnceLock<Handle>,
+}
+
+impl Drop for Resource {
+    fn drop(&mut self) {
+        if let Some(&handle) = self.handle.get() {
+            let _ = OBJECTS.remove(handle);
+            (self.destroy)(self.data);
+        }
+    }
+}
+
+struct UserObject {
+    resource: Weak<Resource>,
+    /// The program's own references, if it has any. Graphs count theirs.
+    held: Mutex<Option<(Arc<Resource>, u64)>>,
+}
+
+impl Object for UserObject {
+    const KIND: Kind = Kind::UserObject;
+}
+
+static OBJECTS: Table<UserObject> = Table::new();
+
+fn check_count(count: u32) -> Result {
+    match count.cast_signed() {
+        1.. => Ok(()),
+        _ => Err(failure!(INVALID_VALUE, "{count} references: give 1 to {}", i32::MAX)),
+    }
+}
+
+/// As in ROCm, the handle of an object that has ended is no error, and nothing is done with it.
+fn with_object(handle: Handle, count: u32, work: impl FnOnce(&UserObject, Arc<Resource>)) -> Result {
+    check_count(count)?;
+    if handle.number(Kind::UserObject).is_none() {
+        return Err(failure!(INVALID_VALUE, "{:#x} is no user object", handle.0));
+    }
+    if let Ok(object) = OBJECTS.get(handle)
+        && let Some(resource) = object.resource.upgrade()
+    {
+        // The second reference puts the destructor after `work`, outside its locks.
+        work(&object, resource.clone());
+    }
+    Ok(())
+}
+
+impl UserObject {
+    /// As in ROCm, releasing more than there are does nothing.
+    fn release(&self, count: u32) {
+        self.held.lock().take_if(|(_, held)| {
+            *held = held.checked_sub(count.into()).unwrap_or(*held);
+            *held == 0
+        });
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipUserObjectCreate(
+    object: Out<Handle>,
+    data: usize,
+    destroy: Option<extern "C" fn(usize)>,
+    count: u32,
+    flags: u32,
+) -> HipError {
+    call("hipUserObjectCreate", || {
+        let (object, destroy) = (object.required()?, given(destroy, "the destructor")?);
+        check_count(count)?;
+        if flags != NO_DESTRUCTOR_SYNC {
+            return Err(failure!(INVALID_VALUE, "the flags must be hipUserObjectNoDestructorSync"));
+        }
+        let resource = Arc::new(Resource { destroy, data, handle: OnceLock::new() });
+        let handle = OBJECTS.insert(UserObject {
+            resource: Arc::downgrade(&resource),
+            held: Mutex::new(Some((resource.clone(), count.into()))),
+        })?;
+        object.set(*resource.handle.get_or_init(|| handle))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipUserObjectRetain(object: Handle, count: u32) -> HipError {
+    call("hipUserObjectRetain", || {
+        with_object(object, count, |object, resource| {
+            object.held.lock().get_or_insert((resource, 0)).1 += u64::from(count);
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipUserObjectRelease(object: Handle, count: u32) -> HipError {
+    call("hipUserObjectRelease", || with_object(object, count, |object, _| object.release(count)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphRetainUserObject(graph: Handle, object: Handle, count: u32, flags: u32) -> HipError {
+    call("hipGraphRetainUserObject", || {
+        let graph = handles::graph(graph)?;
+        check_flags(flags, MOVE)?;
+        with_object(object, count, |object, resource| {
+            graph.retain(resource, count);
+            if flags == MOVE {
+                object.release(count);
+            }
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGraphReleaseUserObject(graph: Handle, object: Handle, count: u32) -> HipError {
+    call("hipGraphReleaseUserObject", || {
+        let graph = handles::graph(graph)?;
+        with_object(object, count, |_, resource| {
+            graph.release(&(resource as Arc<dyn Any + Send + Sync>), count);
+        })
+    })
+}
