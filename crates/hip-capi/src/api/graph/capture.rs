@@ -12,7 +12,7 @@ use crate::api::stream::with_stream;
 use crate::call::{Result, call, failure, watch_captures};
 use crate::foreign::{Out, check_flags};
 use crate::handles::Handle;
-use crate::process::open_runtime;
+use crate::process::{Abi, abi, open_runtime};
 
 const MODES: [(i32, CaptureMode); 3] = [
     (capture_mode::GLOBAL, CaptureMode::Global),
@@ -33,7 +33,13 @@ fn hazard_of(name: &str) -> Option<Hazard> {
         "Malloc", "Free", "Array", "MipmappedArrayCreate", "MipmappedArrayDestroy", "MemAlloc",
         "HostMalloc", "HostAlloc", "HostFree", "DeviceSynchronize",
     ];
-    if name.ends_with("Async") || name.ends_with("WithStream") {
+    const SINCE_HIP_7: [&str; 8] = [
+        "MemAdvise", "EventQuery", "DeviceSetMemPool", "MemPoolCreate", "MemPoolDestroy",
+        "DeviceSetSharedMemConfig", "DeviceSetCacheConfig", "MemcpyWithStream",
+    ];
+    if abi() >= Abi::Hip7 && SINCE_HIP_7.contains(&name) {
+        Some(Hazard::Immediate)
+    } else if name.ends_with("Async") || name.ends_with("WithStream") {
         None
     } else if ["Memcpy", "Memset", "DrvMemcpy"].iter().any(|start| name.starts_with(start)) {
         Some(Hazard::NullStream)

@@ -18,7 +18,6 @@ use crate::handles::Handle;
 #[derive(Clone, Copy, Default)]
 struct Hints {
     priority: i32,
-    /// `hipAccessPolicyWindow` holds no pointer that anyone follows.
     window: AccessPolicyWindow,
 }
 
@@ -87,7 +86,7 @@ extern "C" fn hipGraphKernelNodeGetParams(node: Handle, parameters: Out<KernelNo
         parameters.set(KernelNodeParameters {
             block: sides(config.block),
             extra: std::ptr::null_mut(),
-            function: crate::api::module::name_in_c(function).unwrap_or(0),
+            function: crate::fat_binary::name_in_c(function).unwrap_or(0),
             grid: sides(config.grid),
             arguments: handles::with_entry(&graph, |entry| {
                 (entry.arguments.entry(node.index).or_default()).show(function, packed)

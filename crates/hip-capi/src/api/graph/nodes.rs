@@ -167,7 +167,7 @@ fn driver_fill_work(parameters: *const DriverFillParameters) -> Result<Work> {
     fill_work(Some(&MemsetParameters {
         target: own.target,
         element_size: own.element_size,
-        height: own.height,
+        rows: own.rows,
         pitch: own.pitch,
         value: own.value,
         width: own.width,
