@@ -129,9 +129,9 @@ fn a_replay_is_its_kernels_packets_and_allocates_nothing() {
     let executable = rig.chain(&state, 0..200).instantiate().unwrap();
     replay(&rig.null, &executable).unwrap();
     rig.null.synchronize().unwrap();
-    let (before, allocations) = (rig.gpu.counters(), counting::allocations());
+    let (before, allocations) = (rig.gpu.counters(), counting::ALLOCATIONS.get());
     replay(&rig.null, &executable).unwrap();
-    assert_eq!(counting::allocations(), allocations);
+    assert_eq!(counting::ALLOCATIONS.get(), allocations);
     rig.null.synchronize().unwrap();
     let after = rig.gpu.counters();
     assert_eq!((after.dispatches - before.dispatches, after.packets - before.packets), (200, 201));
