@@ -3,6 +3,9 @@
 
 #include <thread>
 
+// Otherwise AMD's runtime maps a graph's memory at each launch, through calls that the software GPU lacks.
+static int plain_graph_memory = setenv("HIP_MEM_POOL_USE_VM", "0", 1);
+
 __device__ unsigned variable[4];
 
 // The order of launches shows in the result.

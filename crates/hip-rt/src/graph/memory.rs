@@ -81,6 +81,11 @@ impl GraphAllocation {
         &self.block.device
     }
 
+    /// Lets the kernels of another device use it too.
+    pub fn share_with(&self, device: &Device) -> Result<()> {
+        self.block.lease.share_with(device)
+    }
+
     pub(super) fn room(&self) -> usize {
         self.block.size
     }

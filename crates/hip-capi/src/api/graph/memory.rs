@@ -6,11 +6,15 @@ use super::handles::given;
 use super::nodes::{other_kind, work_of};
 use crate::abi::HipError;
 use crate::abi::graphs::{AllocationNodeParameters, memory_attribute};
-use crate::abi::memory::{PoolProperties, allocation_type, location_type};
+use crate::abi::memory::{Location, PoolProperties, allocation_type, location_type};
 use crate::call::{Result, call, failure};
 use crate::foreign::Out;
 use crate::handles::Handle;
 use crate::process::{device, process};
+
+fn device_at(location: Location) -> Result<&'static hip_rt::Device> {
+    device(location.id).map_err(|f| f.recode(HipError::INVALID_DEVICE, HipError::INVALID_VALUE))
+}
 
 pub(super) fn allocation_work(parameters: Option<&mut AllocationNodeParameters>) -> Result<Work> {
     let parameters = given(parameters, "the parameters")?;
@@ -19,10 +23,14 @@ pub(super) fn allocation_work(parameters: Option<&mut AllocationNodeParameters>)
     if parameters.size == 0 || (kind, location.kind) != (allocation_type::PINNED, location_type::DEVICE) {
         return Err(failure!(INVALID_VALUE, "a node allocates at least a byte, of pinned type, on a device"));
     }
-    let device = device(location.id).map_err(|f| f.recode(HipError::INVALID_DEVICE, HipError::INVALID_VALUE))?;
-    let memory = GraphAllocation::new(device, parameters.size)?;
-    for access in crate::api::pool::access_list(parameters.access, parameters.access_count)? {
-        memory.share_with(access)?;
+    let memory = GraphAllocation::new(device_at(location)?, parameters.size)?;
+    for index in 0..parameters.access_count {
+        let list = given(std::ptr::NonNull::new(parameters.access), "the list of access rights")?;
+        // SAFETY: the C caller gave us that many descriptions.
+        let access = unsafe { list.add(index).read_unaligned() };
+        if access.flags != 0 {
+            memory.share_with(device_at(access.location)?)?;
+        }
     }
     parameters.address = memory.address();
     Ok(Action::Allocate(memory).into())
