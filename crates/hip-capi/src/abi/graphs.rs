@@ -190,4 +190,24 @@ c_struct! {
 /// What the headers must agree with.
 #[cfg(test)]
 #[allow(dead_code, reason = "only tests/abi_layout.rs reads the facts")]
-pub const FACTS: &[&[super::Fact]] = &[node_type::FACTS, node_type_hip5::FACTS, capture_mode::FACTS, capture_status::FACTS, dependency_flags::FACTS, update_result::FACTS, instantiate_flags::FACTS, instantiate_result::FACTS, kernel_attribute::FACTS, access_property::FACTS, memory_attribute::FACTS, user_object_flags::FACTS, KernelNodeParameters::FACTS, HostNodeParameters::FACTS, DriverFillParameters::FACTS, AllocationNodeParameters::FACTS, AccessPolicyWindow::FACTS, InstantiateParameters::FACTS, NodeParameters::FACTS];
+pub const FACTS: &[&[super::Fact]] = &[
+    node_type::FACTS,
+    node_type_hip5::FACTS,
+    capture_mode::FACTS,
+    capture_status::FACTS,
+    dependency_flags::FACTS,
+    update_result::FACTS,
+    instantiate_flags::FACTS,
+    instantiate_result::FACTS,
+    kernel_attribute::FACTS,
+    access_property::FACTS,
+    memory_attribute::FACTS,
+    user_object_flags::FACTS,
+    KernelNodeParameters::FACTS,
+    HostNodeParameters::FACTS,
+    DriverFillParameters::FACTS,
+    AllocationNodeParameters::FACTS,
+    AccessPolicyWindow::FACTS,
+    InstantiateParameters::FACTS,
+    NodeParameters::FACTS,
+];

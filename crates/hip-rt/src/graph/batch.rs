@@ -35,7 +35,12 @@ impl Batch<'_> {
     /// # Safety
     ///
     /// As for [`Stream::launch`], but buffers must not be dropped until the launch is submitted.
-    pub unsafe fn launch(&mut self, function: &Function, config: LaunchConfig, arguments: &[&dyn Arg]) -> Result<()> {
+    pub unsafe fn launch(
+        &mut self,
+        function: &Function,
+        config: LaunchConfig,
+        arguments: &[&dyn Arg],
+    ) -> Result<()> {
         let held = self.recorder.with(|recording| recording.arguments().len());
         if held + function.argument_size() > MAX_KERNARG_SIZE as usize / 2 {
             self.submit()?;
@@ -70,6 +75,10 @@ impl Batch<'_> {
 
 impl fmt::Debug for Batch<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Batch({} launches)", self.recorder.with(|recording| recording.packets.len()))
+        write!(
+            f,
+            "Batch({} launches)",
+            self.recorder.with(|recording| recording.packets.len())
+        )
     }
 }

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use super::diversion::Target;
 use super::{Action, CaptureMode, Graph, GraphAllocation, Node, Work};
 use crate::error::error;
-use crate::{Memcpy, Memset};
 use crate::{Error, Event, Function, LaunchConfig, Result, Runtime, Stream, StreamKind};
+use crate::{Memcpy, Memset};
 
 /// What a capturing stream tells of its capture.
 #[derive(Debug, Clone)]
@@ -104,7 +104,10 @@ fn not_capturing() -> Error {
 impl State {
     fn check(&self) -> Result<()> {
         (self.spoiled_by.as_ref()).map_or(Ok(()), |cause| {
-            Err(error!(CaptureInvalidated, "the capture was spoiled earlier, and must be ended and begun again: {cause}"))
+            Err(error!(
+                CaptureInvalidated,
+                "the capture was spoiled earlier, and must be ended and begun again: {cause}"
+            ))
         })
     }
 
@@ -131,7 +134,9 @@ impl State {
 
     /// Whether the first stream's next work would come after that of all others.
     fn is_joined(&self) -> bool {
-        let [first, others @ ..] = &*self.members else { return true };
+        let [first, others @ ..] = &*self.members else {
+            return true;
+        };
         let contents = self.graph.contents();
         let mut is_ahead = vec![false; contents.nodes.len()];
         let ends = first.dependencies.iter().chain(&self.dismissed);
@@ -216,7 +221,10 @@ impl Stream {
         static BEGUN: AtomicU64 = AtomicU64::new(1);
         self.check_runtime(graph.device(), "graph")?;
         if self.kind().is_none() {
-            return Err(error!(CaptureUnsupported, "the null stream cannot capture; create a stream for that"));
+            return Err(error!(
+                CaptureUnsupported,
+                "the null stream cannot capture; create a stream for that"
+            ));
         }
         let runtime = &self.device().runtime.0;
         runtime.context.check()?;
@@ -250,10 +258,16 @@ impl Stream {
     pub fn end_capture(&self) -> Result<Graph> {
         let (capture, member) = self.membership()?;
         if member != 0 {
-            return Err(error!(CaptureUnmatched, "the capture must be ended in the stream that began it"));
+            return Err(error!(
+                CaptureUnmatched,
+                "the capture must be ended in the stream that began it"
+            ));
         }
         if capture.mode != CaptureMode::Relaxed && !capture.is_this_threads() {
-            return Err(error!(CaptureWrongThread, "the capture must be ended by the thread that began it, unless it is relaxed"));
+            return Err(error!(
+                CaptureWrongThread,
+                "the capture must be ended by the thread that began it, unless it is relaxed"
+            ));
         }
         let state = capture.end().ok_or_else(not_capturing)?;
         state.check()?;
@@ -310,7 +324,12 @@ impl Stream {
         self.with_capture(|state, member| state.add(member, work))
     }
 
-    pub(crate) unsafe fn capture_launch(&self, function: &Function, config: LaunchConfig, arguments: Box<[u8]>) -> Result<()> {
+    pub(crate) unsafe fn capture_launch(
+        &self,
+        function: &Function,
+        config: LaunchConfig,
+        arguments: Box<[u8]>,
+    ) -> Result<()> {
         function.check_on(self.device(), &config, &arguments)?;
         self.capture_work(Action::Kernel(function.clone(), config, arguments.into()).into())
     }
@@ -326,7 +345,8 @@ impl Stream {
     pub(crate) fn capture_allocation(&self, size: usize) -> Result<u64> {
         self.with_capture(|state, member| {
             let freed = &mut state.members[member].freed;
-            let fits = |old: &GraphAllocation| (size..=size.saturating_mul(2)).contains(&old.room());
+            let fits =
+                |old: &GraphAllocation| (size..=size.saturating_mul(2)).contains(&old.room());
             let memory = match freed.iter().rposition(fits) {
                 Some(index) => freed.swap_remove(index).reuse(size),
                 None => GraphAllocation::new(self.device(), size)?,
@@ -373,12 +393,18 @@ impl Stream {
             return Ok(is_capturing);
         };
         if self.kind().is_none() {
-            return Err(capture.spoil(error!(CaptureImplicit, "the null stream cannot join a capture")));
+            return Err(capture.spoil(error!(
+                CaptureImplicit,
+                "the null stream cannot join a capture"
+            )));
         }
         let member = self.diversion().with(|target| match target {
             Some(Target::Capture(own)) if Arc::ptr_eq(&own.capture, &capture) => Ok(own.member),
             Some(Target::Capture(own)) => {
-                let cause = error!(CaptureMerge, "the event belongs to another capture than the stream");
+                let cause = error!(
+                    CaptureMerge,
+                    "the event belongs to another capture than the stream"
+                );
                 Err(capture.spoil(own.capture.spoil(cause)))
             }
             _ => capture.with(|state| {

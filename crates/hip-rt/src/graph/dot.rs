@@ -16,7 +16,11 @@ impl Graph {
         let name = |Node { graph, index }| format!("graph_{graph}_node_{index}");
         let contents = self.contents().clone();
         // Writing to a string cannot fail.
-        let _ = writeln!(text, "subgraph cluster_{0} {{\nlabel=\"graph {0}\";", self.id());
+        let _ = writeln!(
+            text,
+            "subgraph cluster_{0} {{\nlabel=\"graph {0}\";",
+            self.id()
+        );
         for (index, entry) in contents.entries() {
             let (node, mut label) = (name(self.node(index)), format!("{:?}", entry.work));
             if let Action::Child(child) = entry.work.action() {

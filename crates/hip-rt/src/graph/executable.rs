@@ -64,7 +64,10 @@ impl State {
             (self.places).extend(places.map(|(index, task)| (task.source, index)));
         }
         (self.places.get(&node).copied()).ok_or_else(|| {
-            error!(InvalidValue, "the node was not in the graph when the executable was made from that")
+            error!(
+                InvalidValue,
+                "the node was not in the graph when the executable was made from that"
+            )
         })
     }
 
@@ -73,14 +76,20 @@ impl State {
         let task = &mut self.tasks.all[place];
         if !task.work.is_device_work() {
             let kind = task.work.kind();
-            return Err(error!(InvalidValue, "only a kernel, copy or fill can be disabled, and this is a {kind} node"));
+            return Err(error!(
+                InvalidValue,
+                "only a kernel, copy or fill can be disabled, and this is a {kind} node"
+            ));
         }
         Ok(task)
     }
 
     /// Drops `objects` once the replays so far have finished.
     fn release_later(&self, objects: Vec<Retained>) {
-        let in_flight = self.latest.clone().filter(|(queue, end)| !queue.has_passed(*end));
+        let in_flight = self
+            .latest
+            .clone()
+            .filter(|(queue, end)| !queue.has_passed(*end));
         if let Some((queue, end)) = in_flight.filter(|_| !objects.is_empty()) {
             // Without a thread they leak, which is safer than ending them early.
             let objects = std::mem::ManuallyDrop::new(objects);
@@ -122,9 +131,10 @@ impl Executable {
         let mut state = self.state.lock();
         let place = state.place(node)?;
         let span = state.tasks.all[place].span;
-        state.tasks.exchange(place, span, &mut new).map_err(|why| {
-            error!(InvalidValue, "the executable cannot take this work: {why}")
-        })?;
+        state
+            .tasks
+            .exchange(place, span, &mut new)
+            .map_err(|why| error!(InvalidValue, "the executable cannot take this work: {why}"))?;
         state.tasks.retained.append(&mut new.retained);
         state.programs.clear();
         Ok(())
@@ -196,7 +206,8 @@ impl Stream {
         let state = &mut *executable.state.lock();
         if self.is_capturing() {
             let tasks = (state.order.iter()).map(|&(index, _)| &state.tasks.all[index as usize]);
-            let is_inside = |task: &&Task| !matches!(task.work.action(), Action::Empty | Action::Child(_));
+            let is_inside =
+                |task: &&Task| !matches!(task.work.action(), Action::Empty | Action::Child(_));
             let mut tasks = tasks.filter(is_inside).filter(|task| task.is_enabled);
             return tasks.try_for_each(|task| self.capture_work(task.work.clone()));
         }

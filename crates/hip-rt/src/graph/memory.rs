@@ -105,7 +105,11 @@ impl GraphAllocation {
             return Ok(());
         }
         let verb = if allocates { "allocates" } else { "frees" };
-        Err(error!(InvalidValue, "another node already {verb} the memory at {:#x}", self.address()))
+        Err(error!(
+            InvalidValue,
+            "another node already {verb} the memory at {:#x}",
+            self.address()
+        ))
     }
 }
 
@@ -126,9 +130,15 @@ impl Runtime {
         let mut devices = self.0.devices.iter();
         let known = devices.find_map(|device| device.graphs.0.lock().0.get(&address).cloned());
         let block = known.and_then(|block| block.upgrade()).ok_or_else(|| {
-            error!(InvalidValue, "a graph can only free what a graph allocates, and none allocates at {address:#x}")
+            error!(
+                InvalidValue,
+                "a graph can only free what a graph allocates, and none allocates at {address:#x}"
+            )
         })?;
-        Ok(GraphAllocation { size: block.size, block })
+        Ok(GraphAllocation {
+            size: block.size,
+            block,
+        })
     }
 }
 
@@ -136,7 +146,8 @@ impl Device {
     /// How much of its memory graphs have.
     pub fn graph_memory(&self) -> GraphMemoryUse {
         let (blocks, usage) = self.state.graphs.0.lock().clone();
-        let live = (blocks.values().filter_map(Weak::upgrade)).filter(|block| block.lease.is_live());
+        let live =
+            (blocks.values().filter_map(Weak::upgrade)).filter(|block| block.lease.is_live());
         let used = live.map(|block| block.size as u64).sum();
         GraphMemoryUse { used, ..usage }
     }
@@ -181,13 +192,17 @@ impl MemoryEffect {
             let first = || (memory.clone(), allocates, allocates);
             blocks.entry(memory.address()).or_insert_with(first).2 = allocates;
             let (device, size) = (memory.device(), memory.room() as i64);
-            let (_, now, peak) = (rises.entry(device.ordinal())).or_insert_with(|| (device.clone(), 0, 0));
+            let (_, now, peak) =
+                (rises.entry(device.ordinal())).or_insert_with(|| (device.clone(), 0, 0));
             *now += if allocates { size } else { -size };
             *peak = (*now).max(*peak);
         }
         Self {
             blocks: blocks.into_values().collect(),
-            rises: (rises.into_values().map(|(device, _, peak)| (device, peak as u64))).collect(),
+            rises: (rises
+                .into_values()
+                .map(|(device, _, peak)| (device, peak as u64)))
+            .collect(),
         }
     }
 
@@ -205,7 +220,10 @@ impl MemoryEffect {
                     ));
                 }
                 (false, false) => {
-                    return Err(error!(InvalidValue, "the graph frees the memory at {address:#x}, which is not allocated"));
+                    return Err(error!(
+                        InvalidValue,
+                        "the graph frees the memory at {address:#x}, which is not allocated"
+                    ));
                 }
                 _ => {}
             }

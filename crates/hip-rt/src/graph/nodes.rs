@@ -96,7 +96,12 @@ impl Graph {
         Self::with(device, 0, None, Contents::default())
     }
 
-    fn with(device: &Device, depth: u32, original: Option<(u64, usize)>, contents: Contents) -> Self {
+    fn with(
+        device: &Device,
+        depth: u32,
+        original: Option<(u64, usize)>,
+        contents: Contents,
+    ) -> Self {
         static MADE: AtomicU64 = AtomicU64::new(1);
         Self(Arc::new(Shared {
             // Relaxed: only uniqueness matters.
@@ -132,12 +137,17 @@ impl Graph {
         Node { graph, index }
     }
 
-    pub(super) fn entry<'a>(&self, contents: &'a mut Contents, node: Node) -> Result<&'a mut Entry> {
+    pub(super) fn entry<'a>(
+        &self,
+        contents: &'a mut Contents,
+        node: Node,
+    ) -> Result<&'a mut Entry> {
         if node.graph != self.id() {
             return Err(error!(InvalidValue, "the node belongs to another graph"));
         }
         let entry = contents.nodes.get_mut(node.index as usize);
-        (entry.and_then(Option::as_mut)).ok_or_else(|| error!(InvalidValue, "the node was removed from its graph"))
+        (entry.and_then(Option::as_mut))
+            .ok_or_else(|| error!(InvalidValue, "the node was removed from its graph"))
     }
 
     /// Checks `work`, and copies its graph if it has one.
@@ -167,7 +177,11 @@ impl Graph {
         let index = contents.nodes.len() as u32;
         before.clear();
         let after_it = Vec::new();
-        contents.nodes.push(Some(Entry { work, before, after: after_it }));
+        contents.nodes.push(Some(Entry {
+            work,
+            before,
+            after: after_it,
+        }));
         for node in after {
             contents.link(node.index, index);
         }
@@ -233,9 +247,16 @@ impl Graph {
                 false if !is_wanted => "does not exist",
                 _ => continue,
             };
-            return Err(error!(InvalidValue, "the edge from node {from} to node {to} {why}"));
+            return Err(error!(
+                InvalidValue,
+                "the edge from node {from} to node {to} {why}"
+            ));
         }
-        let change = if is_wanted { Contents::link } else { Contents::unlink };
+        let change = if is_wanted {
+            Contents::link
+        } else {
+            Contents::unlink
+        };
         for (from, to) in edges {
             change(&mut contents, from.index, to.index);
         }
@@ -250,15 +271,20 @@ impl Graph {
     /// Its nodes that depend on none.
     pub fn roots(&self) -> Vec<Node> {
         let contents = self.contents();
-        let roots = contents.entries().filter(|(_, entry)| entry.before.is_empty());
+        let roots = contents
+            .entries()
+            .filter(|(_, entry)| entry.before.is_empty());
         roots.map(|(index, _)| self.node(index)).collect()
     }
 
     /// Its edges, each from the earlier node to the later.
     pub fn edges(&self) -> Vec<(Node, Node)> {
         let contents = self.contents();
-        let edges = (contents.entries()).flat_map(|(from, entry)| entry.after.iter().map(move |&to| (from, to)));
-        edges.map(|(from, to)| (self.node(from), self.node(to))).collect()
+        let edges = (contents.entries())
+            .flat_map(|(from, entry)| entry.after.iter().map(move |&to| (from, to)));
+        edges
+            .map(|(from, to)| (self.node(from), self.node(to)))
+            .collect()
     }
 
     /// The nodes that `node` waits for.
@@ -282,7 +308,10 @@ impl Graph {
 
     fn copy_at(&self, depth: u32, allowance: &mut usize) -> Result<Self> {
         if depth > MAX_DEPTH {
-            return Err(error!(InvalidValue, "child graphs may lie at most {MAX_DEPTH} deep"));
+            return Err(error!(
+                InvalidValue,
+                "child graphs may lie at most {MAX_DEPTH} deep"
+            ));
         }
         let mut contents = self.contents().clone();
         *allowance = (allowance.checked_sub(contents.nodes.len())).ok_or_else(too_many_nodes)?;
@@ -296,9 +325,13 @@ impl Graph {
 
     /// This graph's copy of `original`, a node of the graph that it was duplicated from.
     pub fn copy_of(&self, original: Node) -> Result<Node> {
-        let was_copied = |(graph, given)| graph == original.graph && (original.index as usize) < given;
+        let was_copied =
+            |(graph, given)| graph == original.graph && (original.index as usize) < given;
         if !self.0.original.is_some_and(was_copied) {
-            return Err(error!(InvalidValue, "the graph was not copied from one that had this node"));
+            return Err(error!(
+                InvalidValue,
+                "the graph was not copied from one that had this node"
+            ));
         }
         let copy = self.node(original.index);
         self.entry(&mut self.contents(), copy).map(|_| copy)
@@ -308,7 +341,10 @@ impl Graph {
     /// copies, its executables and their replays do.
     pub fn retain(&self, object: Arc<dyn Any + Send + Sync>, count: u32) {
         let retained = &mut self.contents().retained;
-        match retained.iter_mut().find(|(known, _)| Arc::ptr_eq(known, &object)) {
+        match retained
+            .iter_mut()
+            .find(|(known, _)| Arc::ptr_eq(known, &object))
+        {
             Some((_, held)) => *held += u64::from(count),
             None => retained.push((object, count.into())),
         }
@@ -338,7 +374,11 @@ impl WeakGraph {
 }
 
 pub(super) fn too_many_nodes() -> crate::Error {
-    error!(OutOfMemory, "a graph may have at most {} nodes, its children's and removed ones included", Graph::MAX_NODES)
+    error!(
+        OutOfMemory,
+        "a graph may have at most {} nodes, its children's and removed ones included",
+        Graph::MAX_NODES
+    )
 }
 
 /// Other nodes hold the memory's address, and nothing could tell them of a change.
@@ -355,13 +395,21 @@ fn refuse_memory(work: &Work, verb: &str) -> Result<()> {
 pub(super) fn check_replacement(old: &Work, new: &Work) -> Result<()> {
     if !old.is_like(new) {
         let (old, new) = (old.kind(), new.kind());
-        return Err(error!(InvalidValue, "this is a {old} node, and cannot become a {new} node"));
+        return Err(error!(
+            InvalidValue,
+            "this is a {old} node, and cannot become a {new} node"
+        ));
     }
     refuse_memory(old, "changed")
 }
 
 impl fmt::Debug for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Graph({}, {} nodes)", self.id(), self.contents().entries().count())
+        write!(
+            f,
+            "Graph({}, {} nodes)",
+            self.id(),
+            self.contents().entries().count()
+        )
     }
 }

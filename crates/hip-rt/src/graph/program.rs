@@ -46,7 +46,8 @@ impl Program {
                 continue;
             }
             // SAFETY: the stream submits nothing, and touches none of the program's memory.
-            let is_kept = task.work.is_device_work() && unsafe { recorder.0.run(&task.work) }.is_ok();
+            let is_kept =
+                task.work.is_device_work() && unsafe { recorder.0.perform(&task.work) }.is_ok();
             let end = recorder.with(|recording| {
                 let packets = &mut recording.packets;
                 if !is_kept {
@@ -95,7 +96,7 @@ impl Program {
         for step in &self.steps {
             match step {
                 // SAFETY: the caller vouches for the work.
-                Step::Task(index) => unsafe { stream.run(&tasks[*index as usize].work) }?,
+                Step::Task(index) => unsafe { stream.perform(&tasks[*index as usize].work) }?,
                 Step::Packets(run) => {
                     let queue = stream.begin_work()?;
                     // Acquire: pairs with the update in `Segment::freeze`.

@@ -46,7 +46,10 @@ pub(super) struct Recorder(pub(super) Stream);
 impl Recorder {
     pub(super) fn new(device: &Device, queue: Option<&Arc<Queue>>) -> Self {
         let (stream, queue) = (device.private_stream(), queue.cloned());
-        let recording = Recording { queue, ..Recording::default() };
+        let recording = Recording {
+            queue,
+            ..Recording::default()
+        };
         (stream.diversion()).with(|target| *target = Some(Target::Recording(recording)));
         Self(stream)
     }
@@ -65,7 +68,10 @@ impl Stream {
     }
 
     pub(crate) fn cannot_record(&self) -> Error {
-        error!(NotSupported, "this work is more than kernels, and so cannot be part of a batch")
+        error!(
+            NotSupported,
+            "this work is more than kernels, and so cannot be part of a batch"
+        )
     }
 
     /// Keeps one dispatch. `write` fills `size` bytes of arguments, and gets the queue if it needs it.
@@ -83,8 +89,14 @@ impl Stream {
             let arguments = &mut recording.arguments;
             let start = arguments.len();
             // A kernel with no arguments still gets an address within the memory.
-            arguments.resize(start + (size as usize).div_ceil(LINE).max(1), Line([0; LINE]));
-            write(arguments[start..].as_mut_ptr().cast(), recording.queue.as_deref())?;
+            arguments.resize(
+                start + (size as usize).div_ceil(LINE).max(1),
+                Line([0; LINE]),
+            );
+            write(
+                arguments[start..].as_mut_ptr().cast(),
+                recording.queue.as_deref(),
+            )?;
             (recording.packets).push(dispatch, (start * LINE) as u64, scratch_per_wave);
             Ok(())
         })

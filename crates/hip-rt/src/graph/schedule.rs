@@ -92,7 +92,13 @@ impl Tasks {
         if self.all.len() == Graph::MAX_NODES {
             return Err(too_many_nodes());
         }
-        self.all.push(Task { work, source, is_enabled: true, before, span: 1 });
+        self.all.push(Task {
+            work,
+            source,
+            is_enabled: true,
+            before,
+            span: 1,
+        });
         Ok(self.all.len() as u32 - 1)
     }
 
@@ -142,14 +148,22 @@ impl Tasks {
             level += 1;
         }
         if order.len() < count {
-            return Err(error!(InvalidValue, "the graph's edges form a cycle, so it cannot run"));
+            return Err(error!(
+                InvalidValue,
+                "the graph's edges form a cycle, so it cannot run"
+            ));
         }
         Ok(order)
     }
 
     /// Gives the `count` tasks from `start` the work of `other`'s, if those have the same shape.
     /// Their edges from outside that range stay. What they had goes to `other`.
-    pub(super) fn exchange(&mut self, start: usize, count: usize, other: &mut Self) -> std::result::Result<(), Mismatch> {
+    pub(super) fn exchange(
+        &mut self,
+        start: usize,
+        count: usize,
+        other: &mut Self,
+    ) -> std::result::Result<(), Mismatch> {
         if other.all.len() != count {
             return Err(Mismatch::NodeCount);
         }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::{Graph, GraphAllocation};
 use crate::raw::Arguments;
-use crate::{Memcpy, Memset};
 use crate::{Arg, Device, Event, Function, LaunchConfig, Result, Stream};
+use crate::{Memcpy, Memset};
 
 /// An event that a graph keeps alive, such as an `Arc<Event>`.
 pub type SharedEvent = Arc<dyn Borrow<Event> + Send + Sync>;
@@ -54,7 +54,11 @@ impl From<Action> for Work {
 
 impl Work {
     /// A launch, whose arguments are checked and copied as by [`Stream::launch`].
-    pub fn kernel(function: &Function, config: LaunchConfig, arguments: &[&dyn Arg]) -> Result<Self> {
+    pub fn kernel(
+        function: &Function,
+        config: LaunchConfig,
+        arguments: &[&dyn Arg],
+    ) -> Result<Self> {
         Ok(Action::Kernel(function.clone(), config, function.pack(arguments)?.into()).into())
     }
 
@@ -78,7 +82,9 @@ impl Work {
     /// Refuses a launch's shape, or a copy's or fill's range, as running it would.
     pub(super) fn check(&self, device: &Device) -> Result<()> {
         match &self.action {
-            Action::Kernel(function, config, arguments) => function.check_on(function.device(), config, arguments),
+            Action::Kernel(function, config, arguments) => {
+                function.check_on(function.device(), config, arguments)
+            }
             Action::Copy(copy) => copy.check(&device.default_stream()),
             Action::Fill(fill) => fill.check(&device.default_stream()),
             _ => Ok(()),
@@ -132,7 +138,7 @@ impl Stream {
     /// # Safety
     ///
     /// As for [`replay`](Self::replay).
-    pub unsafe fn run(&self, work: &Work) -> Result<()> {
+    pub unsafe fn perform(&self, work: &Work) -> Result<()> {
         if self.is_capturing() {
             return self.capture_work(work.clone());
         }
@@ -155,10 +161,18 @@ impl Stream {
                 Action::Child(graph) => self.replay(&graph.instantiate()?),
                 Action::Record(event) => self.record((**event).borrow()),
                 Action::Wait(event) => self.wait_for((**event).borrow()),
-                Action::Allocate(memory) => Ok(memory.set_live(true)),
-                Action::Free(memory) => Ok(memory.set_live(false)),
+                Action::Allocate(memory) | Action::Free(memory) => {
+                    memory.set_live(matches!(work.action, Action::Allocate(_)));
+                    Ok(())
+                }
             }
         }
+    }
+
+    /// As [`run_on_host`](Self::run_on_host), for work that a capture can repeat.
+    pub fn call_on_host(&self, work: impl Fn() + Send + Sync + 'static) -> Result<()> {
+        // SAFETY: no kernel or memory takes part.
+        unsafe { self.perform(&Action::Host(Arc::new(work)).into()) }
     }
 
     /// Gives `work` a stream of `device`, whose work takes the next place in this one.
@@ -167,7 +181,10 @@ impl Stream {
             return work(self);
         }
         self.check_runtime(device, "kernel")?;
-        let (there, event) = (device.create_stream(crate::StreamKind::NonBlocking), Event::new());
+        let (there, event) = (
+            device.create_stream(crate::StreamKind::NonBlocking),
+            Event::new(),
+        );
         self.record(&event)?;
         there.wait_for(&event)?;
         work(&there)?;
@@ -180,10 +197,22 @@ impl fmt::Debug for Work {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.action {
             Action::Kernel(function, config, _) => {
-                write!(f, "kernel {}<<<{}, {}>>>", function.name(), config.grid, config.block)
+                write!(
+                    f,
+                    "kernel {}<<<{}, {}>>>",
+                    function.name(),
+                    config.grid,
+                    config.block
+                )
             }
             Action::Allocate(memory) | Action::Free(memory) => {
-                write!(f, "{} {} bytes at {:#x}", self.kind(), memory.size(), memory.address())
+                write!(
+                    f,
+                    "{} {} bytes at {:#x}",
+                    self.kind(),
+                    memory.size(),
+                    memory.address()
+                )
             }
             _ => f.write_str(self.kind()),
         }

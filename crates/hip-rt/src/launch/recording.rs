@@ -57,7 +57,12 @@ impl Function {
     }
 
     /// Refuses what a launch with these packed arguments would, on a stream of `device`.
-    pub(crate) fn check_on(&self, device: &Device, config: &LaunchConfig, arguments: &[u8]) -> Result<()> {
+    pub(crate) fn check_on(
+        &self,
+        device: &Device,
+        config: &LaunchConfig,
+        arguments: &[u8],
+    ) -> Result<()> {
         self.plan.check(config, device)?;
         self.plan.check_packed_size(arguments.len())
     }

@@ -5,8 +5,8 @@ use std::sync::{Arc, mpsc};
 
 use hip_rt::StreamKind::{Blocking, NonBlocking};
 use hip_rt::{
-    Action, CaptureMode, DeviceBuffer, ErrorKind, Event, Executable, Graph, GraphAllocation, LaunchConfig, Memcpy,
-    Memset, Mismatch, Stream, Work,
+    Action, CaptureMode, DeviceBuffer, ErrorKind, Event, Executable, Graph, GraphAllocation,
+    LaunchConfig, Memcpy, Memset, Mismatch, Stream, Work,
 };
 use kfd_sim::Config;
 
@@ -19,7 +19,12 @@ fn replay(stream: &Stream, executable: &Executable) -> hip_rt::Result<()> {
 
 impl Rig {
     fn work(&self, name: &str, address: u64, value: u32) -> Work {
-        Work::kernel(&self.kernel(name), LaunchConfig::new(1, 1), &[&address, &value]).unwrap()
+        Work::kernel(
+            &self.kernel(name),
+            LaunchConfig::new(1, 1),
+            &[&address, &value],
+        )
+        .unwrap()
     }
 
     fn fold(&self, state: &DeviceBuffer<u32>, value: u32) -> Work {
@@ -48,7 +53,10 @@ fn captured_work_runs_at_each_replay_and_not_before() {
     for config in machines() {
         let rig = Rig::new(config);
         let stream = rig.device.create_stream(NonBlocking);
-        let (state, copy) = (stream.upload(&[9u32]).unwrap(), stream.upload(&[0u32]).unwrap());
+        let (state, copy) = (
+            stream.upload(&[9u32]).unwrap(),
+            stream.upload(&[0u32]).unwrap(),
+        );
         let graph = stream.capture(|| {
             stream.fill(&state, 5)?;
             rig.run(&stream, "fold", &[&state, &1u32]);
@@ -69,7 +77,10 @@ fn captured_work_runs_at_each_replay_and_not_before() {
 fn random_graphs_keep_their_edges_under_a_hostile_schedule() {
     const NODES: usize = 40;
     for seed in 0..6 {
-        let (rig, mut random) = (Rig::new(one_gpu().hostile(seed)), fastrand::Rng::with_seed(seed));
+        let (rig, mut random) = (
+            Rig::new(one_gpu().hostile(seed)),
+            fastrand::Rng::with_seed(seed),
+        );
         // Each node adds its dependencies' cells to its own, in a chain of kernels inside a child.
         let cells = rig.null.upload(&[1.0f32; NODES]).unwrap();
         let cell = |index: usize| cells.address() + 4 * index as u64;
@@ -93,7 +104,9 @@ fn random_graphs_keep_their_edges_under_a_hostile_schedule() {
             nodes[index] = Some(graph.add(Action::Child(child), &[]).unwrap());
         }
         for (index, sources) in sources.iter().enumerate() {
-            let edges = sources.iter().map(|&source| (nodes[source].unwrap(), nodes[index].unwrap()));
+            let edges = sources
+                .iter()
+                .map(|&source| (nodes[source].unwrap(), nodes[index].unwrap()));
             graph.add_edges(&Vec::from_iter(edges)).unwrap();
         }
         replay(&rig.null, &graph.instantiate().unwrap()).unwrap();
@@ -104,7 +117,11 @@ fn random_graphs_keep_their_edges_under_a_hostile_schedule() {
 #[test]
 fn only_the_first_packet_of_each_level_has_a_barrier() {
     let record = std::env::temp_dir().join(format!("barehip-levels-{}", std::process::id()));
-    let rig = Rig::new(one_gpu().options(&format!("record={}", record.display())).unwrap());
+    let rig = Rig::new(
+        one_gpu()
+            .options(&format!("record={}", record.display()))
+            .unwrap(),
+    );
     let cells = rig.device.allocate::<u32>(5).unwrap();
     let store = |index: u64| rig.work("store", cells.address() + 4 * index, 1);
     let graph = Graph::new(&rig.device);
@@ -117,9 +134,15 @@ fn only_the_first_packet_of_each_level_has_a_barrier() {
 
     let lines = std::fs::read_to_string(&record).unwrap().replace(' ', "");
     std::fs::remove_file(record).unwrap();
-    let dispatches = lines.lines().filter(|line| line.contains(r#""type":"dispatch""#));
-    let has_barrier = |line: &str| !line.contains(r#""barrier":false"#) && !line.contains(r#""barrier":0"#);
-    assert_eq!(Vec::from_iter(dispatches.map(has_barrier)), [true, true, false, false, true]);
+    let dispatches = lines
+        .lines()
+        .filter(|line| line.contains(r#""type":"dispatch""#));
+    let has_barrier =
+        |line: &str| !line.contains(r#""barrier":false"#) && !line.contains(r#""barrier":0"#);
+    assert_eq!(
+        Vec::from_iter(dispatches.map(has_barrier)),
+        [true, true, false, false, true]
+    );
 }
 
 #[test]
@@ -134,7 +157,13 @@ fn a_replay_is_its_kernels_packets_and_allocates_nothing() {
     assert_eq!(counting::ALLOCATIONS.get(), allocations);
     rig.null.synchronize().unwrap();
     let after = rig.gpu.counters();
-    assert_eq!((after.dispatches - before.dispatches, after.packets - before.packets), (200, 201));
+    assert_eq!(
+        (
+            after.dispatches - before.dispatches,
+            after.packets - before.packets
+        ),
+        (200, 201)
+    );
 }
 
 #[test]
@@ -163,7 +192,11 @@ fn a_capture_follows_events_into_other_streams_and_back() {
         rig.run(&side, "fold", &[&other, &2u32]);
         side.record(&event)
     };
-    assert_fails(main.capture(fork), ErrorKind::CaptureUnjoined, &["wait for it"]);
+    assert_fails(
+        main.capture(fork),
+        ErrorKind::CaptureUnjoined,
+        &["wait for it"],
+    );
     assert!(!main.is_capturing() && !side.is_capturing());
 
     let graph = main.capture(|| {
@@ -172,9 +205,17 @@ fn a_capture_follows_events_into_other_streams_and_back() {
         main.copy(&state, &other)
     });
     let graph = graph.unwrap();
-    let edges = Vec::from_iter(graph.edges().iter().map(|(from, to)| (from.index, to.index)));
+    let edges = Vec::from_iter(
+        graph
+            .edges()
+            .iter()
+            .map(|(from, to)| (from.index, to.index)),
+    );
     assert_eq!(edges, [(0, 1), (0, 3), (1, 2), (2, 3)]);
-    assert_eq!(rig.outcome(&graph.instantiate().unwrap(), &state), folded([1, 2]));
+    assert_eq!(
+        rig.outcome(&graph.instantiate().unwrap(), &state),
+        folded([1, 2])
+    );
     rig.run(&side, "store", &[&other, &7u32]);
     assert_eq!(side.download(&other).unwrap(), [7]);
 }
@@ -184,10 +225,21 @@ fn a_wait_spoils_a_capture_and_the_stream_works_afterwards() {
     let rig = Rig::new(one_gpu());
     let stream = rig.device.create_stream(NonBlocking);
     let state = stream.upload(&[4u32]).unwrap();
-    stream.begin_capture(&Graph::new(&rig.device), CaptureMode::Global).unwrap();
-    assert_fails(stream.download(&state), ErrorKind::CaptureUnsupported, &["end the capture"]);
-    assert_fails(stream.clear(&state), ErrorKind::CaptureInvalidated, &["cannot hold this call"]);
-    let from_elsewhere = std::thread::scope(|scope| scope.spawn(|| stream.end_capture()).join().unwrap());
+    stream
+        .begin_capture(&Graph::new(&rig.device), CaptureMode::Global)
+        .unwrap();
+    assert_fails(
+        stream.download(&state),
+        ErrorKind::CaptureUnsupported,
+        &["end the capture"],
+    );
+    assert_fails(
+        stream.clear(&state),
+        ErrorKind::CaptureInvalidated,
+        &["cannot hold this call"],
+    );
+    let from_elsewhere =
+        std::thread::scope(|scope| scope.spawn(|| stream.end_capture()).join().unwrap());
     assert_fails(from_elsewhere, ErrorKind::CaptureWrongThread, &[]);
     assert_fails(stream.end_capture(), ErrorKind::CaptureInvalidated, &[]);
     assert_eq!(stream.download(&state).unwrap(), [4]);
@@ -195,7 +247,9 @@ fn a_wait_spoils_a_capture_and_the_stream_works_afterwards() {
     let panicking = std::panic::AssertUnwindSafe(|| stream.capture(|| panic!("on purpose")));
     assert!(std::panic::catch_unwind(panicking).is_err());
     assert!(!rig.device.runtime().is_capturing());
-    stream.begin_capture(&Graph::new(&rig.device), CaptureMode::Global).unwrap();
+    stream
+        .begin_capture(&Graph::new(&rig.device), CaptureMode::Global)
+        .unwrap();
     drop(stream);
     assert!(!rig.device.runtime().is_capturing());
 }
@@ -208,7 +262,11 @@ fn a_capture_that_waits_for_outside_work_makes_its_replay_wait() {
     let gate = rig.gate(&outside);
     rig.run(&outside, "fold", &[&state, &1u32]);
     outside.record(&event).unwrap();
-    let graph = stream.capture(|| stream.wait_for(&event).map(|()| rig.run(&stream, "fold", &[&state, &2u32])));
+    let graph = stream.capture(|| {
+        stream
+            .wait_for(&event)
+            .map(|()| rig.run(&stream, "fold", &[&state, &2u32]))
+    });
     replay(&stream, &graph.unwrap().instantiate().unwrap()).unwrap();
     drop(gate);
     assert_eq!(stream.download(&state).unwrap(), [folded([1, 2])]);
@@ -217,7 +275,10 @@ fn a_capture_that_waits_for_outside_work_makes_its_replay_wait() {
 #[test]
 fn host_work_and_pageable_copies_happen_anew_at_each_replay() {
     let rig = Rig::new(one_gpu());
-    let (state, seen) = (rig.device.allocate::<u32>(1).unwrap(), Arc::new(AtomicU32::new(0)));
+    let (state, seen) = (
+        rig.device.allocate::<u32>(1).unwrap(),
+        Arc::new(AtomicU32::new(0)),
+    );
     let [input, output] = [(); 2].map(|()| Arc::new(AtomicU32::new(0)));
     let address = |word: &AtomicU32| word.as_ptr().expose_provenance() as u64;
     let (finished, (result, sum)) = (Arc::new(Event::new()), (output.clone(), seen.clone()));
@@ -252,11 +313,17 @@ fn a_change_reaches_later_replays_and_not_those_in_flight() {
         replay(&rig.null, &executable).unwrap();
         executable.set_work(nodes[1], rig.fold(&state, 3)).unwrap();
         replay(&rig.null, &executable).unwrap();
-        executable.update(&rig.chain(&state, [4, 5])).unwrap().unwrap();
+        executable
+            .update(&rig.chain(&state, [4, 5]))
+            .unwrap()
+            .unwrap();
         executable.set_enabled(nodes[0], false).unwrap();
         replay(&rig.null, &executable).unwrap();
         drop((executable, gate));
-        assert_eq!(rig.null.download(&state).unwrap(), [folded([1, 2, 1, 3, 5])]);
+        assert_eq!(
+            rig.null.download(&state).unwrap(),
+            [folded([1, 2, 1, 3, 5])]
+        );
     }
 }
 
@@ -275,11 +342,19 @@ fn a_refused_change_leaves_all_as_it_was() {
     let fill = Action::Fill(Memset::of(&state, 0));
     let odd = other.add(fill.clone(), &other.nodes()).unwrap();
     assert_eq!(update(&other), Mismatch::Kind(odd));
-    assert_fails(executable.set_work(nodes[0], fill), ErrorKind::InvalidValue, &["kernel node"]);
+    assert_fails(
+        executable.set_work(nodes[0], fill),
+        ErrorKind::InvalidValue,
+        &["kernel node"],
+    );
     assert_eq!(rig.outcome(&executable, &state), folded([1, 2]));
 
     let (back, known) = ((nodes[1], nodes[0]), (nodes[0], nodes[1]));
-    assert_fails(graph.add_edges(&[back, known]), ErrorKind::InvalidValue, &["exists already"]);
+    assert_fails(
+        graph.add_edges(&[back, known]),
+        ErrorKind::InvalidValue,
+        &["exists already"],
+    );
     assert_eq!(graph.edges(), [known]);
     graph.add_edges(&[back]).unwrap();
     assert_fails(graph.instantiate(), ErrorKind::InvalidValue, &["cycle"]);
@@ -290,12 +365,18 @@ fn a_child_is_a_copy_that_can_be_replaced_and_nesting_has_a_limit() {
     let rig = Rig::new(one_gpu());
     let state = rig.device.allocate(1).unwrap();
     let (graph, child) = (rig.chain(&state, [1]), rig.chain(&state, [2, 3]));
-    let inner = graph.add(Action::Child(child.clone()), &graph.nodes()).unwrap();
+    let inner = graph
+        .add(Action::Child(child.clone()), &graph.nodes())
+        .unwrap();
     graph.add(rig.fold(&state, 4), &[inner]).unwrap();
     child.remove(child.nodes()[0]).unwrap();
     let executable = graph.instantiate().unwrap();
     assert_eq!(rig.outcome(&executable, &state), folded([1, 2, 3, 4]));
-    assert_fails(executable.set_work(inner, Action::Child(child)), ErrorKind::InvalidValue, &["number of nodes"]);
+    assert_fails(
+        executable.set_work(inner, Action::Child(child)),
+        ErrorKind::InvalidValue,
+        &["number of nodes"],
+    );
     (executable.set_work(inner, Action::Child(rig.chain(&state, [5, 6])))).unwrap();
     assert_eq!(rig.outcome(&executable, &state), folded([1, 5, 6, 4]));
 
@@ -328,7 +409,11 @@ fn a_graph_runs_another_devices_kernel_in_its_turn() {
     let far_fold = other.load_module(SUITE).unwrap().function("fold").unwrap();
     let state = rig.device.allocate_pinned::<u32>(1).unwrap();
     let (graph, mut last) = (Graph::new(&rig.device), None);
-    for (value, fold) in [(1u32, rig.kernel("fold")), (2, far_fold), (3, rig.kernel("fold"))] {
+    for (value, fold) in [
+        (1u32, rig.kernel("fold")),
+        (2, far_fold),
+        (3, rig.kernel("fold")),
+    ] {
         let work = Work::kernel(&fold, LaunchConfig::new(1, 1), &[&state, &value]).unwrap();
         last = Some(graph.add(work, last.as_slice()).unwrap());
     }
@@ -343,18 +428,32 @@ fn a_graph_runs_another_devices_kernel_in_its_turn() {
 #[test]
 fn memory_that_a_graph_leaves_allocated_must_be_freed_and_outlives_it() {
     let rig = Rig::new(one_gpu());
-    let (graph, memory) = (Graph::new(&rig.device), GraphAllocation::new(&rig.device, 4096).unwrap());
+    let (graph, memory) = (
+        Graph::new(&rig.device),
+        GraphAllocation::new(&rig.device, 4096).unwrap(),
+    );
     let (address, runtime) = (memory.address(), rig.device.runtime());
     let allocate = graph.add(Action::Allocate(memory), &[]).unwrap();
-    graph.add(rig.work("store", address, 6), &[allocate]).unwrap();
+    graph
+        .add(rig.work("store", address, 6), &[allocate])
+        .unwrap();
     assert_fails(graph.duplicate(), ErrorKind::NotSupported, &["allocates"]);
     let executable = graph.instantiate().unwrap();
-    let usage = || (rig.device.graph_memory().used, rig.device.graph_memory().reserved);
+    let usage = || {
+        (
+            rig.device.graph_memory().used,
+            rig.device.graph_memory().reserved,
+        )
+    };
     assert_eq!(usage(), (0, 4096));
 
     replay(&rig.null, &executable).unwrap();
     assert_eq!(usage(), (4096, 4096));
-    assert_fails(replay(&rig.null, &executable), ErrorKind::InvalidValue, &["was not freed"]);
+    assert_fails(
+        replay(&rig.null, &executable),
+        ErrorKind::InvalidValue,
+        &["was not freed"],
+    );
     // SAFETY: the host has no view of it.
     let free = || unsafe { runtime.free_raw(address) };
     free().unwrap();
@@ -364,7 +463,10 @@ fn memory_that_a_graph_leaves_allocated_must_be_freed_and_outlives_it() {
     drop((graph, executable));
     assert!(runtime.allocation_at(address).unwrap().is_some());
     free().unwrap();
-    assert_eq!((usage(), runtime.allocation_at(address).unwrap()), ((0, 0), None));
+    assert_eq!(
+        (usage(), runtime.allocation_at(address).unwrap()),
+        ((0, 0), None)
+    );
 }
 
 #[test]
@@ -374,7 +476,11 @@ fn a_retained_object_outlives_the_replays_in_flight() {
     let (graph, (alive, end)) = (rig.chain(&state, [1]), mpsc::channel::<()>());
     graph.retain(Arc::new(alive), 1);
     let gate = rig.gate(&rig.null);
-    replay(&rig.null, &graph.duplicate().unwrap().instantiate().unwrap()).unwrap();
+    replay(
+        &rig.null,
+        &graph.duplicate().unwrap().instantiate().unwrap(),
+    )
+    .unwrap();
     drop(graph);
     assert_eq!(end.try_recv(), Err(mpsc::TryRecvError::Empty));
     drop(gate);
@@ -406,7 +512,10 @@ fn a_batch_reaches_the_gpu_only_when_it_is_submitted() {
 #[test]
 fn a_batch_of_more_arguments_than_the_queue_holds_loses_none() {
     let rig = Rig::new(one_gpu());
-    let (state, add) = (rig.null.upload(&[0u32]).unwrap(), rig.kernel("ends_of_block"));
+    let (state, add) = (
+        rig.null.upload(&[0u32]).unwrap(),
+        rig.kernel("ends_of_block"),
+    );
     let mut batch = rig.null.batch().unwrap();
     for value in 0..300u32 {
         // SAFETY: the kernel touches one word of `state`, which outlives the batch.

@@ -30,18 +30,35 @@ fn mode(number: i32) -> Result<(i32, CaptureMode)> {
 /// What ROCm forbids of the C function `name`, which leaves out `hip`.
 fn hazard_of(name: &str) -> Option<Hazard> {
     const IMMEDIATE: [&str; 10] = [
-        "Malloc", "Free", "Array", "MipmappedArrayCreate", "MipmappedArrayDestroy", "MemAlloc",
-        "HostMalloc", "HostAlloc", "HostFree", "DeviceSynchronize",
+        "Malloc",
+        "Free",
+        "Array",
+        "MipmappedArrayCreate",
+        "MipmappedArrayDestroy",
+        "MemAlloc",
+        "HostMalloc",
+        "HostAlloc",
+        "HostFree",
+        "DeviceSynchronize",
     ];
     const SINCE_HIP_7: [&str; 8] = [
-        "MemAdvise", "EventQuery", "DeviceSetMemPool", "MemPoolCreate", "MemPoolDestroy",
-        "DeviceSetSharedMemConfig", "DeviceSetCacheConfig", "MemcpyWithStream",
+        "MemAdvise",
+        "EventQuery",
+        "DeviceSetMemPool",
+        "MemPoolCreate",
+        "MemPoolDestroy",
+        "DeviceSetSharedMemConfig",
+        "DeviceSetCacheConfig",
+        "MemcpyWithStream",
     ];
     if abi() >= Abi::Hip7 && SINCE_HIP_7.contains(&name) {
         Some(Hazard::Immediate)
     } else if name.ends_with("Async") || name.ends_with("WithStream") {
         None
-    } else if ["Memcpy", "Memset", "DrvMemcpy"].iter().any(|start| name.starts_with(start)) {
+    } else if ["Memcpy", "Memset", "DrvMemcpy"]
+        .iter()
+        .any(|start| name.starts_with(start))
+    {
         Some(Hazard::NullStream)
     } else {
         let is_immediate = IMMEDIATE.iter().any(|start| name.starts_with(start))
@@ -66,7 +83,9 @@ pub(crate) fn refuse_during_capture(name: &str) -> Result {
         return Ok(());
     };
     let hazard = name.strip_prefix("hip").and_then(hazard_of);
-    Ok(hazard.map_or(Ok(()), |hazard| runtime.check_hazard(hazard, THREAD_MODE.get().1))?)
+    Ok(hazard.map_or(Ok(()), |hazard| {
+        runtime.check_hazard(hazard, THREAD_MODE.get().1)
+    })?)
 }
 
 fn begin(stream: Handle, graph: Option<Graph>, after: &[Node], number: i32) -> Result {
@@ -97,12 +116,23 @@ extern "C" fn hipStreamBeginCaptureToGraph(
 ) -> HipError {
     call("hipStreamBeginCaptureToGraph", || {
         if edge_data != 0 {
-            return Err(failure!(NOT_SUPPORTED, "edges have no data; pass null for it"));
+            return Err(failure!(
+                NOT_SUPPORTED,
+                "edges have no data; pass null for it"
+            ));
         }
         if count == 0 && !after.is_null() {
-            return Err(failure!(INVALID_VALUE, "a list of dependencies has a count of 0"));
+            return Err(failure!(
+                INVALID_VALUE,
+                "a list of dependencies has a count of 0"
+            ));
         }
-        begin(stream, Some(handles::graph(graph)?), &after.read(count)?, mode)
+        begin(
+            stream,
+            Some(handles::graph(graph)?),
+            &after.read(count)?,
+            mode,
+        )
     })
 }
 
@@ -132,7 +162,10 @@ fn inspect(stream: Handle, status: Out<i32>) -> Result<Option<CaptureInfo>> {
     let info = with_stream(stream, |stream| {
         let runtime = stream.device().runtime();
         if stream.kind().is_none() && runtime.is_capturing_a_blocking_stream() {
-            return Err(failure!(STREAM_CAPTURE_IMPLICIT, "a blocking stream is capturing, so the null stream cannot be used"));
+            return Err(failure!(
+                STREAM_CAPTURE_IMPLICIT,
+                "a blocking stream is capturing, so the null stream cannot be used"
+            ));
         }
         Ok(stream.capture_info())
     })?;
@@ -177,7 +210,11 @@ extern "C" fn hipStreamGetCaptureInfo_v2(
                 let list = entry.dependencies.entry(stream.0).or_default();
                 list.clear();
                 list.extend(info.dependencies.iter().copied().map(handle_of));
-                if list.is_empty() { std::ptr::null() } else { list.as_ptr() }
+                if list.is_empty() {
+                    std::ptr::null()
+                } else {
+                    list.as_ptr()
+                }
             }));
         }
         Ok(())
@@ -185,7 +222,12 @@ extern "C" fn hipStreamGetCaptureInfo_v2(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipStreamUpdateCaptureDependencies(stream: Handle, nodes: Nodes, count: usize, flags: u32) -> HipError {
+extern "C" fn hipStreamUpdateCaptureDependencies(
+    stream: Handle,
+    nodes: Nodes,
+    count: usize,
+    flags: u32,
+) -> HipError {
     call("hipStreamUpdateCaptureDependencies", || {
         check_flags(flags, dependency_flags::SET)?;
         let (nodes, replace) = (nodes.read(count)?, flags == dependency_flags::SET);

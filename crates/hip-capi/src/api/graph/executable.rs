@@ -6,7 +6,9 @@ use hip_rt::{Mismatch, Node};
 
 use super::handles::{self, given, handle_of};
 use crate::abi::HipError;
-use crate::abi::graphs::{InstantiateParameters, instantiate_flags, instantiate_result, update_result};
+use crate::abi::graphs::{
+    InstantiateParameters, instantiate_flags, instantiate_result, update_result,
+};
 use crate::api::stream::with_stream;
 use crate::call::{Result, call, failure};
 use crate::foreign::Out;
@@ -24,7 +26,8 @@ impl Object for Executable {
 static EXECUTABLES: Table<Executable> = Table::new();
 
 fn executable(handle: Handle) -> Result<Arc<Executable>> {
-    (EXECUTABLES.get(handle)).map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE))
+    (EXECUTABLES.get(handle))
+        .map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE))
 }
 
 /// An executable, and a node of the graph that it was made from.
@@ -36,7 +39,10 @@ pub(super) fn node_in(handle: Handle, node: Handle) -> Result<(Arc<Executable>, 
 fn instantiate(graph: Handle, flags: u64, allowed: u64) -> Result<Handle> {
     use instantiate_flags::*;
     if flags & !(AUTO_FREE_ON_LAUNCH | USE_NODE_PRIORITY | allowed) != 0 {
-        return Err(failure!(INVALID_VALUE, "this call does not take the flags {flags:#x}"));
+        return Err(failure!(
+            INVALID_VALUE,
+            "this call does not take the flags {flags:#x}"
+        ));
     }
     let executable = handles::graph(graph)?.instantiate()?;
     if flags & AUTO_FREE_ON_LAUNCH != 0 {
@@ -56,7 +62,10 @@ extern "C" fn hipGraphInstantiate(
     call("hipGraphInstantiate", || {
         let (made, result) = (made.required()?, instantiate(graph, 0, 0));
         error_node.set_if_wanted(Handle::NULL);
-        let cause = result.as_ref().err().map_or("", |failure| failure.message());
+        let cause = result
+            .as_ref()
+            .err()
+            .map_or("", |failure| failure.message());
         // The log is optional.
         let _ = log.set_text(crate::foreign::int(log_size), cause);
         made.set(result?)
@@ -64,8 +73,14 @@ extern "C" fn hipGraphInstantiate(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphInstantiateWithFlags(made: Out<Handle>, graph: Handle, flags: u64) -> HipError {
-    call("hipGraphInstantiateWithFlags", || made.required()?.set(instantiate(graph, flags, 0)?))
+extern "C" fn hipGraphInstantiateWithFlags(
+    made: Out<Handle>,
+    graph: Handle,
+    flags: u64,
+) -> HipError {
+    call("hipGraphInstantiateWithFlags", || {
+        made.required()?.set(instantiate(graph, flags, 0)?)
+    })
 }
 
 /// No HIP kernel can launch a graph, so the flag that allows it changes nothing.
@@ -91,7 +106,9 @@ extern "C" fn hipGraphInstantiateWithParams(
 
 #[unsafe(no_mangle)]
 extern "C" fn hipGraphExecGetFlags(handle: Handle, flags: Out<u64>) -> HipError {
-    call("hipGraphExecGetFlags", || flags.set(executable(handle)?.flags))
+    call("hipGraphExecGetFlags", || {
+        flags.set(executable(handle)?.flags)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -104,7 +121,9 @@ extern "C" fn hipGraphExecDestroy(handle: Handle) -> HipError {
 
 fn upload(handle: Handle, stream: Handle) -> Result {
     let known = executable(handle)?;
-    with_stream(stream, |stream| Ok(stream.prepare_replay(&known.executable)?))
+    with_stream(stream, |stream| {
+        Ok(stream.prepare_replay(&known.executable)?)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -117,12 +136,19 @@ extern "C" fn hipGraphLaunch(handle: Handle, stream: Handle) -> HipError {
     call("hipGraphLaunch", || {
         let known = executable(handle)?;
         // SAFETY: in HIP the caller answers for the graph's kernels and for their memory.
-        with_stream(stream, |stream| Ok(unsafe { stream.replay(&known.executable) }?))
+        with_stream(stream, |stream| {
+            Ok(unsafe { stream.replay(&known.executable) }?)
+        })
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphExecUpdate(handle: Handle, graph: Handle, error_node: Out<Handle>, result: Out<i32>) -> HipError {
+extern "C" fn hipGraphExecUpdate(
+    handle: Handle,
+    graph: Handle,
+    error_node: Out<Handle>,
+    result: Out<i32>,
+) -> HipError {
     use update_result::*;
     call("hipGraphExecUpdate", || {
         let (error_node, result) = (error_node.required()?, result.required()?);
@@ -140,7 +166,10 @@ extern "C" fn hipGraphExecUpdate(handle: Handle, graph: Handle, error_node: Out<
         };
         result.write(verdict);
         error_node.write(node.map_or(Handle::NULL, handle_of));
-        Err(failure!(GRAPH_EXEC_UPDATE_FAILURE, "{mismatch}; instantiate the graph instead"))
+        Err(failure!(
+            GRAPH_EXEC_UPDATE_FAILURE,
+            "{mismatch}; instantiate the graph instead"
+        ))
     })
 }
 
@@ -153,7 +182,11 @@ extern "C" fn hipGraphNodeSetEnabled(handle: Handle, node: Handle, is_enabled: u
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphNodeGetEnabled(handle: Handle, node: Handle, is_enabled: Out<u32>) -> HipError {
+extern "C" fn hipGraphNodeGetEnabled(
+    handle: Handle,
+    node: Handle,
+    is_enabled: Out<u32>,
+) -> HipError {
     call("hipGraphNodeGetEnabled", || {
         let (known, node) = node_in(handle, node)?;
         is_enabled.set(known.executable.is_enabled(node)?.into())

@@ -43,7 +43,9 @@ pub(super) fn with_entry<T>(graph: &Graph, work: impl FnOnce(&mut Entry) -> T) -
 
 /// A handle that lasts as long as something else keeps the graph.
 pub(super) fn lend(graph: &Graph) -> Handle {
-    with_entry(graph, |_| Handle::numbered(Kind::Graph, graph.id() as u32 as usize))
+    with_entry(graph, |_| {
+        Handle::numbered(Kind::Graph, graph.id() as u32 as usize)
+    })
 }
 
 /// A handle that keeps the graph until it is destroyed.
@@ -55,22 +57,37 @@ pub(super) fn give(graph: &Graph) -> Handle {
 pub(super) fn destroy(handle: Handle) -> Result {
     let graph = graph(handle).map_err(|failure| match handle {
         Handle::NULL => failure,
-        _ => failure.recode(crate::abi::HipError::INVALID_VALUE, crate::abi::HipError::ILLEGAL_STATE),
+        _ => failure.recode(
+            crate::abi::HipError::INVALID_VALUE,
+            crate::abi::HipError::ILLEGAL_STATE,
+        ),
     })?;
     with_entry(&graph, |entry| entry.owned.take()).ok_or_else(|| {
-        failure!(ILLEGAL_STATE, "the graph belongs to a node or to a capture, and ends with that")
+        failure!(
+            ILLEGAL_STATE,
+            "the graph belongs to a node or to a capture, and ends with that"
+        )
     })?;
     GRAPHS.lock().remove(&(graph.id() as u32));
     Ok(())
 }
 
 fn find(key: usize) -> Option<Graph> {
-    GRAPHS.lock().get(&u32::try_from(key).ok()?)?.graph.upgrade()
+    GRAPHS
+        .lock()
+        .get(&u32::try_from(key).ok()?)?
+        .graph
+        .upgrade()
 }
 
 pub(super) fn graph(handle: Handle) -> Result<Graph> {
-    (handle.number(Kind::Graph).and_then(find))
-        .ok_or_else(|| failure!(INVALID_VALUE, "{:#x} is no graph, or no longer one", handle.0))
+    (handle.number(Kind::Graph).and_then(find)).ok_or_else(|| {
+        failure!(
+            INVALID_VALUE,
+            "{:#x} is no graph, or no longer one",
+            handle.0
+        )
+    })
 }
 
 pub(super) fn handle_of(node: Node) -> Handle {
@@ -81,11 +98,23 @@ pub(super) fn handle_of(node: Node) -> Handle {
 /// The node that `handle` names, and its graph.
 pub(super) fn node(handle: Handle) -> Result<(Graph, Node)> {
     let found = handle.number(Kind::Node).and_then(|number| {
-        let (graph, index) = (find(number >> INDEX_BITS)?, (number % Graph::MAX_NODES) as u32);
-        let node = Node { graph: graph.id(), index };
+        let (graph, index) = (
+            find(number >> INDEX_BITS)?,
+            (number % Graph::MAX_NODES) as u32,
+        );
+        let node = Node {
+            graph: graph.id(),
+            index,
+        };
         Some((graph, node))
     });
-    found.ok_or_else(|| failure!(INVALID_VALUE, "{:#x} is no node, or no longer one", handle.0))
+    found.ok_or_else(|| {
+        failure!(
+            INVALID_VALUE,
+            "{:#x} is no node, or no longer one",
+            handle.0
+        )
+    })
 }
 
 /// An array of node handles that C gives us.
@@ -127,7 +156,11 @@ impl NodesOut {
         }
         for index in 0..room {
             // SAFETY: the C caller gave us `room` places.
-            unsafe { self.0.add(index).write_unaligned(nodes.next().map_or(Handle::NULL, handle_of)) };
+            unsafe {
+                self.0
+                    .add(index)
+                    .write_unaligned(nodes.next().map_or(Handle::NULL, handle_of))
+            };
         }
         count.min(room)
     }

@@ -6,7 +6,9 @@ use hip_rt::{Action, Function, LaunchConfig, Work};
 
 use super::handles::{self, given};
 use super::nodes::{other_kind, work_of};
-use crate::abi::graphs::{AccessPolicyWindow, KernelNodeParameters, access_property, kernel_attribute};
+use crate::abi::graphs::{
+    AccessPolicyWindow, KernelNodeParameters, access_property, kernel_attribute,
+};
 use crate::abi::{Dim3, HipError};
 use crate::api::function::find_function;
 use crate::api::launch::arguments;
@@ -33,7 +35,10 @@ fn hints(work: &Work) -> Hints {
 }
 
 /// The work that `parameters` describe. It keeps the attributes of the `old` that it replaces.
-pub(super) fn kernel_work(parameters: Option<&KernelNodeParameters>, old: Option<&Work>) -> Result<Work> {
+pub(super) fn kernel_work(
+    parameters: Option<&KernelNodeParameters>,
+    old: Option<&Work>,
+) -> Result<Work> {
     let given = given(parameters, "the kernel's parameters")?;
     if given.function == 0 {
         return Err(failure!(INVALID_VALUE, "the kernel is null"));
@@ -42,9 +47,17 @@ pub(super) fn kernel_work(parameters: Option<&KernelNodeParameters>, old: Option
     let (Dim3 { x, y, z }, block) = (given.grid, given.block);
     let mut config = LaunchConfig::new((x, y, z), (block.x, block.y, block.z));
     config.dynamic_lds = given.dynamic_lds as usize;
-    config.cooperative = old.map(parts).transpose()?.is_some_and(|old| old.1.cooperative);
+    config.cooperative = old
+        .map(parts)
+        .transpose()?
+        .is_some_and(|old| old.1.cooperative);
     // SAFETY: the C caller gave us the kernel's arguments in one of the two ways.
-    let packed = unsafe { function.pack_raw(arguments(given.arguments.cast_const().cast(), given.extra.cast_const())?) }?;
+    let packed = unsafe {
+        function.pack_raw(arguments(
+            given.arguments.cast_const().cast(),
+            given.extra.cast_const(),
+        )?)
+    }?;
     let work = Work::from(Action::Kernel(function, config, packed.into()));
     Ok(work.with_note(old.map(hints).unwrap_or_default()))
 }
@@ -59,7 +72,10 @@ pub(super) struct ArgumentView {
 
 impl ArgumentView {
     fn show(&mut self, function: &Function, packed: &[u8]) -> *mut usize {
-        let (offsets, words) = (function.parameter_offsets(), packed.chunks(size_of::<u128>()));
+        let (offsets, words) = (
+            function.parameter_offsets(),
+            packed.chunks(size_of::<u128>()),
+        );
         if words.len() > self.values.len() || offsets.len() > self.pointers.len() {
             self.values = words.clone().map(|_| Cell::default()).collect();
             self.pointers = vec![Cell::default(); offsets.len()].into();
@@ -72,12 +88,17 @@ impl ArgumentView {
         for (pointer, offset) in self.pointers.iter().zip(offsets) {
             pointer.set(self.values.as_ptr().expose_provenance() + offset);
         }
-        self.pointers.first().map_or(std::ptr::null_mut(), |_| self.pointers.as_ptr().cast_mut().cast())
+        self.pointers.first().map_or(std::ptr::null_mut(), |_| {
+            self.pointers.as_ptr().cast_mut().cast()
+        })
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphKernelNodeGetParams(node: Handle, parameters: Out<KernelNodeParameters>) -> HipError {
+extern "C" fn hipGraphKernelNodeGetParams(
+    node: Handle,
+    parameters: Out<KernelNodeParameters>,
+) -> HipError {
     call("hipGraphKernelNodeGetParams", || {
         let (parameters, (graph, node)) = (parameters.required()?, handles::node(node)?);
         let work = graph.work(node)?;
@@ -117,7 +138,11 @@ union Value {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphKernelNodeSetAttribute(node: Handle, which: i32, value: Option<&Value>) -> HipError {
+extern "C" fn hipGraphKernelNodeSetAttribute(
+    node: Handle,
+    which: i32,
+    value: Option<&Value>,
+) -> HipError {
     call("hipGraphKernelNodeSetAttribute", || {
         let value = given(value, "the value")?;
         change_attributes(node, |cooperative, hints| {
@@ -140,12 +165,19 @@ fn checked(window: AccessPolicyWindow) -> Result<AccessPolicyWindow> {
         && (0.0..=1.0).contains(&f32::from_bits(window.hit_ratio))
         && window.on_miss != access_property::PERSISTING;
     is_valid.then_some(window).ok_or_else(|| {
-        failure!(INVALID_VALUE, "an access window has 0 bytes here, a hit ratio of 0 to 1, and no persisting misses")
+        failure!(
+            INVALID_VALUE,
+            "an access window has 0 bytes here, a hit ratio of 0 to 1, and no persisting misses"
+        )
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphKernelNodeGetAttribute(node: Handle, which: i32, value: Option<&mut Value>) -> HipError {
+extern "C" fn hipGraphKernelNodeGetAttribute(
+    node: Handle,
+    which: i32,
+    value: Option<&mut Value>,
+) -> HipError {
     call("hipGraphKernelNodeGetAttribute", || {
         let (value, work) = (given(value, "the value")?, work_of(node)?);
         let (config, hints) = (parts(&work)?.1, hints(&work));

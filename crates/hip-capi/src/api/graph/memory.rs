@@ -20,12 +20,20 @@ pub(super) fn allocation_work(parameters: Option<&mut AllocationNodeParameters>)
     let parameters = given(parameters, "the parameters")?;
     parameters.address = 0;
     let PoolProperties { kind, location, .. } = parameters.pool;
-    if parameters.size == 0 || (kind, location.kind) != (allocation_type::PINNED, location_type::DEVICE) {
-        return Err(failure!(INVALID_VALUE, "a node allocates at least a byte, of pinned type, on a device"));
+    if parameters.size == 0
+        || (kind, location.kind) != (allocation_type::PINNED, location_type::DEVICE)
+    {
+        return Err(failure!(
+            INVALID_VALUE,
+            "a node allocates at least a byte, of pinned type, on a device"
+        ));
     }
     let memory = GraphAllocation::new(device_at(location)?, parameters.size)?;
     for index in 0..parameters.access_count {
-        let list = given(std::ptr::NonNull::new(parameters.access), "the list of access rights")?;
+        let list = given(
+            std::ptr::NonNull::new(parameters.access),
+            "the list of access rights",
+        )?;
         // SAFETY: the C caller gave us that many descriptions.
         let access = unsafe { list.add(index).read_unaligned() };
         if access.flags != 0 {
@@ -41,7 +49,10 @@ pub(super) fn free_work(address: u64) -> Result<Work> {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphMemAllocNodeGetParams(node: Handle, parameters: Out<AllocationNodeParameters>) -> HipError {
+extern "C" fn hipGraphMemAllocNodeGetParams(
+    node: Handle,
+    parameters: Out<AllocationNodeParameters>,
+) -> HipError {
     call("hipGraphMemAllocNodeGetParams", || {
         let work = work_of(node)?;
         let Action::Allocate(memory) = work.action() else {
@@ -57,9 +68,11 @@ extern "C" fn hipGraphMemAllocNodeGetParams(node: Handle, parameters: Out<Alloca
 
 #[unsafe(no_mangle)]
 extern "C" fn hipGraphMemFreeNodeGetParams(node: Handle, address: Out<u64>) -> HipError {
-    call("hipGraphMemFreeNodeGetParams", || match work_of(node)?.action() {
-        Action::Free(memory) => address.set(memory.address()),
-        _ => Err(other_kind("freeing")),
+    call("hipGraphMemFreeNodeGetParams", || {
+        match work_of(node)?.action() {
+            Action::Free(memory) => address.set(memory.address()),
+            _ => Err(other_kind("freeing")),
+        }
     })
 }
 
@@ -72,19 +85,33 @@ extern "C" fn hipDeviceGetGraphMemAttribute(ordinal: i32, which: i32, value: Out
             memory_attribute::PEAK_USED => memory.peak_used,
             memory_attribute::RESERVED => memory.reserved,
             memory_attribute::PEAK_RESERVED => memory.peak_reserved,
-            _ => return Err(failure!(INVALID_VALUE, "{which} is no attribute of graphs' memory")),
+            _ => {
+                return Err(failure!(
+                    INVALID_VALUE,
+                    "{which} is no attribute of graphs' memory"
+                ));
+            }
         })
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipDeviceSetGraphMemAttribute(ordinal: i32, which: i32, value: Option<&u64>) -> HipError {
+extern "C" fn hipDeviceSetGraphMemAttribute(
+    ordinal: i32,
+    which: i32,
+    value: Option<&u64>,
+) -> HipError {
     call("hipDeviceSetGraphMemAttribute", || {
         let device = device(ordinal)?;
         match (which, given(value, "the value")?) {
             (memory_attribute::PEAK_USED, 0) => device.reset_peak_graph_use(),
             (memory_attribute::PEAK_RESERVED, 0) => device.reset_peak_graph_reserve(),
-            _ => return Err(failure!(INVALID_VALUE, "only the two peaks can be set, and only to 0")),
+            _ => {
+                return Err(failure!(
+                    INVALID_VALUE,
+                    "only the two peaks can be set, and only to 0"
+                ));
+            }
         }
         Ok(())
     })
@@ -92,5 +119,7 @@ extern "C" fn hipDeviceSetGraphMemAttribute(ordinal: i32, which: i32, value: Opt
 
 #[unsafe(no_mangle)]
 extern "C" fn hipDeviceGraphMemTrim(ordinal: i32) -> HipError {
-    call("hipDeviceGraphMemTrim", || Ok(device(ordinal)?.trim_graph_memory()?))
+    call("hipDeviceGraphMemTrim", || {
+        Ok(device(ordinal)?.trim_graph_memory()?)
+    })
 }

@@ -10,8 +10,8 @@ use super::handles::{self, Nodes, given, handle_of, lend};
 use super::kernel::kernel_work;
 use super::memory::{allocation_work, free_work};
 use crate::abi::graphs::{
-    AllocationNodeParameters, DriverFillParameters, HostNodeParameters, KernelNodeParameters, NodeParameters, node_type,
-    node_type_hip5,
+    AllocationNodeParameters, DriverFillParameters, HostNodeParameters, KernelNodeParameters,
+    NodeParameters, node_type, node_type_hip5,
 };
 use crate::abi::transfers::MemsetParameters;
 use crate::abi::{HipError, Memcpy3dParameters, memcpy_kind};
@@ -176,7 +176,10 @@ fn driver_fill_work(parameters: *const DriverFillParameters) -> Result<Work> {
 
 /// A call of `function`, which `hipGraphHostNodeGetParams` can tell of.
 pub(in crate::api) fn host_work(function: extern "C" fn(usize), data: usize) -> Work {
-    let note = HostNodeParameters { function: function as usize, data };
+    let note = HostNodeParameters {
+        function: function as usize,
+        data,
+    };
     Work::from(Action::Host(Arc::new(move || function(data)))).with_note(note)
 }
 
@@ -198,7 +201,9 @@ impl Borrow<hip_rt::Event> for Event {
 }
 
 fn event_work(action: fn(SharedEvent) -> Action, handle: Handle) -> Result<Work> {
-    let event = EVENTS.get(handle).map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE))?;
+    let event = EVENTS
+        .get(handle)
+        .map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE))?;
     Ok(Work::from(action(event)).with_note(handle))
 }
 
@@ -211,19 +216,26 @@ fn any_work(parameters: Option<&mut NodeParameters>, old: Option<&Work>) -> Resu
     unsafe {
         match *kind {
             node_type::KERNEL => kernel_work(start.cast::<KernelNodeParameters>().as_ref(), old),
-            node_type::MEMCPY => copy_work(start.add(COPY_AT).cast::<Memcpy3dParameters>().as_ref()),
+            node_type::MEMCPY => {
+                copy_work(start.add(COPY_AT).cast::<Memcpy3dParameters>().as_ref())
+            }
             node_type::MEMSET => fill_work(start.cast::<MemsetParameters>().as_ref()),
             node_type::HOST => host_node_work(start.cast::<HostNodeParameters>().as_ref()),
             node_type::GRAPH => child_work(Handle(first)),
             node_type::EMPTY => Ok(Action::Empty.into()),
             node_type::WAIT_EVENT => event_work(Action::Wait, Handle(first)),
             node_type::EVENT_RECORD => event_work(Action::Record, Handle(first)),
-            node_type::MEM_ALLOC => allocation_work(start.cast::<AllocationNodeParameters>().as_mut()),
+            node_type::MEM_ALLOC => {
+                allocation_work(start.cast::<AllocationNodeParameters>().as_mut())
+            }
             node_type::MEM_FREE => free_work(first),
             node_type::SEMAPHORE_SIGNAL | node_type::SEMAPHORE_WAIT => {
                 Err(failure!(NOT_SUPPORTED, "there are no external semaphores"))
             }
-            kind => Err(failure!(INVALID_VALUE, "this call takes no node of type {kind}")),
+            kind => Err(failure!(
+                INVALID_VALUE,
+                "this call takes no node of type {kind}"
+            )),
         }
     }
 }
@@ -245,36 +257,55 @@ extern "C" fn hipGraphNodeGetType(node: Handle, kind: Out<i32>) -> HipError {
         };
         // HIP 5.2 has the first eight, in the same order.
         let is_old = abi() == Abi::Hip5 && number <= node_type::EVENT_RECORD;
-        kind.set(if is_old { number + node_type_hip5::KERNEL } else { number })
+        kind.set(if is_old {
+            number + node_type_hip5::KERNEL
+        } else {
+            number
+        })
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphMemcpyNodeGetParams(node: Handle, parameters: Out<Memcpy3dParameters>) -> HipError {
-    call("hipGraphMemcpyNodeGetParams", || match work_of(node)?.action() {
-        Action::Copy(copy) => parameters.set(volume::parameters_of(copy)),
-        _ => Err(other_kind("copy")),
+extern "C" fn hipGraphMemcpyNodeGetParams(
+    node: Handle,
+    parameters: Out<Memcpy3dParameters>,
+) -> HipError {
+    call("hipGraphMemcpyNodeGetParams", || {
+        match work_of(node)?.action() {
+            Action::Copy(copy) => parameters.set(volume::parameters_of(copy)),
+            _ => Err(other_kind("copy")),
+        }
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipDrvGraphMemcpyNodeGetParams(node: Handle, parameters: DriverCopy) -> HipError {
-    call("hipDrvGraphMemcpyNodeGetParams", || match work_of(node)?.action() {
-        Action::Copy(copy) => parameters.write(copy),
-        _ => Err(other_kind("copy")),
+    call("hipDrvGraphMemcpyNodeGetParams", || {
+        match work_of(node)?.action() {
+            Action::Copy(copy) => parameters.write(copy),
+            _ => Err(other_kind("copy")),
+        }
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphMemsetNodeGetParams(node: Handle, parameters: Out<MemsetParameters>) -> HipError {
-    call("hipGraphMemsetNodeGetParams", || match work_of(node)?.action() {
-        Action::Fill(fill) => parameters.set(fill::parameters_of(fill)),
-        _ => Err(other_kind("fill")),
+extern "C" fn hipGraphMemsetNodeGetParams(
+    node: Handle,
+    parameters: Out<MemsetParameters>,
+) -> HipError {
+    call("hipGraphMemsetNodeGetParams", || {
+        match work_of(node)?.action() {
+            Action::Fill(fill) => parameters.set(fill::parameters_of(fill)),
+            _ => Err(other_kind("fill")),
+        }
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphHostNodeGetParams(node: Handle, parameters: Out<HostNodeParameters>) -> HipError {
+extern "C" fn hipGraphHostNodeGetParams(
+    node: Handle,
+    parameters: Out<HostNodeParameters>,
+) -> HipError {
     call("hipGraphHostNodeGetParams", || {
         parameters.set(*work_of(node)?.note().ok_or_else(|| other_kind("host"))?)
     })
@@ -282,9 +313,11 @@ extern "C" fn hipGraphHostNodeGetParams(node: Handle, parameters: Out<HostNodePa
 
 #[unsafe(no_mangle)]
 extern "C" fn hipGraphChildGraphNodeGetGraph(node: Handle, child: Out<Handle>) -> HipError {
-    call("hipGraphChildGraphNodeGetGraph", || match work_of(node)?.action() {
-        Action::Child(graph) => child.set(lend(graph)),
-        _ => Err(other_kind("child graph")),
+    call("hipGraphChildGraphNodeGetGraph", || {
+        match work_of(node)?.action() {
+            Action::Child(graph) => child.set(lend(graph)),
+            _ => Err(other_kind("child graph")),
+        }
     })
 }
 
@@ -292,17 +325,27 @@ fn event_of(node: Handle, records: bool) -> Result<Handle> {
     let work = work_of(node)?;
     match (work.action(), records) {
         // A capture's wait for outside work has an event that C never saw.
-        (Action::Record(_), true) | (Action::Wait(_), false) => Ok(*work.note().unwrap_or(&Handle::NULL)),
-        _ => Err(other_kind(if records { "event record" } else { "event wait" })),
+        (Action::Record(_), true) | (Action::Wait(_), false) => {
+            Ok(*work.note().unwrap_or(&Handle::NULL))
+        }
+        _ => Err(other_kind(if records {
+            "event record"
+        } else {
+            "event wait"
+        })),
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipGraphEventRecordNodeGetEvent(node: Handle, event: Out<Handle>) -> HipError {
-    call("hipGraphEventRecordNodeGetEvent", || event.set(event_of(node, true)?))
+    call("hipGraphEventRecordNodeGetEvent", || {
+        event.set(event_of(node, true)?)
+    })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipGraphEventWaitNodeGetEvent(node: Handle, event: Out<Handle>) -> HipError {
-    call("hipGraphEventWaitNodeGetEvent", || event.set(event_of(node, false)?))
+    call("hipGraphEventWaitNodeGetEvent", || {
+        event.set(event_of(node, false)?)
+    })
 }

@@ -28,14 +28,21 @@ extern "C" fn hipGraphDestroy(graph: Handle) -> HipError {
 #[unsafe(no_mangle)]
 extern "C" fn hipGraphClone(copy: Out<Handle>, original: Handle) -> HipError {
     call("hipGraphClone", || {
-        copy.required()?.set(give(&handles::graph(original)?.duplicate()?))
+        copy.required()?
+            .set(give(&handles::graph(original)?.duplicate()?))
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphNodeFindInClone(found: Out<Handle>, original: Handle, copy: Handle) -> HipError {
+extern "C" fn hipGraphNodeFindInClone(
+    found: Out<Handle>,
+    original: Handle,
+    copy: Handle,
+) -> HipError {
     call("hipGraphNodeFindInClone", || {
-        found.set(handle_of(handles::graph(copy)?.copy_of(handles::node(original)?.1)?))
+        found.set(handle_of(
+            handles::graph(copy)?.copy_of(handles::node(original)?.1)?,
+        ))
     })
 }
 
@@ -54,25 +61,43 @@ fn edges(from: Nodes, to: Nodes, count: usize) -> Result<Vec<(Node, Node)>> {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphAddDependencies(graph: Handle, from: Nodes, to: Nodes, count: usize) -> HipError {
+extern "C" fn hipGraphAddDependencies(
+    graph: Handle,
+    from: Nodes,
+    to: Nodes,
+    count: usize,
+) -> HipError {
     call("hipGraphAddDependencies", || {
         Ok(handles::graph(graph)?.add_edges(&edges(from, to, count)?)?)
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphRemoveDependencies(graph: Handle, from: Nodes, to: Nodes, count: usize) -> HipError {
+extern "C" fn hipGraphRemoveDependencies(
+    graph: Handle,
+    from: Nodes,
+    to: Nodes,
+    count: usize,
+) -> HipError {
     call("hipGraphRemoveDependencies", || {
         Ok(handles::graph(graph)?.remove_edges(&edges(from, to, count)?)?)
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphGetEdges(graph: Handle, from: NodesOut, to: NodesOut, count: Option<&mut usize>) -> HipError {
+extern "C" fn hipGraphGetEdges(
+    graph: Handle,
+    from: NodesOut,
+    to: NodesOut,
+    count: Option<&mut usize>,
+) -> HipError {
     call("hipGraphGetEdges", || {
         let (edges, count) = (handles::graph(graph)?.edges(), given(count, "the count")?);
         if from.is_null() != to.is_null() {
-            return Err(failure!(INVALID_VALUE, "give both lists of nodes, or neither"));
+            return Err(failure!(
+                INVALID_VALUE,
+                "give both lists of nodes, or neither"
+            ));
         }
         from.fill(*count, edges.iter().map(|edge| edge.0));
         *count = to.fill(*count, edges.iter().map(|edge| edge.1));
@@ -87,17 +112,33 @@ fn list(list: NodesOut, count: Option<&mut usize>, nodes: Vec<Node>) -> Result {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphGetNodes(graph: Handle, nodes: NodesOut, count: Option<&mut usize>) -> HipError {
-    call("hipGraphGetNodes", || list(nodes, count, handles::graph(graph)?.nodes()))
+extern "C" fn hipGraphGetNodes(
+    graph: Handle,
+    nodes: NodesOut,
+    count: Option<&mut usize>,
+) -> HipError {
+    call("hipGraphGetNodes", || {
+        list(nodes, count, handles::graph(graph)?.nodes())
+    })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphGetRootNodes(graph: Handle, roots: NodesOut, count: Option<&mut usize>) -> HipError {
-    call("hipGraphGetRootNodes", || list(roots, count, handles::graph(graph)?.roots()))
+extern "C" fn hipGraphGetRootNodes(
+    graph: Handle,
+    roots: NodesOut,
+    count: Option<&mut usize>,
+) -> HipError {
+    call("hipGraphGetRootNodes", || {
+        list(roots, count, handles::graph(graph)?.roots())
+    })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphNodeGetDependencies(node: Handle, nodes: NodesOut, count: Option<&mut usize>) -> HipError {
+extern "C" fn hipGraphNodeGetDependencies(
+    node: Handle,
+    nodes: NodesOut,
+    count: Option<&mut usize>,
+) -> HipError {
     call("hipGraphNodeGetDependencies", || {
         let (graph, node) = handles::node(node)?;
         list(nodes, count, graph.dependencies(node)?)
@@ -105,7 +146,11 @@ extern "C" fn hipGraphNodeGetDependencies(node: Handle, nodes: NodesOut, count: 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphNodeGetDependentNodes(node: Handle, nodes: NodesOut, count: Option<&mut usize>) -> HipError {
+extern "C" fn hipGraphNodeGetDependentNodes(
+    node: Handle,
+    nodes: NodesOut,
+    count: Option<&mut usize>,
+) -> HipError {
     call("hipGraphNodeGetDependentNodes", || {
         let (graph, node) = handles::node(node)?;
         list(nodes, count, graph.dependents(node)?)

@@ -43,12 +43,20 @@ static OBJECTS: Table<UserObject> = Table::new();
 fn check_count(count: u32) -> Result {
     match count.cast_signed() {
         1.. => Ok(()),
-        _ => Err(failure!(INVALID_VALUE, "{count} references: give 1 to {}", i32::MAX)),
+        _ => Err(failure!(
+            INVALID_VALUE,
+            "{count} references: give 1 to {}",
+            i32::MAX
+        )),
     }
 }
 
 /// As in ROCm, the handle of an object that has ended is no error, and nothing is done with it.
-fn with_object(handle: Handle, count: u32, work: impl FnOnce(&UserObject, Arc<Resource>)) -> Result {
+fn with_object(
+    handle: Handle,
+    count: u32,
+    work: impl FnOnce(&UserObject, Arc<Resource>),
+) -> Result {
     check_count(count)?;
     if handle.number(Kind::UserObject).is_none() {
         return Err(failure!(INVALID_VALUE, "{:#x} is no user object", handle.0));
@@ -84,9 +92,16 @@ extern "C" fn hipUserObjectCreate(
         let (object, destroy) = (object.required()?, given(destroy, "the destructor")?);
         check_count(count)?;
         if flags != NO_DESTRUCTOR_SYNC {
-            return Err(failure!(INVALID_VALUE, "the flags must be hipUserObjectNoDestructorSync"));
+            return Err(failure!(
+                INVALID_VALUE,
+                "the flags must be hipUserObjectNoDestructorSync"
+            ));
         }
-        let resource = Arc::new(Resource { destroy, data, handle: OnceLock::new() });
+        let resource = Arc::new(Resource {
+            destroy,
+            data,
+            handle: OnceLock::new(),
+        });
         let handle = OBJECTS.insert(UserObject {
             resource: Arc::downgrade(&resource),
             held: Mutex::new(Some((resource.clone(), count.into()))),
@@ -106,11 +121,18 @@ extern "C" fn hipUserObjectRetain(object: Handle, count: u32) -> HipError {
 
 #[unsafe(no_mangle)]
 extern "C" fn hipUserObjectRelease(object: Handle, count: u32) -> HipError {
-    call("hipUserObjectRelease", || with_object(object, count, |object, _| object.release(count)))
+    call("hipUserObjectRelease", || {
+        with_object(object, count, |object, _| object.release(count))
+    })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipGraphRetainUserObject(graph: Handle, object: Handle, count: u32, flags: u32) -> HipError {
+extern "C" fn hipGraphRetainUserObject(
+    graph: Handle,
+    object: Handle,
+    count: u32,
+    flags: u32,
+) -> HipError {
     call("hipGraphRetainUserObject", || {
         let graph = handles::graph(graph)?;
         check_flags(flags, MOVE)?;
