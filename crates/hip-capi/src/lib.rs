@@ -18,3 +18,5 @@ mod foreign;
 mod handles;
 mod process;
 mod thread;
+
+pub use api::interop;

@@ -148,7 +148,7 @@ c_struct! {
 }
 
 c_struct! {
-    struct AllocationNodeParameters = hipMemAllocNodeParams, HIP [6, 7] {
+    struct AllocationNodeParameters = hipMemAllocNodeParams, HIP [6] {
         pool: PoolProperties = poolProps,
         access: *mut AccessDescription = accessDescs,
         access_count: usize = accessDescCount,
@@ -158,7 +158,7 @@ c_struct! {
 }
 
 c_struct! {
-    struct AccessPolicyWindow = hipAccessPolicyWindow, HIP [6, 7] {
+    struct AccessPolicyWindow = hipAccessPolicyWindow, HIP [6] {
         start: usize = base_ptr,
         on_hit: i32 = hitProp,
         /// A float's bits.
@@ -169,7 +169,7 @@ c_struct! {
 }
 
 c_struct! {
-    struct InstantiateParameters = hipGraphInstantiateParams, HIP [6, 7] {
+    struct InstantiateParameters = hipGraphInstantiateParams, HIP [6] {
         error_node: u64 = errNode_out,
         flags: u64 = flags,
         result: i32 = result_out,
@@ -178,7 +178,7 @@ c_struct! {
 }
 
 c_struct! {
-    struct NodeParameters = hipGraphNodeParams, HIP [6, 7] {
+    struct NodeParameters = hipGraphNodeParams, HIP [6] {
         kind: i32 = type,
         spare: [i32; 3] = reserved0,
         /// A union of each kind's parameters.

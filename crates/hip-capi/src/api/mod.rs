@@ -11,6 +11,7 @@ mod event;
 mod fill;
 mod function;
 pub(crate) mod graph;
+pub mod interop;
 mod ipc;
 mod launch;
 mod lookup;

@@ -28,4 +28,4 @@ pub(crate) use memory::DeviceGraphs;
 pub use memory::{GraphAllocation, GraphMemoryUse};
 pub use nodes::{Graph, Node, WeakGraph};
 pub use schedule::Mismatch;
-pub use work::{Action, SharedEvent, Work};
+pub use work::{Action, GraphEvent, Work};

@@ -11,7 +11,7 @@ use crate::{Arg, Device, Event, Function, LaunchConfig, Result, Stream};
 use crate::{Memcpy, Memset};
 
 /// An event that a graph keeps alive, such as an `Arc<Event>`.
-pub type SharedEvent = Arc<dyn Borrow<Event> + Send + Sync>;
+pub type GraphEvent = Arc<dyn Borrow<Event> + Send + Sync>;
 
 /// The kinds of [`Work`].
 #[derive(Clone)]
@@ -30,9 +30,9 @@ pub enum Action {
     /// A whole graph. A node gets a copy of its own.
     Child(Graph),
     /// Records an event.
-    Record(SharedEvent),
+    Record(GraphEvent),
     /// Waits for an event, as that stands when the graph is replayed.
-    Wait(SharedEvent),
+    Wait(GraphEvent),
     /// Starts the use of memory whose address is the same in every replay.
     Allocate(GraphAllocation),
     /// Ends the use of such memory.

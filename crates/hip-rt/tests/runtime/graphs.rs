@@ -282,7 +282,7 @@ fn host_work_and_pageable_copies_happen_anew_at_each_replay() {
     let [input, output] = [(); 2].map(|()| Arc::new(AtomicU32::new(0)));
     let address = |word: &AtomicU32| word.as_ptr().expose_provenance() as u64;
     let (finished, (result, sum)) = (Arc::new(Event::new()), (output.clone(), seen.clone()));
-    let look = move || drop(sum.fetch_add(result.load(Ordering::SeqCst), Ordering::SeqCst));
+    let look = move || _ = sum.fetch_add(result.load(Ordering::SeqCst), Ordering::SeqCst);
     let (graph, mut last) = (Graph::new(&rig.device), None);
     for work in [
         Action::Copy(Memcpy::linear(&state, address(&input), 4)).into(),

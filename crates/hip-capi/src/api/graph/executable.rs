@@ -135,8 +135,8 @@ extern "C" fn hipGraphUpload(handle: Handle, stream: Handle) -> HipError {
 extern "C" fn hipGraphLaunch(handle: Handle, stream: Handle) -> HipError {
     call("hipGraphLaunch", || {
         let known = executable(handle)?;
-        // SAFETY: in HIP the caller answers for the graph's kernels and for their memory.
         with_stream(stream, |stream| {
+            // SAFETY: in HIP the caller answers for the graph's kernels and for their memory.
             Ok(unsafe { stream.replay(&known.executable) }?)
         })
     })

@@ -6,29 +6,25 @@ use super::handles::given;
 use super::nodes::{other_kind, work_of};
 use crate::abi::HipError;
 use crate::abi::graphs::{AllocationNodeParameters, memory_attribute};
-use crate::abi::memory::{Location, PoolProperties, allocation_type, location_type};
+use crate::abi::memory::only_choice;
+use crate::api::memory::arguments::device_at;
+use crate::api::pool::home_of;
 use crate::call::{Result, call, failure};
 use crate::foreign::Out;
 use crate::handles::Handle;
 use crate::process::{device, process};
 
-fn device_at(location: Location) -> Result<&'static hip_rt::Device> {
-    device(location.id).map_err(|f| f.recode(HipError::INVALID_DEVICE, HipError::INVALID_VALUE))
-}
-
 pub(super) fn allocation_work(parameters: Option<&mut AllocationNodeParameters>) -> Result<Work> {
     let parameters = given(parameters, "the parameters")?;
     parameters.address = 0;
-    let PoolProperties { kind, location, .. } = parameters.pool;
-    if parameters.size == 0
-        || (kind, location.kind) != (allocation_type::PINNED, location_type::DEVICE)
-    {
+    if parameters.size == 0 {
         return Err(failure!(
             INVALID_VALUE,
-            "a node allocates at least a byte, of pinned type, on a device"
+            "a node must allocate at least a byte"
         ));
     }
-    let memory = GraphAllocation::new(device_at(location)?, parameters.size)?;
+    let home = home_of(parameters.pool.allocation_type, parameters.pool.location)?;
+    let memory = GraphAllocation::new(home, parameters.size)?;
     for index in 0..parameters.access_count {
         let list = given(
             std::ptr::NonNull::new(parameters.access),
@@ -60,7 +56,8 @@ extern "C" fn hipGraphMemAllocNodeGetParams(
         };
         let mut all = AllocationNodeParameters::default();
         (all.size, all.address) = (memory.size(), memory.address());
-        (all.pool.kind, all.pool.location.kind) = (allocation_type::PINNED, location_type::DEVICE);
+        all.pool.allocation_type = only_choice::ALLOCATION_PINNED;
+        all.pool.location.kind = only_choice::LOCATION_DEVICE;
         all.pool.location.id = crate::foreign::int(memory.device().ordinal());
         parameters.set(all)
     })

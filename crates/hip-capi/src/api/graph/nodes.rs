@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::sync::Arc;
 
-use hip_rt::{Action, SharedEvent, Work};
+use hip_rt::{Action, GraphEvent, Work};
 
 use super::executable::node_in;
 use super::handles::{self, Nodes, given, handle_of, lend};
@@ -200,7 +200,7 @@ impl Borrow<hip_rt::Event> for Event {
     }
 }
 
-fn event_work(action: fn(SharedEvent) -> Action, handle: Handle) -> Result<Work> {
+fn event_work(action: fn(GraphEvent) -> Action, handle: Handle) -> Result<Work> {
     let event = EVENTS
         .get(handle)
         .map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE))?;

@@ -1,0 +1,1 @@
+//! What a Rust program needs to share its runtime with HIP libraries.
