@@ -19,6 +19,8 @@ pub struct Properties {
     pub large_bar: bool,
     /// Compute units.
     pub compute_units: u32,
+    /// Compute units that share a block's waves: 2 from gfx10 on, else 1.
+    pub units_per_processor: u32,
     /// Work-items in a wave.
     pub wave_size: u32,
     /// The most work-items in a block.
@@ -37,8 +39,14 @@ pub struct Properties {
     pub memory_bus_width: u32,
     /// Whether on-chip memory has error correction.
     pub ecc: bool,
+    /// Whether it is part of a CPU, so that its memory is the host's.
+    pub is_integrated: bool,
+    /// Whether it has the hardware for textures and surfaces.
+    pub has_images: bool,
     /// PCI domain, bus, device and function.
     pub pci_address: [u32; 4],
+    /// Its number among the nodes of the driver's topology, which counts CPUs too.
+    pub node: u32,
     /// A serial number, or 0 if the GPU has none.
     pub unique_id: u64,
 }
@@ -61,6 +69,7 @@ impl Properties {
             total_memory: node.vram_size,
             large_bar: node.large_bar,
             compute_units: node.compute_units,
+            units_per_processor: chip.family.units_per_processor,
             wave_size: node.wave_size,
             max_block_size: chip.family.max_group_size,
             max_threads_per_unit: (node.waves_per_simd * node.simds_per_unit)
@@ -71,12 +80,15 @@ impl Properties {
             memory_clock_mhz: node.memory_clock_mhz,
             memory_bus_width: node.memory_bus_width,
             ecc: node.sram_ecc,
+            is_integrated: chip.is_integrated,
+            has_images: chip.family.has_images,
             pci_address: [
                 node.pci_domain,
                 location >> 8 & 0xff,
                 location >> 3 & 0x1f,
                 location & 7,
             ],
+            node: node.index,
             unique_id: node.unique_id,
         }
     }

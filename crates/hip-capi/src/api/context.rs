@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use super::device::{flags_of, reset, set_flags};
+use super::device::{chosen_flags, flags_of, reset, set_flags};
 use crate::abi::{HipError, func_cache, shared_mem_config};
 use crate::call::{Result, call, failure};
 use crate::foreign::{Out, int};
@@ -121,7 +121,7 @@ extern "C" fn hipCtxGetDevice(ordinal: Out<i32>) -> HipError {
 
 #[unsafe(no_mangle)]
 extern "C" fn hipCtxGetFlags(flags: Out<u32>) -> HipError {
-    call("hipCtxGetFlags", || flags.set(flags_of(current_device()?)))
+    call("hipCtxGetFlags", || flags.set(flags_of(current_device()?)?))
 }
 
 #[unsafe(no_mangle)]
@@ -184,7 +184,6 @@ extern "C" fn hipDevicePrimaryCtxReset(ordinal: i32) -> HipError {
     call("hipDevicePrimaryCtxReset", || reset(device(ordinal)?))
 }
 
-/// The default way to wait reads as no flags, as in ROCm.
 #[unsafe(no_mangle)]
 extern "C" fn hipDevicePrimaryCtxGetState(
     ordinal: i32,
@@ -193,8 +192,7 @@ extern "C" fn hipDevicePrimaryCtxGetState(
 ) -> HipError {
     call("hipDevicePrimaryCtxGetState", || {
         let device = device(ordinal)?;
-        let is_default = device.wait_policy() == Default::default();
-        flags.set_if_wanted(if is_default { 0 } else { flags_of(device) });
+        flags.set_if_wanted(chosen_flags(device)?.unwrap_or(0));
         is_active.set_if_wanted(device.has_been_used().into());
         Ok(())
     })

@@ -1,10 +1,11 @@
 //! Starting up, and choosing and asking about devices.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use hip_rt::{Device, WaitPolicy};
 
-use super::{properties, stream};
+use super::{array, pool, properties, stream};
 use crate::abi::{
     DevicePropertiesR0000, DevicePropertiesR0600, HipError, Uuid, device_flags, limit,
 };
@@ -93,12 +94,13 @@ extern "C" fn hipDeviceSynchronize() -> HipError {
 }
 
 /// Each of these ends one kind of a device's handles.
-const RESETS: &[fn(&Device)] = &[stream::destroy_all_of];
+const RESETS: &[fn(&Device)] = &[stream::destroy_all_of, array::destroy_all_of, pool::reset];
 
 /// Ends all that the program made on the device, but its modules. It does not recover from a fault.
 pub(super) fn reset(device: &Device) -> Result {
     device.synchronize()?;
     RESETS.iter().for_each(|reset| reset(device));
+    flag_word(device)?.store(0, Ordering::Relaxed);
     // SAFETY: in HIP a reset ends all of the device's memory.
     Ok(unsafe { device.reset_raw() }?)
 }
@@ -108,13 +110,23 @@ extern "C" fn hipDeviceReset() -> HipError {
     call("hipDeviceReset", || reset(current_device()?))
 }
 
-pub(super) fn flags_of(device: &Device) -> u32 {
-    match device.wait_policy() {
-        WaitPolicy::Auto => device_flags::SCHEDULE_AUTO,
-        WaitPolicy::Spin => device_flags::SCHEDULE_SPIN,
-        WaitPolicy::Yield => device_flags::SCHEDULE_YIELD,
-        WaitPolicy::Block => device_flags::SCHEDULE_BLOCKING_SYNC,
-    }
+/// Marks flags that the program has set.
+const CHOSEN: u32 = 1 << 31;
+
+/// Used with relaxed ordering, since the value stands alone.
+fn flag_word(device: &Device) -> Result<&'static AtomicU32> {
+    Ok(&process()?.device_flags[device.ordinal()])
+}
+
+/// The flags that the program set, if it did.
+pub(super) fn chosen_flags(device: &Device) -> Result<Option<u32>> {
+    let word = flag_word(device)?.load(Ordering::Relaxed);
+    Ok((word & CHOSEN != 0).then_some(word & !CHOSEN))
+}
+
+/// ROCm states that it spins until it is told otherwise.
+pub(super) fn flags_of(device: &Device) -> Result<u32> {
+    Ok(chosen_flags(device)?.unwrap_or(device_flags::SCHEDULE_SPIN))
 }
 
 /// The flags besides the way to wait ask for what always holds.
@@ -125,8 +137,8 @@ pub(super) fn set_flags(device: &Device, flags: u32) -> Result {
         // That release gave this flag two of the schedule's bits by mistake.
         Abi::Hip5 if flags & LMEM_RESIZE_TO_MAX != 0 => flags & !LMEM_RESIZE_TO_MAX_HIP5,
         _ => flags,
-    };
-    device.set_wait_policy(match schedule & SCHEDULE_MASK {
+    } & SCHEDULE_MASK;
+    device.set_wait_policy(match schedule {
         SCHEDULE_AUTO => WaitPolicy::Auto,
         SCHEDULE_SPIN => WaitPolicy::Spin,
         SCHEDULE_YIELD => WaitPolicy::Yield,
@@ -138,6 +150,7 @@ pub(super) fn set_flags(device: &Device, flags: u32) -> Result {
             ));
         }
     });
+    flag_word(device)?.store(schedule | CHOSEN, Ordering::Relaxed);
     Ok(())
 }
 
@@ -149,8 +162,7 @@ extern "C" fn hipSetDeviceFlags(flags: u32) -> HipError {
 #[unsafe(no_mangle)]
 extern "C" fn hipGetDeviceFlags(flags: Out<u32>) -> HipError {
     call("hipGetDeviceFlags", || {
-        let _ = &process()?.device_flags;
-        flags.set(flags_of(current_device()?))
+        flags.set(flags_of(current_device()?)?)
     })
 }
 
@@ -232,9 +244,25 @@ extern "C" fn hipChooseDeviceR0600(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipDeviceGetAttribute(out: Out<i32>, which: i32, ordinal: i32) -> HipError {
+extern "C" fn hipDeviceGetAttribute(out: *mut i32, which: i32, ordinal: i32) -> HipError {
+    use crate::abi::device_attribute::{HDP_MEM_FLUSH_CNTL, HDP_REG_FLUSH_CNTL};
     call("hipDeviceGetAttribute", || {
-        (out.required()?).set(properties::attribute(device(ordinal)?, which)?)
+        if out.is_null() {
+            return Err(failure!(
+                INVALID_VALUE,
+                "the pointer for its result is null"
+            ));
+        }
+        let device = device(ordinal)?;
+        // SAFETY: the caller gave us a place for the attribute, and these two are pointers. No
+        // register is offered to programs.
+        unsafe {
+            match which {
+                HDP_MEM_FLUSH_CNTL | HDP_REG_FLUSH_CNTL => out.cast::<usize>().write_unaligned(0),
+                _ => out.write_unaligned(properties::attribute(device, which)?),
+            }
+        }
+        Ok(())
     })
 }
 

@@ -1,5 +1,6 @@
-//! A device's properties in HIP's three forms. What the library does not offer, such as textures
-//! and cooperative launches, reads as zero.
+//! A device's properties in HIP's three forms. What the library does not offer reads as zero.
+
+use std::sync::OnceLock;
 
 use hip_rt::Device;
 
@@ -14,6 +15,13 @@ use crate::foreign::int;
 const MAX_GRID: [i32; 3] = [i32::MAX, 65_536, 65_536];
 /// ROCm states this rate for `clock()` on every GPU, in kHz.
 const CLOCK_INSTRUCTION_KHZ: i32 = 1_000_000;
+
+/// ROCm counts 256 registers for each lane on every GPU, and programs allow for that.
+const REGISTERS_PER_MULTIPROCESSOR: i32 = 65_536;
+/// ROCm states this on every GPU. Programs ask only whether copies overlap with kernels.
+const ASYNC_ENGINES: i32 = 8;
+/// The most elements along each side of an array, of which the third counts layers too.
+const ARRAY_SIDES: [i32; 3] = [16_384, 16_384, 8192];
 
 const ARCH: u32 = {
     use device_arch::*;
@@ -42,10 +50,33 @@ pub(super) fn uuid(device: &Device) -> Uuid {
     Uuid { bytes }
 }
 
+struct Kept(DevicePropertiesR0600);
+// SAFETY: its pointers are null.
+unsafe impl Send for Kept {}
+// SAFETY: as above.
+unsafe impl Sync for Kept {}
+
+/// Libraries ask before every launch, so the answer is worked out once.
+fn kept(device: &Device) -> &'static DevicePropertiesR0600 {
+    static ALL: OnceLock<Box<[OnceLock<Kept>]>> = OnceLock::new();
+    let devices = device.runtime().devices();
+    let all = ALL.get_or_init(|| devices.map(|_| OnceLock::new()).collect());
+    &all[device.ordinal()]
+        .get_or_init(|| Kept(describe(device)))
+        .0
+}
+
 pub(super) fn new_layout(device: &Device) -> DevicePropertiesR0600 {
+    *kept(device)
+}
+
+fn describe(device: &Device) -> DevicePropertiesR0600 {
     let gpu = device.properties();
     let (lds, block) = (gpu.lds_size as usize, int(gpu.max_block_size));
-    let registers = int(gpu.registers_per_unit);
+    let threads = gpu.max_threads_per_unit * gpu.units_per_processor;
+    let [width, height, depth] = ARRAY_SIDES.map(|side| if gpu.has_images { side } else { 0 });
+    let linear_bytes = if gpu.has_images { i32::MAX } else { 0 };
+    let cooperates = device.supports_cooperative_launch().into();
     DevicePropertiesR0600 {
         name: text(gpu.name),
         gcn_arch_name: text(&gpu.target),
@@ -59,18 +90,40 @@ pub(super) fn new_layout(device: &Device) -> DevicePropertiesR0600 {
         pci_device_id: int(gpu.pci_address[2]),
         multi_gpu_board_group_id: int(gpu.pci_address[2]),
 
-        multiprocessor_count: int(gpu.compute_units),
+        multiprocessor_count: int(gpu.compute_units / gpu.units_per_processor),
         warp_size: int(gpu.wave_size),
         max_threads_per_block: block,
         max_threads_dim: [block; 3],
         max_grid_size: MAX_GRID,
-        max_threads_per_multiprocessor: int(gpu.max_threads_per_unit),
-        max_blocks_per_multiprocessor: int(gpu.max_threads_per_unit / gpu.wave_size),
-        regs_per_block: registers,
-        regs_per_multiprocessor: registers,
+        max_threads_per_multiprocessor: int(threads),
+        max_blocks_per_multiprocessor: int(threads / gpu.wave_size),
+        regs_per_block: REGISTERS_PER_MULTIPROCESSOR,
+        regs_per_multiprocessor: REGISTERS_PER_MULTIPROCESSOR,
         clock_rate: int(u64::from(gpu.clock_mhz) * 1000),
         clock_instruction_rate: CLOCK_INSTRUCTION_KHZ,
         concurrent_kernels: 1,
+        device_overlap: 1,
+        async_engine_count: ASYNC_ENGINES,
+        stream_priorities_supported: 1,
+        cooperative_launch: cooperates,
+        cooperative_multi_device_launch: cooperates,
+        cooperative_multi_device_unmatched_func: cooperates,
+        cooperative_multi_device_unmatched_grid_dim: cooperates,
+        cooperative_multi_device_unmatched_block_dim: cooperates,
+        cooperative_multi_device_unmatched_shared_mem: cooperates,
+
+        max_texture_1d: width,
+        max_texture_1d_linear: linear_bytes,
+        max_texture_1d_mipmap: linear_bytes,
+        max_texture_2d: [width, height],
+        max_texture_3d: [width, height, depth],
+        max_texture_1d_layered: [width, depth],
+        max_texture_2d_layered: [width, height, depth],
+        max_surface_1d: width,
+        max_surface_2d: [width, height],
+        max_surface_3d: [width, height, depth],
+        max_surface_1d_layered: [width, depth],
+        max_surface_2d_layered: [width, height, depth],
 
         total_global_mem: gpu.total_memory as usize,
         total_const_mem: i32::MAX as usize,
@@ -85,13 +138,22 @@ pub(super) fn new_layout(device: &Device) -> DevicePropertiesR0600 {
         memory_clock_rate: int(u64::from(gpu.memory_clock_mhz) * 1000),
         memory_bus_width: int(gpu.memory_bus_width),
         l2_cache_size: int(device.l2_cache_size()),
+        persisting_l2_cache_max_size: int(device.l2_cache_size()),
         global_l1_cache_supported: 1,
         local_l1_cache_supported: 1,
         ecc_enabled: gpu.ecc.into(),
         is_large_bar: gpu.large_bar.into(),
         can_map_host_memory: 1,
         host_register_supported: 1,
+        host_native_atomic_supported: device.has_host_atomics().into(),
+        integrated: gpu.is_integrated.into(),
+        can_use_host_pointer_for_registered_mem: 1,
+        memory_pools_supported: 1,
+        // The one type is a file descriptor, which is bit 0.
+        memory_pool_supported_handle_types: device.supports_sharing().into(),
+        ipc_event_supported: 1,
         managed_memory: 1,
+        concurrent_managed_access: 1,
         unified_addressing: 1,
         ..DevicePropertiesR0600::default()
     }
@@ -126,7 +188,7 @@ pub(super) fn old_layout(device: &Device) -> DevicePropertiesR0000 {
 
 pub(super) fn attribute(device: &Device, which: i32) -> Result<i32> {
     use device_attribute::*;
-    let p = new_layout(device);
+    let p = kept(device);
     Ok(match which {
         ACCESS_POLICY_MAX_WINDOW_SIZE => p.access_policy_max_window_size,
         ASIC_REVISION => p.asic_revision,
@@ -217,10 +279,9 @@ pub(super) fn attribute(device: &Device, which: i32) -> Result<i32> {
         UNIFIED_ADDRESSING => p.unified_addressing,
         WALL_CLOCK_RATE => int(device.timestamp_khz()?),
         WARP_SIZE => p.warp_size,
-        CAN_USE_STREAM_WAIT_VALUE
-        | FINE_GRAIN_SUPPORT
-        | IMAGE_SUPPORT
-        | VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED => 0,
+        CAN_USE_STREAM_WAIT_VALUE | FINE_GRAIN_SUPPORT => 1,
+        VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED => device.supports_sharing().into(),
+        IMAGE_SUPPORT => 0,
         _ => {
             return Err(failure!(
                 INVALID_VALUE,

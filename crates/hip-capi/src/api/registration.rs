@@ -5,9 +5,8 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use hip_rt::Device;
+use hip_rt::{Device, Placement};
 
-use super::managed::MANAGED_TAG;
 use crate::abi::FatBinaryWrapper;
 use crate::call::{failure, quietly};
 use crate::fat_binary::{self, SymbolKind};
@@ -123,7 +122,7 @@ extern "C" fn __hipRegisterManagedVar(
         // With no GPU, the host can still use the variable where it is.
         pointer.write(initial);
         let room = size.saturating_add(alignment);
-        let start = current_device()?.allocate_pinned_raw(room, MANAGED_TAG)?;
+        let start = current_device()?.allocate_in_raw(Placement::Managed, room, 0)?;
         let address = start.next_multiple_of(alignment as u64);
         let shared = std::ptr::with_exposed_provenance_mut::<u8>(address as usize);
         // SAFETY: the compiler gave us the variable's `size` bytes, and the allocation has room.

@@ -19,7 +19,7 @@ use crate::transfer::Kernels;
 use crate::{Properties, Result, Runtime};
 
 pub use settings::WaitPolicy;
-use settings::{DEFAULT_STACK_SIZE, Settings};
+use settings::{DEFAULT_HEAP_SIZE, DEFAULT_STACK_SIZE};
 
 /// One GPU. Clones are cheap, and refer to the same one.
 #[derive(Clone)]
@@ -31,6 +31,7 @@ pub struct Device {
 pub(crate) struct DeviceState {
     /// First, so that queues stop before any memory goes.
     pub(crate) lanes: Lanes,
+    pub(crate) engines: crate::transfer::Engines,
     pub(crate) null_stream: Arc<StreamState>,
     /// Raised after each upload of code, so that queues invalidate their caches.
     pub(crate) code_version: AtomicU64,
@@ -41,13 +42,11 @@ pub(crate) struct DeviceState {
     pub(crate) target: Target,
     /// What it was told to pass for. Code for that is preferred.
     pub(crate) passes_for: Option<Target>,
-    settings: Settings,
+    heap_size: AtomicU64,
     pub(crate) heap: Heap,
     pub(crate) gpu: Arc<Gpu>,
     #[allow(dead_code)]
     pub(crate) memory: crate::memory::DeviceMemory,
-    #[allow(dead_code)]
-    pub(crate) engines: crate::transfer::Engines,
     pub(crate) graphs: crate::graph::DeviceGraphs,
     // These wait for their first use, which keeps start-up short.
     pub(crate) code: OnceLock<CodeMemory>,
@@ -82,7 +81,7 @@ impl DeviceState {
             properties: Properties::new(gpu, stated, chip.gfx_target_version),
             target,
             passes_for: passes_for.map(|_| stated),
-            settings: Settings::default(),
+            heap_size: AtomicU64::new(DEFAULT_HEAP_SIZE),
             heap: Heap::new(Memory::Device, gpu, &[]),
             gpu: gpu.clone(),
             memory: Default::default(),
@@ -154,7 +153,7 @@ impl Device {
     /// Bytes of device memory that could be allocated now, in one piece or several.
     pub fn free_memory(&self) -> Result<u64> {
         self.runtime.0.context.check()?;
-        Ok(self.state.gpu.available_memory()? + self.state.heap.unused_bytes())
+        Ok(self.state.gpu.available_memory()? + self.unused_memory())
     }
 
     /// Whether any work has been submitted to it.

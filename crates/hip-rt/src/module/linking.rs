@@ -7,12 +7,10 @@ use amdgpu_loader::KernelKind;
 use super::{Module, ModuleState};
 use crate::error::error;
 use crate::launch::Plan;
-use crate::{Device, LaunchConfig, PinnedBuffer, Result};
+use crate::{Device, LaunchConfig, Placement, Result, Runtime};
 
 /// The compiler turns `__managed__ T x` into a pointer `x`, and an initial value with this suffix.
 const MANAGED_SUFFIX: &str = ".managed";
-/// The most alignment that a managed variable is given.
-const PAGE_SIZE: u64 = kfd_ioctl::PAGE_SIZE as u64;
 
 /// Memory that a module needs, and that its loader may already have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,7 +25,16 @@ pub enum Import<'a> {
 pub(super) struct Managed {
     pub(super) address: u64,
     pub(super) size: u64,
-    _storage: Option<PinnedBuffer<u8>>,
+    _storage: Option<Storage>,
+}
+
+/// The address of managed memory that ends with its module.
+struct Storage(u64, Runtime);
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        self.1.release(self.0);
+    }
 }
 
 impl Device {
@@ -77,15 +84,14 @@ impl Module {
 
     fn allocate_managed(&self, name: &str) -> Result<()> {
         let initial = self.variable(&format!("{name}{MANAGED_SUFFIX}"))?;
-        // Symbols do not state their alignment, but its place in the module has it.
-        let alignment = 1 << (initial.address | PAGE_SIZE).trailing_zeros();
-        let storage = (self.device()).allocate_pinned::<u8>(initial.size + alignment as usize)?;
-        let address = (storage.as_ptr().expose_provenance() as u64).next_multiple_of(alignment);
+        let device = self.device();
+        let address = device.allocate_in_raw(Placement::Managed, initial.size.max(1), 0)?;
+        let storage = Storage(address, device.runtime.clone());
         let start = std::ptr::with_exposed_provenance_mut(address as usize);
         // SAFETY: the range lies in `storage`, which nothing else knows yet.
         let bytes = unsafe { std::slice::from_raw_parts_mut::<u8>(start, initial.size) };
         // From the device, where any addresses in it have been relocated.
-        (self.device().private_stream()).read_global(&initial, bytes)?;
+        device.private_stream().read_global(&initial, bytes)?;
         self.point_at(name, address, Some(storage))
     }
 
@@ -98,7 +104,7 @@ impl Module {
         self.point_at(name, address, None)
     }
 
-    fn point_at(&self, name: &str, address: u64, storage: Option<PinnedBuffer<u8>>) -> Result<()> {
+    fn point_at(&self, name: &str, address: u64, storage: Option<Storage>) -> Result<()> {
         let size = self.variable(&format!("{name}{MANAGED_SUFFIX}"))?.size as u64;
         let pointer = self.variable(name)?;
         if pointer.size != size_of_val(&address) {

@@ -47,7 +47,7 @@ fn read(node: &GpuNode, variables: Variables) -> Result<Option<&'static Chip>> {
     let wanted = (Chip::all().iter()).find(|chip| version(chip) == [major, minor, stepping]);
     let is_sibling = |wanted: &&Chip| match Chip::of(node) {
         Ok(own) => own.is_sibling_of(wanted),
-        Err(_) => node.version()[0] == major,
+        Err(_) => node.version()[..2] == [major, minor],
     };
     wanted.filter(is_sibling).map(Some).ok_or_else(|| {
         refuse(&format!(

@@ -27,6 +27,13 @@ struct Altered {
 }
 
 fn open(alter: impl FnOnce(&mut Altered)) -> hip_rt::Result<Runtime> {
+    open_with(&[], alter)
+}
+
+fn open_with(
+    variables: &[(&str, &str)],
+    alter: impl FnOnce(&mut Altered),
+) -> hip_rt::Result<Runtime> {
     let mut driver = Altered {
         gpu: SoftwareGpu::new(Config::new("gfx90a,gfx90a").unwrap()).unwrap(),
         unopenable: None,
@@ -35,7 +42,7 @@ fn open(alter: impl FnOnce(&mut Altered)) -> hip_rt::Result<Runtime> {
         interruptions: None,
     };
     alter(&mut driver);
-    Runtime::with_driver(driver)
+    Runtime::with_variables(driver, among(variables))
 }
 
 // SAFETY: it fails some calls, and passes the others on to a driver.
@@ -192,4 +199,134 @@ fn the_software_gpu_has_the_properties_of_an_mi210() {
         (properties.lds_size, device.l2_cache_size()),
         (64 << 10, 8 << 20)
     );
+}
+
+/// The PCI buses of the devices, which are 3, 7 and 11 for all three.
+fn buses_with(variables: &[(&str, &str)]) -> hip_rt::Result<Vec<u32>> {
+    let gpu = SoftwareGpu::new(Config::new("gfx90a,gfx90a,gfx90a").unwrap()).unwrap();
+    let runtime = Runtime::with_variables(gpu, among(variables));
+    let bus = |device: hip_rt::Device| device.properties().pci_address[1];
+    runtime.map(|runtime| runtime.devices().map(bus).collect())
+}
+
+fn among(variables: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> {
+    |wanted| {
+        let found = variables.iter().find(|(name, _)| *name == wanted);
+        found.map(|(_, text)| text.to_string())
+    }
+}
+
+const HIP: &str = "HIP_VISIBLE_DEVICES";
+const CUDA: &str = "CUDA_VISIBLE_DEVICES";
+const ROCR: &str = "ROCR_VISIBLE_DEVICES";
+const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
+
+/// `tests/tests/registration.rs` runs such lists on AMD's runtime too.
+#[test]
+fn lists_of_visible_devices_choose_and_order_the_gpus() {
+    let check = |variables: &[(&str, &str)], buses: &[u32]| {
+        assert_eq!(buses_with(variables).unwrap(), buses, "{variables:?}");
+    };
+    for name in [HIP, CUDA, ROCR] {
+        check(&[(name, "2,0")], &[11, 3]);
+        check(&[(name, "1,")], &[7]);
+        check(&[(name, "1,3,0")], &[7]);
+        check(&[(name, "1,-1,0")], &[7]);
+        check(&[(name, "GPU-5157677075000002,1")], &[11, 7]);
+    }
+    check(&[(HIP, "1,1,0")], &[7, 3]);
+    check(&[(ROCR, "1,1,0")], &[7]);
+    check(&[(HIP, "2, 1")], &[11]);
+    check(&[(ROCR, " 2, 0x1\r")], &[11, 7]);
+    check(&[(HIP, "GPU-51")], &[3]);
+    check(&[(HIP, "1"), (CUDA, "2")], &[7]);
+    check(&[(ROCR, "2,0"), (HIP, "1,0")], &[3, 11]);
+}
+
+#[test]
+fn a_list_that_leaves_no_gpu_is_named_with_its_bad_entry() {
+    for (name, text, entry) in [
+        (HIP, "", ""),
+        (HIP, "-1", "\"-1\""),
+        (CUDA, "0;1", "\"0;1\""),
+        (HIP, "0\r", "\"0\\r\""),
+        (ROCR, "GPU-51", "\"GPU-51\""),
+        (ROCR, "99999999999999999999999", "999"),
+    ] {
+        let buses = buses_with(&[(name, text)]);
+        assert_fails(buses, NoDevice, &[name, "0 of 3", entry]);
+    }
+}
+
+#[test]
+fn a_hidden_gpu_is_not_acquired() {
+    let gpu = SoftwareGpu::new(Config::new("gfx90a,gfx90a").unwrap()).unwrap();
+    let runtime = Runtime::with_variables(gpu.clone(), among(&[(HIP, "1")])).unwrap();
+    assert_fails(runtime.device(1), InvalidDevice, &[HIP, "1 of 2"]);
+    let stream = runtime.device(0).unwrap().default_stream();
+    let buffer = stream.upload(&[8u8]).unwrap();
+    assert_eq!(stream.download(&buffer).unwrap(), [8]);
+
+    let kfd = kfd_ioctl::Kfd::open(std::sync::Arc::new(gpu)).unwrap();
+    let nodes = kfd_ioctl::topology::gpus(kfd.driver()).unwrap();
+    let is_free = |node| kfd_ioctl::Gpu::acquire(&kfd, node).is_ok();
+    assert_eq!(
+        Vec::from_iter(nodes.into_iter().map(is_free)),
+        [true, false]
+    );
+}
+
+#[test]
+fn a_gpu_that_cannot_be_opened_has_no_index_and_an_unknown_one_has() {
+    let closed =
+        |driver: &mut Altered| driver.unopenable = Some(("/dev/dri/renderD128", libc::ENOENT));
+    let unknown = |driver: &mut Altered| driver.file = Some(("nodes/1/properties", as_gfx803));
+    for runtime in [
+        open_with(&[(HIP, "0")], closed),
+        open_with(&[(HIP, "1")], unknown),
+    ] {
+        let device = runtime.unwrap().device(0).unwrap();
+        assert_eq!(device.properties().pci_bus_id(), "0000:07:00.0");
+    }
+}
+
+#[test]
+fn an_override_is_refused_unless_it_names_a_sibling() {
+    for (text, why) in [
+        ("gfx90a", "9.0.10"),
+        ("9.0.a", "three decimal numbers"),
+        ("9.0", "three decimal numbers"),
+        ("", "three decimal numbers"),
+        ("10.3.0", "gfx1030"),
+        ("9.4.2", "generation"),
+        ("9.0.99", "generation"),
+    ] {
+        let buses = buses_with(&[(OVERRIDE, text)]);
+        assert_fails(buses, NoDevice, &[OVERRIDE, why]);
+    }
+    let for_one_node = [
+        ("HSA_OVERRIDE_GFX_VERSION_2", "11.0.0"),
+        (OVERRIDE, "9.0.10"),
+    ];
+    assert_eq!(buses_with(&for_one_node).unwrap(), [3, 11]);
+}
+
+#[test]
+fn an_override_lets_an_unknown_gpu_pass_for_a_known_one() {
+    let as_gfx90f = |text: String| Ok(text.replace("version 90010", "version 90015"));
+    let alter = |driver: &mut Altered| driver.file = Some(("/properties", as_gfx90f));
+    assert_fails(open(alter), NoDevice, &["gfx90f"]);
+    let runtime = open_with(&[(OVERRIDE, "9.0.10")], alter).unwrap();
+    let device = runtime.device(0).unwrap();
+    assert_eq!(device.properties().version, [9, 0, 10]);
+    assert!(device.load_module(crate::SUITE).is_ok());
+}
+
+#[test]
+fn a_device_is_found_by_its_pci_address() {
+    let runtime = open(|_| ()).unwrap();
+    for address in ["0000:07:00.0", "0:7:0.0", "07:00.0", "0000:07:00"] {
+        assert_eq!(runtime.device_at(address).unwrap().ordinal(), 1);
+    }
+    assert_fails(runtime.device_at("7"), InvalidValue, &["0000:03:00.0"]);
 }

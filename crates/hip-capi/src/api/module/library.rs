@@ -2,16 +2,21 @@
 //! module's functions.
 
 use std::ffi::{c_char, c_void};
+use std::sync::Arc;
+
+use hip_rt::Function;
 
 use super::{
-    FUNCTIONS, Options, count_functions, find, function_name, get_function, load_data, load_file,
-    symbol_name, unload,
+    FUNCTIONS, Options, count_functions, find, function_name, get_function, get_global, load_data,
+    load_file, symbol_name, unload,
 };
-use crate::abi::HipError;
+use crate::abi::{HipError, function_attribute};
+use crate::api::function::attribute;
 use crate::call::{Result, call, failure};
 use crate::fat_binary;
 use crate::foreign::{Out, Text};
 use crate::handles::Handle;
+use crate::process::device;
 
 /// Unlike the module functions, these take a null handle for a bad value.
 fn not_null(handle: Handle) -> Result<Handle> {
@@ -121,5 +126,98 @@ extern "C" fn hipKernelGetParamInfo(
         })?;
         size.set_if_wanted(range.len());
         offset.set(range.start)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipLibraryGetGlobal(
+    address: *mut u64,
+    size: *mut usize,
+    library: Handle,
+    name: Text,
+) -> HipError {
+    call("hipLibraryGetGlobal", || {
+        get_global(address, size, library, name)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipLibraryGetManaged(
+    address: *mut u64,
+    size: *mut usize,
+    library: Handle,
+    name: Text,
+) -> HipError {
+    call("hipLibraryGetManaged", || {
+        let wanted = symbol_name(&name)?;
+        if !find(library)?.is_managed(&wanted) {
+            return Err(failure!(
+                NOT_FOUND,
+                "the library has no managed variable named {wanted:?}"
+            ));
+        }
+        get_global(address, size, library, name)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipLibraryGetModule(module: Out<Handle>, library: Handle) -> HipError {
+    call("hipLibraryGetModule", || {
+        let module = module.required()?;
+        find(library).and_then(|_| module.set(library))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipKernelGetFunction(function: Out<Handle>, kernel: Handle) -> HipError {
+    call("hipKernelGetFunction", || {
+        FUNCTIONS
+            .get(not_null(kernel)?)
+            .and_then(|_| function.set(kernel))
+    })
+}
+
+fn kernel_on(kernel: Handle, ordinal: i32) -> Result<Arc<Function>> {
+    match FUNCTIONS.get(kernel)? {
+        function if function.device() == device(ordinal)? => Ok(function),
+        _ => Err(failure!(
+            INVALID_DEVICE,
+            "the kernel's library was not loaded on device {ordinal}"
+        )),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipKernelGetAttribute(
+    value: Out<i32>,
+    which: i32,
+    kernel: Handle,
+    ordinal: i32,
+) -> HipError {
+    call("hipKernelGetAttribute", || {
+        (value.required()?).set(attribute(&*kernel_on(kernel, ordinal)?, which)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipKernelSetAttribute(
+    which: i32,
+    value: i32,
+    kernel: Handle,
+    ordinal: i32,
+) -> HipError {
+    use function_attribute::*;
+    call("hipKernelSetAttribute", || {
+        let function = kernel_on(not_null(kernel)?, ordinal)?;
+        match (which, value) {
+            (MAX_DYNAMIC_SHARED_SIZE_BYTES, 0..) => {
+                Ok(function.set_max_dynamic_lds(value.cast_unsigned())?)
+            }
+            (PREFERRED_SHARED_MEMORY_CARVEOUT, -1..=100) => Ok(()),
+            _ => Err(failure!(
+                INVALID_VALUE,
+                "attribute {which} cannot be set to {value}"
+            )),
+        }
     })
 }

@@ -65,6 +65,9 @@ fn load_data(module: Out<Handle>, image: *const c_void) -> Result {
 fn load_file(module: Out<Handle>, path: Text) -> Result {
     let (module, device) = (module.required()?, current_device()?);
     let path = OsStr::from_bytes(path.get("file name")?.to_bytes());
+    if path.is_empty() {
+        return Err(failure!(INVALID_VALUE, "the file name is empty"));
+    }
     module.set(load(device, &hip_rt::raw::read_image(path.as_ref())?)?)
 }
 

@@ -1,0 +1,21 @@
+//! What a real GPU would spend time on, and no time on the host shows.
+
+use system_tests::dist;
+use xtask::bench::{KINDS, counts};
+
+#[test]
+#[ignore = "needs ROCm"]
+fn no_call_gives_the_gpu_more_to_do_than_on_rocm() {
+    let all = counts(dist(), "gfx90a").unwrap();
+    assert_eq!(all.len(), 9);
+    let higher = Vec::from_iter(all.iter().filter(|counts| !counts.are_met()));
+    assert!(higher.is_empty(), "{KINDS:?} for each call: {higher:#?}");
+    // Both must signal the host, and release to it, for it to see a kernel's end.
+    let synchronise = all
+        .iter()
+        .find(|counts| counts.call == "synchronise")
+        .unwrap();
+    for [packets, signals, _, fences] in [synchronise.ours, synchronise.amd] {
+        assert!(packets >= 1.0 && signals >= 1.0 && fences >= 1.0);
+    }
+}

@@ -1,0 +1,265 @@
+//! `cargo xtask bench`: what HIP calls cost the host, beside AMD's runtime and beside bare stores.
+//!
+//! One C program runs on each runtime in turn. `docs/performance.md` has the method.
+
+mod chart;
+mod counts;
+mod program;
+mod report;
+mod rows;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
+
+use crate::dist::{Dist, Profile};
+use crate::{output_of, workspace_root};
+pub use counts::{Counts, KINDS, counts};
+use program::{Program, Runtime};
+use report::{Figure, Growth, Report, Samples};
+use rows::{ROWS, Row, SCENES, Session};
+
+const COUNTS: &str = "counts";
+/// The most rounds of a measurement that takes seconds.
+const FEW_ROUNDS: u32 = 3;
+/// The figures stand between these lines of `docs/performance.md`.
+const MARKS: [&str; 2] = ["<!-- figures -->\n", "<!-- end of figures -->\n"];
+
+/// What to measure, and where the results go. Markdown always goes to standard output.
+#[derive(clap::Args)]
+pub struct Options {
+    /// How often each runtime runs.
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    rounds: u32,
+    /// Only these rows or groups of rows, separated by commas.
+    #[arg(long, value_delimiter = ',', value_parser = keys(), value_name = "ROWS")]
+    only: Vec<String>,
+    /// The software GPU.
+    #[arg(long, default_value = "gfx90a", value_name = "GPU")]
+    sim: String,
+    /// Use the machine's real GPU. The counts of packets, which only the model keeps, are left out.
+    #[arg(long, conflicts_with = "sim")]
+    hardware: bool,
+    /// Write every figure, with each round's, as JSON.
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write a chart of the ratios, as SVG.
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// Measure the debug build, to try the benchmark out. Its times mean nothing.
+    #[arg(long, conflicts_with = "publish")]
+    dev: bool,
+    /// Put the tables in docs/performance.md, and the chart beside it.
+    #[arg(long, conflicts_with_all = ["only", "hardware"])]
+    publish: bool,
+}
+
+fn keys() -> PossibleValuesParser {
+    let (rows, scenes) = (ROWS.iter().map(|r| r.key), SCENES.iter().map(|s| s.key));
+    PossibleValuesParser::new(rows.chain(scenes).chain([COUNTS]))
+}
+
+impl Options {
+    fn wants(&self, key: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|wanted| wanted == key)
+    }
+
+    fn rows(&self) -> impl Iterator<Item = &'static Row> {
+        ROWS.iter().filter(|row| self.wants(row.key))
+    }
+
+    fn rows_in(&self, session: Session) -> impl Iterator<Item = &'static Row> {
+        self.rows().filter(move |row| row.session == session)
+    }
+
+    fn device(&self) -> String {
+        match self.hardware {
+            true => "Measured on a real GPU".to_owned(),
+            false => format!(
+                "Host costs on a software {}, with no GPU behind them",
+                self.sim
+            ),
+        }
+    }
+}
+
+/// Each runtime's figures, by their names in the C program's output.
+#[derive(Default)]
+struct Measured(BTreeMap<(Runtime, String), Samples>);
+
+impl Measured {
+    fn add(&mut self, runtime: Runtime, name: &str, value: f64) {
+        let samples = self.0.entry((runtime, name.to_owned())).or_default();
+        samples.0.push(value);
+    }
+
+    fn get(&self, runtime: Runtime, name: &str) -> Samples {
+        let samples = self.0.get(&(runtime, name.to_owned()));
+        samples.cloned().unwrap_or_default()
+    }
+
+    fn run(
+        &mut self,
+        program: &Program,
+        runtime: Runtime,
+        session: Session,
+        scenes: &[&str],
+    ) -> Result<()> {
+        if scenes.is_empty() {
+            return Ok(());
+        }
+        let options = if session == Session::Working {
+            ""
+        } else {
+            "no-execute"
+        };
+        for line in output_of(program.command(runtime, options).args(scenes))?.lines() {
+            let (name, value) = line.split_once('\t').context("a line has no figure")?;
+            // Every process reports its start-up, and only one session's is wanted.
+            if ROWS
+                .iter()
+                .all(|row| row.key != name || row.session == session)
+            {
+                self.add(runtime, name, value.parse()?);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn measure(program: &Program, options: &Options) -> Result<Measured> {
+    use Runtime::{Amd, Ours};
+    let scenes = |session| Vec::from_iter(options.rows_in(session).map(|row| row.scene));
+    let (calls, working) = (scenes(Session::Calls), scenes(Session::Working));
+    let floors = options.rows().filter_map(|row| row.floor);
+    let calls_and_floors = Vec::from_iter(calls.iter().copied().chain(floors));
+    let mut growth = scenes(Session::Growth);
+    growth.extend(
+        SCENES
+            .iter()
+            .map(|s| s.key)
+            .filter(|key| options.wants(key)),
+    );
+
+    let mut measured = Measured::default();
+    for round in 1..=options.rounds {
+        eprintln!("round {round} of {}", options.rounds);
+        measured.run(program, Ours, Session::Calls, &calls_and_floors)?;
+        measured.run(program, Amd, Session::Calls, &calls)?;
+        if round <= FEW_ROUNDS {
+            measured.run(program, Ours, Session::Working, &working)?;
+            measured.run(program, Amd, Session::Working, &working)?;
+            for scene in &growth {
+                measured.run(program, Ours, Session::Growth, &[scene])?;
+            }
+        }
+    }
+    for row in options.rows_in(Session::File) {
+        for runtime in [Ours, Amd] {
+            measured.add(runtime, row.key, program.stripped_size(runtime)? as f64);
+        }
+    }
+    Ok(measured)
+}
+
+fn setting(options: &Options) -> Result<String> {
+    let processors = fs::read_to_string("/proc/cpuinfo")?;
+    let model = (processors.lines()).find_map(|line| line.strip_prefix("model name"));
+    Ok(format!(
+        "{}. The host has {} cores ({}). A figure is the median of {} rounds, or of {} where a \
+         round takes seconds, with their range.",
+        options.device(),
+        std::thread::available_parallelism()?,
+        model
+            .unwrap_or("of unknown make")
+            .trim_matches([' ', '\t', ':']),
+        options.rounds,
+        options.rounds.min(FEW_ROUNDS)
+    ))
+}
+
+fn report(dist: &Dist, options: &Options) -> Result<Report> {
+    let program = Program::build(dist, (!options.hardware).then_some(&options.sim))?;
+    let measured = measure(&program, options)?;
+    let figures = options.rows().map(|row| Figure {
+        row,
+        ours: measured.get(Runtime::Ours, row.key),
+        amd: measured.get(Runtime::Amd, row.key),
+        floor: measured.get(Runtime::Ours, row.floor.unwrap_or_default()),
+    });
+    let scenes = SCENES.iter().filter(|scene| options.wants(scene.key));
+    let costs = scenes.flat_map(|scene| scene.costs.iter().map(move |&cost| (scene, cost)));
+    let growth = costs.map(|(scene, cost)| {
+        let name = |size| format!("{}:{}:{size}", scene.key, cost.0);
+        let [small, large] =
+            ["small", "large"].map(|size| measured.get(Runtime::Ours, &name(size)));
+        Growth {
+            scene,
+            cost,
+            small,
+            large,
+        }
+    });
+    Ok(Report {
+        setting: setting(options)?,
+        figures: figures.collect(),
+        growth: growth.collect(),
+        counts: match options.wants(COUNTS) && !options.hardware {
+            true => counts(dist, &options.sim)?,
+            false => Vec::new(),
+        },
+    })
+}
+
+fn publish(markdown: &str, chart: &str) -> Result<()> {
+    let (path, [start, end]) = (workspace_root().join("docs/performance.md"), MARKS);
+    let page = fs::read_to_string(&path)?;
+    let parts = page.split_once(start).zip(page.split_once(end));
+    let ((before, _), (_, after)) = parts.context("docs/performance.md has lost its marks")?;
+    let picture = "![ROCm's cost divided by barehip's](performance.svg)";
+    fs::write(
+        &path,
+        format!("{before}{start}\n{picture}\n\n{markdown}\n{end}{after}"),
+    )?;
+    Ok(fs::write(path.with_extension("svg"), chart)?)
+}
+
+/// Measures, and writes the results. It fails after that if any target was missed.
+pub fn run(options: &Options) -> Result<()> {
+    let profile = if options.dev {
+        Profile::Dev
+    } else {
+        Profile::Release
+    };
+    let report = report(&Dist::build(profile)?, options)?;
+    let (markdown, chart) = (
+        report.markdown(),
+        chart::svg(&report.figures, &options.device()),
+    );
+    print!("{markdown}");
+    for (path, text) in [
+        (&options.json, &format!("{:#}\n", report.json())),
+        (&options.chart, &chart),
+    ] {
+        if let Some(path) = path {
+            fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+    }
+    if options.publish {
+        publish(&markdown, &chart)?;
+    }
+    let misses = report.misses();
+    ensure!(misses.is_empty(), "targets missed: {}", misses.join(", "));
+    Ok(())
+}
+
+/// As [`run`], with the default options.
+pub fn compare(rounds: u32) -> Result<()> {
+    use clap::{Args, FromArgMatches};
+    let words = ["bench", "--rounds", &rounds.to_string()];
+    let matches = Options::augment_args(clap::Command::new("bench")).get_matches_from(words);
+    run(&Options::from_arg_matches(&matches)?)
+}
