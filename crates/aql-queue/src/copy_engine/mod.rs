@@ -1,6 +1,6 @@
 //! Copies on a GPU's copy (SDMA) engines, each taking its turn in a compute queue.
 //!
-//! The engine polls a mark of the queue, copies, and zeroes a signal that a barrier in the queue
+//! The engine polls a signal that the queue completes, copies, and zeroes a signal that a barrier in the queue
 //! waits for. So the queue's position covers the copy, and the host takes no part.
 
 mod packets;
@@ -131,13 +131,13 @@ impl CopyEngines {
         let mut latest = lock(&turn);
 
         // Straight after another copy, the queue has nothing to release.
-        let mut covered = queue.position();
-        let (after, its_ring) = match latest.take().filter(|latest| latest.position == covered) {
-            Some(latest) => (Some(latest.done), Some(latest.ring)),
-            None => {
-                let mark = queue.mark_covering(covered)?;
-                covered = mark.as_ref().map_or(covered, |mark| mark.position);
-                (mark.map(|mark| mark.signal), None)
+        let (after, covered, its_ring) = match latest.take() {
+            Some(latest) if latest.position == queue.position() => {
+                (Some(latest.done), latest.position, Some(latest.ring))
+            }
+            _ => {
+                let (released, position) = queue.release_for_engine()?;
+                (released, position, None)
             }
         };
         let (done, position) = queue.wait_for_engine()?;

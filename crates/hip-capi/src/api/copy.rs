@@ -1,7 +1,7 @@
 //! Copies in one and two dimensions, between addresses.
 
 use hip_rt::raw::Completion;
-use hip_rt::{Direction, Extent, Memcpy, Place, Storage};
+use hip_rt::{Direction, Extent, Memcpy, Place};
 
 use super::stream::{borrow_stream, with_stream};
 use crate::abi::HipError;
@@ -97,8 +97,69 @@ pub(super) fn linear_copy(target: u64, source: u64, size: usize, kind: i32) -> R
     Ok(Memcpy::linear(target, source, size).going(direction(kind)?))
 }
 
+pub(super) fn copy(self, copy: &Memcpy) -> Result {
+        // SAFETY: in HIP the caller answers for its host memory, and keeps the stream alive.
+        unsafe { Ok(borrow_stream(self.0)?.memcpy_raw(copy, self.1)?) }
+    }
+}
+
+/// Defines a function that takes no stream, and its twin whose last argument is one.
+macro_rules! blocking_and_async {
+    ($($waiting:ident $in_stream:ident ($($name:ident: $type:ty),*) |$turn:ident| $body:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $waiting($($name: $type),*) -> HipError {
+            call(stringify!($waiting), || {
+                let $turn = Turn::blocking();
+                $body
+            })
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C" fn $in_stream($($name: $type,)* stream: Handle) -> HipError {
+            call(stringify!($in_stream), || {
+                let $turn = Turn::of(stream);
+                $body
+            })
+        }
+    )*};
+}
+pub(super) use blocking_and_async;
+
+#[inline]
+pub(super) fn direction(kind: i32) -> Result<Direction> {
+    Ok(match kind {
+        HOST_TO_HOST => Direction::HostToHost,
+        HOST_TO_DEVICE => Direction::HostToDevice,
+        DEVICE_TO_HOST => Direction::DeviceToHost,
+        DEVICE_TO_DEVICE => Direction::DeviceToDevice,
+        DEVICE_TO_DEVICE_NO_CU => Direction::DeviceToDeviceByEngine,
+        DEFAULT => Direction::Any,
+        _ => {
+            return Err(failure!(
+                INVALID_MEMCPY_DIRECTION,
+                "{kind} is no hipMemcpyKind"
+            ));
+        }
+    })
+}
+
+pub(super) fn kind(direction: Direction) -> i32 {
+    match direction {
+        Direction::HostToHost => HOST_TO_HOST,
+        Direction::HostToDevice => HOST_TO_DEVICE,
+        Direction::DeviceToHost => DEVICE_TO_HOST,
+        Direction::DeviceToDevice => DEVICE_TO_DEVICE,
+        Direction::DeviceToDeviceByEngine => DEVICE_TO_DEVICE_NO_CU,
+        Direction::Any => DEFAULT,
+    }
+}
+
+#[inline]
+pub(super) fn linear_copy(target: u64, source: u64, size: usize, kind: i32) -> Result<Memcpy> {
+    Ok(Memcpy::linear(target, source, size).going(direction(kind)?))
+}
+
 /// The arguments of [`linear_copy`], if it could have made `copy`.
-#[allow(dead_code, reason = "graphs are about to use it")]
 pub(super) fn as_linear(copy: &Memcpy) -> Option<(u64, u64, usize, i32)> {
     let address = |place: &Place| match (&place.storage, place.origin) {
         (&Storage::Linear { address, .. }, [x, 0, 0]) => address.checked_add(x as u64),

@@ -44,7 +44,6 @@ fn check_pitch(fill: Memset, pitch: usize) -> Result<Memset> {
     Ok(fill)
 }
 
-#[allow(dead_code, reason = "graphs are about to use it")]
 pub(super) fn fill_from_parameters(given: Option<&MemsetParameters>) -> Result<Memset> {
     let given = given.ok_or_else(|| failure!(INVALID_VALUE, "the parameters are null"))?;
     let element_size = given.element_size as usize;
@@ -64,7 +63,6 @@ pub(super) fn fill_from_parameters(given: Option<&MemsetParameters>) -> Result<M
 }
 
 /// The struct has no slices, so it shows only the first.
-#[allow(dead_code, reason = "graphs are about to use it")]
 pub(super) fn parameters_of(fill: &Memset) -> MemsetParameters {
     let (address, pitch) = match &fill.target.storage {
         &Storage::Linear { address, pitch, .. } => (address, pitch),

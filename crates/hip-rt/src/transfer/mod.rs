@@ -12,7 +12,6 @@ mod shape;
 mod staging;
 mod typed;
 
-pub(crate) use description::{Memcpy as Copy, Memset as Fill};
 pub(crate) use description::{Memcpy, Memset};
 pub(crate) use engines::Engines;
 pub(crate) use kernels::Kernels;

@@ -206,7 +206,6 @@ impl DriverCopy {
         required(std::ptr::NonNull::new(self.0.cast()))
     }
 
-    #[allow(dead_code, reason = "graphs are about to use it")]
     pub(in crate::api) fn write(self, copy: &Memcpy) -> Result {
         // SAFETY: the C caller gave us this place, in its ABI's layout.
         unsafe {

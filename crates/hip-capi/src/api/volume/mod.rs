@@ -3,7 +3,6 @@
 mod batch;
 mod driver;
 
-#[allow(unused_imports, reason = "graphs are about to use them")]
 pub(super) use driver::{DriverCopy, copy_from_driver};
 use hip_rt::{Extent, Memcpy, Place, Storage};
 
@@ -97,7 +96,6 @@ pub(super) fn copy_from_parameters(given: Option<&Memcpy3dParameters>) -> Result
 }
 
 /// Undoes [`copy_from_parameters`]. A copy of one row gets the pitch that it did not need.
-#[allow(dead_code, reason = "graphs are about to use it")]
 pub(super) fn parameters_of(copy: &Memcpy) -> Memcpy3dParameters {
     let Extent {
         width,
