@@ -2,8 +2,9 @@
 
 use std::os::fd::{AsFd, IntoRawFd};
 
-use hip_rt::{Device, IpcHandle};
+use hip_rt::{Device, Event, IpcHandle};
 
+use super::event::{EVENTS, adopt};
 use super::memory::arguments::{borrow_descriptor, check_no_flags, required};
 use super::virtual_memory;
 use crate::abi::HipError;
@@ -66,6 +67,33 @@ extern "C" fn hipIpcCloseMemHandle(address: u64) -> HipError {
     call("hipIpcCloseMemHandle", || {
         // SAFETY: in HIP the caller is done with what it closes.
         Ok(unsafe { process()?.runtime.close_raw(address) }?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipIpcGetEventHandle(handle: Out<SharedHandle>, event: Handle) -> HipError {
+    call("hipIpcGetEventHandle", || {
+        let handle = handle.required()?;
+        let event = EVENTS
+            .get(event)
+            .map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE))?;
+        let shared = event.event.shared().ok_or_else(|| {
+            failure!(
+                INVALID_CONFIGURATION,
+                "the event was not made with hipEventInterprocess"
+            )
+        })?;
+        let IpcHandle(bytes) = shared.share()?;
+        handle.set(SharedHandle { bytes })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipIpcOpenEventHandle(event: Out<Handle>, handle: SharedHandle) -> HipError {
+    call("hipIpcOpenEventHandle", || {
+        let (event, handle) = (event.required()?, IpcHandle(handle.bytes));
+        let shared = opener_of(&handle)?.open_shared_event(&handle)?;
+        event.set(adopt(Event::from_shared(shared))?)
     })
 }
 

@@ -16,9 +16,6 @@ use crate::foreign::{Out, int};
 use crate::handles::Handle;
 use crate::process::{Abi, abi, device, process};
 
-#[allow(dead_code)]
-pub(super) const MANAGED_TAG: u32 = 0;
-
 #[unsafe(no_mangle)]
 extern "C" fn hipMallocManaged(address: Out<u64>, size: usize, flags: u32) -> HipError {
     call("hipMallocManaged", || {
@@ -62,7 +59,6 @@ fn prefetch(address: u64, size: usize, place: i32, stream: Handle) -> Result {
     with_stream(stream, |on| {
         Ok(on.prefetch_raw(address, size, processor(place)?)?)
     })
-    .map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::CONTEXT_IS_DESTROYED))
 }
 
 #[unsafe(no_mangle)]
@@ -241,8 +237,7 @@ extern "C" fn hipStreamAttachMemAsync(
 ) -> HipError {
     use mem_attach_flags::*;
     call("hipStreamAttachMemAsync", || {
-        with_stream(stream, |_| Ok(()))
-            .map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::CONTEXT_IS_DESTROYED))?;
+        with_stream(stream, |_| Ok(()))?;
         if !matches!((flags, stream.0), (GLOBAL | HOST, _) | (SINGLE, 1..)) {
             return Err(failure!(
                 INVALID_VALUE,

@@ -45,7 +45,6 @@ fn pool_of(handle: Handle) -> Result<Arc<MemoryPool>> {
 }
 
 /// Ends the handles of the pools that were made for `device`.
-#[allow(dead_code)]
 pub(super) fn reset(device: &Device) {
     let default = device.default_pool();
     let is_doomed = |pool: &MemoryPool| pool.device() == device && *pool != default;
@@ -69,6 +68,12 @@ fn any_device(id: i32) -> Result<&'static Device> {
     device_at(Location { kind, id })
 }
 
+/// ROCm's code for an unknown stream is another here than elsewhere.
+fn in_order(stream: Handle, work: impl FnOnce(&Stream) -> Result) -> Result {
+    with_stream(stream, work)
+        .map_err(|f| f.recode(HipError::CONTEXT_IS_DESTROYED, HipError::INVALID_HANDLE))
+}
+
 fn allocate(address: Out<u64>, size: usize, pool: &MemoryPool, stream: &Stream) -> Result {
     let address = address.required()?;
     address.write(0);
@@ -81,7 +86,7 @@ fn allocate(address: Out<u64>, size: usize, pool: &MemoryPool, stream: &Stream) 
 #[unsafe(no_mangle)]
 extern "C" fn hipMallocAsync(address: Out<u64>, size: usize, stream: Handle) -> HipError {
     call("hipMallocAsync", || {
-        with_stream(stream, |on| {
+        in_order(stream, |on| {
             allocate(address, size, &on.device().current_pool(), on)
         })
     })
@@ -95,14 +100,14 @@ extern "C" fn hipMallocFromPoolAsync(
     stream: Handle,
 ) -> HipError {
     call("hipMallocFromPoolAsync", || {
-        with_stream(stream, |on| allocate(address, size, &*pool_of(pool)?, on))
+        in_order(stream, |on| allocate(address, size, &*pool_of(pool)?, on))
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipFreeAsync(address: u64, stream: Handle) -> HipError {
     call("hipFreeAsync", || {
-        with_stream(stream, |on| match address {
+        in_order(stream, |on| match address {
             0 if abi() >= Abi::Hip7 => Ok(()),
             0 => Err(failure!(INVALID_VALUE, "the memory is null")),
             // SAFETY: in HIP the caller owns what it frees, and orders its users before the free.

@@ -154,9 +154,7 @@ impl Runtime {
 
     #[inline]
     fn end(&self, address: u64, in_flight: Fence) -> bool {
-        let is_owned =
-            |backing: &Backing| !matches!(backing, Backing::Borrowed | Backing::Leased { .. });
-        match self.0.registry.remove(address, is_owned) {
+        match self.0.registry.remove(address, Backing::is_owned) {
             Some((found, Backing::Heap(placement, piece))) if !found.has_attachments => {
                 self.heap_of(placement, found.device).free(piece, in_flight);
             }

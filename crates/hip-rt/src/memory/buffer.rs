@@ -6,12 +6,14 @@ use std::ops::{Deref, DerefMut};
 
 use bytemuck::Pod;
 
+use super::MemoryKind;
 use super::heap::ALIGNMENT;
 use crate::error::error;
 use crate::{Device, Placement, Result, Stream};
 
 /// Frees its memory when dropped, for reuse after all work that is then in flight.
 struct Owned<T> {
+    /// Zero once the memory was given up.
     address: u64,
     len: usize,
     device: Device,
@@ -39,7 +41,9 @@ impl<T> Owned<T> {
 
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
-        self.device.runtime.release(self.address);
+        if self.address != 0 {
+            self.device.runtime.release(self.address);
+        }
     }
 }
 
@@ -93,10 +97,10 @@ impl Stream {
     /// # Safety
     ///
     /// The stream has waited for all other work that uses the buffer, and is not capturing.
-    pub unsafe fn free<T>(&self, mut buffer: DeviceBuffer<T>) -> Result<()> {
+    pub unsafe fn free<T>(&self, buffer: DeviceBuffer<T>) -> Result<()> {
         // SAFETY: the buffer owns the memory, and the caller vouches for its users.
         unsafe { self.free_raw(buffer.address()) }?;
-        buffer.0.address = 0;
+        buffer.into_raw();
         Ok(())
     }
 }
@@ -122,8 +126,45 @@ impl<T> DeviceBuffer<T> {
         &self.0.device
     }
 
+    /// Gives the memory up. It lives until [`Runtime::free_raw`](crate::Runtime::free_raw), or C's
+    /// `hipFree`.
+    pub fn into_raw(mut self) -> u64 {
+        std::mem::take(&mut self.0.address)
+    }
+
     pub(crate) fn address_bytes(&self) -> &[u8] {
         bytemuck::bytes_of(&self.0.address)
+    }
+}
+
+impl<T: Pod> DeviceBuffer<T> {
+    /// Takes over the allocation of `device`'s that starts at `address` and holds `len` elements.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns the allocation, and does not free it.
+    pub unsafe fn from_raw(device: &Device, address: u64, len: usize) -> Result<Self> {
+        let owner = device.ordinal();
+        let take = |size: usize| {
+            let found = device.runtime.allocation_at(address)?;
+            let is_fit = found.is_some_and(|it| {
+                (it.kind, it.address, it.device) == (MemoryKind::Device, address, owner)
+                    && size as u64 <= it.size
+                    && device
+                        .runtime
+                        .0
+                        .registry
+                        .backing_at(address)
+                        .is_some_and(|it| it.is_owned())
+            });
+            is_fit.then_some(address).ok_or_else(|| {
+                error!(
+                    InvalidValue,
+                    "{address:#x} starts no allocation of device {owner} with {size} bytes"
+                )
+            })
+        };
+        Owned::new(device, len, take).map(Self)
     }
 }
 

@@ -10,7 +10,6 @@ pub(crate) struct Lease {
     device: Device,
 }
 
-#[allow(dead_code)]
 impl Device {
     /// Memory that is not yet live.
     pub(crate) fn lease(&self, size: usize) -> Result<Lease> {
@@ -23,7 +22,6 @@ impl Device {
     }
 }
 
-#[allow(dead_code)]
 impl Lease {
     pub(crate) fn address(&self) -> u64 {
         self.piece.address

@@ -56,7 +56,6 @@ impl Device {
     }
 
     /// Bytes of device memory that the runtime holds, and would use for any new allocation.
-    #[allow(dead_code)]
     pub(crate) fn unused_memory(&self) -> u64 {
         self.reclaim_memory();
         self.state.heaps().map(Heap::unused_bytes).sum()

@@ -104,6 +104,14 @@ pub(crate) enum Backing {
     Borrowed,
 }
 
+impl Backing {
+    /// Whether the program's free ends the allocation.
+    #[inline]
+    pub(super) fn is_owned(&self) -> bool {
+        !matches!(self, Self::Borrowed | Self::Leased { .. })
+    }
+}
+
 #[derive(Default)]
 struct Maps {
     /// By the addresses that kernels use, which never overlap.

@@ -1,8 +1,40 @@
+mod mappings;
+mod peers;
+mod pools;
+mod sharing;
+
 use hip_rt::ErrorKind::*;
-use hip_rt::{Event, Runtime, StreamKind};
-use kfd_sim::SoftwareGpu;
+use hip_rt::{DeviceBuffer, Event, Placement, Runtime, StreamKind};
+use kfd_sim::{Config, SoftwareGpu};
 
 use crate::{Rig, assert_fails, one_gpu};
+
+fn two_gpus() -> Config {
+    let config = Config::new("gfx90a,gfx90a").unwrap();
+    config.options("strict-ring,strict-flush").unwrap()
+}
+
+impl Rig {
+    /// The same machine, from its second device.
+    fn second(&self) -> Self {
+        let device = self.device.runtime().device(1).unwrap();
+        Self {
+            gpu: self.gpu.clone(),
+            module: device.load_module(crate::SUITE).unwrap(),
+            null: device.default_stream(),
+            device,
+            expects_diagnostics: self.expects_diagnostics,
+        }
+    }
+
+    /// The word that a kernel finds at `address`.
+    fn word_for_kernels(&self, address: u64) -> u32 {
+        let copy = self.null.upload(&[0u32]).unwrap();
+        // Small integers are exact as subnormal floats.
+        self.run(&self.null, "axpy", &[&1f32, &address, &copy, &1u32]);
+        self.null.download(&copy).unwrap()[0]
+    }
+}
 
 #[test]
 fn a_buffer_dropped_under_a_kernel_is_kept_until_that_has_finished() {
@@ -179,4 +211,134 @@ fn more_than_the_device_has_is_refused_without_waiting_for_kernels() {
     let _gate = rig.gate(&rig.null);
     drop(rig.device.allocate::<u8>(1).unwrap());
     assert_fails(rig.device.allocate::<u8>(129 << 20), OutOfMemory, &[]);
+}
+
+#[test]
+fn registered_memory_keeps_its_address_beside_neighbours_that_come_and_go() {
+    let rig = Rig::new(one_gpu());
+    let mut words = vec![0u32; 6000];
+    let start = words.as_mut_ptr();
+    let before = rig.gpu.counters().live_buffers;
+    // Each shares a page with the next, and the second lies within one or two.
+    let addresses = [(1, 2500), (2501, 3), (2504, 3000)].map(|(first, len)| {
+        let first = std::ptr::NonNull::new(start.wrapping_add(first)).unwrap();
+        // SAFETY: `words` outlives the registration.
+        let on_device = unsafe { rig.device.register_raw(first.cast(), len * 4, 0) }.unwrap();
+        assert_eq!(on_device, first.addr().get() as u64);
+        on_device
+    });
+    let runtime = rig.device.runtime();
+    runtime.unregister_raw(addresses[1]).unwrap();
+    let queueless = rig.gpu.counters().live_buffers;
+    rig.run(&rig.null, "store", &[&(addresses[1] - 4), &1u32]);
+    runtime.unregister_raw(addresses[0]).unwrap();
+    rig.run(&rig.null, "store", &[&addresses[2], &2u32]);
+    rig.device.synchronize().unwrap();
+    let registered = rig.gpu.counters().live_buffers;
+    runtime.unregister_raw(addresses[2]).unwrap();
+    assert_eq!((words[2500], words[2504]), (1, 2));
+    assert!(queueless > before && rig.gpu.counters().live_buffers < registered);
+    // SAFETY: as above.
+    let whole = unsafe {
+        rig.device
+            .register_raw(std::ptr::NonNull::new(start).unwrap().cast(), 24000, 0)
+    };
+    assert_eq!(whole.unwrap(), start.addr() as u64, "no page stayed mapped");
+    runtime.unregister_raw(start.addr() as u64).unwrap();
+}
+
+#[test]
+fn memory_that_was_unmapped_while_registered_spoils_no_allocation() {
+    const SIZE: usize = 256 << 20;
+    let rig = Rig::new(one_gpu());
+    let (access, flags) = (
+        libc::PROT_READ | libc::PROT_WRITE,
+        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+    );
+    // SAFETY: the pages are the test's own, and no kernel uses them.
+    unsafe {
+        let pages = libc::mmap(std::ptr::null_mut(), SIZE, access, flags, -1, 0);
+        rig.device
+            .register_raw(std::ptr::NonNull::new(pages.cast()).unwrap(), SIZE, 0)
+            .unwrap();
+        libc::munmap(pages, SIZE);
+    }
+    let buffers = [(); 8].map(|()| rig.device.allocate::<u32>(10 << 20).unwrap());
+    rig.run(&rig.null, "store", &[&buffers[0], &1u32]);
+}
+
+/// The flags are those that ROCm 6.3.3 gives the driver, to which we add `CONTIGUOUS`.
+#[test]
+fn each_placement_asks_the_driver_for_its_own_kind_of_memory() {
+    let record = std::env::temp_dir().join(format!("barehip-placements-{}", std::process::id()));
+    let rig = Rig::new(
+        one_gpu()
+            .options(&format!("record={}", record.display()))
+            .unwrap(),
+    );
+    let kinds = [
+        (Placement::Device, 0xf000_0001u32),
+        (Placement::FineGrained, 0xf400_0001),
+        (Placement::Uncached, 0xf500_0001),
+        (Placement::Contiguous, 0xf580_0001),
+        (Placement::Pinned, 0xd400_0004),
+        (Placement::PinnedCached, 0xd000_0004),
+        (Placement::PinnedByPolicy, 0xd400_0004),
+        (Placement::Managed, 0xd400_0004),
+    ];
+    let buffers = kinds.map(|(kind, _)| rig.device.allocate_in::<u32>(kind, 9 << 20).unwrap());
+    let text = std::fs::read_to_string(&record).unwrap();
+    std::fs::remove_file(record).unwrap();
+    for ((kind, flags), buffer) in kinds.iter().zip(&buffers) {
+        let address = format!("\"va_addr\":{}", buffer.address());
+        let request = text.lines().find(|line| line.contains(&address)).unwrap();
+        assert!(
+            request.contains(&format!("\"flags\":{flags},")),
+            "{kind:?}: {request}"
+        );
+        rig.run(&rig.null, "store", &[buffer, &5u32]);
+        assert_eq!(rig.word_for_kernels(buffer.address()), 5);
+    }
+}
+
+#[test]
+fn a_warm_allocation_and_free_use_neither_the_allocator_nor_the_driver() {
+    let rig = Rig::new(one_gpu());
+    let _others = Vec::from_iter((0..1000).map(|_| rig.device.allocate::<u8>(100).unwrap()));
+    rig.device.synchronize().unwrap();
+    let cycle = || {
+        let address = rig.device.allocate_raw(64 << 10).unwrap();
+        // SAFETY: nothing uses it.
+        unsafe { rig.device.runtime().free_raw(address) }.unwrap();
+    };
+    cycle();
+    let before = (
+        crate::counting::ALLOCATIONS.get(),
+        rig.gpu.counters().ioctls,
+    );
+    (0..1000).for_each(|_| cycle());
+    assert_eq!(
+        (
+            crate::counting::ALLOCATIONS.get(),
+            rig.gpu.counters().ioctls
+        ),
+        before
+    );
+}
+
+#[test]
+fn a_buffer_passes_to_a_bare_address_and_back() {
+    let rig = Rig::new(one_gpu());
+    let address = rig.null.upload(&[1u32, 2]).unwrap().into_raw();
+    // SAFETY: nothing else owns the allocation, and the other addresses are refused.
+    let adopt = |address, len| unsafe { DeviceBuffer::<u32>::from_raw(&rig.device, address, len) };
+    let variable = rig.module.global("table").unwrap().address();
+    for (address, len) in [(address, 3), (address + 4, 1), (variable, 1)] {
+        assert_fails(adopt(address, len), InvalidValue, &["starts no allocation"]);
+    }
+    assert_eq!(
+        rig.null.download(&adopt(address, 2).unwrap()).unwrap(),
+        [1, 2]
+    );
+    assert_fails(adopt(address, 2), InvalidValue, &[]);
 }

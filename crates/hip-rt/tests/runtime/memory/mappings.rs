@@ -1,0 +1,121 @@
+use hip_rt::ErrorKind::*;
+use hip_rt::raw::{Access, Completion};
+use hip_rt::{Memcpy, PhysicalMemory, Placement};
+
+use super::two_gpus;
+use crate::{Rig, assert_fails, one_gpu};
+
+const STEP: usize = 2 << 20;
+
+impl Rig {
+    fn physical(&self) -> PhysicalMemory {
+        self.device
+            .create_physical(Placement::Device, STEP, 0)
+            .unwrap()
+    }
+
+    fn map(&self, address: u64, memory: &PhysicalMemory) {
+        self.device.runtime().map_raw(address, memory).unwrap();
+        (self.device.set_access_raw(address, STEP, Access::ReadWrite)).unwrap();
+    }
+
+    fn unmap(&self, address: u64, size: usize) -> hip_rt::Result<()> {
+        // SAFETY: the software GPU catches a later use.
+        unsafe { self.device.runtime().unmap_raw(address, size) }
+    }
+
+    fn copy(&self, target: u64, source: u64, bytes: usize) -> hip_rt::Result<()> {
+        let copy = Memcpy::linear(target, source, bytes);
+        // SAFETY: each end is mapped memory, which is checked, or a vector of that size.
+        unsafe { self.null.memcpy_raw(&copy, Completion::Finished) }
+    }
+}
+
+#[test]
+fn a_range_grows_and_shrinks_and_copies_cross_its_seams() {
+    for config in [one_gpu(), one_gpu().small_bar(true)] {
+        let rig = Rig::new(config);
+        let runtime = rig.device.runtime();
+        let start = runtime.reserve_raw(1 << 36, 1 << 30, 0).unwrap();
+        assert_eq!(start % (1 << 30), 0);
+        let at = |step: usize| start + (step * STEP) as u64;
+        [0, 2, 1]
+            .into_iter()
+            .for_each(|step| rig.map(at(step), &rig.physical()));
+
+        let sent = Vec::from_iter(0..STEP as u32 / 4 + 200);
+        let mut received = vec![0; sent.len()];
+        let (bytes, from) = (sent.len() * 4, at(1) - 400);
+        rig.copy(from, sent.as_ptr().expose_provenance() as u64, bytes)
+            .unwrap();
+        let back = received.as_mut_ptr().expose_provenance() as u64;
+        rig.copy(back, from, bytes).unwrap();
+        assert!(sent == received);
+
+        assert_fails(
+            rig.unmap(at(1), STEP / 2),
+            InvalidValue,
+            &["whole mappings"],
+        );
+        assert_fails(
+            runtime.map_raw(at(2) + 4096, &rig.physical()),
+            InvalidValue,
+            &["mapped already"],
+        );
+        let before = rig.gpu.counters().live_vram_bytes;
+        rig.unmap(at(1), STEP).unwrap();
+        assert_eq!(before - rig.gpu.counters().live_vram_bytes, STEP as u64);
+        assert_fails(rig.copy(back, from, bytes), InvalidValue, &[]);
+        assert_fails(rig.copy(back, at(1), 4), InvalidValue, &[]);
+        assert_eq!(rig.word_for_kernels(at(2)), STEP as u32 / 4 + 100);
+        assert_fails(rig.unmap(at(0), 3 * STEP), InvalidValue, &[]);
+        [0, 2]
+            .into_iter()
+            .for_each(|step| rig.unmap(at(step), STEP).unwrap());
+        runtime.unreserve_raw(start, 1 << 36).unwrap();
+    }
+}
+
+#[test]
+fn memory_keeps_its_contents_when_it_moves_and_peers_can_be_let_in() {
+    let rig = Rig::new(two_gpus());
+    let peer = rig.second();
+    let start = rig.device.runtime().reserve_raw(2 * STEP, 0, 0).unwrap();
+    let (memory, elsewhere) = (rig.physical(), start + STEP as u64);
+    rig.map(start, &memory);
+    rig.run(&rig.null, "store", &[&start, &77u32]);
+    rig.unmap(start, STEP).unwrap();
+    peer.map(elsewhere, &memory);
+    assert_eq!(rig.device.access_raw(elsewhere).unwrap(), Access::None);
+    assert_eq!(peer.word_for_kernels(elsewhere), 77);
+}
+
+#[test]
+fn a_kernel_faults_once_its_access_is_taken_away() {
+    let mut rig = Rig::new(one_gpu());
+    rig.expects_diagnostics = true;
+    let start = rig.device.runtime().reserve_raw(STEP, 0, 0).unwrap();
+    rig.map(start, &rig.physical());
+    rig.run(&rig.null, "store", &[&start, &1u32]);
+    rig.device
+        .set_access_raw(start, STEP, Access::None)
+        .unwrap();
+    rig.run(&rig.null, "store", &[&start, &2u32]);
+    assert_fails(rig.null.synchronize(), IllegalAddress, &[]);
+}
+
+#[test]
+fn an_old_driver_is_named_as_the_cause() {
+    let rig = Rig::new(one_gpu().linux_6_1(true));
+    let address = rig.device.allocate_raw(1).unwrap();
+    assert_fails(
+        rig.device.runtime().share_raw(address),
+        NotSupported,
+        &["Linux 6.4"],
+    );
+    assert_fails(
+        rig.device.create_physical(Placement::Device, STEP, 0),
+        NotSupported,
+        &["Linux 6.4"],
+    );
+}
