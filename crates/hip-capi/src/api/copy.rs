@@ -1,7 +1,7 @@
 //! Copies in one and two dimensions, between addresses.
 
 use hip_rt::raw::Completion;
-use hip_rt::{Direction, Extent, Memcpy, Place, Storage};
+use hip_rt::{Direction, Extent, Memcpy, Place};
 
 use super::stream::{borrow_stream, with_stream};
 use crate::abi::HipError;
@@ -95,23 +95,6 @@ pub(super) fn kind(direction: Direction) -> i32 {
 #[inline]
 pub(super) fn linear_copy(target: u64, source: u64, size: usize, kind: i32) -> Result<Memcpy> {
     Ok(Memcpy::linear(target, source, size).going(direction(kind)?))
-}
-
-/// The arguments of [`linear_copy`], if it could have made `copy`.
-#[allow(dead_code, reason = "graphs are about to use it")]
-pub(super) fn as_linear(copy: &Memcpy) -> Option<(u64, u64, usize, i32)> {
-    let address = |place: &Place| match (&place.storage, place.origin) {
-        (&Storage::Linear { address, .. }, [x, 0, 0]) => address.checked_add(x as u64),
-        _ => None,
-    };
-    let size = copy.extent.width;
-    let all = (
-        address(&copy.target)?,
-        address(&copy.source)?,
-        size,
-        kind(copy.direction),
-    );
-    (copy.extent == Extent::linear(size)).then_some(all)
 }
 
 pub(super) fn copy(
