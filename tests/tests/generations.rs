@@ -1,6 +1,6 @@
 //! Whole programs on the models after gfx90a.
 
-use system_tests::{Hip, Program, Run, barehip, client_names, finish, fixture};
+use system_tests::{Hip, Program, Run, barehip, client_names, dist, finish, fixture};
 
 const MODELS: [&str; 4] = ["gfx942", "gfx1030", "gfx1100", "gfx1201"];
 
@@ -106,6 +106,8 @@ fn tinygrad_computes_on_its_own_aql_queue() {
             ("AMD_AQL", "1"),
             ("CACHELEVEL", "0"),
         ]);
+        // It looks `mmap` up in the library that it takes for libc, where no preloading reaches.
+        python.env("LIBC_PATH", dist().software_gpu());
         let outcome = finish(&mut python).succeeded();
         assert_eq!(
             (&*outcome.stdout, &*outcome.stderr),

@@ -191,8 +191,10 @@ impl Context {
             ),
             None => {
                 let reserved = |doorbell: u32| (0x100..0x190).contains(&(doorbell % 512));
-                let free =
-                    (0..MAX_QUEUES).find(|&doorbell| !reserved(doorbell) && !taken(doorbell));
+                // Here doorbells are memory, where neighbours would slow a benchmark's threads.
+                let stride = if gpu.executes { 1 } else { 8 };
+                let mut doorbells = (0..MAX_QUEUES).step_by(stride).chain(0..MAX_QUEUES);
+                let free = doorbells.find(|&doorbell| !reserved(doorbell) && !taken(doorbell));
                 (QueueKind::Aql, free.ok_or(errno(libc::EBUSY))?)
             }
         };
