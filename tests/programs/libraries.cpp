@@ -13,7 +13,7 @@ using Spans = std::vector<std::pair<const void *, size_t>>;
 
 hipError_t __hipExtractCodeObjectFromFatBinary(const void *, const std::vector<const char *> &, Spans &);
 extern "C" {
-hipError_t hipHostMalloc(int **, size_t, unsigned), hipDeviceSynchronize();
+hipError_t hipHostMalloc(int **, size_t, unsigned), hipDeviceSynchronize(), hipDeviceGetAttribute(int *, int, int);
 hipError_t hipModuleLoadFatBinary(void **, const void *), hipModuleGetFunctionCount(unsigned *, void *);
 hipError_t hipModuleLaunchKernel(void *, int, int, int, int, int, int, int, void *, void **, void **);
 hipError_t hipLibraryLoadData(void **, const void *, int *, void **, unsigned, int *, void **, unsigned);
@@ -88,5 +88,8 @@ int main(int, char **words) {
   EXPECT(hipLibraryLoadFromFile(&library, "/no/such/file", nullptr, nullptr, 0, nullptr, nullptr, 0) == INVALID_VALUE);
   unsigned count = 0;
   EXPECT(!hipModuleLoadFatBinary(&module, bundle.data()) && !hipModuleGetFunctionCount(&count, module) && count == 2);
+  // An MI210 has one XCC, 512 registers for a work-item, and the PCI id 0x740f.
+  int attribute = 10018, value;
+  for (int expected : {1, 512, 0x740f}) EXPECT(!hipDeviceGetAttribute(&value, attribute++, 0) && value == expected);
   puts("ok");
 }

@@ -112,13 +112,13 @@ static void long_wait(void) {
 
 // Repeats each call between two marks in the model's record, with one synchronise at the end.
 static void mark_calls(void) {
-  enum { REPEATS = 32 };
   int record = open(getenv("HOST_COST_RECORD") ?: "", O_WRONLY | O_APPEND);
   if (record < 0) fail("HOST_COST_RECORD does not name the model's record", 0);
   for (const struct work *work = CALLS; work->name; work++)
     for (int is_warm = 0; is_warm < 2; is_warm++) {
-      if (is_warm) dprintf(record, "{\"kind\":\"begin\",\"name\":\"%s\",\"calls\":%d}\n", work->name, REPEATS);
-      for (int i = 0; i < (is_warm ? REPEATS : 2); i++) work->call();
+      int calls = !is_warm ? 2 : work->packets > 1 ? 4 : 32;
+      if (is_warm) dprintf(record, "{\"kind\":\"begin\",\"name\":\"%s\",\"calls\":%d}\n", work->name, calls);
+      for (int i = 0; i < calls; i++) work->call();
       // A launch also flushes out whatever the calls left for the next one.
       if (!work->packets) module_launch();
       synchronise();

@@ -13,7 +13,7 @@ pub(crate) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 
 /// The head of a plain bundle.
 pub(crate) struct Directory {
-    entries: Vec<(String, Range<u64>)>,
+    pub entries: Vec<(String, Range<u64>)>,
     /// Bytes in the whole bundle.
     pub size: u64,
 }

@@ -128,9 +128,9 @@ macro_rules! hidden_arguments {
                 }
             }
 
-            fn from_name(name: &str) -> Option<Self> {
+            fn from_name(name: &[u8]) -> Option<Self> {
                 match name {
-                    $($name => Some(Self::$variant),)*
+                    $(_ if name == $name.as_bytes() => Some(Self::$variant),)*
                     _ => None,
                 }
             }
@@ -190,15 +190,15 @@ hidden_arguments! {
 }
 
 impl ArgumentKind {
-    pub(crate) fn from_name(name: &str) -> Option<Self> {
+    pub(crate) fn from_name(name: &[u8]) -> Option<Self> {
         Some(match name {
-            "by_value" => Self::ByValue,
-            "global_buffer" => Self::GlobalBuffer,
-            "dynamic_shared_pointer" => Self::DynamicSharedPointer,
-            "sampler" => Self::Sampler,
-            "image" => Self::Image,
-            "pipe" => Self::Pipe,
-            "queue" => Self::Queue,
+            b"by_value" => Self::ByValue,
+            b"global_buffer" => Self::GlobalBuffer,
+            b"dynamic_shared_pointer" => Self::DynamicSharedPointer,
+            b"sampler" => Self::Sampler,
+            b"image" => Self::Image,
+            b"pipe" => Self::Pipe,
+            b"queue" => Self::Queue,
             _ => Self::Hidden(Hidden::from_name(name)?),
         })
     }

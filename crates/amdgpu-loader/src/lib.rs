@@ -51,5 +51,5 @@ pub use kernel::{Argument, ArgumentKind, Descriptor, Hidden, Kernel, KernelKind}
 pub use load::{Loaded, LoadedKernel, LoadedVariable};
 pub use processor::Processor;
 pub use segment::{HostAllocator, HostSegment, Segment, SegmentAllocator, Staged};
-pub use select::select;
+pub use select::{parts_to_read, select};
 pub use target::{Feature, Target};

@@ -91,7 +91,7 @@ fn read_argument(cursor: &mut Cursor) -> Result<Argument> {
         match key {
             b".offset" => offset = Some(cursor.u32()?),
             b".size" => size = Some(cursor.u32()?),
-            b".value_kind" => kind = Some(cursor.str()?),
+            b".value_kind" => kind = Some(cursor.raw_str()?),
             b".name" => name = Some(cursor.str()?.into()),
             b".type_name" => type_name = Some(cursor.str()?.into()),
             b".pointee_align" => pointee_alignment = Some(cursor.u32()?),
@@ -102,8 +102,10 @@ fn read_argument(cursor: &mut Cursor) -> Result<Argument> {
     let (Some(offset), Some(size), Some(kind)) = (offset, size, kind) else {
         return Err(invalid!("a kernel argument lacks its offset, size or kind"));
     };
-    let kind = ArgumentKind::from_name(kind)
-        .ok_or_else(|| invalid!("a kernel argument is of the unknown kind {kind:?}"))?;
+    let kind = ArgumentKind::from_name(kind).ok_or_else(|| {
+        let kind = String::from_utf8_lossy(kind);
+        invalid!("a kernel argument is of the unknown kind {kind:?}")
+    })?;
     Ok(Argument {
         name,
         type_name,

@@ -13,6 +13,7 @@ fn expected(what: &str) -> Error {
 }
 
 impl<'a> Cursor<'a> {
+    #[inline]
     pub(crate) fn u32(&mut self) -> Result<u32> {
         decode::read_int(&mut self.0).map_err(|_| expected("a 32-bit count"))
     }
@@ -78,7 +79,19 @@ impl<'a> Cursor<'a> {
         decode::read_map_len(&mut self.0).map_err(|_| expected("a map"))
     }
 
-    fn raw_str(&mut self) -> Result<&'a [u8]> {
+    /// Most of a note is keys, which have their length in their marker.
+    #[inline(always)]
+    pub(crate) fn raw_str(&mut self) -> Result<&'a [u8]> {
+        if let [marker @ 0xa0..=0xbf, rest @ ..] = self.0
+            && let Some((text, rest)) = rest.split_at_checked(usize::from(marker & 0x1f))
+        {
+            self.0 = rest;
+            return Ok(text);
+        }
+        self.long_str()
+    }
+
+    fn long_str(&mut self) -> Result<&'a [u8]> {
         let length = decode::read_str_len(&mut self.0).map_err(|_| expected("a string"))?;
         self.take(length)
     }

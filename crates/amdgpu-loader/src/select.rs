@@ -1,7 +1,9 @@
 //! Picks the code object for a device.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
+use crate::bundle::{Directory, MAGIC};
 use crate::format::{Format, identify};
 use crate::target::Fit;
 use crate::{Bundle, Entry, Error, Result, Target, bundles, elf};
@@ -28,6 +30,27 @@ pub fn select<'a>(mut image: &'a [u8], device: &Target) -> Result<Cow<'a, [u8]>>
         });
     }
     Ok(chosen)
+}
+
+/// The parts of an image that [`select`] may read for any of `devices`, judged from its first
+/// bytes. Of a plain bundle whose directory lies within those, it leaves out the other entries.
+/// The last part has no end.
+pub fn parts_to_read(mut head: &[u8], devices: &[Target]) -> Vec<Range<u64>> {
+    let directory = head.starts_with(MAGIC).then(|| Directory::read(&mut head));
+    let Some(Ok(directory)) = directory else {
+        return vec![Range {
+            start: 0,
+            end: u64::MAX,
+        }];
+    };
+    let fits = |id: &str| {
+        let target = Entry { id, bytes: &[] }.target();
+        target.is_some_and(|target| devices.iter().any(|device| target.runs_on(device)))
+    };
+    let entries = directory.entries.into_iter().filter(|(id, _)| fits(id));
+    (std::iter::once(0..head.len() as u64).chain(entries.map(|(_, range)| range)))
+        .chain(std::iter::once(directory.size..u64::MAX))
+        .collect()
 }
 
 fn best_entry<'a>(image: &'a [u8], device: &Target) -> Result<Cow<'a, [u8]>> {

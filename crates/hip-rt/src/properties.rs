@@ -1,5 +1,5 @@
 use amdgpu_loader::Target;
-use kfd_ioctl::Gpu;
+use kfd_ioctl::{Generation, Gpu};
 
 /// What a device is, and its limits.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -11,12 +11,16 @@ pub struct Properties {
     pub target: String,
     /// The processor's major version, minor version and stepping: 9, 0 and 10 for gfx90a.
     pub version: [u32; 3],
+    /// Its PCI device id, which tells models of one processor apart.
+    pub chip_id: u32,
     /// The silicon's revision.
     pub revision: u32,
     /// Bytes of device memory.
     pub total_memory: u64,
     /// Whether the host can map all device memory.
     pub large_bar: bool,
+    /// Chiplets with a command processor of their own.
+    pub xccs: u32,
     /// Compute units.
     pub compute_units: u32,
     /// Compute units that share a block's waves: 2 from gfx10 on, else 1.
@@ -29,6 +33,8 @@ pub struct Properties {
     pub max_threads_per_unit: u32,
     /// 32-bit vector registers in a compute unit.
     pub registers_per_unit: u32,
+    /// The most vector registers that a work-item can have.
+    pub max_registers_per_thread: u32,
     /// Bytes of LDS (shared memory) that a block can have.
     pub lds_size: u32,
     /// Peak engine clock, in MHz.
@@ -65,9 +71,11 @@ impl Properties {
             name: chip.product,
             target: target.to_string(),
             version: [version / 10_000, version / 100 % 100, version % 100],
+            chip_id: node.device_id,
             revision: node.asic_revision,
             total_memory: node.vram_size,
             large_bar: node.large_bar,
+            xccs: node.xccs,
             compute_units: node.compute_units,
             units_per_processor: chip.family.units_per_processor,
             wave_size: node.wave_size,
@@ -75,6 +83,11 @@ impl Properties {
             max_threads_per_unit: (node.waves_per_simd * node.simds_per_unit)
                 .saturating_mul(node.wave_size),
             registers_per_unit: chip.vector_register_bytes / 4,
+            // Up to gfx9, a wave can have a SIMD unit's whole file.
+            max_registers_per_thread: match chip.family.generation <= Generation::Gfx9_4 {
+                true => chip.vector_register_bytes / 4 / node.simds_per_unit / node.wave_size,
+                false => 256,
+            },
             lds_size: node.lds_size,
             clock_mhz: node.engine_clock_mhz,
             memory_clock_mhz: node.memory_clock_mhz,

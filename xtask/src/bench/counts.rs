@@ -43,7 +43,7 @@ pub fn counts(dist: &Dist, gpu: &str) -> Result<Vec<Counts>> {
 
 fn record(program: &Program, runtime: Runtime) -> Result<Vec<(String, [f64; 4])>> {
     let record = tempfile::NamedTempFile::new_in(&program.folder)?;
-    let options = format!("no-execute,record={}", record.path().display());
+    let options = format!("record={}", record.path().display());
     let mut command = program.command(runtime, &options);
     output_of(command.arg("counts").env("HOST_COST_RECORD", record.path()))?;
     let text = std::fs::read_to_string(&record)?;

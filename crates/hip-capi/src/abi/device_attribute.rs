@@ -1,4 +1,4 @@
-//! `hipDeviceAttribute_t`. No value changed its meaning between HIP 5 and 6.
+//! `hipDeviceAttribute_t`. No value changed its meaning between releases.
 
 super::declare::constants! { i32:
     ECC_ENABLED = 0, hipDeviceAttributeEccEnabled;
@@ -111,4 +111,7 @@ super::declare::constants! { i32:
     PHYSICAL_MULTIPROCESSOR_COUNT = 10015, hipDeviceAttributePhysicalMultiProcessorCount;
     FINE_GRAIN_SUPPORT = 10016, hipDeviceAttributeFineGrainSupport;
     WALL_CLOCK_RATE = 10017, hipDeviceAttributeWallClockRate, HIP 6;
+    NUMBER_OF_XCCS = 10018, hipDeviceAttributeNumberOfXccs, HIP 7;
+    MAX_AVAILABLE_VGPRS_PER_THREAD = 10019, hipDeviceAttributeMaxAvailableVgprsPerThread, HIP 7;
+    PCI_CHIP_ID = 10020, hipDeviceAttributePciChipId, HIP 7;
 }

@@ -10,6 +10,7 @@ use crate::abi::{
 };
 use crate::call::{Result, failure};
 use crate::foreign::int;
+use crate::process::{Abi, abi};
 
 /// What ROCm states. Launches are only held to the packet's 32 bits of work-items.
 const MAX_GRID: [i32; 3] = [i32::MAX, 65_536, 65_536];
@@ -188,7 +189,7 @@ pub(super) fn old_layout(device: &Device) -> DevicePropertiesR0000 {
 
 pub(super) fn attribute(device: &Device, which: i32) -> Result<i32> {
     use device_attribute::*;
-    let p = kept(device);
+    let (p, gpu, is_hip_7) = (kept(device), device.properties(), abi() >= Abi::Hip7);
     Ok(match which {
         ACCESS_POLICY_MAX_WINDOW_SIZE => p.access_policy_max_window_size,
         ASIC_REVISION => p.asic_revision,
@@ -282,6 +283,9 @@ pub(super) fn attribute(device: &Device, which: i32) -> Result<i32> {
         CAN_USE_STREAM_WAIT_VALUE | FINE_GRAIN_SUPPORT => 1,
         VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED => device.supports_sharing().into(),
         IMAGE_SUPPORT => 0,
+        NUMBER_OF_XCCS if is_hip_7 => int(gpu.xccs),
+        MAX_AVAILABLE_VGPRS_PER_THREAD if is_hip_7 => int(gpu.max_registers_per_thread),
+        PCI_CHIP_ID if is_hip_7 => int(gpu.chip_id),
         _ => {
             return Err(failure!(
                 INVALID_VALUE,

@@ -1,12 +1,15 @@
 //! Code objects and bundles, before they are loaded.
 
+use std::alloc::{Layout, alloc_zeroed};
 use std::borrow::Cow;
-use std::fmt;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::ptr::NonNull;
 
-use crate::Result;
 use crate::error::error;
+use crate::{Device, Result};
 
 /// The code object or bundle that starts at `start`, measured from its own headers.
 ///
@@ -21,22 +24,57 @@ pub unsafe fn image_at<'a>(start: NonNull<u8>) -> Result<&'a [u8]> {
     Ok(read(0, amdgpu_loader::image_size(read)?))
 }
 
-/// The contents of a file that should hold a code object or bundle.
-pub fn read_image(path: &Path) -> Result<Vec<u8>> {
-    let unreadable = |why: &dyn fmt::Display| error!(FileNotFound, "cannot read {path:?}: {why}");
-    let facts = path.metadata().map_err(|why| unreadable(&why))?;
-    // A pipe or a device might never end.
-    if !facts.is_file() {
-        return Err(unreadable(&"it is not a regular file"));
+/// Enough for the directory of any real bundle.
+const HEAD_SIZE: usize = 64 << 10;
+
+impl Device {
+    /// The code object or bundle in a file. A plain bundle's code for other GPUs is not read: it
+    /// stands there as zeros, which take no memory.
+    pub fn read_image(&self, path: &Path) -> Result<Vec<u8>> {
+        let unreadable = |why: io::Error| error!(FileNotFound, "cannot read {path:?}: {why}");
+        let facts = path.metadata().map_err(unreadable)?;
+        // A pipe or a device might never end.
+        if !facts.is_file() {
+            return Err(unreadable(io::Error::other("it is not a regular file")));
+        }
+        let (size, limit) = (facts.len(), amdgpu_loader::limits::IMAGE_SIZE);
+        if size > limit {
+            return Err(error!(
+                InvalidImage,
+                "{path:?} has {size} bytes, and the most that a GPU code image may have is {limit}"
+            ));
+        }
+        if size <= HEAD_SIZE as u64 {
+            return std::fs::read(path).map_err(unreadable);
+        }
+        let (file, mut image) = (File::open(path).map_err(unreadable)?, zeros(size as usize)?);
+        let head = &mut image[..HEAD_SIZE];
+        file.read_exact_at(head, 0).map_err(unreadable)?;
+        let targets = Vec::from_iter(self.state.passes_for.into_iter().chain([self.state.target]));
+        let mut parts = amdgpu_loader::parts_to_read(head, &targets);
+        parts.sort_by_key(|part| part.start);
+        // Parts may overlap, and no byte is read twice.
+        let mut done = HEAD_SIZE as u64;
+        for part in parts {
+            let (start, end) = (part.start.max(done), part.end.min(size));
+            if start < end {
+                let bytes = &mut image[start as usize..end as usize];
+                file.read_exact_at(bytes, start).map_err(unreadable)?;
+                done = end;
+            }
+        }
+        Ok(image)
     }
-    let (size, limit) = (facts.len(), amdgpu_loader::limits::IMAGE_SIZE);
-    if size > limit {
-        return Err(error!(
-            InvalidImage,
-            "{path:?} has {size} bytes, and the most that a GPU code image may have is {limit}"
-        ));
-    }
-    std::fs::read(path).map_err(|why| unreadable(&why))
+}
+
+/// As `vec![0; size]`, which would abort the process if there were no room.
+fn zeros(size: usize) -> Result<Vec<u8>> {
+    let layout = Layout::array::<u8>(size).ok().filter(|_| size > 0);
+    // SAFETY: the layout is not empty.
+    let start = layout.and_then(|layout| NonNull::new(unsafe { alloc_zeroed(layout) }));
+    let start = start.ok_or_else(|| error!(OutOfMemory, "no room for an image of {size} bytes"))?;
+    // SAFETY: the global allocator gave us `size` zeroed bytes.
+    Ok(unsafe { Vec::from_raw_parts(start.as_ptr(), size, size) })
 }
 
 /// The code object in `image` that best suits `target`, such as `gfx90a:xnack-`. It is borrowed

@@ -18,11 +18,10 @@ use crate::launch::Plan;
 use crate::memory::{Backing, MemoryKind};
 use crate::segment::Code;
 use crate::{Device, Error, Function, Pod, Result};
-use image::read_image;
 use linking::Managed;
 
 pub(crate) mod raw {
-    pub use super::image::{code_for, image_at, read_image};
+    pub use super::image::{code_for, image_at};
     pub use super::linking::Import;
 }
 
@@ -98,7 +97,7 @@ impl Device {
 
     /// As [`load_module`](Self::load_module), from a file.
     pub fn load_module_file(&self, path: impl AsRef<Path>) -> Result<Module> {
-        self.load_module(&read_image(path.as_ref())?)
+        self.load_module(&self.read_image(path.as_ref())?)
     }
 
     fn module_of(&self, code: Code, find: impl FnMut(&str) -> Option<u64>) -> Result<Module> {

@@ -134,3 +134,55 @@ fn a_variable_is_an_allocation_of_its_own_size_until_its_module_goes() {
     drop(table);
     assert_eq!(rig.device.runtime().allocation_at(inside).unwrap(), None);
 }
+
+#[test]
+fn of_a_large_file_only_the_code_for_this_gpu_is_read() {
+    let rig = Rig::new(one_gpu());
+    let (foreign, own) = (100_000..1_000_000, 1_000_000..1_000_000 + SUITE.len());
+    let mut bundle = b"__CLANG_OFFLOAD_BUNDLE__\x02\0\0\0\0\0\0\0".to_vec();
+    for (gpu, place) in [("gfx942", &foreign), ("gfx90a", &own)] {
+        let id = format!("hipv4-amdgcn-amd-amdhsa--{gpu}");
+        bundle.extend(
+            [place.start, place.len(), id.len()]
+                .map(usize::to_le_bytes)
+                .concat(),
+        );
+        bundle.extend(id.bytes());
+    }
+    bundle.resize(own.start, 0xff);
+    bundle.extend(SUITE);
+    let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join(format!("large-{}.bundle", std::process::id()));
+    std::fs::write(&path, &bundle).unwrap();
+    let (image, module) = (
+        rig.device.read_image(&path),
+        rig.device.load_module_file(&path),
+    );
+    std::fs::remove_file(&path).unwrap();
+    assert!(image.unwrap()[foreign].iter().all(|&byte| byte == 0));
+    assert!(module.unwrap().function("axpy").is_ok());
+}
+
+#[test]
+fn destructors_run_once() {
+    let rig = Rig::new(one_gpu());
+    let farewell = rig.null.upload(&[0u32]).unwrap();
+    // SAFETY: its kernels touch only its variables and `farewell`.
+    let module = unsafe {
+        rig.device
+            .load_module_raw(include_bytes!("kernels/lifetime.gfx90a.co"))
+    }
+    .unwrap();
+    assert!(module.has_destructors() && !rig.module.has_destructors());
+    (module
+        .global("farewell")
+        .unwrap()
+        .initialise(&[farewell.address()]))
+    .unwrap();
+    // SAFETY: none of its kernels is launched afterwards.
+    unsafe { module.run_destructors_raw() }.unwrap();
+    assert_eq!(rig.null.download(&farewell).unwrap(), [17]);
+    rig.null.write(&farewell, &[0]).unwrap();
+    drop(module);
+    assert_eq!(rig.null.download(&farewell).unwrap(), [0]);
+}

@@ -68,7 +68,7 @@ fn load_file(module: Out<Handle>, path: Text) -> Result {
     if path.is_empty() {
         return Err(failure!(INVALID_VALUE, "the file name is empty"));
     }
-    module.set(load(device, &hip_rt::raw::read_image(path.as_ref())?)?)
+    module.set(load(device, &device.read_image(path.as_ref())?)?)
 }
 
 fn unload(module: Handle) -> Result {
