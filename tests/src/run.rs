@@ -84,11 +84,15 @@ impl Run {
     /// Runs a program of `clients/` that was built for `hip`. It passes only if its results were right, the
     /// intended runtime was the only one loaded, and neither that nor the software GPU had anything to say.
     pub fn check_client(&self, program: &Path, hip: Hip) -> Result<(), Outcome> {
+        self.judge_client(self.program(program), hip)
+    }
+
+    /// As [`Self::check_client`], for a client that has already run.
+    pub fn judge_client(&self, outcome: Outcome, hip: Hip) -> Result<(), Outcome> {
         let library = match self.amd_runtime {
             Some(amd) => amd.amd_library(),
             None => dist().hip_library(hip.abi()),
         };
-        let outcome = self.program(program);
         let loaded = outcome
             .stdout
             .strip_prefix("ok: ")

@@ -67,6 +67,12 @@ impl Abi {
         format!("libamdhip64.so.{}", self.major)
     }
 
+    /// An empty library that needs this one, and whose soname is `libamdhip64.so`. Once it is loaded, code
+    /// that opens HIP by that name gets this release, whatever its own `DT_RPATH` says.
+    pub fn alias(self) -> String {
+        format!("libbarehip_alias.so.{}", self.major)
+    }
+
     /// AMD's version nodes, oldest first.
     pub fn nodes(self) -> Vec<&'static str> {
         let mut nodes: Vec<_> = sections().map(|section| section.node).collect();

@@ -14,7 +14,13 @@ pub const PROFILE_VARIABLE: &str = "BAREHIP_TEST_PROFILE";
 /// Where Debian's packages put ROCm 5.2's libraries.
 pub const DEBIAN_LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
 
-const PROGRAMS: [&str; 9] = [
+/// In the names of the tests that are too slow to run unless an argument asks for them.
+const ON_DEMAND: &str = "on_demand";
+
+const PROGRAMS: [&str; 12] = [
+    "mpicc",
+    "mpirun",
+    "python3",
     "hipcc",
     "clang-15",
     "clang-19",
@@ -25,8 +31,11 @@ const PROGRAMS: [&str; 9] = [
     "llvm-readelf-19",
     "clang-offload-bundler-19",
 ];
-const DEBIAN_FILES: [&str; 2] = ["libamdhip64.so.5", "librocrand.so"];
-const ROCM_FILES: [&str; 5] = [
+const DEBIAN_FILES: [&str; 3] = ["libamdhip64.so.5", "librocrand.so", "libhiprand.so"];
+const ROCM_FILES: [&str; 8] = [
+    "python/rocm/bindings",
+    "tinygrad/tinygrad",
+    "triton/triton",
     "hip-7/include/hip/hip_runtime.h",
     "lib/libamdhip64.so.6",
     "lib/amdgcn/bitcode/ocml.bc",
@@ -96,6 +105,9 @@ pub fn run_tests(arguments: &[String]) -> Result<()> {
         "--ignored",
     ])
     .args(arguments);
+    if !arguments.iter().any(|word| word.contains(ON_DEMAND)) {
+        test.args(["--skip", ON_DEMAND]);
+    }
     test.env("BAREHIP_ROCM", std::path::absolute(rocm_prefix())?);
     if env::var_os(PROFILE_VARIABLE).is_none() {
         test.env(PROFILE_VARIABLE, "release");

@@ -87,6 +87,14 @@ impl Dist {
             for abi in ABIS {
                 link(&bodies, &dist.defined, abi, &staged)?;
                 fs::rename(&staged, dist.hip_library(abi))?;
+                let mut cc = Command::new("cc");
+                cc.args([
+                    "-shared",
+                    "-nostdlib",
+                    "-Wl,-soname,libamdhip64.so,--no-as-needed",
+                ]);
+                output_of(cc.arg(dist.hip_library(abi)).arg("-o").arg(&staged))?;
+                fs::rename(&staged, dist.lib().join(abi.alias()))?;
             }
         }
         std::os::unix::fs::symlink(DEFAULT_ABI.soname(), &staged)?;

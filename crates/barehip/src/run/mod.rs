@@ -84,6 +84,9 @@ fn prepare(arguments: &Arguments) -> Result<Command> {
         let search_path = join(&[libraries.folder().into(), inherited]);
         for soname in needed::hip_libraries(program, &search_path) {
             preload.push(libraries.file(&soname)?.into());
+            // hipRTC and others open "libamdhip64.so", and must get the same library.
+            let alias = soname.replace("libamdhip64", "libbarehip_alias");
+            preload.extend(libraries.file(&alias).map(OsString::from));
         }
         command.env("LD_LIBRARY_PATH", search_path);
     }

@@ -1,0 +1,137 @@
+//! Other people's software, unmodified. `cargo xtask clients` leaves out the tests marked `on_demand`
+//! unless they are named. With `BAREHIP_RUNTIME=system` they run on AMD's runtime instead.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use system_tests::{Hip, Program, Run, dist, finish_within, fixture};
+use xtask::clients::rocm_prefix;
+
+const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
+
+fn uses_amds_runtime() -> bool {
+    env::var("BAREHIP_RUNTIME").is_ok_and(|runtime| runtime == "system")
+}
+
+fn run(hip: Hip) -> Run {
+    let ours = Run::on("gfx90a");
+    if uses_amds_runtime() {
+        ours.amd_runtime(hip)
+    } else {
+        ours
+    }
+}
+
+#[track_caller]
+fn check(command: &mut Command, hip: Hip) {
+    let outcome = finish_within(command, TIME_LIMIT);
+    print!("{}", outcome.stdout);
+    if let Err(outcome) = run(hip).judge_client(outcome, hip) {
+        panic!("{outcome}");
+    }
+}
+
+fn source(name: &str) -> PathBuf {
+    fixture("compatibility").join(name)
+}
+
+fn rocrand(generators: &[&str]) {
+    let program = Program::hip(&source("rocrand.hip"), Hip::Five);
+    let program = program.link("-lrocrand").link("-lhiprand").compile();
+    check(run(Hip::Five).command(program).args(generators), Hip::Five);
+}
+
+/// Runs a script with some of the folders of packages that `.ci/install-toolchains` makes.
+fn python(script: &str, packages: &[&str]) -> Command {
+    let packages = packages.iter().map(|name| rocm_prefix().join(name));
+    let mut command = run(Hip::Six).command("python3");
+    command.arg("-B").arg(source(script));
+    command.env("PYTHONPATH", env::join_paths(packages).unwrap());
+    // It would lead AMD's bindings to the runtime that it holds.
+    command.env_remove("ROCM_PATH");
+    command
+}
+
+fn with_tinygrad(script: &str) {
+    let library = match uses_amds_runtime() {
+        true => Hip::Six.amd_library(),
+        false => dist().hip_library(Hip::Six.abi()),
+    };
+    let mut command = python(script, &["tinygrad", "python"]);
+    command
+        .env("HIP_PATH", library)
+        .env("ROCM_PATH", rocm_prefix());
+    command.envs([
+        ("DEV", "HIP"),
+        ("CACHELEVEL", "0"),
+        // For its CPU device.
+        ("CC", "clang-15"),
+        ("HF_HUB_DISABLE_PROGRESS_BARS", "1"),
+        ("HF_HUB_VERBOSITY", "error"),
+    ]);
+    check(&mut command, Hip::Six);
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn hiprtc_compiles_for_the_gpu_that_is_present() {
+    let program = Program::hip(&source("hiprtc.hip"), Hip::Six);
+    // Linked as HIP 5's programs are, to libamdhip64 alone, and then as later ones are.
+    for program in [
+        program.clone(),
+        program.link("-Wl,--no-as-needed").link("-lhiprtc"),
+    ] {
+        let mut command = run(Hip::Six).command(program.compile());
+        check(command.env("LD_LIBRARY_PATH", Hip::Six.amd_lib()), Hip::Six);
+    }
+}
+
+#[test]
+#[ignore = "needs hipcc, rocRAND and hipRAND"]
+fn rocrand_and_hiprand() {
+    rocrand(&["philox", "mtgp32", "sobol32", "sobol64", "hiprand"]);
+}
+
+#[test]
+#[ignore = "needs hipcc, rocRAND and hipRAND"]
+fn on_demand_rocrand_generators_that_are_slow_to_seed() {
+    rocrand(&["xorwow", "mrg32k3a"]);
+}
+
+#[test]
+#[ignore = "needs hipcc and rocPRIM"]
+fn on_demand_rocprim() {
+    let program = Program::hip(&source("rocprim.hip"), Hip::Five).compile();
+    check(&mut run(Hip::Five).command(program), Hip::Five);
+}
+
+#[test]
+#[ignore = "needs ROCm and AMD's Python bindings"]
+fn amds_python_bindings() {
+    let mut command = python("with_bindings.py", &["python"]);
+    // For hipRTC. The launcher puts our libraries before these.
+    check(command.env("LD_LIBRARY_PATH", Hip::Six.amd_lib()), Hip::Six);
+}
+
+#[test]
+#[ignore = "needs ROCm and tinygrad"]
+fn tinygrad() {
+    with_tinygrad("with_tinygrad.py");
+}
+
+#[test]
+#[ignore = "needs ROCm, tinygrad and a download of 350 MB"]
+fn on_demand_distilgpt2() {
+    with_tinygrad("with_distilgpt2.py");
+}
+
+#[test]
+#[ignore = "needs Triton"]
+fn triton() {
+    let cache = tempfile::tempdir().unwrap();
+    let mut command = python("with_triton.py", &["triton"]);
+    command.env("TRITON_CACHE_DIR", cache.path());
+    check(command.env("TRITON_DEFAULT_FP_FUSION", "1"), Hip::Six);
+}
