@@ -1,25 +1,30 @@
 // In this mode HIP's headers turn each call below into its _spt variant, as -fgpu-default-stream=per-thread does.
 #define HIP_API_PER_THREAD_DEFAULT_STREAM
-#include <atomic>
-
 #include "oracle.h"
 
 __device__ int variable[4];
 __global__ void add(int *sum, int term) { *sum += term; }
 
+__global__ void wait_for(int *flag) {
+  while (!__atomic_load_n(flag, __ATOMIC_ACQUIRE)) __builtin_amdgcn_s_sleep(127);
+}
+
 // A stream that is stuck while this lives. Work that went to the null stream would wait for it, and so hang.
 struct Obstacle {
   hipStream_t stream;
-  std::atomic<bool> is_lifted{false};
+  int *is_lifted;
 
   Obstacle() {
+    CODE(hipHostMalloc(&is_lifted, 4));
+    *is_lifted = 0;
     CODE(hipStreamCreate(&stream));
-    CODE(hipLaunchHostFunc(stream, [](void *self) { while (!((Obstacle *)self)->is_lifted) usleep(1000); }, this));
+    wait_for<<<1, 1, 0, stream>>>(is_lifted);
   }
   ~Obstacle() {
     CODE(hipStreamQuery(stream));
-    is_lifted = true;
+    __atomic_store_n(is_lifted, 1, __ATOMIC_RELEASE);
     CODE(hipStreamSynchronize(stream));
+    CODE(hipStreamDestroy(stream));
   }
 };
 
@@ -86,4 +91,42 @@ SECTION(copies_and_fills) {
   for (int value : back) VALUE(value);
   CODE(hipMemcpy(nullptr, host, 4, hipMemcpyHostToDevice));
   CODE(hipGetLastError());
+}
+
+SECTION(capture) {
+  CODE(hipMalloc(&memory, 4096));
+  hipGraph_t graph, so_far;
+  hipGraphExec_t executable;
+  hipStreamCaptureStatus status[3] = {};
+  unsigned long long id;
+  CODE(hipStreamBeginCapture(nullptr, hipStreamCaptureModeGlobal));
+  CODE(hipMemsetAsync(memory, 1, 4, nullptr));
+  CODE(hipStreamIsCapturing(nullptr, &status[0]));
+  CODE(hipStreamGetCaptureInfo(nullptr, &status[1], &id));
+  CODE(hipStreamGetCaptureInfo_v2(nullptr, &status[2], &id, &so_far, nullptr, nullptr));
+  for (int value : status) VALUE(value);
+  CODE(hipStreamEndCapture(nullptr, &graph));
+  CODE(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+  CODE(hipMemset(memory, 0, 4));
+  CODE(hipGraphLaunch(executable, nullptr));
+  VALUE(read(0));
+}
+
+static bool copies_through(hipArray_t array) {
+  int host[4] = {1, 2, 3, 4}, back[3] = {};
+  return !hipMemcpy2DToArray(array, 0, 0, host, 8, 8, 2, hipMemcpyHostToDevice) &&
+         !hipMemcpy2DToArrayAsync(array, 0, 0, host + 3, 4, 4, 1, hipMemcpyHostToDevice, nullptr) &&
+         !hipMemcpy2DFromArrayAsync(&back[0], 4, array, 0, 0, 4, 1, hipMemcpyDeviceToHost, nullptr) &&
+         !hipMemcpy2DFromArray(&back[1], 4, array, 0, 1, 4, 1, hipMemcpyDeviceToHost) &&
+         !hipMemcpyFromArray(&back[2], array, 4, 0, 4, hipMemcpyDeviceToHost) &&
+         back[0] == 4 && back[1] == 3 && back[2] == 2;
+}
+
+SECTION(arrays) {
+  hipArray_t array;
+  hipChannelFormatDesc format = hipCreateChannelDesc<int>();
+  CODE(hipMallocArray(&array, &format, 2, 2));
+  Obstacle obstacle;
+  // AMD's runtime copies with image instructions, which the software GPU lacks.
+  VALUE(on_amd() || copies_through(array));
 }

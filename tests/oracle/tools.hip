@@ -1,4 +1,5 @@
 // What a profiler sees: names, calls with their arguments, and work on the GPU.
+// oracle: also HIP 5
 #include <time.h>
 
 #include <algorithm>
@@ -95,7 +96,8 @@ static std::vector<std::string> kernels;
 static void keep(const Activity *activity) {
   std::lock_guard<std::mutex> guard(lock);
   activities.push_back(*activity);
-  if (activity->operation == 0) kernels.push_back(activity->kernel);
+  // ROCm 5.2 gives no name, and no size either.
+  if (activity->operation == 0) kernels.push_back(HIP_VERSION_MAJOR > 5 ? activity->kernel : "");
 }
 
 static size_t kept() {
@@ -129,10 +131,8 @@ template <class Switch> static void show_work(Switch observe) {
     VALUE(activity.operation);
     VALUE(hipGetCmdName(activity.command));
     VALUE(activity.correlation - activities[0].correlation);
-#if HIP_VERSION_MAJOR == 5
     VALUE(activity.device);
-#endif
-    if (activity.operation == 1) VALUE(activity.bytes);
+    if (HIP_VERSION_MAJOR > 5 && activity.operation == 1) VALUE(activity.bytes);
   }
   // The clocks are read one after the other, so on a busy machine they are only roughly in step.
   const Activity &kernel = activities.at(1);

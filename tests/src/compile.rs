@@ -18,6 +18,8 @@ pub enum Hip {
     Five,
     /// clang-19, HIP 6.2's headers and ROCm 6.3.3.
     Six,
+    /// clang-19 and HIP 7.1's headers. AMD's runtime for it cannot be installed, so programs are linked against ours.
+    Seven,
 }
 
 impl Hip {
@@ -26,6 +28,7 @@ impl Hip {
         match self {
             Self::Five => Abi::HIP_5,
             Self::Six => Abi::HIP_6,
+            Self::Seven => Abi::HIP_7,
         }
     }
 
@@ -34,6 +37,7 @@ impl Hip {
         match self {
             Self::Five => DEBIAN_LIBRARIES.into(),
             Self::Six => rocm_prefix().join("lib"),
+            Self::Seven => panic!("AMD's runtime for HIP 7 is not installed"),
         }
     }
 
@@ -74,7 +78,10 @@ impl Program {
         };
         if hip != Hip::Five {
             let prefix = rocm_prefix().display().to_string();
-            let (version, library) = ("6.2.41134", hip.amd_library());
+            let (version, library) = match hip {
+                Hip::Seven => ("7.1.25424", crate::dist().hip_library(hip.abi())),
+                _ => ("6.2.41134", hip.amd_library()),
+            };
             program.compiler = "clang++-19";
             program = program
                 .flag(format!("--hip-version={version}"))
@@ -86,6 +93,10 @@ impl Program {
                 .flag("-xhip")
                 .link(format!("-L{}", library.parent().unwrap().display()))
                 .link(format!("-l:{}", hip.abi().soname()));
+        }
+        if hip == Hip::Seven {
+            // Or the compiler links libamdhip64.so as well, which is HIP 6.
+            program = program.flag("-no-hip-rt");
         }
         program.flag("-std=c++17").targets("gfx90a").flag("-O2")
     }

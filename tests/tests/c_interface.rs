@@ -61,7 +61,7 @@ const BAD_CALLS: &[(&str, i32, &str)] = &[
     ),
     ("copy past the end", 1, "needs 5 bytes"),
     ("stream as event", 400, "is no event handle"),
-    ("stale stream", 400, "no longer exists"),
+    ("stale stream", 709, "no longer exists"),
     ("stale function", 400, "no longer exists"),
     ("copy from freed memory", 1, "not live device memory"),
     (
@@ -69,11 +69,11 @@ const BAD_CALLS: &[(&str, i32, &str)] = &[
         1,
         "not live device memory",
     ),
-    ("volume past the end", 1, "runs past the memory"),
+    ("volume past the end", 1, "needs 8 bytes"),
     ("prefetch past the end", 1, "101 bytes"),
     ("advice for no device", 101, "no device 7"),
     ("memory from before a reset", 1, "live allocation"),
-    ("stream from before a reset", 400, "no longer exists"),
+    ("stream from before a reset", 709, "no longer exists"),
 ];
 
 fn c_program(name: &str, library: PathBuf) -> Program {
@@ -105,13 +105,16 @@ fn each_bad_call_gives_hips_code_and_its_cause_and_the_next_launch_works() {
         let outcome = bad_input(&Run::on("gfx90a").options("hostile=1"), &program, "");
         let reports = reports(&outcome);
         assert_eq!(reports.len(), BAD_CALLS.len());
+        let mut wrong = Vec::new();
         for &(name, code, words) in BAD_CALLS {
             let (given, message) = reports[name];
-            assert!(
-                given == code && message.contains(words),
-                "{name}: {given}, {message}"
-            );
+            let is_configuration = abi == Abi::HIP_7 && name.ends_with("large block");
+            let code = if is_configuration { 9 } else { code };
+            if given != code || !message.contains(words) {
+                wrong.push((name, given, message));
+            }
         }
+        assert!(wrong.is_empty(), "HIP {}: {wrong:#?}", abi.major);
         assert_eq!(outcome.stderr, "");
     }
 }
@@ -119,7 +122,7 @@ fn each_bad_call_gives_hips_code_and_its_cause_and_the_next_launch_works() {
 #[test]
 fn the_log_variable_prints_each_failure() {
     let program = c_program("bad_input", dist().hip_library(Abi::HIP_6));
-    for (level, logs) in [("0", false), (" 0 ", false), ("1", true), ("4\r", true)] {
+    for (level, logs) in [("0", false), (" 0 ", false), ("1", true), ("2\r", true)] {
         let log = bad_input(&Run::on("gfx90a"), &program, level).stderr;
         let line =
             "barehip: hipErrorFileNotFound in hipModuleLoad: cannot read \"/no/such/file.co\"";

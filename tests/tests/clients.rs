@@ -63,6 +63,13 @@ fn hip_6_unoptimised() {
 }
 
 #[test]
+#[ignore = "needs clang-19 and HIP 7's headers"]
+fn hip_7_optimised() {
+    let names = ["device_properties", "pinned_memory", "saxpy", "variables"];
+    check(&names, Hip::Seven, "-O2", &ours());
+}
+
+#[test]
 #[ignore = "needs clang-19 and ROCm"]
 fn with_a_small_bar() {
     check(

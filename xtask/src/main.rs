@@ -29,11 +29,7 @@ enum Chore {
         check: bool,
     },
     /// Measure what HIP calls cost the host, beside AMD's runtime.
-    Bench {
-        /// How often each runtime runs.
-        #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u32).range(1..))]
-        runs: u32,
-    },
+    Bench(xtask::bench::Options),
     /// Run the tests that need real toolchains and AMD's libraries.
     Clients {
         /// Passed to the test binaries, such as part of a test's name.
@@ -51,7 +47,7 @@ fn main() -> Result<()> {
             Ok(())
         }
         Chore::Api { check } => xtask::api::generate(check),
-        Chore::Bench { runs } => xtask::bench::compare(runs),
+        Chore::Bench(options) => xtask::bench::run(&options),
         Chore::Clients { arguments } => xtask::clients::run_tests(&arguments),
     }
 }

@@ -63,7 +63,6 @@ static ATTENTION: AtomicU32 = AtomicU32::new(0);
 const CAPTURING: u32 = 1 << 31;
 
 /// While this is on, each call first asks whether a capture forbids it.
-#[allow(dead_code, reason = "captures are about to use it")]
 pub(crate) fn watch_captures(is_on: bool) {
     match is_on {
         true => ATTENTION.fetch_or(CAPTURING, Ordering::Relaxed),

@@ -58,7 +58,6 @@ const PRELUDE: &str = r#"
 #else
 #include <hip/hiprtc.h>
 #define hipDeviceProp_tR0000 hipDeviceProp_t
-#define type memoryType
 #endif
 #define ARCH_BIT(field) \
   [] { hipDeviceArch_t a{}; a.field = 1; unsigned bits; memcpy(&bits, &a, 4); return bits; }()
@@ -142,6 +141,9 @@ fn check_headers(major: u32) {
     for (expression, _) in &ours {
         let expression = match expression.strip_prefix("hipDeviceArch_t::") {
             Some(field) => format!("ARCH_BIT({field})"),
+            None if major == 5 && expression.contains("hipPointerAttribute_t") => {
+                expression.replace("type)", "memoryType)")
+            }
             None => expression.to_string(),
         };
         writeln!(body, r#"printf("%lld\n", (long long)({expression}));"#).unwrap();

@@ -95,6 +95,7 @@ pub mod jit_option {
         SM3X_OPT = 15, hipJitOptionSm3xOpt;
         FAST_COMPILE = 16, hipJitOptionFastCompile;
         NUM_OPTIONS = 17, hipJitOptionNumOptions;
+        NUM_OPTIONS_HIP7 = 29, hipJitOptionNumOptions, HIP 7;
     }
 }
 

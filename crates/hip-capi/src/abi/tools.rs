@@ -116,7 +116,7 @@ pub struct ActivityRecord {
     pub begin: u64,
     /// Likewise.
     pub end: u64,
-    /// Where it ran.
+    /// Where it ran: the device in HIP 5, and later its node in the driver's topology.
     pub device: i32,
     /// Work with the same number ran in order.
     pub queue: u64,

@@ -17,7 +17,7 @@ use crate::abi::tools::{ActivityRecord, COPY, Command, DISPATCH, OPERATIONS, OPE
 use crate::api::stream::with_stream;
 use crate::handles::Handle;
 use crate::process::gates::Arguments;
-use crate::process::open_runtime;
+use crate::process::{Abi, abi, open_runtime};
 
 /// The tools that may want to hear of work.
 pub(super) struct Audience {
@@ -113,7 +113,10 @@ impl Work {
             correlation,
             begin,
             end: begin + (milliseconds * 1e6).round() as u64,
-            device: self.device.ordinal() as i32,
+            device: match abi() {
+                Abi::Hip5 => self.device.ordinal() as i32,
+                _ => self.device.properties().node as i32,
+            },
             queue: self.stream.0,
             bytes_or_name: self.bytes_or_name,
         })
