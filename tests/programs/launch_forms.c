@@ -37,27 +37,28 @@ enum { INVALID_VALUE = 1, NOT_READY = 600, TOO_LARGE = 720, COOPERATIVE = 2, POL
 
 static void *function, *stream;
 static unsigned *total;
-static void *params[] = {&total};
+static size_t size = sizeof total;
+static void *params[] = {&total}, *extra[] = {(void *)1, &total, (void *)2, &size, (void *)3};
 
-static void expect_total(unsigned wanted) {
-  CHECK(hipDeviceSynchronize());
-  CHECK(*total != wanted);
-}
-
+#ifdef HIP_5
 static void launches(void) {
-  size_t size = sizeof total, lds;
-  void *extra[] = {(void *)1, &total, (void *)2, &size, (void *)3}, *event;
+  void *event;
   launch_ggl(count, &ONE, &ONE, 0, stream, extra);
   cooperative_ggl(count, &ONE, &ONE, 0, stream, params);
   CHECK(hipGetLastError());
   launch_ggl(count, NULL, &ONE, 0, stream, extra);
   CHECK(hipGetLastError() != INVALID_VALUE);
-  expect_total(2);
+  CHECK(hipDeviceSynchronize() || *total != 2);
 
   CHECK(hipEventCreate(&event));
   CHECK(hipModuleLaunchKernelExt(function, 1, 1, 1, 1, 1, 1, 0, stream, params, NULL, NULL, event));
   CHECK(hipEventSynchronize(event) || *total != 3);
-
+}
+#else
+static void launches(void) {
+  size_t lds;
+  void *event;
+  CHECK(hipEventCreate(&event));
   Attribute attribute = {COOPERATIVE, {1}};
   KernelConfig by_address = {ONE, ONE, 0, stream, &attribute, 1};
   FunctionConfig by_handle = {ONE, ONE, 0, stream, &attribute, 1};
@@ -65,7 +66,7 @@ static void launches(void) {
   CHECK(hipDrvLaunchKernelEx(&by_handle, function, NULL, extra));
   CHECK(hipEventRecordWithFlags(event, stream, 2) != INVALID_VALUE);
   CHECK(hipEventRecordWithFlags(event, stream, 1));
-  CHECK(hipEventSynchronize(event) || *total != 5);
+  CHECK(hipEventSynchronize(event) || *total != 2);
   by_address.grid.x = by_handle.grid.x = 100000;
   CHECK(hipLaunchKernelExC(&by_address, count, params) != TOO_LARGE);
   CHECK(hipDrvLaunchKernelEx(&by_handle, function, params, NULL) != TOO_LARGE);
@@ -107,7 +108,7 @@ static void queues(void) {
     CHECK(priority < 2 ? hipStreamCreateWithPriority(&stream, 0, priority)
                        : hipExtStreamCreateWithCUMask(&stream, 1, (unsigned[]){0xf0}));
     CHECK(hipLaunchKernel(count, ONE, ONE, params, 0, stream));
-    expect_total(priority + 2);
+    CHECK(hipDeviceSynchronize() || *total != priority + 2);
   }
 }
 
@@ -123,6 +124,7 @@ static void changing_arguments(void) {
     CHECK(hipStreamSynchronize(stream) || *places[0] != 1 || *places[1] != (round < 10));
   }
 }
+#endif
 
 int main(int argc, char **argv) {
   void *module, *image = read_image(argv[1]);
@@ -133,6 +135,9 @@ int main(int argc, char **argv) {
   memset(total, 0, 4096);
   CHECK(hipStreamCreate(&stream));
 #define PART(name) if (!strcmp(argv[2], #name)) return name(), 0;
-  PART(launches) PART(streams) PART(queues) PART(blocking) PART(changing_arguments)
+  PART(launches)
+#ifndef HIP_5
+  PART(streams) PART(queues) PART(blocking) PART(changing_arguments)
+#endif
   return 2;
 }

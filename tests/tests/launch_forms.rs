@@ -8,10 +8,11 @@ use system_tests::{Program, Run, dist, finish, fixture};
 use xtask::abi::Abi;
 
 /// Runs one part of the program, and returns the model's record.
-fn run(part: &str, options: &str, variables: &[(&str, &str)]) -> Vec<Value> {
+fn run(abi: Abi, part: &str, options: &str, variables: &[(&str, &str)]) -> Vec<Value> {
     static RUNS: AtomicU32 = AtomicU32::new(0);
     let program = Program::c(&fixture("programs/launch_forms.c"));
-    let program = program.link(dist().hip_library(Abi::HIP_7)).compile();
+    let program = program.flag(format!("-DHIP_{}", abi.major));
+    let program = program.link(dist().hip_library(abi)).compile();
     let number = RUNS.fetch_add(1, Ordering::Relaxed);
     let record = std::env::temp_dir().join(format!("launch-forms-{}-{number}", std::process::id()));
 
@@ -36,13 +37,14 @@ fn number(value: &Value) -> u64 {
 
 #[test]
 fn the_oldest_and_newest_forms_work() {
-    run("launches", "hostile=1", &[]);
-    run("streams", "hostile=2", &[]);
+    run(Abi::HIP_5, "launches", "hostile=1", &[]);
+    run(Abi::HIP_7, "launches", "hostile=1", &[]);
+    run(Abi::HIP_7, "streams", "hostile=2", &[]);
 }
 
 #[test]
 fn priorities_and_masks_reach_the_driver() {
-    let record = run("queues", "strict-ring", &[]);
+    let record = run(Abi::HIP_7, "queues", "strict-ring", &[]);
     let priorities =
         requests(&record, "CREATE_QUEUE").map(|queue| number(&queue["queue_priority"]));
     // The numbers that ROCr and libhsakmt give high, normal and low.
@@ -53,7 +55,12 @@ fn priorities_and_masks_reach_the_driver() {
 
 #[test]
 fn a_blocking_launch_has_finished_when_it_returns() {
-    run("blocking", "hostile=3", &[("HIP_LAUNCH_BLOCKING", "1")]);
+    run(
+        Abi::HIP_7,
+        "blocking",
+        "hostile=3",
+        &[("HIP_LAUNCH_BLOCKING", "1")],
+    );
 }
 
 #[test]
@@ -65,6 +72,7 @@ fn arguments_go_to_device_memory_when_asked_and_the_host_can_reach_it() {
         ("hostile=1", "", false),
     ] {
         let record = run(
+            Abi::HIP_7,
             "changing_arguments",
             options,
             &[("HIP_FORCE_DEV_KERNARG", wish)],
