@@ -73,7 +73,6 @@ impl Event {
     }
 
     /// A new event at the same point.
-    #[allow(dead_code)]
     pub(crate) fn snapshot(&self) -> Self {
         Self(
             Mutex::new(self.recording()),

@@ -131,13 +131,6 @@ impl Stream {
         &self.state.diversion
     }
 
-    /// A stream that only records, with the queue that this one's work goes to.
-    #[allow(dead_code)]
-    pub(crate) fn twin(&self) -> Result<(Self, Arc<Queue>)> {
-        let queue = self.device.state.lanes.queue_of(&self.lane)?;
-        Ok((self.device.private_stream(), queue.clone()))
-    }
-
     pub(crate) fn host_worker(&self) -> &HostWorker {
         &self.lane.host_worker
     }
@@ -208,7 +201,6 @@ impl Stream {
     fn prepare_queue(&self) -> Result<&Arc<Queue>> {
         self.check_is_live()?;
         let (device, lane) = (&*self.device.state, &*self.lane);
-        let _ = &device.graphs;
         let queue = device.lanes.queue_of(lane)?;
         if self.follows_null_lane {
             let null_lane = &device.lanes.null;

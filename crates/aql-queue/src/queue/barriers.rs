@@ -21,7 +21,6 @@ impl Queue {
 
     /// Holds all later packets until a copy engine zeroes the signal that this returns, with the
     /// new position. The fence that lets kernels see the copy is left to the next dispatch or mark.
-    #[allow(dead_code)]
     pub(crate) fn wait_for_engine(&self) -> Result<(Signal, u64)> {
         let mut producer = self.lock_for_barrier()?;
         let signal = producer.timeline.spare_signal(&self.hardware)?;

@@ -17,7 +17,7 @@ impl Object for Stream {
     const KIND: Kind = Kind::Stream;
 }
 
-static STREAMS: Table<Stream> = Table::new();
+pub(super) static STREAMS: Table<Stream> = Table::new();
 
 /// The calling thread's own stream on the current device, for use during this call.
 #[cold]
@@ -203,8 +203,9 @@ extern "C" fn hipLaunchHostFunc(
     call("hipLaunchHostFunc", || {
         let function = function.ok_or_else(no_function)?;
         // Unlike a callback, it has no way to be told of a failure, and so is not called after one.
-        let work = move || function(data);
-        with_stream(stream, |stream| Ok(stream.call_on_host(work)?))
+        let work = super::graph::host_work(function, data);
+        // SAFETY: no kernel or memory takes part.
+        with_stream(stream, |stream| Ok(unsafe { stream.perform(&work) }?))
     })
 }
 

@@ -89,7 +89,6 @@ impl HiddenArguments {
     }
 
     /// Whether the arguments differ from queue to queue.
-    #[allow(dead_code)]
     pub(super) fn needs_queue(&self) -> bool {
         let is_of_queue =
             |field: &Field| matches!(field.value, Value::Queue | Value::HostcallBuffer);
