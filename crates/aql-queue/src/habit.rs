@@ -3,7 +3,7 @@
 //! Such a dispatch can carry its own mark, which saves the GPU a packet and the host a doorbell.
 //! A wrong guess costs a signal and two fences, so each one doubles the evidence that the next needs.
 
-const FIRST_EVIDENCE: u32 = if cfg!(loom) { 1 } else { 16 };
+const FIRST_EVIDENCE: u32 = 16;
 
 pub(crate) struct Habit {
     /// The queue's position just after a mark was last asked for.

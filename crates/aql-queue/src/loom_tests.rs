@@ -35,7 +35,7 @@ fn launch(shared: &Shared, queue: &Queue, number: u64, kernarg_size: u32) {
         kernarg_size,
         ..Needs::default()
     };
-    let slot = queue.reserve(needs).unwrap();
+    let slot = queue.reserve_alone(needs).unwrap();
     if kernarg_size > 0 {
         let argument = shared.arguments(slot.kernarg().addr().get());
         // SAFETY: loom reports it if the kernel that had this memory may still read it.
@@ -51,7 +51,7 @@ fn launch(shared: &Shared, queue: &Queue, number: u64, kernarg_size: u32) {
         in_order: true,
     };
     // SAFETY: no GPU is behind this queue.
-    unsafe { slot.dispatch(&dispatch, |_| ()) };
+    unsafe { slot.dispatch_alone(&dispatch, |_| ()) };
 }
 
 /// A command processor that frees each slot before it runs the packet.
@@ -205,6 +205,21 @@ fn a_signal_is_not_armed_again_under_its_waiter() {
         // This one never completes: a waiter that took it for its own would sleep for ever.
         assert!(!queue.mark().unwrap().is_reached());
         assert!(waiter.join().unwrap());
+    });
+}
+
+#[test]
+fn a_dispatch_that_carries_its_mark_wakes_its_waiter() {
+    check(|shared, queue| {
+        let gpu = spawn(&shared, &queue, |shared, _| {
+            Processor::run_kernels(shared, 2)
+        });
+        for number in 1..=2 {
+            queue.mark_next_dispatch();
+            launch(&shared, &queue, number, 64);
+            queue.wait_through(number).unwrap();
+        }
+        assert_eq!((gpu.join().unwrap(), queue.position()), (vec![1, 2], 2));
     });
 }
 

@@ -46,7 +46,7 @@ impl Packet {
     /// A slot that holds no packet. Zeros would be a vendor packet.
     pub(crate) const EMPTY_HEADER: u64 = INVALID;
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn dispatch(dispatch: &Dispatch, kernarg: u64) -> Self {
         const DIMENSIONS: u64 = 3;
         let [group_x, group_y, group_z] = dispatch.group.map(u64::from);

@@ -2,10 +2,12 @@
 
 mod barriers;
 pub(crate) mod replay;
+mod slot;
 pub(crate) mod waiting;
 
-use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
+
+pub use slot::Slot;
 
 use crate::habit::Habit;
 use crate::hardware::{Hardware, KERNARG_BYTES, SLOTS};
@@ -17,7 +19,7 @@ use crate::sleepers::Sleepers;
 use crate::sync::atomic::{AtomicU64, Ordering};
 use crate::sync::back_off;
 use crate::timeline::Timeline;
-use crate::{Dispatch, Error, Mark, Result, Scope};
+use crate::{Error, Mark, Result, Scope};
 
 /// The most bytes of arguments that one kernel can take.
 pub const MAX_KERNARG_SIZE: u32 = (KERNARG_BYTES / 4) as u32;
@@ -302,113 +304,5 @@ impl Queue {
     /// Submits a new mark.
     pub fn mark(&self) -> Result<Mark> {
         self.push_mark(&mut *self.lock_with_room()?)
-    }
-}
-
-/// The right to submit one dispatch. Dropping it submits nothing.
-pub struct Slot<'a> {
-    hardware: &'a Hardware,
-    producer: Guard<'a, Producer>,
-    kernarg_size: u64,
-}
-
-impl Slot<'_> {
-    /// Where to write the kernel's arguments: as many bytes as were asked for, aligned to 64 and
-    /// holding leftovers.
-    #[inline]
-    pub fn kernarg(&self) -> NonNull<u8> {
-        self.hardware.kernarg(self.producer.kernarg.offset())
-    }
-
-    /// Moves the arguments up to a multiple of `alignment`, a power of two. The bytes that this
-    /// skips, at most `alignment - 64`, come out of those that were asked for.
-    #[inline]
-    pub fn align_kernarg(&mut self, alignment: u32) {
-        let skipped =
-            (self.kernarg().align_offset(alignment as usize) as u64).min(self.kernarg_size);
-        self.producer.kernarg.advance(skipped);
-        self.kernarg_size -= skipped;
-    }
-
-    /// Lets the GPU see the arguments. It comes before any header that names them.
-    #[inline(always)]
-    fn flush_arguments(&self) {
-        self.hardware.flush_kernarg();
-    }
-
-    /// How many waves can use the queue's scratch memory at once.
-    pub fn scratch_waves(&self) -> u64 {
-        self.producer.scratch_waves
-    }
-
-    /// As [`dispatch`](Self::dispatch). The packet also takes on a fence or a mark that would
-    /// otherwise need one of its own.
-    ///
-    /// # Safety
-    ///
-    /// As for `dispatch`.
-    #[inline]
-    pub unsafe fn dispatch_alone(mut self, dispatch: &Dispatch, record: impl FnOnce(u64)) {
-        let mut packet = self.packet(dispatch);
-        if self.producer.quick_packets == 0 {
-            packet = self.with_extra_duties(dispatch);
-        }
-        self.submit(&packet, record);
-    }
-
-    fn with_extra_duties(&mut self, dispatch: &Dispatch) -> Packet {
-        let acquire = match std::mem::take(&mut self.producer.owes_acquire) {
-            true => Scope::System,
-            false => dispatch.acquire,
-        };
-        let in_order = std::mem::take(&mut self.producer.owes_order) || dispatch.in_order;
-        let mut packet = self.packet(&Dispatch {
-            acquire,
-            in_order,
-            ..*dispatch
-        });
-        let producer = &mut *self.producer;
-        let position = producer.ring.position();
-        let at = (position + 1, producer.kernarg.head() + self.kernarg_size);
-        // Without a signal to spare, the mark is left to whoever asks for it.
-        if producer.habit.take(position)
-            && in_order
-            && let Ok(mark) = producer.timeline.add(self.hardware, at, true)
-        {
-            packet = packet.with_mark(mark.signal.handle());
-            producer.last_mark = at;
-        }
-        packet
-    }
-
-    #[inline(always)]
-    fn packet(&self, dispatch: &Dispatch) -> Packet {
-        Packet::dispatch(dispatch, self.kernarg().as_ptr().expose_provenance() as u64)
-    }
-
-    /// Submits the dispatch and rings the doorbell. `record` gets the queue's new position while
-    /// other submitters are still held off, so the positions that it sees only grow.
-    ///
-    /// # Safety
-    ///
-    /// The kernel runs with all the GPU's access to this process. Its code and what it touches
-    /// must stay valid until a mark after it is reached, and its needs must be those reserved.
-    #[inline(always)]
-    pub unsafe fn dispatch(self, dispatch: &Dispatch, record: impl FnOnce(u64)) {
-        let packet = self.packet(dispatch);
-        self.submit(&packet, record);
-    }
-
-    #[inline(always)]
-    fn submit(mut self, packet: &Packet, record: impl FnOnce(u64)) {
-        self.flush_arguments();
-        let producer = &mut *self.producer;
-        producer.kernarg.advance(self.kernarg_size);
-        producer.ring.push(self.hardware, packet);
-        record(producer.ring.position());
-        // Taking the lock waits for earlier stores, so each miss would cost its whole latency.
-        let (slot, ahead) = (producer.ring.position() + 1, self.kernarg_size as usize);
-        self.hardware
-            .prefetch(slot as usize, producer.kernarg.offset() + ahead);
     }
 }

@@ -51,23 +51,34 @@ impl Ring {
     }
 
     /// Submits a packet, for which there must be room.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, hardware: &Hardware, packet: &Packet) {
         self.write(hardware, packet);
         self.announce(hardware);
     }
 
     /// Fills the next slot, for which there must be room. [`announce`](Self::announce) must follow.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write(&mut self, hardware: &Hardware, packet: &Packet) {
+        self.write_body(hardware, packet);
+        self.write_header(hardware, packet.0[0]);
+    }
+
+    /// The first half of [`write`](Self::write), which alone has no effect.
+    #[inline(always)]
+    pub(crate) fn write_body(&mut self, hardware: &Hardware, packet: &Packet) {
         debug_assert!(self.next < self.limit);
-        let slot = (self.next % SLOTS) as usize;
-        self.next += 1;
         // SAFETY: the read index has passed the slot's last packet, and `&mut self` is the lock.
-        unsafe { hardware.write_body(slot, packet) };
+        unsafe { hardware.write_body((self.next % SLOTS) as usize, packet) };
+    }
+
+    #[inline(always)]
+    pub(crate) fn write_header(&mut self, hardware: &Hardware, first_word: u64) {
+        let header = hardware.header((self.next % SLOTS) as usize);
+        self.next += 1;
         // Release: pairs with the command processor's read of the header, which it may poll
         // without any doorbell. It publishes the body and the kernel's arguments.
-        hardware.header(slot).store(packet.0[0], Ordering::Release);
+        header.store(first_word, Ordering::Release);
     }
 
     /// Tells the command processor of all that was written, which is at least one packet.

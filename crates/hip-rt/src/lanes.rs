@@ -45,6 +45,7 @@ pub(crate) struct Lane {
     pub(crate) awaited_by_null: AtomicU64,
     /// How much of the null stream's work this lane has been made to wait for.
     pub(crate) null_awaited: AtomicU64,
+    pub(crate) hostcall_buffer: AtomicU64,
     pub(crate) host_worker: HostWorker,
 }
 
@@ -57,6 +58,7 @@ impl Lane {
             blocking_work: AtomicU64::new(0),
             awaited_by_null: AtomicU64::new(0),
             null_awaited: AtomicU64::new(0),
+            hostcall_buffer: AtomicU64::new(0),
             host_worker: HostWorker::default(),
         })
     }
@@ -217,7 +219,6 @@ impl Lanes {
     }
 
     /// Sets how threads wait for the device from now on.
-    #[allow(dead_code)]
     pub(crate) fn set_patience(&self, patience: Patience) {
         // Nothing waits in a forked child, which may have inherited the lock.
         if !self.context.is_forked() {

@@ -188,13 +188,27 @@ impl Stream {
     #[inline(always)]
     pub(crate) fn ready_queue(&self) -> Option<&Arc<Queue>> {
         let device = &*self.device.state;
-        let must_wait = if self.follows_null_lane {
-            is_behind(&device.null_stream.end, &self.lane.null_awaited)
-        } else {
-            let leads = |other: &Arc<Lane>| is_behind(&other.blocking_work, &other.awaited_by_null);
-            self.spans_lanes() && device.lanes.beside_null().any(leads)
-        };
-        (self.lane.queue()).filter(|_| !must_wait && !self.diversion().is_active())
+        if self.follows_null_lane {
+            if is_behind(&device.null_stream.end, &self.lane.null_awaited) {
+                return None;
+            }
+        } else if self.spans_lanes() {
+            for other in device.lanes.beside_null() {
+                if is_behind(&other.blocking_work, &other.awaited_by_null) {
+                    return None;
+                }
+            }
+        }
+        if self.diversion().is_active() {
+            return None;
+        }
+        self.lane.queue()
+    }
+
+    /// The address of its queue's hostcall buffer, or 0 until a launch has noted that.
+    #[inline(always)]
+    pub(crate) fn hostcall_buffer(&self) -> &AtomicU64 {
+        &self.lane.hostcall_buffer
     }
 
     #[cold]
@@ -222,7 +236,7 @@ impl Stream {
     #[inline]
     pub(crate) fn end_dispatch(&self, position: u64) {
         self.state.end.store(position, Ordering::Relaxed);
-        if self.kind == Some(StreamKind::Blocking) {
+        if matches!(self.kind, Some(StreamKind::Blocking)) {
             let blocking_work = &self.lane.blocking_work;
             blocking_work.store(position, Ordering::Relaxed);
         }
@@ -231,7 +245,7 @@ impl Stream {
     /// Notes the position after other work, once the queue's lock is free again.
     pub(crate) fn end_work(&self, position: u64) {
         self.state.end.fetch_max(position, Ordering::Relaxed);
-        if self.kind == Some(StreamKind::Blocking) {
+        if matches!(self.kind, Some(StreamKind::Blocking)) {
             let blocking_work = &self.lane.blocking_work;
             blocking_work.fetch_max(position, Ordering::Relaxed);
         }

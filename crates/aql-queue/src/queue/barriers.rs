@@ -32,7 +32,6 @@ impl Queue {
 
     /// A signal that is zero once all so far has finished and is visible to a copy engine, unless
     /// that is known already, and the position that it stands for.
-    #[allow(dead_code)]
     pub(crate) fn release_for_engine(&self) -> Result<(Option<Signal>, u64)> {
         let mut producer = self.lock_for_barrier()?;
         let position = producer.ring.position();

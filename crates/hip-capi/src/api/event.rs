@@ -1,4 +1,4 @@
-use hip_rt::Stream;
+use hip_rt::{Action, GraphEvent, Stream, Work};
 
 use super::stream::borrow_stream;
 use crate::abi::launches::event_use_flags;
@@ -65,22 +65,29 @@ fn create(event: Out<Handle>, flags: u32) -> Result {
 }
 
 /// The one flag of a record or a wait asks for a node of its own in a capture, and else nothing.
-pub(super) fn check_external(stream: &Stream, flags: u32, known: u32) -> Result {
-    check_flags(flags, known)?;
-    if flags != 0 && stream.is_capturing() {
-        return Err(failure!(
-            NOT_SUPPORTED,
-            "external events cannot be captured; add an event node to the graph"
-        ));
+/// Returns whether that node was made.
+#[cold]
+pub(super) fn capture_as_node(
+    action: fn(GraphEvent) -> Action,
+    event: Handle,
+    stream: &Stream,
+) -> Result<bool> {
+    if !stream.is_capturing() {
+        return Ok(false);
     }
-    Ok(())
+    // SAFETY: no kernel or memory takes part.
+    unsafe { stream.perform(&Work::from(action(EVENTS.get(event)?)).with_note(event)) }?;
+    Ok(true)
 }
 
 #[inline(always)]
-fn record(event: Handle, stream: Handle, flags: u32) -> Result {
+fn record(handle: Handle, stream: Handle, flags: u32) -> Result {
     // SAFETY: in HIP neither may be destroyed while the one is recorded in the other.
-    let (event, stream) = unsafe { (EVENTS.borrow(event)?, borrow_stream(stream)?) };
-    check_external(stream, flags, event_use_flags::RECORD_EXTERNAL)?;
+    let (event, stream) = unsafe { (EVENTS.borrow(handle)?, borrow_stream(stream)?) };
+    check_flags(flags, event_use_flags::RECORD_EXTERNAL)?;
+    if flags != 0 && capture_as_node(Action::Record, handle, stream)? {
+        return Ok(());
+    }
     let device = stream.device().ordinal();
     if device != event.device && !stream.is_capturing() {
         return Err(failure!(

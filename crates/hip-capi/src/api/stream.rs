@@ -3,9 +3,9 @@ mod values;
 
 use std::cell::OnceCell;
 
-use hip_rt::{Device, Priority, Stream, StreamKind};
+use hip_rt::{Action, Device, Priority, Stream, StreamKind};
 
-use super::event::{EVENTS, check_external};
+use super::event::{EVENTS, capture_as_node};
 use crate::abi::launches::event_use_flags;
 use crate::abi::{HipError, stream_flags, stream_handle};
 use crate::call::{Failure, Result, call, failure, quietly};
@@ -172,16 +172,19 @@ extern "C" fn hipStreamQuery(stream: Handle) -> HipError {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hipStreamWaitEvent(stream: Handle, event: Handle, flags: u32) -> HipError {
+extern "C" fn hipStreamWaitEvent(stream: Handle, handle: Handle, flags: u32) -> HipError {
     call("hipStreamWaitEvent", || {
-        let event = EVENTS.get(event)?;
+        let event = EVENTS.get(handle)?;
         let waited = with_stream(stream, |stream| {
             let known = if abi() > Abi::Hip6 {
                 event_use_flags::WAIT_EXTERNAL
             } else {
                 0
             };
-            check_external(stream, flags, known)?;
+            check_flags(flags, known)?;
+            if flags != 0 && capture_as_node(Action::Wait, handle, stream)? {
+                return Ok(());
+            }
             Ok(stream.wait_for(&event.event)?)
         });
         waited.map_err(|failure| {

@@ -102,7 +102,7 @@ impl Plan {
     ///
     /// `kernarg` is writable for the kernel's argument size, and each source is readable for its
     /// parameter's size.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn gather(
         &self,
         kernarg: *mut u8,

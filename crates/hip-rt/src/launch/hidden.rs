@@ -3,6 +3,7 @@
 use amdgpu_loader::{ArgumentKind, Hidden, Kernel};
 use aql_queue::Queue;
 
+use super::shortcut::Extras;
 use crate::error::error;
 use crate::{Device, LaunchConfig, Result};
 
@@ -36,9 +37,6 @@ enum Value {
     Queue,
     HostcallBuffer,
 }
-
-/// An offset, and the 8 bytes that stand there.
-pub(super) type Constant = (u32, u64);
 
 struct Field {
     offset: u32,
@@ -95,18 +93,36 @@ impl HiddenArguments {
         self.others.iter().any(is_of_queue)
     }
 
-    /// The arguments besides the grid's shape, if all are constants of 8 bytes, but for the size of
-    /// dynamic LDS: those by offset, and that one's offset.
-    pub(super) fn constants(&self) -> Option<(Box<[Constant]>, Option<u32>)> {
-        let (mut constants, mut dynamic_lds) = (Vec::new(), None);
+    pub(super) fn needs_hostcall_buffer(&self) -> bool {
+        (self.others.iter()).any(|field| matches!(field.value, Value::HostcallBuffer))
+    }
+
+    /// Where the first lies, if there are any.
+    pub(super) fn start(&self) -> Option<u32> {
+        let others = self.others.iter().map(|field| field.offset);
+        others.chain(self.geometry).min()
+    }
+
+    /// The arguments besides the grid's shape, if the shortcut can write them all.
+    pub(super) fn extras(&self) -> Option<Extras> {
+        let (mut extras, mut constants) = (Extras::default(), Vec::new());
         for field in &self.others {
-            match (field.value, field.size) {
-                (Value::Constant(value), 8) => constants.push((field.offset, value)),
-                (Value::DynamicLds, 4) if dynamic_lds.is_none() => dynamic_lds = Some(field.offset),
+            let place = match (field.value, field.size) {
+                (Value::Constant(value), 8) => {
+                    constants.push((field.offset, value));
+                    continue;
+                }
+                (Value::DynamicLds, 4) => &mut extras.dynamic_lds,
+                (Value::Queue, 8) => &mut extras.queue,
+                (Value::HostcallBuffer, 8) => &mut extras.hostcall_buffer,
                 _ => return None,
+            };
+            if place.replace(field.offset).is_some() {
+                return None;
             }
         }
-        Some((constants.into(), dynamic_lds))
+        extras.constants = constants.into();
+        Some(extras)
     }
 
     /// # Safety

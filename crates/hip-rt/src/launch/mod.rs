@@ -55,7 +55,7 @@ impl Stream {
         // SAFETY: each argument has its parameter's size, and the caller vouches for the kernel.
         unsafe {
             match self.launch_by_shortcut(plan, &config, source) {
-                Some(()) => Ok(()),
+                Some(launched) => launched,
                 None if self.is_capturing() => {
                     self.capture_launch(function, config, plan.pack(source)?)
                 }
@@ -82,10 +82,10 @@ impl Stream {
         unsafe {
             if let Arguments::Pointers(pointers) = arguments
                 && (!pointers.is_null() || plan.parameters.is_empty())
-                && (self.launch_by_shortcut(plan, &config, |at| pointers.add(at).read().cast()))
-                    .is_some()
+                && let Some(launched) =
+                    self.launch_by_shortcut(plan, &config, |at| pointers.add(at).read().cast())
             {
-                return Ok(());
+                return launched;
             }
             self.launch_in_general(function, config, arguments)
         }
@@ -134,11 +134,9 @@ impl Stream {
         // SAFETY: the caller vouches for the pointers and the kernel.
         unsafe {
             if let Arguments::Packed(bytes) = arguments
-                && self
-                    .launch_packed_by_shortcut(plan, &config, bytes)
-                    .is_some()
+                && let Some(launched) = self.launch_packed_by_shortcut(plan, &config, bytes)
             {
-                Ok(())
+                launched
             } else if self.is_capturing() {
                 self.capture_launch(function, config, function.pack_raw(arguments)?)
             } else {
@@ -216,6 +214,12 @@ impl Stream {
         // caller vouches for the kernel, and memory is only reused behind a fence.
         unsafe {
             plan.hidden.write(kernarg, config, device, queue)?;
+            // Relaxed: the queue's lock is held.
+            if self.hostcall_buffer().load(Ordering::Relaxed) == 0
+                && plan.hidden.needs_hostcall_buffer()
+            {
+                (self.hostcall_buffer()).store(device.hostcall_buffer(queue)?, Ordering::Relaxed);
+            }
             let dispatch = plan.dispatch(config, private_size);
             slot.dispatch_alone(&dispatch, |position| self.end_dispatch(position));
         }
