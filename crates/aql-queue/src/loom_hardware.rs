@@ -120,7 +120,7 @@ impl Hardware {
 
     pub(crate) fn flush_kernarg(&self) {}
 
-    pub(crate) fn prefetch(&self, _slot: usize, _kernarg: usize) {}
+    pub(crate) fn prefetch(&self, _packet: u64, _kernarg: *const u8) {}
 
     pub(crate) fn invalidate_caches(&self) -> Packet {
         Packet::run_pm4(0, 0, 0)

@@ -162,7 +162,7 @@ impl Queue {
     /// Other submitters wait until the slot is used or dropped, so fill it at once.
     #[inline]
     pub fn reserve(&self, needs: Needs) -> Result<Slot<'_>> {
-        match self.try_reserve(needs) {
+        match self.try_reserve(|| needs) {
             Some(slot) => Ok(slot),
             None => Ok(self.slot(self.prepare(needs)?, needs)),
         }
@@ -171,7 +171,7 @@ impl Queue {
     /// As [`reserve`](Self::reserve), for [`Slot::dispatch_alone`].
     #[inline]
     pub fn reserve_alone(&self, needs: Needs) -> Result<Slot<'_>> {
-        match self.try_reserve(needs) {
+        match self.try_reserve(|| needs) {
             Some(slot) => Ok(slot),
             None => Ok(self.slot(self.make_ready(needs, true)?, needs)),
         }
@@ -179,11 +179,13 @@ impl Queue {
 
     /// As [`reserve`](Self::reserve), if that takes no upkeep, no waiting and no error.
     #[inline(always)]
-    pub fn try_reserve(&self, needs: Needs) -> Option<Slot<'_>> {
+    pub fn try_reserve(&self, needs: impl FnOnce() -> Needs) -> Option<Slot<'_>> {
         let producer = self
             .hardware
             .is_healthy()
             .then(|| self.producer.try_lock())??;
+        // Worked out only now, so that nothing has to be kept across the lock.
+        let needs = needs();
         let is_ready = producer.ring.position() < producer.quick_packets
             && producer.kernarg.head() + producer.kernarg.room_for(needs.kernarg_size)
                 <= producer.quick_kernarg
@@ -196,6 +198,7 @@ impl Queue {
     fn slot<'a>(&'a self, producer: Guard<'a, Producer>, needs: Needs) -> Slot<'a> {
         Slot {
             hardware: &self.hardware,
+            kernarg: self.hardware.kernarg(producer.kernarg.offset()),
             kernarg_size: producer.kernarg.room_for(needs.kernarg_size),
             producer,
         }

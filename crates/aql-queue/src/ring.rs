@@ -84,7 +84,12 @@ impl Ring {
     /// Tells the command processor of all that was written, which is at least one packet.
     #[inline]
     pub(crate) fn announce(&self, hardware: &Hardware) {
-        let next = self.next;
+        Self::announce_through(hardware, self.next);
+    }
+
+    /// As [`announce`](Self::announce), for a caller that has the position in a register.
+    #[inline(always)]
+    pub(crate) fn announce_through(hardware: &Hardware, next: u64) {
         // Release: pairs with the firmware's read of the index when it maps the queue anew.
         hardware.write_index().store(next, Ordering::Release);
         hardware.ring_doorbell(next - 1);

@@ -37,6 +37,7 @@ pub struct Stream {
     state: Arc<StreamState>,
     /// `None` for the null stream.
     kind: Option<StreamKind>,
+    is_blocking: bool,
     lane: Arc<Lane>,
     /// Whether it is a blocking stream on another lane than the null stream's.
     follows_null_lane: bool,
@@ -236,7 +237,7 @@ impl Stream {
     #[inline]
     pub(crate) fn end_dispatch(&self, position: u64) {
         self.state.end.store(position, Ordering::Relaxed);
-        if matches!(self.kind, Some(StreamKind::Blocking)) {
+        if self.is_blocking {
             let blocking_work = &self.lane.blocking_work;
             blocking_work.store(position, Ordering::Relaxed);
         }
@@ -245,7 +246,7 @@ impl Stream {
     /// Notes the position after other work, once the queue's lock is free again.
     pub(crate) fn end_work(&self, position: u64) {
         self.state.end.fetch_max(position, Ordering::Relaxed);
-        if matches!(self.kind, Some(StreamKind::Blocking)) {
+        if self.is_blocking {
             let blocking_work = &self.lane.blocking_work;
             blocking_work.fetch_max(position, Ordering::Relaxed);
         }

@@ -7,12 +7,14 @@ use super::Producer;
 use crate::hardware::Hardware;
 use crate::lock::Guard;
 use crate::packet::Packet;
+use crate::ring::Ring;
 use crate::{Dispatch, Scope};
 
 /// The right to submit one dispatch. Dropping it submits nothing.
 pub struct Slot<'a> {
     pub(super) hardware: &'a Hardware,
     pub(super) producer: Guard<'a, Producer>,
+    pub(super) kernarg: NonNull<u8>,
     pub(super) kernarg_size: u64,
 }
 
@@ -21,7 +23,7 @@ impl Slot<'_> {
     /// holding leftovers.
     #[inline]
     pub fn kernarg(&self) -> NonNull<u8> {
-        self.hardware.kernarg(self.producer.kernarg.offset())
+        self.kernarg
     }
 
     /// Moves the arguments up to a multiple of `alignment`, a power of two. The bytes that this
@@ -31,6 +33,7 @@ impl Slot<'_> {
         let skipped =
             (self.kernarg().align_offset(alignment as usize) as u64).min(self.kernarg_size);
         self.producer.kernarg.advance(skipped);
+        self.kernarg = self.hardware.kernarg(self.producer.kernarg.offset());
         self.kernarg_size -= skipped;
     }
 
@@ -125,11 +128,13 @@ impl Slot<'_> {
         let producer = &mut *self.producer;
         producer.kernarg.advance(self.kernarg_size);
         let position = producer.ring.position() + 1;
+        let after_next = kernarg
+            .as_ptr()
+            .wrapping_add(2 * self.kernarg_size as usize);
         // Taking the lock waits for earlier stores, so each miss would cost its whole latency.
-        let ahead = producer.kernarg.offset() + self.kernarg_size as usize;
-        self.hardware.prefetch(position as usize + 1, ahead);
+        self.hardware.prefetch(position - 1, after_next);
         producer.ring.write_header(self.hardware, packet.0[0]);
-        producer.ring.announce(self.hardware);
+        Ring::announce_through(self.hardware, position);
         record(position);
         Ok(())
     }

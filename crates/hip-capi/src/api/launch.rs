@@ -6,7 +6,7 @@ mod extended;
 use std::ffi::c_void;
 
 use hip_rt::raw::Arguments;
-use hip_rt::{ErrorKind, LaunchConfig, Stream};
+use hip_rt::{ErrorKind, Function, LaunchConfig, Stream};
 
 use super::module::FUNCTIONS;
 use super::stream::borrow_stream;
@@ -76,17 +76,34 @@ extern "C" fn __hipPopCallConfiguration(
     dynamic_lds: Out<usize>,
     stream: Out<Handle>,
 ) -> HipError {
+    #[inline(always)]
+    fn hand_out(
+        all: Configuration,
+        places: (Out<Dim3>, Out<Dim3>, Out<usize>, Out<Handle>),
+    ) -> Result {
+        places.0.set(all.grid)?;
+        places.1.set(all.block)?;
+        places.2.set(all.dynamic_lds)?;
+        places.3.set(all.stream)
+    }
+
+    /// The compiler's stub launches whatever we return, so it gets an empty grid.
+    #[cold]
+    #[inline(never)]
+    fn missing(places: (Out<Dim3>, Out<Dim3>, Out<usize>, Out<Handle>)) -> Result {
+        hand_out(Configuration::EMPTY, places)?;
+        Err(failure!(
+            MISSING_CONFIGURATION,
+            "a kernel was called without <<<…>>>"
+        ))
+    }
+
     call("__hipPopCallConfiguration", || {
-        let popped = thread::with(thread::ThreadState::pop);
-        // The compiler's stub launches whatever we return, so without one it gets an empty grid.
-        let configuration = popped.unwrap_or(Configuration::EMPTY);
-        grid.set(configuration.grid)?;
-        block.set(configuration.block)?;
-        dynamic_lds.set(configuration.dynamic_lds)?;
-        stream.set(configuration.stream)?;
-        popped
-            .map(drop)
-            .ok_or_else(|| failure!(MISSING_CONFIGURATION, "a kernel was called without <<<…>>>"))
+        let places = (grid, block, dynamic_lds, stream);
+        thread::with(|state| match state.pop() {
+            Some(configuration) => hand_out(configuration, places),
+            None => missing(places),
+        })
     })
 }
 
@@ -140,11 +157,29 @@ pub(super) unsafe fn launch_loaded(
     // SAFETY: the caller's terms are the same.
     unsafe {
         let (stream, function) = (launch_stream(stream)?, FUNCTIONS.borrow(function)?);
-        let arguments = arguments(parameters, extra)?;
-        stream
-            .launch_raw(function, config, arguments)
-            .map_err(refusal)
+        if !extra.is_null() {
+            return launch_with_extra(stream, function, config, parameters, extra);
+        }
+        let launched = stream.launch_raw(function, config, Arguments::Pointers(parameters));
+        launched.map_err(refusal)
     }
+}
+
+/// Out of line, so that each form of arguments has its registers to itself.
+///
+/// # Safety
+///
+/// As for [`arguments`] and [`Stream::launch_raw`].
+#[inline(never)]
+unsafe fn launch_with_extra(
+    stream: &Stream,
+    function: &Function,
+    config: LaunchConfig,
+    parameters: Pointers,
+    extra: *const usize,
+) -> Result {
+    // SAFETY: the caller's terms are the same.
+    unsafe { stream.launch_raw(function, config, arguments(parameters, extra)?) }.map_err(refusal)
 }
 
 #[unsafe(no_mangle)]

@@ -108,13 +108,27 @@ impl Plan {
         kernarg: *mut u8,
         source: impl Fn(usize) -> *const u8,
     ) -> Result<()> {
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.gather_with(kernarg, source, copy_argument) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`gather`](Self::gather), and `copy` suits each parameter's size.
+    #[inline(always)]
+    pub(super) unsafe fn gather_with(
+        &self,
+        kernarg: *mut u8,
+        source: impl Fn(usize) -> *const u8,
+        copy: unsafe fn(*mut u8, *const u8, usize),
+    ) -> Result<()> {
         for (index, &Parameter { offset, size }) in self.parameters.iter().enumerate() {
             let from = source(index);
             if from.is_null() {
                 return Err(self.null_argument(index));
             }
             // SAFETY: the loader found each parameter to be in range.
-            unsafe { copy_argument(kernarg.add(offset as usize), from, size as usize) };
+            unsafe { copy(kernarg.add(offset as usize), from, size as usize) };
         }
         Ok(())
     }
@@ -156,6 +170,31 @@ impl Plan {
     }
 }
 
+/// # Safety
+///
+/// The piece lies within both ranges.
+#[inline(always)]
+unsafe fn piece<const SIZE: usize>(to: *mut u8, from: *const u8, at: usize) {
+    // SAFETY: the caller's terms are the same.
+    unsafe { to.add(at).copy_from_nonoverlapping(from.add(at), SIZE) };
+}
+
+/// As [`copy_argument`], for the 4 or 8 bytes that nearly all arguments have.
+#[inline(always)]
+pub(super) unsafe fn copy_word(to: *mut u8, from: *const u8, size: usize) {
+    // SAFETY: the caller's terms are the same. Typed accesses keep the two cases from becoming a call.
+    unsafe {
+        match size {
+            8 => to
+                .cast::<u64>()
+                .write_unaligned(from.cast::<u64>().read_unaligned()),
+            _ => to
+                .cast::<u32>()
+                .write_unaligned(from.cast::<u32>().read_unaligned()),
+        }
+    }
+}
+
 /// Copies with no call, which would cost more than most arguments do, and make the compiler keep
 /// its caller's values in memory.
 ///
@@ -164,12 +203,6 @@ impl Plan {
 /// As for [`std::ptr::copy_nonoverlapping`].
 #[inline(always)]
 pub(super) unsafe fn copy_argument(to: *mut u8, from: *const u8, size: usize) {
-    #[inline(always)]
-    unsafe fn piece<const SIZE: usize>(to: *mut u8, from: *const u8, at: usize) {
-        // SAFETY: the caller keeps the piece within both ranges.
-        unsafe { to.add(at).copy_from_nonoverlapping(from.add(at), SIZE) };
-    }
-
     // SAFETY: each piece lies within `size`. The last may overlap the one before.
     unsafe {
         if size == 8 {

@@ -132,16 +132,17 @@ impl HiddenArguments {
     pub(super) unsafe fn write_geometry(&self, kernarg: *mut u8, config: &LaunchConfig) {
         if let Some(start) = self.geometry {
             let [x, y, z] = config.shape();
-            let wide = u64::from;
-            let shape = [
-                wide(x.whole_blocks) | wide(y.whole_blocks) << 32,
-                wide(z.whole_blocks) | wide(x.block) << 32 | wide(y.block) << 48,
-                wide(z.block) | wide(x.rest) << 16 | wide(y.rest) << 32 | wide(z.rest) << 48,
-            ];
+            let counts = [x.whole_blocks, y.whole_blocks, z.whole_blocks];
+            let sizes = [x.block as u16, y.block as u16];
+            let [last_size, rest_x, rest_y, rest_z] =
+                [z.block, x.rest, y.rest, z.rest].map(u64::from);
+            let rests = last_size | rest_x << 16 | rest_y << 32 | rest_z << 48;
             // SAFETY: these are the fields of `GEOMETRY`, which the loader found to be in range.
             unsafe {
                 let start = kernarg.add(start as usize);
-                start.cast::<[u64; 3]>().write_unaligned(shape);
+                start.cast::<[u32; 3]>().write_unaligned(counts);
+                start.add(12).cast::<[u16; 2]>().write_unaligned(sizes);
+                start.add(16).cast::<u64>().write_unaligned(rests);
                 start.add(40).cast::<[u64; 3]>().write_unaligned([0; 3]);
                 start.add(64).cast::<u16>().write_unaligned(GRID_DIMENSIONS);
             }

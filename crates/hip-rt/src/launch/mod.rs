@@ -80,14 +80,17 @@ impl Stream {
         let plan = &*function.plan;
         // SAFETY: the caller's terms are the same.
         unsafe {
-            if let Arguments::Pointers(pointers) = arguments
-                && (!pointers.is_null() || plan.parameters.is_empty())
-                && let Some(launched) =
-                    self.launch_by_shortcut(plan, &config, |at| pointers.add(at).read().cast())
-            {
-                return launched;
+            let launched = match arguments {
+                Arguments::Pointers(none) if none.is_null() && !plan.parameters.is_empty() => None,
+                Arguments::Pointers(all) => {
+                    self.launch_by_shortcut(plan, &config, |at| all.add(at).read().cast())
+                }
+                Arguments::Packed(bytes) => self.launch_packed_by_shortcut(plan, &config, bytes),
+            };
+            match launched {
+                Some(launched) => launched,
+                None => self.launch_in_general(function, config, arguments),
             }
-            self.launch_in_general(function, config, arguments)
         }
     }
 
@@ -123,6 +126,7 @@ impl Stream {
     /// # Safety
     ///
     /// As for [`launch_raw`](Self::launch_raw).
+    #[cold]
     #[inline(never)]
     unsafe fn launch_in_general(
         &self,
@@ -133,11 +137,7 @@ impl Stream {
         let plan = &*function.plan;
         // SAFETY: the caller vouches for the pointers and the kernel.
         unsafe {
-            if let Arguments::Packed(bytes) = arguments
-                && let Some(launched) = self.launch_packed_by_shortcut(plan, &config, bytes)
-            {
-                launched
-            } else if self.is_capturing() {
+            if self.is_capturing() {
                 self.capture_launch(function, config, function.pack_raw(arguments)?)
             } else {
                 self.launch_with(plan, &config, &|kernarg| {

@@ -32,7 +32,7 @@ pub(crate) struct Plan {
     pub(super) kernarg_slack: u32,
     pub(super) max_block_size: u32,
     pub(super) max_dynamic_lds: AtomicU32,
-    pub(super) shortcut: Option<Shortcut>,
+    pub(super) shortcut: Shortcut,
     acquire: Scope,
     pub(super) residency: Residency,
     pub(super) kernel: Kernel,
@@ -79,7 +79,7 @@ impl Plan {
             max_block_size: (kernel.max_workgroup_size.min(properties.max_block_size))
                 .min(residency.waves_per_unit.saturating_mul(kernel.wave_size)),
             max_dynamic_lds: AtomicU32::new(spare_lds),
-            shortcut: None,
+            shortcut: Shortcut::default(),
             // Most GPUs do not cache host memory, and all else arrives behind a system fence.
             acquire: match device.state.gpu.chip().family.needs_system_acquire {
                 true => Scope::System,
@@ -88,7 +88,9 @@ impl Plan {
             residency,
             kernel: kernel.clone(),
         };
-        plan.shortcut = Shortcut::of(&plan).filter(|_| !device.state.lanes.launches_block);
+        if !device.state.lanes.launches_block {
+            plan.shortcut = Shortcut::of(&plan).unwrap_or_default();
+        }
         Ok(plan)
     }
 

@@ -8,16 +8,21 @@ use std::sync::atomic::Ordering;
 use aql_queue::{Needs, Queue};
 
 use super::Plan;
-use super::arguments::copy_argument;
+use super::arguments::{copy_argument, copy_word};
 use crate::{LaunchConfig, Result, Stream};
 
 /// With sides up to these, no product can pass a packet's 32 bits.
 const GRID_SIDE_BITS: u32 = 21;
 const BLOCK_SIDE_BITS: u32 = 10;
 
-/// What a plan has if its kernel is ordinary: its hidden arguments have their usual layout, and it
+/// What a plan adds for the shortcut, which only an ordinary kernel takes: its hidden arguments have their usual layout, and it
 /// has no dynamic stack or demands of shape or alignment.
+#[derive(Default)]
 pub(super) struct Shortcut {
+    /// It is 0 for other kernels, so that no block fits.
+    max_block_size: u32,
+    /// Whether each parameter has 4 or 8 bytes.
+    has_only_words: bool,
     scratch_per_wave: u64,
     /// The bytes before the hidden arguments.
     packed_size: u32,
@@ -45,6 +50,8 @@ impl Shortcut {
             && kernel.required_workgroup_size.is_none();
         let extras = plan.hidden.extras().filter(|_| is_ordinary)?;
         Some(Self {
+            max_block_size: plan.max_block_size,
+            has_only_words: plan.parameters.iter().all(|p| matches!(p.size, 4 | 8)),
             scratch_per_wave: u64::from(kernel.private_size) * u64::from(kernel.wave_size),
             packed_size,
             extras: (extras != Extras::default()).then(|| Box::new(extras)),
@@ -107,7 +114,10 @@ impl Stream {
                 plan,
                 config,
                 #[inline(always)]
-                |kernarg, _| plan.gather(kernarg, source),
+                |kernarg, _| match plan.shortcut.has_only_words {
+                    true => plan.gather_with(kernarg, source, copy_word),
+                    false => plan.gather(kernarg, source),
+                },
             )
         }
     }
@@ -145,13 +155,13 @@ impl Stream {
     ///
     /// As for [`launch`](Self::launch). `write` fills the parameters, within the size that it is given.
     #[inline(always)]
-    unsafe fn shortcut(
+    pub(crate) unsafe fn shortcut(
         &self,
         plan: &Plan,
         config: &LaunchConfig,
         write: impl FnOnce(*mut u8, u32) -> Result<()>,
     ) -> Option<Result<()>> {
-        let (shortcut, device) = (plan.shortcut.as_ref()?, self.device());
+        let (shortcut, device) = (&plan.shortcut, self.device());
         // Subtracting one makes zero the largest value, so one test covers both ends.
         let beyond = |[x, y, z]: [u32; 3], bits: u32| {
             (x.wrapping_sub(1) | y.wrapping_sub(1) | z.wrapping_sub(1)) >> bits
@@ -160,14 +170,14 @@ impl Stream {
         if !config.is_plain()
             || beyond(config.grid.sides(), GRID_SIDE_BITS) != 0
             || beyond(block.sides(), BLOCK_SIDE_BITS) != 0
-            || block.x * block.y * block.z > plan.max_block_size
+            || block.x * block.y * block.z > shortcut.max_block_size
             || config.dynamic_lds > plan.max_dynamic_lds() as usize
             || !plan.is_for(device)
         {
             return None;
         }
         let queue = self.ready_queue()?;
-        let slot = queue.try_reserve(Needs {
+        let slot = queue.try_reserve(|| Needs {
             kernarg_size: plan.kernarg_size,
             scratch_per_wave: shortcut.scratch_per_wave,
             // Acquire: pairs with the update in `Segment::freeze`.

@@ -92,12 +92,13 @@ impl Device {
         if kind.is_some() {
             lane.join();
         }
+        let is_blocking = kind == Some(StreamKind::Blocking);
         Stream {
             state,
             kind,
+            is_blocking,
             lane: lane.clone(),
-            follows_null_lane: kind == Some(StreamKind::Blocking)
-                && !Arc::ptr_eq(lane, &self.state.lanes.null),
+            follows_null_lane: is_blocking && !Arc::ptr_eq(lane, &self.state.lanes.null),
             device: self.clone(),
             id: (self.ordinal() as u64) << NUMBER_BITS,
             compute_units: Box::default(),
