@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use amdgpu_loader::Segment as _;
 use aql_queue::{Packets, Queue};
 
+use super::Action;
 use super::recorder::Recorder;
 use super::schedule::Task;
 use crate::segment::Segment;
@@ -17,6 +18,8 @@ enum Step {
     Packets(Range<usize>),
     /// A task that needs the host at every replay.
     Task(u32),
+    /// The host waits for all before.
+    Pause,
 }
 
 pub(super) struct Program {
@@ -38,6 +41,8 @@ impl Program {
         queue: Option<&Arc<Queue>>,
     ) -> Result<Option<Self>> {
         let recorder = Recorder::new(device, queue);
+        let is_host_work = |task: &Task| matches!(task.work.action(), Action::Host(_));
+        let has_host_work = tasks.iter().any(is_host_work);
         let mut steps = Vec::new();
         let (mut start, mut open_level) = (0, None);
         for &(index, level) in order {
@@ -60,6 +65,10 @@ impl Program {
             let Some(end) = end else { return Ok(None) };
             // Any real error of a task that was not kept comes again when it is run.
             if !is_kept {
+                // The host reads pageable memory at once, and a host function may yet write it.
+                if has_host_work && matches!(task.work.action(), Action::Copy(_)) {
+                    steps.push(Step::Pause);
+                }
                 steps.push(Step::Task(index));
                 // It may send no packet, and so no barrier that later ones could shelter behind.
                 open_level = None;
@@ -97,6 +106,7 @@ impl Program {
             match step {
                 // SAFETY: the caller vouches for the work.
                 Step::Task(index) => unsafe { stream.perform(&tasks[*index as usize].work) }?,
+                Step::Pause => stream.synchronize()?,
                 Step::Packets(run) => {
                     let queue = stream.begin_work()?;
                     // Acquire: pairs with the update in `Segment::freeze`.

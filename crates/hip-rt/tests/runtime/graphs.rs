@@ -303,6 +303,24 @@ fn host_work_and_pageable_copies_happen_anew_at_each_replay() {
 }
 
 #[test]
+fn a_pageable_copy_sees_what_a_host_node_before_it_wrote() {
+    let rig = Rig::new(one_gpu());
+    let (state, word) = (
+        rig.device.allocate::<u32>(1).unwrap(),
+        Arc::new(AtomicU32::new(0)),
+    );
+    let copy = Memcpy::linear(&state, word.as_ptr().expose_provenance() as u64, 4);
+    let graph = Graph::new(&rig.device);
+    let write = move || {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        word.store(5, Ordering::SeqCst);
+    };
+    let host = graph.add(Action::Host(Arc::new(write)), &[]).unwrap();
+    graph.add(Action::Copy(copy), &[host]).unwrap();
+    assert_eq!(rig.outcome(&graph.instantiate().unwrap(), &state), 5);
+}
+
+#[test]
 fn a_change_reaches_later_replays_and_not_those_in_flight() {
     for config in machines() {
         let rig = Rig::new(config);
