@@ -2,8 +2,9 @@
 //!
 //! A handle is a number and not an address, so a stale or foreign one is an error and no crash.
 
+use std::marker::PhantomData;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -40,15 +41,12 @@ pub(crate) trait Object {
 }
 
 #[derive(Clone, Copy, Debug)]
-#[allow(dead_code)]
 pub(crate) enum Kind {
     Stream = 1,
     Event,
     Module,
     Function,
     Context,
-    Array,
-    Mipmap,
     Pool,
     Allocation,
     Graph,
@@ -65,41 +63,68 @@ struct Slot<T> {
     owner: Mutex<Option<Arc<T>>>,
 }
 
+/// An empty one is all zeros, and so takes no room in the library's file.
 pub(crate) struct Table<T> {
-    chunks: [OnceLock<Box<[Slot<T>; CHUNK_SIZE]>>; CHUNKS],
-    /// The slots that were ever used, and the last handle of each that is free again.
-    stock: Mutex<(u64, Vec<u64>)>,
+    /// Each is null until its first slot is needed, and is never freed.
+    chunks: [AtomicPtr<[Slot<T>; CHUNK_SIZE]>; CHUNKS],
+    stock: Mutex<Option<Box<Stock>>>,
+    objects: PhantomData<Arc<T>>,
+}
+
+#[derive(Default)]
+struct Stock {
+    /// The slots that were ever used.
+    used: u64,
+    /// The last handle of each that is free again.
+    freed: Vec<u64>,
 }
 
 impl<T: Object> Table<T> {
     pub(crate) const fn new() -> Self {
         Self {
-            chunks: [const { OnceLock::new() }; CHUNKS],
-            stock: Mutex::new((0, Vec::new())),
+            chunks: [const { AtomicPtr::new(std::ptr::null_mut()) }; CHUNKS],
+            stock: Mutex::new(None),
+            objects: PhantomData,
         }
     }
 
-    pub(crate) fn insert(&self, object: T) -> Result<Handle> {
-        let serial = match &mut *self.stock.lock() {
-            (_, freed) if !freed.is_empty() => freed.pop().unwrap_or(0) + CAPACITY,
-            (used @ ..CAPACITY, _) => std::mem::replace(used, *used + 1),
-            _ => {
-                let kind = T::KIND;
-                return Err(failure!(
-                    OUT_OF_MEMORY,
-                    "all {CAPACITY} {kind:?} handles are in use"
-                ));
-            }
-        };
-        let handle = ((T::KIND as u64) << KIND_SHIFT) | (serial % (1 << KIND_SHIFT));
-        let index = (handle % CAPACITY) as usize;
-        let chunk = self.chunks[index / CHUNK_SIZE].get_or_init(|| {
-            Box::new(std::array::from_fn(|_| Slot {
+    #[inline]
+    fn chunk(&self, number: usize) -> Option<&[Slot<T>; CHUNK_SIZE]> {
+        // Acquire: pairs with the store in `next_serial`.
+        let chunk = self.chunks[number].load(Ordering::Acquire);
+        // SAFETY: it is null, or a chunk that lives for ever.
+        unsafe { chunk.as_ref() }
+    }
+
+    /// A generation and the index of a free slot, whose chunk exists.
+    fn next_serial(&self) -> Result<u64> {
+        let mut stock = self.stock.lock();
+        let Stock { used, freed } = &mut **stock.get_or_insert_default();
+        if let Some(last) = freed.pop() {
+            return Ok(last + CAPACITY);
+        }
+        let (index, kind) = (*used as usize, T::KIND);
+        let place = (self.chunks.get(index / CHUNK_SIZE))
+            .ok_or_else(|| failure!(OUT_OF_MEMORY, "all {CAPACITY} {kind:?} handles are in use"))?;
+        if index.is_multiple_of(CHUNK_SIZE) {
+            let chunk = Box::new(std::array::from_fn(|_| Slot {
                 handle: AtomicU64::new(0),
                 object: AtomicPtr::default(),
                 owner: Mutex::new(None),
-            }))
-        });
+            }));
+            // Release: pairs with the load in `chunk`.
+            place.store(Box::into_raw(chunk), Ordering::Release);
+        }
+        *used += 1;
+        Ok(index as u64)
+    }
+
+    pub(crate) fn insert(&self, object: T) -> Result<Handle> {
+        let handle = ((T::KIND as u64) << KIND_SHIFT) | (self.next_serial()? % (1 << KIND_SHIFT));
+        let index = (handle % CAPACITY) as usize;
+        let chunk = self
+            .chunk(index / CHUNK_SIZE)
+            .expect("a serial has its chunk");
         let (slot, object) = (&chunk[index % CHUNK_SIZE], Arc::new(object));
         let mut owner = slot.owner.lock();
         // Relaxed: the store of the handle publishes it.
@@ -114,7 +139,7 @@ impl<T: Object> Table<T> {
     #[inline]
     fn live_slot(&self, handle: Handle) -> Result<&Slot<T>> {
         let index = (handle.0 % CAPACITY) as usize;
-        let chunk = self.chunks[index / CHUNK_SIZE].get();
+        let chunk = self.chunk(index / CHUNK_SIZE);
         let slot = chunk.map(|chunk| &chunk[index % CHUNK_SIZE]);
         // Acquire: pairs with the store in `insert`.
         slot.filter(|slot| handle.0 != 0 && slot.handle.load(Ordering::Acquire) == handle.0)
@@ -155,13 +180,17 @@ impl<T: Object> Table<T> {
         let object = ended.ok().and_then(|_| owner.take());
         drop(owner);
         let object = object.ok_or_else(|| Self::refuse(handle))?;
-        self.stock.lock().1.push(handle.0);
+        self.stock
+            .lock()
+            .get_or_insert_default()
+            .freed
+            .push(handle.0);
         Ok(object)
     }
 
     /// Destroys the handles of all objects that `is_doomed` picks.
     pub(crate) fn remove_where(&self, is_doomed: impl Fn(&T) -> bool) {
-        let chunks = self.chunks.iter().filter_map(OnceLock::get);
+        let chunks = (0..CHUNKS).map_while(|number| self.chunk(number));
         for slot in chunks.flat_map(|chunk| chunk.iter()) {
             // Relaxed: `get` and `remove` check it again, and either may lose a race for it.
             let handle = Handle(slot.handle.load(Ordering::Relaxed));

@@ -335,11 +335,11 @@ impl Stream {
     }
 
     pub(crate) unsafe fn capture_copy(&self, copy: Memcpy) -> Result<()> {
-        self.capture_work(Action::Copy(copy).into())
+        self.capture_work(copy.into())
     }
 
     pub(crate) unsafe fn capture_fill(&self, fill: Memset) -> Result<()> {
-        self.capture_work(Action::Fill(fill).into())
+        self.capture_work(fill.into())
     }
 
     pub(crate) fn capture_allocation(&self, size: usize) -> Result<u64> {

@@ -64,6 +64,7 @@ impl Tasks {
         // Only a graph's parents are ever locked before it.
         let contents = graph.contents();
         (self.retained).extend(contents.retained.iter().map(|(object, _)| object.clone()));
+        self.all.reserve(contents.nodes.len());
         let mut places = vec![(0, 0); contents.nodes.len()];
         for (index, entry) in contents.entries() {
             let source = graph.node(index);

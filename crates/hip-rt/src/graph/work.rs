@@ -22,9 +22,9 @@ pub enum Action {
     /// A launch, with its arguments at the kernel's offsets.
     Kernel(Function, LaunchConfig, Arc<[u8]>),
     /// A copy. Pageable memory is read or written when the graph is replayed.
-    Copy(Memcpy),
+    Copy(Arc<Memcpy>),
     /// A fill.
-    Fill(Memset),
+    Fill(Arc<Memset>),
     /// A host function, as for [`Stream::run_on_host`]. It is not called after a GPU's failure.
     Host(Arc<dyn Fn() + Send + Sync>),
     /// A whole graph. A node gets a copy of its own.
@@ -49,6 +49,18 @@ pub struct Work {
 impl From<Action> for Work {
     fn from(action: Action) -> Self {
         Self { action, note: None }
+    }
+}
+
+impl From<Memcpy> for Work {
+    fn from(copy: Memcpy) -> Self {
+        Action::Copy(copy.into()).into()
+    }
+}
+
+impl From<Memset> for Work {
+    fn from(fill: Memset) -> Self {
+        Action::Fill(fill.into()).into()
     }
 }
 

@@ -285,9 +285,9 @@ fn host_work_and_pageable_copies_happen_anew_at_each_replay() {
     let look = move || _ = sum.fetch_add(result.load(Ordering::SeqCst), Ordering::SeqCst);
     let (graph, mut last) = (Graph::new(&rig.device), None);
     for work in [
-        Action::Copy(Memcpy::linear(&state, address(&input), 4)).into(),
+        Memcpy::linear(&state, address(&input), 4).into(),
         rig.fold(&state, 1),
-        Action::Copy(Memcpy::linear(address(&output), &state, 4)).into(),
+        Memcpy::linear(address(&output), &state, 4).into(),
         Action::Host(Arc::new(look)).into(),
         Action::Record(finished.clone()).into(),
     ] {
@@ -316,7 +316,7 @@ fn a_pageable_copy_sees_what_a_host_node_before_it_wrote() {
         word.store(5, Ordering::SeqCst);
     };
     let host = graph.add(Action::Host(Arc::new(write)), &[]).unwrap();
-    graph.add(Action::Copy(copy), &[host]).unwrap();
+    graph.add(copy, &[host]).unwrap();
     assert_eq!(rig.outcome(&graph.instantiate().unwrap(), &state), 5);
 }
 
@@ -357,7 +357,7 @@ fn a_refused_change_leaves_all_as_it_was() {
     let loose = other.add(rig.fold(&state, 8), &[]).unwrap();
     assert_eq!(update(&other), Mismatch::Dependencies(loose));
     other.remove(loose).unwrap();
-    let fill = Action::Fill(Memset::of(&state, 0));
+    let fill = Memset::of(&state, 0);
     let odd = other.add(fill.clone(), &other.nodes()).unwrap();
     assert_eq!(update(&other), Mismatch::Kind(odd));
     assert_fails(

@@ -10,5 +10,4 @@ mod structure;
 mod user_object;
 
 pub(crate) use capture::refuse_during_capture;
-#[allow(unused_imports)]
 pub(super) use nodes::host_work;

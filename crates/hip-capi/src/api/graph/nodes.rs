@@ -84,7 +84,7 @@ node_functions! {
 }
 // These and the fills of the same family may be followed by a context, which a pointer makes needless.
 node_functions! {
-    (parameters: DriverCopy) |_| Ok(Action::Copy(volume::copy_from_driver(parameters)?).into());
+    (parameters: DriverCopy) |_| Ok(volume::copy_from_driver(parameters)?.into());
     add hipDrvGraphAddMemcpyNode, set hipDrvGraphMemcpyNodeSetParams, update hipDrvGraphExecMemcpyNodeSetParams
 }
 node_functions! {
@@ -142,18 +142,18 @@ node_functions! {
 }
 
 fn copy_work(parameters: Option<&Memcpy3dParameters>) -> Result<Work> {
-    Ok(Action::Copy(volume::copy_from_parameters(parameters)?).into())
+    Ok(volume::copy_from_parameters(parameters)?.into())
 }
 
 fn linear_work(target: u64, source: u64, size: usize, kind: i32) -> Result<Work> {
     if size == 0 {
         return Err(failure!(INVALID_VALUE, "a node must copy at least a byte"));
     }
-    Ok(Action::Copy(copy::linear_copy(target, source, size, kind)?).into())
+    Ok(copy::linear_copy(target, source, size, kind)?.into())
 }
 
 fn fill_work(parameters: Option<&MemsetParameters>) -> Result<Work> {
-    Ok(Action::Fill(fill::fill_from_parameters(parameters)?).into())
+    Ok(fill::fill_from_parameters(parameters)?.into())
 }
 
 /// HIP 7 dropped this family's own struct, for the usual one.
