@@ -37,6 +37,7 @@ pub struct Stream {
     state: Arc<StreamState>,
     /// `None` for the null stream.
     kind: Option<StreamKind>,
+    is_blocking: bool,
     lane: Arc<Lane>,
     /// Whether it is a blocking stream on another lane than the null stream's.
     follows_null_lane: bool,
@@ -131,13 +132,6 @@ impl Stream {
         &self.state.diversion
     }
 
-    /// A stream that only records, with the queue that this one's work goes to.
-    #[allow(dead_code)]
-    pub(crate) fn twin(&self) -> Result<(Self, Arc<Queue>)> {
-        let queue = self.device.state.lanes.queue_of(&self.lane)?;
-        Ok((self.device.private_stream(), queue.clone()))
-    }
-
     pub(crate) fn host_worker(&self) -> &HostWorker {
         &self.lane.host_worker
     }
@@ -195,20 +189,33 @@ impl Stream {
     #[inline(always)]
     pub(crate) fn ready_queue(&self) -> Option<&Arc<Queue>> {
         let device = &*self.device.state;
-        let must_wait = if self.follows_null_lane {
-            is_behind(&device.null_stream.end, &self.lane.null_awaited)
-        } else {
-            let leads = |other: &Arc<Lane>| is_behind(&other.blocking_work, &other.awaited_by_null);
-            self.spans_lanes() && device.lanes.beside_null().any(leads)
-        };
-        (self.lane.queue()).filter(|_| !must_wait && !self.diversion().is_active())
+        if self.follows_null_lane {
+            if is_behind(&device.null_stream.end, &self.lane.null_awaited) {
+                return None;
+            }
+        } else if self.spans_lanes() {
+            for other in device.lanes.beside_null() {
+                if is_behind(&other.blocking_work, &other.awaited_by_null) {
+                    return None;
+                }
+            }
+        }
+        if self.diversion().is_active() {
+            return None;
+        }
+        self.lane.queue()
+    }
+
+    /// The address of its queue's hostcall buffer, or 0 until a launch has noted that.
+    #[inline(always)]
+    pub(crate) fn hostcall_buffer(&self) -> &AtomicU64 {
+        &self.lane.hostcall_buffer
     }
 
     #[cold]
     fn prepare_queue(&self) -> Result<&Arc<Queue>> {
         self.check_is_live()?;
         let (device, lane) = (&*self.device.state, &*self.lane);
-        let _ = &device.graphs;
         let queue = device.lanes.queue_of(lane)?;
         if self.follows_null_lane {
             let null_lane = &device.lanes.null;
@@ -230,7 +237,7 @@ impl Stream {
     #[inline]
     pub(crate) fn end_dispatch(&self, position: u64) {
         self.state.end.store(position, Ordering::Relaxed);
-        if self.kind == Some(StreamKind::Blocking) {
+        if self.is_blocking {
             let blocking_work = &self.lane.blocking_work;
             blocking_work.store(position, Ordering::Relaxed);
         }
@@ -239,7 +246,7 @@ impl Stream {
     /// Notes the position after other work, once the queue's lock is free again.
     pub(crate) fn end_work(&self, position: u64) {
         self.state.end.fetch_max(position, Ordering::Relaxed);
-        if self.kind == Some(StreamKind::Blocking) {
+        if self.is_blocking {
             let blocking_work = &self.lane.blocking_work;
             blocking_work.fetch_max(position, Ordering::Relaxed);
         }

@@ -3,6 +3,7 @@
 use amdgpu_loader::{ArgumentKind, Hidden, Kernel};
 use aql_queue::Queue;
 
+use super::shortcut::Extras;
 use crate::error::error;
 use crate::{Device, LaunchConfig, Result};
 
@@ -36,9 +37,6 @@ enum Value {
     Queue,
     HostcallBuffer,
 }
-
-/// An offset, and the 8 bytes that stand there.
-pub(super) type Constant = (u32, u64);
 
 struct Field {
     offset: u32,
@@ -89,25 +87,42 @@ impl HiddenArguments {
     }
 
     /// Whether the arguments differ from queue to queue.
-    #[allow(dead_code)]
     pub(super) fn needs_queue(&self) -> bool {
         let is_of_queue =
             |field: &Field| matches!(field.value, Value::Queue | Value::HostcallBuffer);
         self.others.iter().any(is_of_queue)
     }
 
-    /// The arguments besides the grid's shape, if all are constants of 8 bytes, but for the size of
-    /// dynamic LDS: those by offset, and that one's offset.
-    pub(super) fn constants(&self) -> Option<(Box<[Constant]>, Option<u32>)> {
-        let (mut constants, mut dynamic_lds) = (Vec::new(), None);
+    pub(super) fn needs_hostcall_buffer(&self) -> bool {
+        (self.others.iter()).any(|field| matches!(field.value, Value::HostcallBuffer))
+    }
+
+    /// Where the first lies, if there are any.
+    pub(super) fn start(&self) -> Option<u32> {
+        let others = self.others.iter().map(|field| field.offset);
+        others.chain(self.geometry).min()
+    }
+
+    /// The arguments besides the grid's shape, if the shortcut can write them all.
+    pub(super) fn extras(&self) -> Option<Extras> {
+        let (mut extras, mut constants) = (Extras::default(), Vec::new());
         for field in &self.others {
-            match (field.value, field.size) {
-                (Value::Constant(value), 8) => constants.push((field.offset, value)),
-                (Value::DynamicLds, 4) if dynamic_lds.is_none() => dynamic_lds = Some(field.offset),
+            let place = match (field.value, field.size) {
+                (Value::Constant(value), 8) => {
+                    constants.push((field.offset, value));
+                    continue;
+                }
+                (Value::DynamicLds, 4) => &mut extras.dynamic_lds,
+                (Value::Queue, 8) => &mut extras.queue,
+                (Value::HostcallBuffer, 8) => &mut extras.hostcall_buffer,
                 _ => return None,
+            };
+            if place.replace(field.offset).is_some() {
+                return None;
             }
         }
-        Some((constants.into(), dynamic_lds))
+        extras.constants = constants.into();
+        Some(extras)
     }
 
     /// # Safety
@@ -117,16 +132,17 @@ impl HiddenArguments {
     pub(super) unsafe fn write_geometry(&self, kernarg: *mut u8, config: &LaunchConfig) {
         if let Some(start) = self.geometry {
             let [x, y, z] = config.shape();
-            let wide = u64::from;
-            let shape = [
-                wide(x.whole_blocks) | wide(y.whole_blocks) << 32,
-                wide(z.whole_blocks) | wide(x.block) << 32 | wide(y.block) << 48,
-                wide(z.block) | wide(x.rest) << 16 | wide(y.rest) << 32 | wide(z.rest) << 48,
-            ];
+            let counts = [x.whole_blocks, y.whole_blocks, z.whole_blocks];
+            let sizes = [x.block as u16, y.block as u16];
+            let [last_size, rest_x, rest_y, rest_z] =
+                [z.block, x.rest, y.rest, z.rest].map(u64::from);
+            let rests = last_size | rest_x << 16 | rest_y << 32 | rest_z << 48;
             // SAFETY: these are the fields of `GEOMETRY`, which the loader found to be in range.
             unsafe {
                 let start = kernarg.add(start as usize);
-                start.cast::<[u64; 3]>().write_unaligned(shape);
+                start.cast::<[u32; 3]>().write_unaligned(counts);
+                start.add(12).cast::<[u16; 2]>().write_unaligned(sizes);
+                start.add(16).cast::<u64>().write_unaligned(rests);
                 start.add(40).cast::<[u64; 3]>().write_unaligned([0; 3]);
                 start.add(64).cast::<u16>().write_unaligned(GRID_DIMENSIONS);
             }

@@ -55,7 +55,7 @@ impl Stream {
         // SAFETY: each argument has its parameter's size, and the caller vouches for the kernel.
         unsafe {
             match self.launch_by_shortcut(plan, &config, source) {
-                Some(()) => Ok(()),
+                Some(launched) => launched,
                 None if self.is_capturing() => {
                     self.capture_launch(function, config, plan.pack(source)?)
                 }
@@ -80,14 +80,17 @@ impl Stream {
         let plan = &*function.plan;
         // SAFETY: the caller's terms are the same.
         unsafe {
-            if let Arguments::Pointers(pointers) = arguments
-                && (!pointers.is_null() || plan.parameters.is_empty())
-                && (self.launch_by_shortcut(plan, &config, |at| pointers.add(at).read().cast()))
-                    .is_some()
-            {
-                return Ok(());
+            let launched = match arguments {
+                Arguments::Pointers(none) if none.is_null() && !plan.parameters.is_empty() => None,
+                Arguments::Pointers(all) => {
+                    self.launch_by_shortcut(plan, &config, |at| all.add(at).read().cast())
+                }
+                Arguments::Packed(bytes) => self.launch_packed_by_shortcut(plan, &config, bytes),
+            };
+            match launched {
+                Some(launched) => launched,
+                None => self.launch_in_general(function, config, arguments),
             }
-            self.launch_in_general(function, config, arguments)
         }
     }
 
@@ -123,6 +126,7 @@ impl Stream {
     /// # Safety
     ///
     /// As for [`launch_raw`](Self::launch_raw).
+    #[cold]
     #[inline(never)]
     unsafe fn launch_in_general(
         &self,
@@ -133,13 +137,7 @@ impl Stream {
         let plan = &*function.plan;
         // SAFETY: the caller vouches for the pointers and the kernel.
         unsafe {
-            if let Arguments::Packed(bytes) = arguments
-                && self
-                    .launch_packed_by_shortcut(plan, &config, bytes)
-                    .is_some()
-            {
-                Ok(())
-            } else if self.is_capturing() {
+            if self.is_capturing() {
                 self.capture_launch(function, config, function.pack_raw(arguments)?)
             } else {
                 self.launch_with(plan, &config, &|kernarg| {
@@ -216,6 +214,12 @@ impl Stream {
         // caller vouches for the kernel, and memory is only reused behind a fence.
         unsafe {
             plan.hidden.write(kernarg, config, device, queue)?;
+            // Relaxed: the queue's lock is held.
+            if self.hostcall_buffer().load(Ordering::Relaxed) == 0
+                && plan.hidden.needs_hostcall_buffer()
+            {
+                (self.hostcall_buffer()).store(device.hostcall_buffer(queue)?, Ordering::Relaxed);
+            }
             let dispatch = plan.dispatch(config, private_size);
             slot.dispatch_alone(&dispatch, |position| self.end_dispatch(position));
         }

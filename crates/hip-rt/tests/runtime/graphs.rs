@@ -285,9 +285,9 @@ fn host_work_and_pageable_copies_happen_anew_at_each_replay() {
     let look = move || _ = sum.fetch_add(result.load(Ordering::SeqCst), Ordering::SeqCst);
     let (graph, mut last) = (Graph::new(&rig.device), None);
     for work in [
-        Action::Copy(Memcpy::linear(&state, address(&input), 4)).into(),
+        Memcpy::linear(&state, address(&input), 4).into(),
         rig.fold(&state, 1),
-        Action::Copy(Memcpy::linear(address(&output), &state, 4)).into(),
+        Memcpy::linear(address(&output), &state, 4).into(),
         Action::Host(Arc::new(look)).into(),
         Action::Record(finished.clone()).into(),
     ] {
@@ -300,6 +300,24 @@ fn host_work_and_pageable_copies_happen_anew_at_each_replay() {
         finished.synchronize().unwrap();
     }
     assert_eq!(seen.load(Ordering::SeqCst), folded([3, 1]) + folded([4, 1]));
+}
+
+#[test]
+fn a_pageable_copy_sees_what_a_host_node_before_it_wrote() {
+    let rig = Rig::new(one_gpu());
+    let (state, word) = (
+        rig.device.allocate::<u32>(1).unwrap(),
+        Arc::new(AtomicU32::new(0)),
+    );
+    let copy = Memcpy::linear(&state, word.as_ptr().expose_provenance() as u64, 4);
+    let graph = Graph::new(&rig.device);
+    let write = move || {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        word.store(5, Ordering::SeqCst);
+    };
+    let host = graph.add(Action::Host(Arc::new(write)), &[]).unwrap();
+    graph.add(copy, &[host]).unwrap();
+    assert_eq!(rig.outcome(&graph.instantiate().unwrap(), &state), 5);
 }
 
 #[test]
@@ -339,7 +357,7 @@ fn a_refused_change_leaves_all_as_it_was() {
     let loose = other.add(rig.fold(&state, 8), &[]).unwrap();
     assert_eq!(update(&other), Mismatch::Dependencies(loose));
     other.remove(loose).unwrap();
-    let fill = Action::Fill(Memset::of(&state, 0));
+    let fill = Memset::of(&state, 0);
     let odd = other.add(fill.clone(), &other.nodes()).unwrap();
     assert_eq!(update(&other), Mismatch::Kind(odd));
     assert_fails(
