@@ -91,6 +91,11 @@ impl Chip {
         self.is_gfx9_4() || self.major() >= 11
     }
 
+    /// Whether what tinygrad does is known to work on it.
+    pub(crate) fn runs_tinygrad(&self) -> bool {
+        self.is_gfx9_4() || self.major() >= 11
+    }
+
     /// Whether ALLOC_QUEUE_GWS is more than a flag (`pqm_set_gws`).
     pub(crate) fn has_gws_unit(&self) -> bool {
         !self.is_gfx9_4() && self.major() < 11

@@ -153,8 +153,7 @@ impl Firmware {
         });
         let apertures = [LDS_APERTURE, SCRATCH_APERTURE].map(|base| (base >> 32) as u32);
         let given_apertures = [copy.word(APERTURES), copy.word(APERTURES + 4)];
-        // tinygrad does, on the chips that it runs on.
-        let may_omit_apertures = pass.gpu.chip.has_architected_scratch();
+        let may_omit_apertures = pass.gpu.chip.runs_tinygrad() && !pass.machine.config.strict_ring;
         let rules = [
             (
                 u64::from(copy.word(READ_INDEX_OFFSET)) == READ_INDEX,

@@ -112,8 +112,13 @@ impl Launch {
         {
             report("asks for less LDS or scratch than its kernel's descriptor");
         }
-        if !packet.kernarg.is_multiple_of(16) {
-            report("has kernel arguments that are not aligned to 16 bytes");
+        // HSA asks for 16, but tinygrad gives 8.
+        let is_lenient = gpu.chip.runs_tinygrad() && !pass.machine.config.strict_ring;
+        let alignment = if is_lenient { 8 } else { 16 };
+        if !packet.kernarg.is_multiple_of(alignment) {
+            report(&format!(
+                "has kernel arguments that are not aligned to {alignment} bytes"
+            ));
         }
         if let Some(address) = gpu.code.first_stale_word(&space, kernel.entry) {
             report(&format!(
