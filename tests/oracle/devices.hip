@@ -1,6 +1,8 @@
 // Devices: their properties, limits and flags, reset, and contexts.
 #include "oracle.h"
 
+#include <hip/hip_deprecated.h>
+
 #include <map>
 #include <thread>
 
@@ -142,6 +144,18 @@ SECTION(properties) {
   DIFFERS(p.sharedMemPerMultiprocessor, 6815744, 65536, "Properties state what holds for the GPU under this runtime");
   DIFFERS(p.maxBlocksPerMultiProcessor, 2, 32, "Properties state what holds for the GPU under this runtime");
   DIFFERS(p.hdpMemFlushCntl || p.hdpRegFlushCntl, true, false, "Properties state what holds for the GPU under this runtime");
+}
+
+extern "C" hipError_t hipGetDevicePropertiesR0000(hipDeviceProp_tR0000 *, int);
+extern "C" hipError_t hipChooseDeviceR0000(int *, const hipDeviceProp_tR0000 *);
+
+SECTION(old_layout) {
+  hipDeviceProp_tR0000 p;
+  int chosen = -1;
+  CODE(hipGetDevicePropertiesR0000(nullptr, 0)), CODE(hipGetDevicePropertiesR0000(&p, 2));
+  CODE(hipGetDevicePropertiesR0000(&p, 1));
+  VALUE(p.totalGlobalMem), VALUE(p.pciBusID), VALUE(p.gcnArch), VALUE(p.gcnArchName), VALUE(p.isLargeBar);
+  CODE(hipChooseDeviceR0000(&chosen, &p)), VALUE(chosen), CODE(hipChooseDeviceR0000(&chosen, nullptr));
 }
 
 SECTION(attributes) {

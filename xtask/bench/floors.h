@@ -4,7 +4,7 @@ enum { KERNARG_RING = 4 << 20, DISPATCH = 0x0b02, DISPATCH_WITH_SYSTEM_RELEASE =
 
 static struct queue *ring;
 static _Atomic uint64_t *doorbell;
-static uint64_t packet[8], next_packet;
+static uint64_t packet[8], prebuilt[GRAPH_KERNELS][8], next_packet;
 static char *kernargs;
 // amd_signal_t: its kind, its value, and no event.
 static _Atomic uint64_t *completion;
@@ -37,8 +37,13 @@ static void bare_launch_and_synchronise(void) {
   while (completion[1]) _mm_pause();
 }
 
+// Prebuilt packets, copied whole: the device reads none before the write index covers it.
 static void bare_replay(void) {
-  for (int i = 0; i < GRAPH_KERNELS; i++) store_packet(kernargs, DISPATCH, NULL);
+  uint64_t slots = ring->ring_bytes / 64, first = next_packet & (slots - 1);
+  uint64_t before_end = slots - first < GRAPH_KERNELS ? slots - first : GRAPH_KERNELS;
+  memcpy(ring->ring + first, prebuilt, before_end * 64);
+  memcpy(ring->ring, prebuilt + before_end, (GRAPH_KERNELS - before_end) * 64);
+  next_packet += GRAPH_KERNELS;
   ring_doorbell();
 }
 
@@ -69,6 +74,10 @@ static void take_ring(void) {
       if (slot[4] && slot[5]) memcpy(packet, slot, 64);
     }
     packet[0] &= ~0xffffull;
+    for (int i = 0; i < GRAPH_KERNELS; i++) {
+      memcpy(prebuilt[i], packet, 40);
+      prebuilt[i][0] |= DISPATCH, prebuilt[i][5] = (uintptr_t)kernargs;
+    }
     doorbell = (_Atomic uint64_t *)(doorbells + (ring->doorbell_offset & 0x1fff));
     if (packet[4]) return;
   }

@@ -255,11 +255,3 @@ pub fn run(options: &Options) -> Result<()> {
     ensure!(misses.is_empty(), "targets missed: {}", misses.join(", "));
     Ok(())
 }
-
-/// As [`run`], with the default options.
-pub fn compare(rounds: u32) -> Result<()> {
-    use clap::{Args, FromArgMatches};
-    let words = ["bench", "--rounds", &rounds.to_string()];
-    let matches = Options::augment_args(clap::Command::new("bench")).get_matches_from(words);
-    run(&Options::from_arg_matches(&matches)?)
-}

@@ -1,6 +1,6 @@
 //! Which GPUs a process uses, and in which order: ROCm's lists of visible devices.
 //!
-//! They are read exactly as ROCm reads them, quirks included, so that one setting names the same
+//! They are read as ROCm reads them, quirks included, so that one setting names the same
 //! GPUs under either runtime. In each, the first entry that names no GPU ends the list.
 
 use kfd_ioctl::Driver;
@@ -57,7 +57,8 @@ fn choose<'a>(
     find: Find,
 ) -> (Vec<usize>, Option<&'a str>) {
     let mut chosen = Vec::new();
-    for entry in list.split_terminator(',') {
+    // ROCm loses the last entry to a line end from Windows. Keeping it renumbers no other.
+    for entry in list.trim_ascii_end().split_terminator(',') {
         match find(entry, uuids, &chosen).filter(|&index| index < uuids.len()) {
             Some(index) if chosen.contains(&index) => {}
             Some(index) => chosen.push(index),

@@ -230,6 +230,7 @@ fn lists_of_visible_devices_choose_and_order_the_gpus() {
     for name in [HIP, CUDA, ROCR] {
         check(&[(name, "2,0")], &[11, 3]);
         check(&[(name, "1,")], &[7]);
+        check(&[(name, "2,0 \r")], &[11, 3]);
         check(&[(name, "1,3,0")], &[7]);
         check(&[(name, "1,-1,0")], &[7]);
         check(&[(name, "GPU-5157677075000002,1")], &[11, 7]);
@@ -249,7 +250,6 @@ fn a_list_that_leaves_no_gpu_is_named_with_its_bad_entry() {
         (HIP, "", ""),
         (HIP, "-1", "\"-1\""),
         (CUDA, "0;1", "\"0;1\""),
-        (HIP, "0\r", "\"0\\r\""),
         (ROCR, "GPU-51", "\"GPU-51\""),
         (ROCR, "99999999999999999999999", "999"),
     ] {
