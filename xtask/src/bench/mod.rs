@@ -169,8 +169,8 @@ fn setting(options: &Options) -> Result<String> {
     let processors = fs::read_to_string("/proc/cpuinfo")?;
     let model = (processors.lines()).find_map(|line| line.strip_prefix("model name"));
     Ok(format!(
-        "{}. The host has {} cores ({}). A figure is the median of {} rounds, or of {} where a \
-         round takes seconds, with their range.",
+        "{}. The host has {} cores ({}). A figure is the median of its rounds, with their \
+         range. Rounds: {}, or {} where one takes seconds.",
         options.device(),
         std::thread::available_parallelism()?,
         model
