@@ -169,8 +169,8 @@ fn setting(options: &Options) -> Result<String> {
     let processors = fs::read_to_string("/proc/cpuinfo")?;
     let model = (processors.lines()).find_map(|line| line.strip_prefix("model name"));
     Ok(format!(
-        "{}. The host has {} cores ({}). A figure is the median of {} rounds, or of {} where a \
-         round takes seconds, with their range.",
+        "{}. The host has {} cores ({}). A figure is the median of its rounds, with their \
+         range. Rounds: {}, or {} where one takes seconds.",
         options.device(),
         std::thread::available_parallelism()?,
         model
@@ -254,12 +254,4 @@ pub fn run(options: &Options) -> Result<()> {
     let misses = report.misses();
     ensure!(misses.is_empty(), "targets missed: {}", misses.join(", "));
     Ok(())
-}
-
-/// As [`run`], with the default options.
-pub fn compare(rounds: u32) -> Result<()> {
-    use clap::{Args, FromArgMatches};
-    let words = ["bench", "--rounds", &rounds.to_string()];
-    let matches = Options::augment_args(clap::Command::new("bench")).get_matches_from(words);
-    run(&Options::from_arg_matches(&matches)?)
 }
