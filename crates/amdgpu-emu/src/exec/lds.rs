@@ -80,20 +80,35 @@ impl Lds {
         let Some(indices) = self.word_indices(addresses, lanes, bytes) else {
             return self.load_anywhere(addresses, lanes, bytes, rows);
         };
-        // Neighbouring lanes mostly read one word, or consecutive ones, which takes no gather.
         let runs = (64 - lanes.leading_zeros() as usize).div_ceil(RUN);
-        for (run, indices) in indices.as_chunks::<RUN>().0.iter().enumerate().take(runs) {
+        let indices = &indices.as_chunks().0[..runs];
+        match rows {
+            [a] => self.load_runs(indices, [a]),
+            [a, b] => self.load_runs(indices, [a, b]),
+            [a, b, c] => self.load_runs(indices, [a, b, c]),
+            [a, b, c, d, ..] => self.load_runs(indices, [a, b, c, d]),
+            [] => {}
+        }
+    }
+
+    /// Neighbouring lanes mostly read one word, or consecutive ones, which takes no gather.
+    #[inline(always)]
+    fn load_runs<const WORDS: usize>(&self, indices: &[[u32; RUN]], mut rows: [&mut Row; WORDS]) {
+        // If the compiler sees that the first step is zero, it compares the other seven one by one.
+        let steps: [u32; RUN] = std::hint::black_box(std::array::from_fn(|lane| lane as u32));
+        for (run, indices) in indices.iter().enumerate() {
             let first = indices[0];
+            let words = &self.words[first as usize..];
             let targets = rows
                 .iter_mut()
                 .map(|row| &mut row.as_chunks_mut::<RUN>().0[run])
                 .enumerate();
-            if is_run(indices, 0) {
-                targets.for_each(|(word, lanes)| lanes.fill(self.words[first as usize + word]));
-            } else if is_run(indices, 1) {
-                targets.for_each(|(word, lanes)| {
-                    lanes.copy_from_slice(&self.words[first as usize + word..][..RUN])
-                });
+            if *indices == [first; RUN] {
+                let words = &words[..WORDS];
+                targets.for_each(|(word, lanes)| lanes.fill(words[word]));
+            } else if *indices == steps.map(|step| first.wrapping_add(step)) {
+                let words = &words[..WORDS + RUN - 1];
+                targets.for_each(|(word, lanes)| lanes.copy_from_slice(&words[word..][..RUN]));
             } else {
                 targets.for_each(|(word, lanes)| {
                     *lanes = std::array::from_fn(|lane| self.words[indices[lane] as usize + word])
@@ -116,7 +131,7 @@ impl Lds {
     pub(super) fn store(&mut self, addresses: &Row, lanes: u64, bytes: usize, rows: &[Row]) {
         let indices = self.word_indices(addresses, lanes, bytes);
         if let (Some(indices), [row], Some(count)) = (&indices, rows, whole_wave(lanes))
-            && is_run(&indices[..count], 1)
+            && is_consecutive(&indices[..count])
         {
             return self.words[indices[0] as usize..][..count].copy_from_slice(&row[..count]);
         }
@@ -136,9 +151,8 @@ impl Lds {
     }
 }
 
-/// Whether each index is `step` more than the one before.
 #[inline(always)]
-fn is_run(indices: &[u32], step: u32) -> bool {
-    let expected = |lane: usize| indices[0].wrapping_add(step.wrapping_mul(lane as u32));
+fn is_consecutive(indices: &[u32]) -> bool {
+    let expected = |lane: usize| indices[0].wrapping_add(lane as u32);
     (0..indices.len()).fold(0, |any, lane| any | indices[lane] ^ expected(lane)) == 0
 }

@@ -74,7 +74,12 @@ impl Image {
             format: format?,
             dim,
             width: width + 1,
-            height: height + 1,
+            // For these, ROCr leaves all ones in the field on gfx9.
+            height: if matches!(dim, Dim::Line | Dim::Lines) {
+                1
+            } else {
+                height + 1
+            },
             slices,
             levels: (first, last),
             stored_levels: stored_levels + 1,

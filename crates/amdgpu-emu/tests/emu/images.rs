@@ -52,6 +52,12 @@ impl Image {
             .iter()
             .position(|shape| *shape == self.shape)
             .unwrap() as u32;
+        // ROCr subtracts one from the height of zero that a 1D image has.
+        let height = if arch == Gfx90a && self.shape.starts_with("1d") {
+            0x3FFF
+        } else {
+            height
+        };
         let (low, high, w3) = (
             (BASE >> 8) as u32,
             (BASE >> 40) as u32,

@@ -41,6 +41,7 @@ pub(crate) struct Ram {
 }
 
 impl Ram {
+    #[cold]
     fn note(&mut self, what: &dyn std::fmt::Debug) {
         if let Some(log) = &mut self.log {
             log.push(format!("{what:?}"));
@@ -82,7 +83,9 @@ impl Memory for Ram {
     }
 
     fn load(&mut self, address: u64, bytes: &mut [u8], access: Access) -> Result<(), Fault> {
-        self.note(&access.scope);
+        if self.log.is_some() {
+            self.note(&{ access.scope });
+        }
         bytes.copy_from_slice(self.bytes(address, bytes.len())?);
         Ok(())
     }
@@ -175,7 +178,7 @@ impl Gpu {
         let scratch = self
             .ram
             .allocate(vec![0xA5; (wave_scratch * config.waves) as usize]);
-        let mut user = self.user_sgprs(&descriptor, &config, arguments, scratch);
+        let mut user = self.user_sgprs(&descriptor, &config, arguments, scratch, threads);
         user.resize(descriptor.rsrc2 as usize >> 1 & 0x1F, 0);
 
         let (mut group, mut executed) = (WorkGroup::new(&config).unwrap(), 0);
@@ -205,6 +208,15 @@ impl Gpu {
                     .iter_mut()
                     .zip(lanes * index..)
                     .for_each(|(lane, thread)| *lane = thread);
+                // gfx1030 alone has a register for each direction.
+                let further = if arch == Arch::Gfx1030 {
+                    descriptor.rsrc2 >> 11 & 3
+                } else {
+                    0
+                };
+                for index in 1..=further {
+                    wave.vgpr_mut(index as usize).unwrap().fill(0);
+                }
                 wave.set_exec(u64::MAX >> (64 - (threads - lanes * index).min(lanes)));
                 let rsrc1 = descriptor.rsrc1;
                 wave.set_mode(rsrc1 >> 12 & 0xFF | (rsrc1 >> 21 & 1) << 8 | (rsrc1 >> 23 & 1) << 9);
@@ -231,6 +243,7 @@ impl Gpu {
         config: &GroupConfig,
         arguments: &[u64],
         scratch: u64,
+        threads: u32,
     ) -> Vec<u32> {
         let mut kernarg: Vec<_> = arguments
             .iter()
@@ -243,6 +256,8 @@ impl Gpu {
                 .iter()
                 .flat_map(|base| ((base >> 32) as u32).to_le_bytes()),
         );
+        // Of the dispatch packet, kernels here read only the work-group's size.
+        let packet = [0, threads | 1 << 16, 1, 0].map(u32::to_le_bytes).concat();
         let pair = |address: u64| vec![address as u32, (address >> 32) as u32];
         let buffer = vec![
             scratch as u32,
@@ -256,7 +271,7 @@ impl Gpu {
         ];
         let all = [
             buffer,
-            pair(0),
+            pair(self.ram.allocate(packet)),
             pair(self.ram.allocate(queue)),
             pair(self.ram.allocate(kernarg)),
             pair(0),
