@@ -193,6 +193,11 @@ SECTION(kernels) {
   VALUE(s.run());
   CODE(hipGraphNodeSetEnabled(s.exec, empty, 0));
   CODE(hipGraphNodeGetEnabled(s.exec, kernel, nullptr));
+  Scene t;
+  t.node = t.add(t.graph, 1);
+  t.instantiate();
+  OK(hipGraphDestroyNode(t.node));
+  CODE(hipGraphNodeSetEnabled(t.exec, t.node, 0));
 
   hipKernelNodeAttrValue value = {}, read = {};
   hipGraphNode_t second = s.add(s.graph, 1);
@@ -248,7 +253,10 @@ SECTION(copies) {
   CODE(hipGraphAddMemcpyNodeFromSymbol(&from, u.graph, &to, 1, u.words, variable, 4, 4, hipMemcpyDeviceToDevice));
   CODE(hipGraphAddMemcpyNodeToSymbol(&u.node, u.graph, nullptr, 0, variable, host, 16, 4, hipMemcpyHostToDevice));
   CODE(hipGraphAddMemcpyNodeFromSymbol(&u.node, u.graph, nullptr, 0, u.words, host, 4, 0, hipMemcpyDeviceToDevice));
+  CODE(hipGraphMemcpyNodeSetParamsFromSymbol(from, variable, variable, 4, 0, hipMemcpyDefault));
+  CODE(hipGraphMemcpyNodeSetParamsFromSymbol(from, &u.value, variable, 4, 0, hipMemcpyDeviceToDevice));
   VALUE(u.run());
+  CODE(hipGraphExecMemcpyNodeSetParamsToSymbol(u.exec, to, variable, host, 4, 0, (hipMemcpyKind)-1));
   CODE(hipGraphMemcpyNodeSetParamsToSymbol(to, variable, host + 1, 12, 0, hipMemcpyHostToDevice));
   CODE(hipGraphMemcpyNodeSetParamsFromSymbol(from, u.words, variable, 4, 8, hipMemcpyDeviceToDevice));
   CODE(hipGraphMemcpyNodeSetParamsToSymbol(to, nullptr, host, 4, 0, hipMemcpyHostToDevice));
@@ -400,7 +408,8 @@ SECTION(executables) {
   CODE(hipGraphInstantiateWithFlags(&s.exec, s.graph, hipGraphInstantiateFlagUpload));
   CODE(hipGraphInstantiateWithFlags(&s.exec, s.graph, hipGraphInstantiateFlagUseNodePriority));
   CODE(hipGraphInstantiateWithParams(&s.exec, s.graph, nullptr));
-  CODE(hipGraphInstantiateWithParams(&s.exec, s.graph, &parameters));
+  CODE(hipGraphInstantiateWithParams(&s.exec, s.graph, (parameters.flags = 10, &parameters)));
+  CODE(hipGraphInstantiateWithParams(&s.exec, s.graph, (parameters.flags = hipGraphInstantiateFlagUpload, &parameters)));
   VALUE(parameters.result_out);
   CODE(hipGraphUpload(s.exec, s.stream));
   CODE(hipGraphUpload(nullptr, s.stream));

@@ -32,16 +32,18 @@ fn executable(handle: Handle) -> Result<Arc<Executable>> {
 
 /// An executable, and a node of the graph that it was made from.
 pub(super) fn node_in(handle: Handle, node: Handle) -> Result<(Arc<Executable>, Node)> {
-    Ok((executable(handle)?, handles::node(node)?.1))
+    let (graph, node) = handles::node(node)?;
+    graph.work(node)?;
+    Ok((executable(handle)?, node))
 }
 
 /// Node priorities are a hint, and one queue runs all nodes.
 fn instantiate(graph: Handle, flags: u64, allowed: u64) -> Result<Handle> {
     use instantiate_flags::*;
-    if flags & !(AUTO_FREE_ON_LAUNCH | USE_NODE_PRIORITY | allowed) != 0 {
+    if flags & !(AUTO_FREE_ON_LAUNCH | USE_NODE_PRIORITY | allowed) != 0 || flags.count_ones() > 1 {
         return Err(failure!(
             INVALID_VALUE,
-            "this call does not take the flags {flags:#x}"
+            "the flags {flags:#x} are more than one, or not for this call"
         ));
     }
     let executable = handles::graph(graph)?.instantiate()?;

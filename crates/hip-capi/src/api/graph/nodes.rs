@@ -3,6 +3,7 @@
 use std::borrow::Borrow;
 use std::sync::Arc;
 
+use hip_rt::raw::MemoryKind;
 use hip_rt::{Action, GraphEvent, Work};
 
 use super::executable::node_in;
@@ -19,9 +20,10 @@ use crate::api::event::{EVENTS, Event};
 use crate::api::volume::DriverCopy;
 use crate::api::{copy, fill, symbol, volume};
 use crate::call::{Failure, Result, call, failure};
+use crate::fat_binary;
 use crate::foreign::Out;
 use crate::handles::Handle;
-use crate::process::{Abi, abi};
+use crate::process::{Abi, abi, current_device};
 
 pub(super) fn work_of(node: Handle) -> Result<Work> {
     let (graph, node) = handles::node(node)?;
@@ -67,6 +69,8 @@ macro_rules! node_functions {
                 let (known, node) = node_in(executable, node)?;
                 let $old = Some(&known.executable.work(node)?);
                 let work: Result<Work> = $work;
+                // Any direction but the old one is an invalid value here.
+                let work = work.map_err(|f| f.recode(HipError::INVALID_MEMCPY_DIRECTION, HipError::INVALID_VALUE));
                 Ok(known.executable.set_work(node, work?)?)
             })
         }
@@ -93,16 +97,16 @@ node_functions! {
 }
 node_functions! {
     (target: u64, variable: usize, size: usize, offset: usize, kind: i32) |_| {
-        let kinds = [kind, memcpy_kind::DEVICE_TO_HOST];
-        linear_work(target, symbol::locate(variable, size, offset, kinds, Handle::NULL)?, size, kind)
+        let source = locate(variable, target, size, offset, [kind, memcpy_kind::DEVICE_TO_HOST])?;
+        linear_work(target, source, size, kind)
     };
     add hipGraphAddMemcpyNodeFromSymbol, set hipGraphMemcpyNodeSetParamsFromSymbol,
     update hipGraphExecMemcpyNodeSetParamsFromSymbol
 }
 node_functions! {
     (variable: usize, source: u64, size: usize, offset: usize, kind: i32) |_| {
-        let kinds = [kind, memcpy_kind::HOST_TO_DEVICE];
-        linear_work(symbol::locate(variable, size, offset, kinds, Handle::NULL)?, source, size, kind)
+        let target = locate(variable, source, size, offset, [kind, memcpy_kind::HOST_TO_DEVICE])?;
+        linear_work(target, source, size, kind)
     };
     add hipGraphAddMemcpyNodeToSymbol, set hipGraphMemcpyNodeSetParamsToSymbol,
     update hipGraphExecMemcpyNodeSetParamsToSymbol
@@ -150,6 +154,31 @@ fn linear_work(target: u64, source: u64, size: usize, kind: i32) -> Result<Work>
         return Err(failure!(INVALID_VALUE, "a node must copy at least a byte"));
     }
     Ok(copy::linear_copy(target, source, size, kind)?.into())
+}
+
+/// As [`symbol::locate`]. A node also holds the copy's `other` end to the direction.
+fn locate(variable: usize, other: u64, size: usize, offset: usize, kinds: [i32; 2]) -> Result<u64> {
+    let device = current_device()?;
+    if other == 0 || fat_binary::variable(other as usize, device).is_ok() {
+        return Err(failure!(
+            INVALID_VALUE,
+            "the copy's other end is null, or a variable's stand-in and not its address"
+        ));
+    }
+    let address = symbol::locate(variable, size, offset, kinds, Handle::NULL)?;
+    let [kind, host_kind] = kinds;
+    let fits = match device.runtime().allocation_at(other)? {
+        None => kind == host_kind,
+        Some(found) => found.kind != MemoryKind::Device || kind != host_kind,
+    };
+    (fits || kind == memcpy_kind::DEFAULT)
+        .then_some(address)
+        .ok_or_else(|| {
+            failure!(
+                INVALID_MEMCPY_DIRECTION,
+                "direction {kind} does not suit the memory at {other:#x}"
+            )
+        })
 }
 
 fn fill_work(parameters: Option<&MemsetParameters>) -> Result<Work> {
