@@ -34,8 +34,14 @@ impl Turn {
         Self(stream, Completion::InStream)
     }
 
-    #[inline]
+    /// One copy of the inlined path serves all the calls that are seldom small and many.
+    #[inline(never)]
     pub(super) fn copy(self, copy: &Memcpy) -> Result {
+        self.copy_inline(copy)
+    }
+
+    #[inline(always)]
+    fn copy_inline(self, copy: &Memcpy) -> Result {
         // SAFETY: in HIP the caller answers for its host memory, and keeps the stream alive.
         unsafe { Ok(borrow_stream(self.0)?.memcpy_raw(copy, self.1)?) }
     }
@@ -92,11 +98,12 @@ pub(super) fn kind(direction: Direction) -> i32 {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn linear_copy(target: u64, source: u64, size: usize, kind: i32) -> Result<Memcpy> {
     Ok(Memcpy::linear(target, source, size).going(direction(kind)?))
 }
 
+#[inline(never)]
 pub(super) fn copy(
     target: u64,
     source: u64,
@@ -105,7 +112,7 @@ pub(super) fn copy(
     stream: Handle,
     completion: Completion,
 ) -> Result {
-    Turn(stream, completion).copy(&linear_copy(target, source, size, kind)?)
+    Turn(stream, completion).copy_inline(&linear_copy(target, source, size, kind)?)
 }
 
 /// Rows of `width` bytes, as the calls with a `2D` in their name take them.

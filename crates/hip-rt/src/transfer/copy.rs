@@ -96,9 +96,26 @@ impl Stream {
     ///
     /// Host memory that the runtime does not know is valid for the copy. The host leaves pinned
     /// and registered memory alone until the copy has finished.
+    #[inline(always)]
     pub unsafe fn memcpy_raw(&self, copy: &Memcpy, completion: Completion) -> Result<()> {
+        self.device().runtime.0.context.check()?;
+        // SAFETY: the caller's terms are the same.
+        unsafe {
+            if completion == Completion::InStream
+                && let Some(result) = self.copy_by_shortcut(copy)
+            {
+                return result;
+            }
+            self.copy_in_general(copy, completion)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`memcpy_raw`](Self::memcpy_raw).
+    #[inline(never)]
+    unsafe fn copy_in_general(&self, copy: &Memcpy, completion: Completion) -> Result<()> {
         let device = self.device();
-        device.runtime.0.context.check()?;
         if self.is_capturing() && completion == Completion::InStream {
             // SAFETY: the caller's terms are the same.
             return unsafe { self.capture_copy(copy.clone()) };

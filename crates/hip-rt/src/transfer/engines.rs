@@ -14,7 +14,7 @@ use super::shape::Strided;
 use crate::{Device, Result, Stream};
 
 /// Below this many bytes, the two hand-overs between the engines take longer than a kernel does.
-const LEAST_WITH_HOST: usize = 64 << 10;
+pub(super) const LEAST_WITH_HOST: usize = 64 << 10;
 /// Up to this many bytes, ROCm too copies between devices with a kernel.
 const MOST_BY_KERNEL_WITH_PEER: usize = 1 << 20;
 

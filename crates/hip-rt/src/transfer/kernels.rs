@@ -42,26 +42,93 @@ impl Device {
     }
 }
 
-/// A group's sides, and the groups along each side of the grid.
-#[inline]
-fn spread(extent: Extent, most_groups: usize) -> ([u32; 2], [u32; 3]) {
+/// A grid that covers `extent`, or as much of it at a time as keeps `device` busy.
+#[inline(always)]
+fn spread(extent: Extent, device: &Device) -> LaunchConfig {
+    let most_groups = device.properties().compute_units as usize * GROUPS_PER_UNIT;
     let pieces = extent.width.div_ceil(PIECE);
     // A row's unaligned ends take a lane for each byte.
-    let width = pieces.clamp(PIECE, GROUP_SIZE).next_power_of_two();
-    let across = pieces.div_ceil(GROUP_SIZE).clamp(1, most_groups);
+    let width = pieces.clamp(PIECE, GROUP_SIZE).next_multiple_of(PIECE);
+    let across = pieces.div_ceil(GROUP_SIZE).min(most_groups).max(1);
     if extent.is_linear() {
-        return ([width as u32, 1], [across as u32, 1, 1]);
+        return LaunchConfig::new(across as u32, width as u32);
     }
     let height = extent.rows.min(GROUP_SIZE / width);
     let down = extent.rows.div_ceil(height).min(most_groups / across);
     let deep = extent.slices.min(most_groups / (across * down));
-    (
-        [width as u32, height as u32],
-        [across as u32, down as u32, deep as u32],
+    LaunchConfig::new(
+        (across as u32, down as u32, deep as u32),
+        (width as u32, height as u32),
     )
 }
 
+/// Writes either kernel's parameters, which end with their `Shape`.
+///
+/// # Safety
+///
+/// `kernarg` is the aligned start of their arguments.
+#[inline(always)]
+unsafe fn write_parameters(
+    kernarg: *mut u8,
+    [target, source]: [Strided; 2],
+    extent: Extent,
+    config: &LaunchConfig,
+) {
+    let (grid, block) = (config.grid, config.block);
+    let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+    let words = [
+        target.address,
+        target.pitch as u64,
+        target.slice_pitch as u64,
+        source.address,
+        source.pitch as u64,
+        source.slice_pitch as u64,
+        extent.width as u64,
+        extent.rows as u64,
+        extent.slices as u64,
+        pair(block.x, block.y),
+        pair(grid.x * block.x, grid.y * block.y),
+        grid.z.into(),
+    ];
+    // SAFETY: the arguments are of this size.
+    unsafe { kernarg.cast::<[u64; 12]>().write(words) };
+}
+
 impl Stream {
+    /// Copies one row that is not empty, if launching takes nothing but stores.
+    ///
+    /// # Safety
+    ///
+    /// The device can reach both ranges.
+    #[inline(always)]
+    pub(super) unsafe fn copy_row_by_shortcut(
+        &self,
+        target: u64,
+        source: u64,
+        bytes: usize,
+    ) -> Option<Result<()>> {
+        let (plan, extent) = (
+            &self.device().state.transfer_kernels.get()?.copy,
+            Extent::linear(bytes),
+        );
+        let (config, ends) = (
+            spread(extent, self.device()),
+            [target, source].map(Strided::linear),
+        );
+        // SAFETY: the caller vouches for the ranges, and the kernel stays within them.
+        unsafe {
+            self.shortcut(
+                plan,
+                &config,
+                #[inline(always)]
+                |kernarg, _| {
+                    write_parameters(kernarg, ends, extent, &config);
+                    Ok(())
+                },
+            )
+        }
+    }
+
     /// # Safety
     ///
     /// The device can reach both ranges.
@@ -141,30 +208,11 @@ impl Stream {
         payload: u32,
         source: impl FnOnce(u64) -> Strided,
     ) -> Result<()> {
-        let most_groups = self.device().properties().compute_units as usize * GROUPS_PER_UNIT;
-        let ([group_width, group_height], [across, down, deep]) = spread(extent, most_groups);
-        let config = LaunchConfig::new((across, down, deep), (group_width, group_height));
-
+        let config = spread(extent, self.device());
         let write = |kernarg: *mut u8, payload: *mut u8| {
             let source = source(payload.expose_provenance() as u64);
-            let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
-            // Both kernels' parameters, ending with their `Shape`.
-            let words = [
-                target.address,
-                target.pitch as u64,
-                target.slice_pitch as u64,
-                source.address,
-                source.pitch as u64,
-                source.slice_pitch as u64,
-                extent.width as u64,
-                extent.rows as u64,
-                extent.slices as u64,
-                pair(group_width, group_height),
-                pair(across * group_width, down * group_height),
-                deep.into(),
-            ];
-            // SAFETY: the arguments are aligned, and of this size.
-            unsafe { kernarg.cast::<[u64; 12]>().write(words) };
+            // SAFETY: these are the arguments of one of the two kernels.
+            unsafe { write_parameters(kernarg, [target, source], extent, &config) };
             Ok(())
         };
         // SAFETY: the kernels stay within the extent.

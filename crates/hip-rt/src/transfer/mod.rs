@@ -9,6 +9,7 @@ mod kernels;
 mod peers;
 mod pinning;
 mod shape;
+mod shortcut;
 mod staging;
 mod typed;
 
