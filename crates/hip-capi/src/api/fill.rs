@@ -16,21 +16,27 @@ impl Turn {
     }
 }
 
-/// `rows` rows of `count` elements.
-fn rows_of<T: Pod>(address: u64, pitch: usize, value: T, count: usize, rows: usize) -> Memset {
-    let extent = Extent::plane(count.saturating_mul(size_of::<T>()), rows);
-    Memset::new(Place::pitched(address, pitch, 0), value, extent)
+fn elements<T: Pod>(address: u64, value: T, count: usize) -> Memset {
+    Memset::new(
+        address,
+        value,
+        Extent::linear(count.saturating_mul(size_of::<T>())),
+    )
 }
 
-/// As [`rows_of`], for the calls that are given a pitch.
+/// The width is in bytes whatever the value's size, as in ROCm and unlike CUDA.
 fn pitched_rows<T: Pod>(
     address: u64,
     pitch: usize,
     value: T,
-    count: usize,
+    width: usize,
     rows: usize,
 ) -> Result<Memset> {
-    check_pitch(rows_of(address, pitch, value, count, rows), pitch)
+    let target = Place::pitched(address, pitch, 0);
+    check_pitch(
+        Memset::new(target, value, Extent::plane(width, rows)),
+        pitch,
+    )
 }
 
 fn check_pitch(fill: Memset, pitch: usize) -> Result<Memset> {
@@ -80,21 +86,21 @@ pub(super) fn parameters_of(fill: &Memset) -> MemsetParameters {
 
 blocking_and_async! {
     hipMemset hipMemsetAsync (target: u64, value: i32, count: usize)
-        |turn| turn.fill(&rows_of(target, 0, value as u8, count, 1));
+        |turn| turn.fill(&elements(target, value as u8, count));
     hipMemsetD8 hipMemsetD8Async (target: u64, value: u8, count: usize)
-        |turn| turn.fill(&rows_of(target, 0, value, count, 1));
+        |turn| turn.fill(&elements(target, value, count));
     hipMemsetD16 hipMemsetD16Async (target: u64, value: u16, count: usize)
-        |turn| turn.fill(&rows_of(target, 0, value, count, 1));
+        |turn| turn.fill(&elements(target, value, count));
     hipMemsetD32 hipMemsetD32Async (target: u64, value: u32, count: usize)
-        |turn| turn.fill(&rows_of(target, 0, value, count, 1));
-    hipMemset2D hipMemset2DAsync (target: u64, pitch: usize, value: i32, count: usize, rows: usize)
-        |turn| turn.fill(&pitched_rows(target, pitch, value as u8, count, rows)?);
-    hipMemsetD2D8 hipMemsetD2D8Async (target: u64, pitch: usize, value: u8, count: usize, rows: usize)
-        |turn| turn.fill(&pitched_rows(target, pitch, value, count, rows)?);
-    hipMemsetD2D16 hipMemsetD2D16Async (target: u64, pitch: usize, value: u16, count: usize, rows: usize)
-        |turn| turn.fill(&pitched_rows(target, pitch, value, count, rows)?);
-    hipMemsetD2D32 hipMemsetD2D32Async (target: u64, pitch: usize, value: u32, count: usize, rows: usize)
-        |turn| turn.fill(&pitched_rows(target, pitch, value, count, rows)?);
+        |turn| turn.fill(&elements(target, value, count));
+    hipMemset2D hipMemset2DAsync (target: u64, pitch: usize, value: i32, width: usize, rows: usize)
+        |turn| turn.fill(&pitched_rows(target, pitch, value as u8, width, rows)?);
+    hipMemsetD2D8 hipMemsetD2D8Async (target: u64, pitch: usize, value: u8, width: usize, rows: usize)
+        |turn| turn.fill(&pitched_rows(target, pitch, value, width, rows)?);
+    hipMemsetD2D16 hipMemsetD2D16Async (target: u64, pitch: usize, value: u16, width: usize, rows: usize)
+        |turn| turn.fill(&pitched_rows(target, pitch, value, width, rows)?);
+    hipMemsetD2D32 hipMemsetD2D32Async (target: u64, pitch: usize, value: u32, width: usize, rows: usize)
+        |turn| turn.fill(&pitched_rows(target, pitch, value, width, rows)?);
     hipMemset3D hipMemset3DAsync (memory: PitchedPointer, value: i32, extent: Extent3)
         |turn| {
             let target = Place::pitched(memory.address as u64, memory.pitch, memory.rows);

@@ -1,99 +1,74 @@
-//! Arrays. Their layout is linear: rows of texels at a pitch that the image hardware takes.
+//! Arrays: texels in a device's memory, with or without smaller levels.
 
 use std::fmt;
 use std::sync::Arc;
 
-use super::Format;
+use super::layout::Layout;
+use super::{ArrayShape, Format};
 use crate::error::error;
 use crate::{Device, DeviceBuffer, Extent, Result};
-
-/// The image hardware wants each row at a multiple of this.
-const PITCH_ALIGNMENT: usize = 256;
-/// The most texels along each side, as in ROCm.
-const LIMITS: [usize; 3] = [16_384, 16_384, 8192];
-
-/// The dimensions of an array, in texels.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ArrayShape {
-    /// A width.
-    Line(usize),
-    /// A width and a height.
-    Plane(usize, usize),
-    /// A width, a height and a depth.
-    Volume(usize, usize, usize),
-    /// A width and a number of layers.
-    LayeredLine(usize, usize),
-    /// A width, a height and a number of layers.
-    LayeredPlane(usize, usize, usize),
-}
-
-impl ArrayShape {
-    /// Texels in a row, rows in a slice, and slices or layers.
-    pub fn size(self) -> [usize; 3] {
-        match self {
-            Self::Line(width) => [width, 1, 1],
-            Self::Plane(width, height) => [width, height, 1],
-            Self::LayeredLine(width, layers) => [width, 1, layers],
-            Self::Volume(width, height, depth) | Self::LayeredPlane(width, height, depth) => {
-                [width, height, depth]
-            }
-        }
-    }
-}
 
 /// Texels in a device's memory. Clones are cheap, and refer to the same ones.
 ///
 /// It may be dropped while the device uses it: the memory is kept until that work has finished.
 #[derive(Clone)]
-pub struct Array(Arc<Texels>);
+pub struct Array {
+    pub(super) texels: Arc<Texels>,
+    /// The one level of a mipmap that it stands for, or `None` for them all.
+    level: Option<u32>,
+}
 
-struct Texels {
-    memory: DeviceBuffer<u8>,
-    format: Format,
-    shape: ArrayShape,
-    pitch: usize,
+pub(super) struct Texels {
+    pub(super) memory: DeviceBuffer<u8>,
+    pub(super) format: Format,
+    pub(super) shape: ArrayShape,
+    pub(super) layout: Layout,
 }
 
 impl Device {
     /// Allocates an array, which holds leftovers until it is written.
     pub fn allocate_array(&self, format: Format, shape: ArrayShape) -> Result<Array> {
-        let size @ [width, rows, slices] = shape.size();
-        if (size.iter().zip(LIMITS)).any(|(side, limit)| !(1..=limit).contains(side)) {
-            return Err(error!(
-                InvalidValue,
-                "cannot make the array {shape:?}: its sides must be from 1 to {LIMITS:?}"
-            ));
-        }
-        let pitch = (width * format.size()).next_multiple_of(PITCH_ALIGNMENT);
-        Ok(Array(Arc::new(Texels {
-            memory: self.allocate(pitch * rows * slices)?,
+        self.allocate_mipmap(format, shape, 1)
+    }
+
+    /// As [`allocate_array`](Self::allocate_array), with `levels` levels, each half the size of the
+    /// one before. A texture sees them all, a copy the first, and [`Array::level`] gives the others.
+    pub fn allocate_mipmap(&self, format: Format, shape: ArrayShape, levels: u32) -> Result<Array> {
+        let generation = self.image_generation()?;
+        shape.check(levels)?;
+        let layout = Layout::new(generation, format, shape, levels);
+        let texels = Arc::new(Texels {
+            memory: self.allocate(layout.slice_pitch * shape.size()[2])?,
             format,
             shape,
-            pitch,
-        })))
+            layout,
+        });
+        Ok(Array {
+            texels,
+            level: None,
+        })
     }
 }
 
 impl Array {
     /// The device that holds it.
     pub fn device(&self) -> &Device {
-        self.0.memory.device()
+        self.texels.memory.device()
     }
 
     /// What each texel holds.
     pub fn format(&self) -> Format {
-        self.0.format
+        self.texels.format
     }
 
     /// Its dimensions.
     pub fn shape(&self) -> ArrayShape {
-        self.0.shape
+        self.texels.shape.at_level(self.first_level())
     }
 
     /// What a copy of all of it covers.
     pub fn extent(&self) -> Extent {
-        let [texels, rows, slices] = self.size();
+        let [texels, rows, slices] = self.shape().size();
         Extent {
             width: texels * self.format().size(),
             rows,
@@ -103,15 +78,37 @@ impl Array {
 
     /// The address of its first texel, in kernels.
     pub fn address(&self) -> u64 {
-        self.0.memory.address()
+        self.texels.memory.address() + self.texels.layout.level(self.first_level()).offset as u64
     }
 
-    pub(crate) fn size(&self) -> [usize; 3] {
-        self.0.shape.size()
+    /// How many levels it has.
+    pub fn levels(&self) -> u32 {
+        self.level.map_or(self.texels.layout.levels(), |_| 1)
     }
 
-    pub(crate) fn pitch(&self) -> usize {
-        self.0.pitch
+    /// One of its levels, as an array that shares its memory.
+    pub fn level(&self, level: u32) -> Result<Self> {
+        let levels = self.levels();
+        if level >= levels {
+            return Err(error!(
+                InvalidValue,
+                "an array of {levels} levels has no level {level}"
+            ));
+        }
+        Ok(Self {
+            texels: self.texels.clone(),
+            level: Some(self.first_level() + level),
+        })
+    }
+
+    pub(super) fn first_level(&self) -> u32 {
+        self.level.unwrap_or(0)
+    }
+
+    /// Bytes from one row to the next, and from one slice to the next.
+    pub(crate) fn pitches(&self) -> (usize, usize) {
+        let layout = &self.texels.layout;
+        (layout.level(self.first_level()).pitch, layout.slice_pitch)
     }
 
     /// Refuses a box that is not all inside the array, or a `user` of another runtime.
@@ -142,7 +139,7 @@ impl Array {
 
 impl PartialEq for Array {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.texels, &other.texels) && self.level == other.level
     }
 }
 

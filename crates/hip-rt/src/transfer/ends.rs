@@ -58,23 +58,23 @@ impl Place {
     /// The memory's start and pitches, if `extent` fits its rows and slices.
     #[inline]
     fn layout(&self, device: &Device, extent: Extent, role: &str) -> Result<Strided> {
-        let (address, pitch, rows) = match &self.storage {
-            Storage::Array(array) => {
+        let (address, pitch, rows) = match self.storage {
+            Storage::Array(ref array) => {
                 array.check_box(device, self.origin, extent, role)?;
-                (array.address(), array.pitch(), array.size()[1])
+                let (pitch, slice_pitch) = array.pitches();
+                let address = array.address();
+                return Ok(Strided {
+                    address,
+                    pitch,
+                    slice_pitch,
+                });
             }
-            &Storage::Linear {
-                address,
-                pitch,
-                rows: 0,
-                ..
-            } => (address, pitch, extent.rows),
-            &Storage::Linear {
+            Storage::Linear {
                 address,
                 pitch,
                 rows,
                 ..
-            } => (address, pitch, rows),
+            } => (address, pitch, if rows == 0 { extent.rows } else { rows }),
         };
         let ([_, y, z], width) = (self.origin, extent.width);
         if !extent.is_linear() && pitch < width {
@@ -132,5 +132,20 @@ impl Place {
         };
         let at = layout.moved_to(base + start);
         Ok(End { at, allocation })
+    }
+}
+
+impl Device {
+    /// The address in its kernels of a non-empty box of texels, once it can reach all of them.
+    pub(crate) fn reach_texels(&self, place: &Place, extent: Extent) -> Result<u64> {
+        let end = place.resolve(self, extent, "texture")?;
+        match end.allocation {
+            Some(allocation) if self.reach(&allocation)? => Ok(end.at.address),
+            _ => Err(refuse(
+                "texture",
+                end.at.address,
+                format_args!("is in no memory that the device reaches"),
+            )),
+        }
     }
 }

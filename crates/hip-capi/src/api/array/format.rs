@@ -2,6 +2,7 @@
 
 use hip_rt::{Channel, Format};
 
+use crate::abi::transfers::textures::mode;
 use crate::abi::transfers::{ChannelFormat, array_format, channel_kind};
 use crate::call::{Result, failure};
 
@@ -26,6 +27,22 @@ pub(in crate::api) fn format_from_code(code: i32, channels: u32) -> Result<Forma
     match CHANNELS.iter().find(|row| row.1 == code) {
         Some(row) => Ok(Format::new(row.0, channels)?),
         None => Err(failure!(INVALID_VALUE, "{code} is no hipArray_Format")),
+    }
+}
+
+/// `hipResourceViewFormat` counts 1, 2 and 4 channels of each type, and then compressed formats.
+pub(in crate::api) fn format_from_view(code: i32) -> Result<Option<Format>> {
+    use Channel::*;
+    match code {
+        mode::OWN_FORMAT => Ok(None),
+        1..=mode::LAST_PLAIN_FORMAT => {
+            let channel = [U8, I8, U16, I16, U32, I32, F16, F32][(code as usize - 1) / 3];
+            Ok(Some(Format::new(channel, 1 << ((code - 1) % 3))?))
+        }
+        _ => Err(failure!(
+            INVALID_VALUE,
+            "{code} is no uncompressed hipResourceViewFormat"
+        )),
     }
 }
 

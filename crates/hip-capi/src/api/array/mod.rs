@@ -2,11 +2,15 @@
 
 mod copies;
 mod format;
+mod mipmap;
 
 use std::collections::BTreeMap;
 
-use format::{channels_of, code_of, format_from_channels, format_from_code};
+pub(super) use format::{
+    channels_of, code_of, format_from_channels, format_from_code, format_from_view,
+};
 use hip_rt::{Array, ArrayShape, Device, Format};
+pub(super) use mipmap::mipmap;
 use parking_lot::Mutex;
 
 use crate::abi::transfers::{
@@ -44,6 +48,18 @@ pub(super) fn array(handle: usize) -> Result<Array> {
     found.map_err(|failure| failure.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE))
 }
 
+/// The array, if its flags let it be a surface.
+pub(super) fn surface_array(handle: usize) -> Result<Array> {
+    let flags = with_entry(handle, |entry| entry.descriptor.flags).unwrap_or(0);
+    if flags != 0 && flags & array_flags::SURFACE == 0 {
+        return Err(failure!(
+            INVALID_VALUE,
+            "the array was made without hipArraySurfaceLoadStore"
+        ));
+    }
+    array(handle)
+}
+
 /// Null if it was freed since.
 pub(super) fn handle_of(array: &Array) -> usize {
     let handle = ARRAYS
@@ -54,8 +70,9 @@ pub(super) fn handle_of(array: &Array) -> usize {
     handle.unwrap_or(0)
 }
 
-#[allow(dead_code, reason = "hipDeviceReset is about to use it")]
 pub(super) fn destroy_all_of(device: &Device) {
+    super::texture::destroy_all_of(device);
+    mipmap::destroy_all_of(device);
     let arrays = &mut *ARRAYS.lock();
     arrays
         .by_handle
@@ -65,15 +82,24 @@ pub(super) fn destroy_all_of(device: &Device) {
 
 /// HIP tells the kind of array from the sides that are zero. As in ROCm, other flags are only kept.
 fn shape(extent: Extent3, flags: u32) -> Result<ArrayShape> {
-    if flags & array_flags::CUBEMAP != 0 {
-        return Err(failure!(INVALID_VALUE, "there are no cubemaps"));
-    }
     let Extent3 {
         width,
         height,
         depth,
     } = extent;
-    Ok(match (height, depth, flags & array_flags::LAYERED != 0) {
+    let is_layered = flags & array_flags::LAYERED != 0;
+    if flags & array_flags::CUBEMAP != 0 {
+        let cubes = ArrayShape::Cubes(width, if is_layered { depth / 6 } else { 1 });
+        return (cubes.size() == [width, height, depth])
+            .then_some(cubes)
+            .ok_or_else(|| {
+                failure!(
+                    INVALID_VALUE,
+                    "a cubemap has square faces, and a depth of 6 for each layer"
+                )
+            });
+    }
+    Ok(match (height, depth, is_layered) {
         (0, 0, false) => ArrayShape::Line(width),
         (_, 0, false) => ArrayShape::Plane(width, height),
         (_, _, false) => ArrayShape::Volume(width, height, depth),
@@ -125,19 +151,20 @@ fn create(result: Out<usize>, format: Format, extent: Extent3, flags: u32) -> Re
     result.set(publish(array, extent, flags))
 }
 
+fn withdraw(handle: usize) -> Option<Array> {
+    let mut arrays = ARRAYS.lock();
+    let entry = arrays.by_handle.remove(&handle)?;
+    arrays.handles_by_address.remove(&entry.array.address());
+    Some(entry.array)
+}
+
 /// As `hipFree`, it waits for the device.
 fn destroy(handle: usize) -> Result {
-    let mut arrays = ARRAYS.lock();
-    let entry = arrays
-        .by_handle
-        .remove(&handle)
-        .ok_or_else(|| match handle {
-            0 => failure!(INVALID_VALUE, "the array is null"),
-            _ => failure!(CONTEXT_IS_DESTROYED, "{handle:#x} is no live array"),
-        })?;
-    arrays.handles_by_address.remove(&entry.array.address());
-    drop(arrays);
-    Ok(entry.array.device().synchronize()?)
+    let array = withdraw(handle).ok_or_else(|| match handle {
+        0 => failure!(INVALID_VALUE, "the array is null"),
+        _ => failure!(CONTEXT_IS_DESTROYED, "{handle:#x} is no live array"),
+    })?;
+    Ok(array.device().synchronize()?)
 }
 
 fn plane(width: usize, height: usize) -> Extent3 {
@@ -156,7 +183,7 @@ fn extent_of(descriptor: &ArrayDescriptor3d) -> Extent3 {
     }
 }
 
-fn described<T>(descriptor: Option<&T>) -> Result<&T> {
+pub(super) fn described<T>(descriptor: Option<&T>) -> Result<&T> {
     descriptor.ok_or_else(|| failure!(INVALID_VALUE, "the descriptor is null"))
 }
 

@@ -1,5 +1,7 @@
 //! The numbers and layouts of copies and arrays.
 
+pub mod textures;
+
 use super::declare::c_struct;
 use super::{Extent3, PitchedPointer, Position};
 
@@ -200,6 +202,7 @@ pub mod array_format {
 pub mod array_flags {
     crate::abi::declare::constants! { u32:
         LAYERED = 1, hipArrayLayered;
+        SURFACE = 2, hipArraySurfaceLoadStore;
         CUBEMAP = 4, hipArrayCubemap;
     }
 }
@@ -224,4 +227,13 @@ pub const FACTS: &[&[super::Fact]] = &[
     channel_kind::FACTS,
     array_format::FACTS,
     array_flags::FACTS,
+    textures::FACTS,
+    textures::MipmapHeader::FACTS,
+    textures::Resource::FACTS,
+    textures::TextureDescription::FACTS,
+    textures::DriverTextureDescription::FACTS,
+    textures::ResourceView::FACTS,
+    textures::TextureReference::FACTS,
+    textures::mode::FACTS,
+    textures::flag::FACTS,
 ];

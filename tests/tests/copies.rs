@@ -1,4 +1,4 @@
-//! Counts what the hardware pays for each kind of copy, under AMD's runtime and under ours.
+//! What the hardware pays for each kind of copy, beside AMD's runtime, and the forms that the oracle lacks.
 
 use std::fs;
 use std::path::Path;
@@ -72,4 +72,15 @@ fn no_copy_costs_the_hardware_more_than_under_amds_runtime() {
         }
     }
     assert!(dearer.is_empty(), "{dearer:?}");
+}
+
+#[test]
+#[ignore = "needs hipcc, clang-19 and HIP 7's headers"]
+fn the_forms_of_hip_5_and_hip_7_copy_what_they_name() {
+    for hip in [Hip::Five, Hip::Seven] {
+        let program = Program::hip(&fixture("programs/copy_forms.hip"), hip).compile();
+        if let Err(outcome) = Run::on("gfx90a,gfx90a").check_client(&program, hip) {
+            panic!("with {hip:?}: {outcome}");
+        }
+    }
 }

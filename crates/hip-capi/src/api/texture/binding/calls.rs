@@ -1,0 +1,158 @@
+//! The calls that bind: the runtime's for declared references, and the driver's for a module's.
+
+use super::{BINDINGS, Binding, FormatPointer, Pointer, key, release, usable};
+use crate::abi::HipError;
+use crate::abi::transfers::ArrayDescriptor;
+use crate::abi::transfers::textures::{Source, flag, mode};
+use crate::api::array::{
+    array, channels_of, described, format_from_channels, format_from_code, mipmap,
+};
+use crate::call::{Result, call, failure};
+use crate::process::{Abi, abi};
+
+fn check_override(flags: u32) -> Result {
+    (flags == flag::OVERRIDE_FORMAT)
+        .then_some(())
+        .ok_or_else(|| failure!(INVALID_VALUE, "the flags must be HIP_TRSA_OVERRIDE_FORMAT"))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipBindTexture(
+    offset: Option<&mut usize>,
+    reference: Pointer,
+    pointer: usize,
+    format: FormatPointer,
+    bytes: usize,
+) -> HipError {
+    call("hipBindTexture", || {
+        let format = format.read();
+        Binding::declared(reference)?.bind_line(offset, pointer, format?, bytes)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipBindTexture2D(
+    offset: Option<&mut usize>,
+    reference: Pointer,
+    pointer: usize,
+    format: FormatPointer,
+    width: usize,
+    height: usize,
+    pitch: usize,
+) -> HipError {
+    call("hipBindTexture2D", || {
+        if abi() >= Abi::Hip7 && (reference.0.is_null() || pointer == 0) {
+            return Err(failure!(
+                NOT_FOUND,
+                "the texture reference or its memory is null"
+            ));
+        }
+        let (format, sizes) = (format.read(), [width, height, pitch]);
+        Binding::declared(reference)?.bind_memory(
+            offset,
+            mode::PITCHED,
+            Source {
+                pointer,
+                format: format?,
+                sizes,
+            },
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipBindTextureToArray(
+    reference: Pointer,
+    handle: usize,
+    format: FormatPointer,
+) -> HipError {
+    call("hipBindTextureToArray", || {
+        if abi() >= Abi::Hip7 && (reference.0.is_null() || handle == 0 || format.0.is_null()) {
+            return Err(failure!(INVALID_CHANNEL_DESCRIPTOR, "an argument is null"));
+        }
+        let format = format_from_channels(Some(&format.read()?))?;
+        Binding::declared(reference)?.bind_array(mode::ARRAY, handle, format)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipBindTextureToMipmappedArray(
+    reference: Pointer,
+    handle: usize,
+    format: FormatPointer,
+) -> HipError {
+    call("hipBindTextureToMipmappedArray", || {
+        let format = format
+            .read()
+            .and_then(|format| format_from_channels(Some(&format)));
+        Binding::declared(reference)?.bind_array(mode::MIPMAP, handle, format?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipUnbindTexture(reference: Pointer) -> HipError {
+    call("hipUnbindTexture", || {
+        let reference = usable(reference.get())?;
+        let key = key(reference)?;
+        release(BINDINGS.lock().remove(&key));
+        reference.object = 0;
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipTexRefSetAddress(
+    offset: Option<&mut usize>,
+    reference: Pointer,
+    pointer: usize,
+    bytes: usize,
+) -> HipError {
+    call("hipTexRefSetAddress", || {
+        let binding = Binding::of_module(reference)?;
+        let format = format_from_code(binding.0.format, binding.0.channels.cast_unsigned())?;
+        binding.bind_line(offset, pointer, channels_of(format), bytes)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipTexRefSetAddress2D(
+    reference: Pointer,
+    given: Option<&ArrayDescriptor>,
+    pointer: usize,
+    pitch: usize,
+) -> HipError {
+    call("hipTexRefSetAddress2D", || {
+        let (given, binding) = (described(given)?, Binding::of_module(reference)?);
+        let format = channels_of(format_from_code(given.format, given.channels)?);
+        let sizes = [given.width, given.height, pitch];
+        binding.bind_memory(
+            None,
+            mode::PITCHED,
+            Source {
+                pointer,
+                format,
+                sizes,
+            },
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipTexRefSetArray(reference: Pointer, handle: usize, flags: u32) -> HipError {
+    call("hipTexRefSetArray", || {
+        let format = check_override(flags).and(array(handle))?.format();
+        Binding::of_module(reference)?.bind_own_format(mode::ARRAY, handle, format)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipTexRefSetMipmappedArray(
+    reference: Pointer,
+    handle: usize,
+    flags: u32,
+) -> HipError {
+    call("hipTexRefSetMipmappedArray", || {
+        let format = check_override(flags).and(mipmap(handle))?.format();
+        Binding::of_module(reference)?.bind_own_format(mode::MIPMAP, handle, format)
+    })
+}

@@ -1,0 +1,101 @@
+//! From HIP's structs to a texture.
+
+use hip_rt::{AddressMode, Device, Filter, Format, Sampling, Texels, Texture, View};
+
+use crate::abi::transfers::textures::{Resource, ResourceView, TextureDescription, mode};
+use crate::api::array::{array, format_from_channels, format_from_view, mipmap};
+use crate::call::{Result, failure};
+
+/// What a texture was made from, which programs can ask for again.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Description {
+    pub(super) resource: Resource,
+    pub(super) texture: TextureDescription,
+    pub(super) view: Option<ResourceView>,
+    /// What a reference reads an array as.
+    pub(super) format: Option<Format>,
+}
+
+/// ROCm reads an unknown mode as it does the first.
+fn filter(code: i32) -> Filter {
+    if code == mode::MIX {
+        Filter::Linear
+    } else {
+        Filter::Point
+    }
+}
+
+fn address_mode(code: i32) -> AddressMode {
+    match code {
+        mode::CLAMP => AddressMode::Clamp,
+        mode::MIRROR => AddressMode::Mirror,
+        mode::BORDER => AddressMode::Border,
+        _ => AddressMode::Wrap,
+    }
+}
+
+impl Description {
+    fn sampling(&self) -> Result<Sampling> {
+        let given = &self.texture;
+        if given.anisotropy != 0 || f32::from_bits(given.level_bias) != 0.0 {
+            return Err(failure!(
+                NOT_SUPPORTED,
+                "maxAnisotropy and mipmapLevelBias must be 0"
+            ));
+        }
+        if self.resource.kind == mode::MIPMAP && given.normalized == 0 {
+            return Err(failure!(
+                INVALID_VALUE,
+                "a mipmap needs normalised coordinates"
+            ));
+        }
+        Ok(Sampling {
+            address: given.address.map(address_mode),
+            filter: filter(given.filter),
+            level_filter: filter(given.level_filter),
+            level_range: [given.least_level, given.most_level].map(f32::from_bits),
+            normalized_coordinates: given.normalized != 0,
+            normalized_reads: given.read_mode == mode::READ_NORMALIZED,
+            srgb: given.srgb == 1,
+        })
+    }
+
+    /// ROCm reads only a view's format, so programs leave its ranges at zero and mean all.
+    fn view(&self) -> Result<View> {
+        let given = self.view.unwrap_or_default();
+        let range = |first, last| ((first, last) != (0, 0)).then_some(first..=last);
+        Ok(View {
+            format: format_from_view(given.format)?.or(self.format),
+            levels: range(given.first_level, given.last_level),
+            layers: range(given.first_layer, given.last_layer),
+        })
+    }
+
+    fn texels(&self) -> Result<Texels> {
+        let source = &self.resource.source;
+        let (address, [width, height, pitch]) = (source.pointer as u64, source.sizes);
+        let format = || format_from_channels(Some(&source.format));
+        Ok(match (self.resource.kind, self.view) {
+            (mode::ARRAY, _) => Texels::Array(array(source.pointer)?, self.view()?),
+            (mode::MIPMAP, _) => Texels::Array(mipmap(source.pointer)?, self.view()?),
+            (_, Some(_)) => return Err(failure!(INVALID_VALUE, "only an array can have a view")),
+            (mode::LINEAR, _) => Texels::Linear {
+                address,
+                format: format()?,
+                bytes: width,
+            },
+            (mode::PITCHED, _) => Texels::Pitched {
+                address,
+                format: format()?,
+                width,
+                height,
+                pitch,
+            },
+            (kind, _) => return Err(failure!(INVALID_VALUE, "{kind} is no hipResourceType")),
+        })
+    }
+
+    pub(super) fn build(&self, device: &Device) -> Result<Texture> {
+        Ok(device.create_texture(&self.texels()?, &self.sampling()?)?)
+    }
+}

@@ -1,0 +1,130 @@
+//! The driver's forms of the calls for texture objects.
+
+use super::description::Description;
+use super::{TEXTURES, create, description_of, descriptions, destroy};
+use crate::abi::HipError;
+use crate::abi::transfers::textures::{
+    DriverResource, DriverTextureDescription, Resource, ResourceView, Source, TextureDescription,
+    flag, mode,
+};
+use crate::api::array::{channels_of, code_of, described, format_from_channels, format_from_code};
+use crate::call::call;
+use crate::foreign::Out;
+
+/// A read mode, whether coordinates are normalised, and whether texels are sRGB.
+pub(super) fn modes_from_flags(flags: u32) -> [i32; 3] {
+    let has = |flag| i32::from(flags & flag != 0);
+    [
+        mode::READ_NORMALIZED - has(flag::READ_AS_INTEGER),
+        has(flag::NORMALIZED),
+        has(flag::SRGB),
+    ]
+}
+
+pub(super) fn flags_from_modes([read_mode, normalized, srgb]: [i32; 3]) -> u32 {
+    let when = |is_set: bool, flag| if is_set { flag } else { 0 };
+    when(read_mode == mode::READ_AS_IS, flag::READ_AS_INTEGER)
+        | when(normalized == 1, flag::NORMALIZED)
+        | when(srgb == 1, flag::SRGB)
+}
+
+/// A bad format becomes an empty one, which is refused wherever a format is read.
+fn resource_from(given: &DriverResource) -> Resource {
+    let Source {
+        pointer,
+        format: [code, channels],
+        sizes,
+    } = given.source;
+    let format = format_from_code(code, channels.cast_unsigned())
+        .map(channels_of)
+        .unwrap_or_default();
+    Resource {
+        kind: given.kind,
+        source: Source {
+            pointer,
+            format,
+            sizes,
+        },
+    }
+}
+
+fn resource_of(Description { resource, .. }: Description) -> DriverResource {
+    let Source {
+        pointer,
+        format,
+        sizes,
+    } = resource.source;
+    let format = format_from_channels(Some(&format));
+    let format = format.map_or([0; 2], |format| {
+        [code_of(format), format.channels().cast_signed()]
+    });
+    DriverResource {
+        kind: resource.kind,
+        source: Source {
+            pointer,
+            format,
+            sizes,
+        },
+        ..DriverResource::default()
+    }
+}
+
+fn texture_from(given: &DriverTextureDescription) -> TextureDescription {
+    let [read_mode, normalized, srgb] = modes_from_flags(given.flags);
+    TextureDescription {
+        read_mode,
+        normalized,
+        srgb,
+        address: given.address,
+        filter: given.filter,
+        border: given.border,
+        anisotropy: given.anisotropy,
+        level_filter: given.level_filter,
+        level_bias: given.level_bias,
+        least_level: given.least_level,
+        most_level: given.most_level,
+    }
+}
+
+fn texture_of(Description { texture, .. }: Description) -> DriverTextureDescription {
+    DriverTextureDescription {
+        flags: flags_from_modes([texture.read_mode, texture.normalized, texture.srgb]),
+        reserved: [0; 12],
+        address: texture.address,
+        filter: texture.filter,
+        border: texture.border,
+        anisotropy: texture.anisotropy,
+        level_filter: texture.level_filter,
+        level_bias: texture.level_bias,
+        least_level: texture.least_level,
+        most_level: texture.most_level,
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipTexObjectCreate(
+    result: Out<u64>,
+    resource: Option<&DriverResource>,
+    texture: Option<&DriverTextureDescription>,
+    view: Option<&ResourceView>,
+) -> HipError {
+    call("hipTexObjectCreate", || {
+        (result.required()?).set(create(Description {
+            resource: resource_from(described(resource)?),
+            texture: texture_from(described(texture)?),
+            view: view.copied(),
+            format: None,
+        })?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipTexObjectDestroy(texture: u64) -> HipError {
+    call("hipTexObjectDestroy", || destroy(&TEXTURES, texture))
+}
+
+descriptions! {
+    hipTexObjectGetResourceDesc -> DriverResource = resource_of;
+    hipTexObjectGetTextureDesc -> DriverTextureDescription = texture_of;
+    hipTexObjectGetResourceViewDesc -> ResourceView = |all| all.view.unwrap_or_default();
+}

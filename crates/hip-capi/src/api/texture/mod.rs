@@ -1,0 +1,133 @@
+//! Texture and surface objects. A handle is the address of the descriptors, which kernels read.
+
+mod binding;
+mod description;
+mod driver;
+mod reference;
+
+use std::collections::BTreeMap;
+
+use description::Description;
+use hip_rt::{Device, Surface, Texture};
+use parking_lot::Mutex;
+
+use super::array::{described, surface_array};
+use crate::abi::HipError;
+use crate::abi::transfers::textures::{Resource, ResourceView, TextureDescription, mode};
+use crate::call::{Result, call, failure};
+use crate::foreign::Out;
+use crate::process::current_device;
+
+/// Objects by their handles, each with its device's number.
+type Objects<T> = Mutex<BTreeMap<u64, (usize, T)>>;
+
+static TEXTURES: Objects<(Description, Texture)> = Mutex::new(BTreeMap::new());
+static SURFACES: Objects<Surface> = Mutex::new(BTreeMap::new());
+
+pub(super) fn destroy_all_of(device: &Device) {
+    binding::forget_all_of(device);
+    TEXTURES
+        .lock()
+        .retain(|_, (owner, _)| *owner != device.ordinal());
+    SURFACES
+        .lock()
+        .retain(|_, (owner, _)| *owner != device.ordinal());
+}
+
+/// The current device, if it has images.
+fn image_device() -> Result<&'static Device> {
+    let device = current_device()?;
+    let refusal = || failure!(NOT_SUPPORTED, "{device:?} has no textures or surfaces");
+    device.has_images().then_some(device).ok_or_else(refusal)
+}
+
+fn create(description: Description) -> Result<u64> {
+    let device = image_device()?;
+    let texture = description.build(device)?;
+    let handle = texture.handle();
+    TEXTURES
+        .lock()
+        .insert(handle, (device.ordinal(), (description, texture)));
+    Ok(handle)
+}
+
+fn description_of(handle: u64) -> Result<Description> {
+    let found = TEXTURES
+        .lock()
+        .get(&handle)
+        .map(|(_, (description, _))| *description);
+    found.ok_or_else(|| failure!(INVALID_VALUE, "{handle:#x} is no live texture"))
+}
+
+/// Kernels in flight keep the descriptors and the array, so nothing waits.
+fn destroy<T>(objects: &Objects<T>, handle: u64) -> Result {
+    let removed = objects.lock().remove(&handle);
+    if removed.is_none() && handle != 0 {
+        return Err(failure!(
+            INVALID_VALUE,
+            "{handle:#x} is no live object of this kind"
+        ));
+    }
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipCreateTextureObject(
+    result: Out<u64>,
+    resource: Option<&Resource>,
+    texture: Option<&TextureDescription>,
+    view: Option<&ResourceView>,
+) -> HipError {
+    call("hipCreateTextureObject", || {
+        image_device()?;
+        (result.required()?).set(create(Description {
+            resource: *described(resource)?,
+            texture: *described(texture)?,
+            view: view.copied(),
+            format: None,
+        })?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDestroyTextureObject(texture: u64) -> HipError {
+    call("hipDestroyTextureObject", || destroy(&TEXTURES, texture))
+}
+
+/// Defines functions that give a part of a texture's description.
+macro_rules! descriptions {
+    ($($name:ident -> $type:ty = $read:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(result: Out<$type>, texture: u64) -> HipError {
+            let read: fn(Description) -> $type = $read;
+            call(stringify!($name), || result.set(read(description_of(texture)?)))
+        }
+    )*};
+}
+use descriptions;
+
+descriptions! {
+    hipGetTextureObjectResourceDesc -> Resource = |all| all.resource;
+    hipGetTextureObjectTextureDesc -> TextureDescription = |all| all.texture;
+    hipGetTextureObjectResourceViewDesc -> ResourceView = |all| all.view.unwrap_or_default();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipCreateSurfaceObject(result: Out<u64>, resource: Option<&Resource>) -> HipError {
+    call("hipCreateSurfaceObject", || {
+        let (device, result, resource) =
+            (image_device()?, result.required()?, described(resource)?);
+        if resource.kind != mode::ARRAY {
+            return Err(failure!(INVALID_VALUE, "only an array can be a surface"));
+        }
+        let surface = device.create_surface(&surface_array(resource.source.pointer)?)?;
+        let handle = surface.handle();
+        SURFACES.lock().insert(handle, (device.ordinal(), surface));
+        result.set(handle)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDestroySurfaceObject(surface: u64) -> HipError {
+    call("hipDestroySurfaceObject", || destroy(&SURFACES, surface))
+}

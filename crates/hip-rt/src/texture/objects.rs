@@ -1,0 +1,229 @@
+//! Textures and surfaces: descriptors in pinned memory, whose address a kernel is given.
+
+use std::ops::RangeInclusive;
+
+use kfd_ioctl::Generation;
+
+use super::descriptor::{IMAGE_WORDS, Image, Reading};
+use super::{Array, ArrayShape, Filter, Format, Sampling, TEXTURE_ALIGNMENT};
+use crate::error::error;
+use crate::{Device, Extent, PinnedBuffer, Place, Result};
+
+/// HIP's headers look for the sampler straight after the image, and give it eight words.
+const OBJECT_WORDS: usize = IMAGE_WORDS + 8;
+
+/// What a texture reads. Addresses and pitches are multiples of [`TEXTURE_ALIGNMENT`].
+#[derive(Debug, Clone)]
+#[allow(missing_docs, reason = "the fields are plain from their variants")]
+pub enum Texels {
+    /// Memory that kernels fetch from by index. The texture does not keep it alive.
+    Linear {
+        address: u64,
+        format: Format,
+        bytes: usize,
+    },
+    /// Rows of texels. The texture does not keep them alive.
+    Pitched {
+        address: u64,
+        format: Format,
+        width: usize,
+        height: usize,
+        pitch: usize,
+    },
+    /// An array with all its levels, or a part of it, which the texture keeps alive.
+    Array(Array, View),
+}
+
+/// How much of an array a texture sees, and as what. The default is all of it, as it is.
+#[derive(Debug, Clone, Default)]
+pub struct View {
+    /// Another format with texels of the same size.
+    pub format: Option<Format>,
+    /// Some of its levels.
+    pub levels: Option<RangeInclusive<u32>>,
+    /// Some of its layers, or of its cubes' faces, in whole cubes.
+    pub layers: Option<RangeInclusive<u32>>,
+}
+
+/// A `hipTextureObject_t`. It may be dropped while kernels use it.
+#[derive(Debug)]
+pub struct Texture(Object);
+
+/// A `hipSurfaceObject_t`. It may be dropped while kernels use it.
+#[derive(Debug)]
+pub struct Surface(Object);
+
+#[derive(Debug)]
+struct Object {
+    words: PinnedBuffer<u32>,
+    _array: Option<Array>,
+}
+
+impl Object {
+    fn new(device: &Device, parts: &[&[u32]], array: Option<&Array>) -> Result<Self> {
+        let (mut words, filled) = (device.allocate_pinned(OBJECT_WORDS)?, parts.concat());
+        words[..filled.len()].copy_from_slice(&filled);
+        Ok(Self {
+            words,
+            _array: array.cloned(),
+        })
+    }
+
+    fn handle(&self) -> u64 {
+        self.words.as_ptr().expose_provenance() as u64
+    }
+}
+
+impl Texture {
+    /// What a kernel takes for it.
+    pub fn handle(&self) -> u64 {
+        self.0.handle()
+    }
+}
+
+impl Surface {
+    /// What a kernel takes for it.
+    pub fn handle(&self) -> u64 {
+        self.0.handle()
+    }
+}
+
+/// `part`, if it lies within `count` things, or else all of them.
+fn within(part: Option<RangeInclusive<u32>>, count: u32, what: &str) -> Result<(u32, u32)> {
+    let (first, last) = part.map_or((0, count - 1), RangeInclusive::into_inner);
+    if first > last || last >= count {
+        return Err(error!(
+            InvalidValue,
+            "{what} {first} to {last} are not among the array's {count}"
+        ));
+    }
+    Ok((first, last))
+}
+
+impl Array {
+    fn image(&self, user: &Device, view: &View, sampling: &Sampling) -> Result<Image> {
+        user.reach_texels(&self.into(), self.extent())?;
+        let (whole, format) = (&*self.texels, view.format.unwrap_or(self.format()));
+        if format.size() != whole.format.size() {
+            return Err(error!(
+                InvalidValue,
+                "{format:?} has another size than the array's {:?}", whole.format
+            ));
+        }
+        let (first, last) = within(view.levels.clone(), self.levels(), "levels")?;
+        let layers = whole.shape.size()[2] as u32;
+        let (first_layer, last_layer) = within(view.layers.clone(), layers, "layers")?;
+        let shape = match last_layer - first_layer + 1 {
+            all if all == layers => Some(whole.shape),
+            some => whole.shape.with_layers(some as usize),
+        };
+        Ok(Image {
+            address: whole.memory.address()
+                + u64::from(first_layer) * whole.layout.slice_pitch as u64,
+            reading: Reading::new(format, sampling)?,
+            shape: shape.ok_or_else(|| {
+                error!(
+                    InvalidValue,
+                    "{:?} cannot be cut to those layers", whole.shape
+                )
+            })?,
+            pitch: whole.layout.level(0).pitch,
+            last_level: whole.layout.levels() - 1,
+            levels: self.first_level() + first..=self.first_level() + last,
+        })
+    }
+}
+
+impl Device {
+    /// Makes a texture for this device's kernels.
+    pub fn create_texture(&self, texels: &Texels, sampling: &Sampling) -> Result<Texture> {
+        let generation = self.image_generation()?;
+        let (image, array) = match *texels {
+            Texels::Linear {
+                address,
+                format,
+                bytes,
+            } => {
+                let address = self.reach_aligned(address, 0, Extent::linear(bytes.max(1)))?;
+                let buffer = Reading::new(format, sampling)?.buffer(
+                    generation,
+                    address,
+                    bytes / format.size(),
+                )?;
+                return Object::new(self, &[&buffer], None).map(Texture);
+            }
+            Texels::Pitched {
+                address,
+                format,
+                width,
+                height,
+                pitch,
+            } => {
+                let shape = ArrayShape::Plane(width, height);
+                shape.check(1)?;
+                check_pitch(generation, pitch, width * format.size(), format)?;
+                let image = Image {
+                    address: self.reach_aligned(
+                        address,
+                        pitch,
+                        Extent::plane(width * format.size(), height),
+                    )?,
+                    reading: Reading::new(format, sampling)?,
+                    shape,
+                    pitch,
+                    last_level: 0,
+                    levels: 0..=0,
+                };
+                (image, None)
+            }
+            Texels::Array(ref array, ref view) => (array.image(self, view, sampling)?, Some(array)),
+        };
+        if sampling.filter == Filter::Linear
+            && !image.shape.is_flat()
+            && self.state.gpu.chip().name == "gfx90a"
+        {
+            return Err(error!(
+                NotSupported,
+                "gfx90a filters only 1D and 2D textures with no layers"
+            ));
+        }
+        let has_levels = image.levels.start() != image.levels.end();
+        let sampler = sampling.descriptor(generation, image.shape.axes(), has_levels);
+        Object::new(self, &[&image.descriptor(generation), &sampler], array).map(Texture)
+    }
+
+    /// Makes a surface, through which this device's kernels read and write `array`.
+    pub fn create_surface(&self, array: &Array) -> Result<Surface> {
+        let generation = self.image_generation()?;
+        let image = array.image(self, &View::default(), &Sampling::default())?;
+        Object::new(self, &[&image.descriptor(generation)], Some(array)).map(Surface)
+    }
+
+    /// The address in kernels of linear or pitched texels.
+    fn reach_aligned(&self, address: u64, pitch: usize, extent: Extent) -> Result<u64> {
+        let in_kernels = self.reach_texels(&Place::pitched(address, pitch, 0), extent)?;
+        if !in_kernels.is_multiple_of(TEXTURE_ALIGNMENT as u64) {
+            return Err(error!(
+                InvalidValue,
+                "a texture cannot start at {address:#x}: it is no multiple of {TEXTURE_ALIGNMENT}"
+            ));
+        }
+        Ok(in_kernels)
+    }
+}
+
+fn check_pitch(generation: Generation, pitch: usize, row: usize, format: Format) -> Result<()> {
+    let most = match generation {
+        // It has no field for the pitch.
+        Generation::Gfx10_1 => row.next_multiple_of(TEXTURE_ALIGNMENT),
+        Generation::Gfx10_3 | Generation::Gfx11 => format.size() << 14,
+        _ => format.size() << 16,
+    };
+    if !pitch.is_multiple_of(TEXTURE_ALIGNMENT) || !(row..=most).contains(&pitch) {
+        return Err(error!(
+            InvalidValue,
+            "this texture's pitch must be a multiple of {TEXTURE_ALIGNMENT} from {row} to {most}, and not {pitch}"
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,13 @@
+// A module's texture reference is a variable with the size of HIP's struct.
+struct TextureReference {
+  int modes[18];
+  void *object;
+  int format[2];
+};
+
+extern "C" {
+__attribute__((device)) TextureReference reference;
+__attribute__((device)) int other;
+
+__attribute__((global)) void bound_object(void **out) { *out = reference.object; }
+}
