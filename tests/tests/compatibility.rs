@@ -135,3 +135,17 @@ fn triton() {
     command.env("TRITON_CACHE_DIR", cache.path());
     check(command.env("TRITON_DEFAULT_FP_FUSION", "1"), Hip::Six);
 }
+
+#[test]
+#[ignore = "needs rocRAND"]
+fn rocrand_fills_a_rust_programs_buffer() {
+    let build = ["build", "--quiet", "--workspace", "--example", "rocrand"];
+    xtask::run(xtask::cargo().args(build)).unwrap();
+    let outcome = Run::on("gfx90a").program(xtask::target_dir().join("debug/examples/rocrand"));
+    let expected = "rocRAND wrote [6627e8d5, e169c58d, bc57ac4c, 9b00dbd8]\n";
+    assert_eq!(
+        (&*outcome.stdout, &*outcome.stderr),
+        (expected, ""),
+        "{outcome}"
+    );
+}

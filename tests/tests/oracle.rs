@@ -3,12 +3,15 @@
 //! `BAREHIP_ORACLE=copies,streams:priorities` runs one file, and one section of another.
 //! With `--nocapture`, a chosen file's output on AMD's runtime is shown too.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::{env, fs};
 
-use system_tests::{Hip, Outcome, Program, Run, finish, fixture, names_in};
+use system_tests::{Hip, Outcome, Program, Run, dist, finish, fixture, names_in};
+use xtask::abi::{ABIS, Abi, EXTENSION_NODE, plain_name};
+use xtask::api::{oracle_sources, words};
 
 const CHOICE: &str = "BAREHIP_ORACLE";
 const GPUS: &str = "gfx90a,gfx90a";
@@ -111,6 +114,48 @@ fn both_runtimes_print_the_same() {
         }
     }
     assert!(failed.is_empty(), "the runtimes disagree on {failed:?}");
+}
+
+/// Why no program here can call a function that we implement, if there is a reason.
+fn exception(name: &str) -> Option<&'static str> {
+    let is_in = |abi: Abi| {
+        let mut amds = abi
+            .symbols()
+            .into_iter()
+            .filter(|&(_, node)| node != EXTENSION_NODE && node != "hip_6.4");
+        amds.any(|(symbol, _)| plain_name(symbol) == name)
+    };
+    match name {
+        _ if !is_in(Abi::HIP_5) && !is_in(Abi::HIP_6) => Some("neither of AMD's runtimes has it"),
+        "hipGraphExecGetFlags" | "hipGraphNodeSetParams" => {
+            Some("ROCm 6.3.3 does not export it yet")
+        }
+        "hipLaunchKernelGGLImpl" => Some("no header declares it"),
+        _ if name.starts_with("__hip") || name.starts_with("__gnu") => {
+            Some("the compiler calls it")
+        }
+        _ if name.starts_with("hiprtc") => Some("it is forwarded to AMD's own"),
+        _ => None,
+    }
+}
+
+#[test]
+fn every_function_that_we_implement_is_compared() {
+    let sources = oracle_sources().unwrap();
+    let named: BTreeSet<_> = sources.values().flat_map(|source| words(source)).collect();
+    // HIP's headers turn plain names into those with a suffix.
+    let is_named = |name: &str| match name.strip_suffix("_spt") {
+        Some(plain) => words(&sources["per_thread"]).any(|word| word == plain),
+        None => named.contains(name) || named.contains(name.trim_end_matches("R0600")),
+    };
+    let symbols = ABIS.iter().flat_map(|abi| abi.symbols());
+    let names: BTreeSet<_> = symbols.map(|(symbol, _)| plain_name(symbol)).collect();
+    let mut missing = Vec::from_iter(names);
+    missing.retain(|name| dist().implements(name) && !is_named(name) && exception(name).is_none());
+    assert!(
+        missing.is_empty(),
+        "no program in oracle/ calls {missing:?}"
+    );
 }
 
 #[test]

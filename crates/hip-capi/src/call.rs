@@ -96,65 +96,63 @@ pub(crate) fn keeping_last_error<T>(work: impl FnOnce() -> T) -> T {
 pub(crate) fn call(name: &str, body: impl FnOnce() -> Result) -> HipError {
     #[cold]
     #[inline(never)]
-    fn attend(name: &str) -> Result {
+    fn attend(name: &str) -> HipError {
         replace_latest_code(HipError::SUCCESS);
         match ATTENTION.load(Ordering::Relaxed) & CAPTURING {
-            0 => Ok(()),
-            _ => crate::api::graph::refuse_during_capture(name),
+            0 => HipError::SUCCESS,
+            _ => guarded::<true>(name, || crate::api::graph::refuse_during_capture(name)),
         }
     }
 
-    #[cold]
-    #[inline(never)]
-    fn fail(name: &str, failure: Failure) -> HipError {
-        let code = report(name, failure);
-        replace_latest_code(code);
-        if code != HipError::NOT_READY {
-            thread::with(|state| state.unread_error.set(code));
+    if ATTENTION.load(Ordering::Relaxed) != 0 {
+        let refusal = attend(name);
+        if refusal != HipError::SUCCESS {
+            return refusal;
         }
-        code
     }
-
-    let outcome = without_panics(|| {
-        if ATTENTION.load(Ordering::Relaxed) != 0 {
-            attend(name)?;
-        }
-        body()
-    });
-    outcome.map_or_else(|failure| fail(name, failure), |()| HipError::SUCCESS)
+    guarded::<true>(name, body)
 }
 
 /// As [`call`], for functions that leave the last error alone.
 #[inline(always)]
 pub(crate) fn quietly(name: &str, body: impl FnOnce() -> Result) -> HipError {
-    without_panics(body).map_or_else(|failure| report(name, failure), |()| HipError::SUCCESS)
+    guarded::<false>(name, body)
 }
 
 #[inline(always)]
-fn without_panics(body: impl FnOnce() -> Result) -> Result {
+fn guarded<const KEEPS_CODE: bool>(name: &str, body: impl FnOnce() -> Result) -> HipError {
     #[cold]
     #[inline(never)]
-    fn panicked(_: Box<dyn Any + Send>) -> Result {
-        Err(failure!(
-            UNKNOWN,
-            "barehip has a bug; please report the panic"
-        ))
+    fn panicked<const KEEPS_CODE: bool>(name: &str, _: Box<dyn Any + Send>) -> HipError {
+        report::<KEEPS_CODE>(
+            name,
+            failure!(UNKNOWN, "barehip has a bug; please report the panic"),
+        )
     }
 
     // Locks do not poison and shared state is changed in single steps, so later calls still work.
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(panicked)
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(())) => HipError::SUCCESS,
+        Ok(Err(failure)) => report::<KEEPS_CODE>(name, failure),
+        Err(panic) => panicked::<KEEPS_CODE>(name, panic),
+    }
 }
 
 #[cold]
 #[inline(never)]
-fn report(name: &str, failure: Failure) -> HipError {
-    if let Some(message) = failure.message {
+fn report<const KEEPS_CODE: bool>(name: &str, Failure { code, message }: Failure) -> HipError {
+    if let Some(message) = message {
         let line = format!("{name}: {message}");
         if log::shows_errors() {
-            let code = failure.code.name().to_string_lossy();
-            log::write(format_args!("{code} in {line}"));
+            log::write(format_args!("{} in {line}", code.name().to_string_lossy()));
         }
         thread::with(|state| state.set_message(&line));
     }
-    failure.code
+    if KEEPS_CODE {
+        replace_latest_code(code);
+        if code != HipError::NOT_READY {
+            thread::with(|state| state.unread_error.set(code));
+        }
+    }
+    code
 }

@@ -58,14 +58,13 @@ fn arguments(text: &str) -> Option<Vec<&str>> {
     None
 }
 
-/// The first HIP function in an expression, or else the expression.
-fn subject(expression: &str) -> String {
-    let is_called = |word: &&str| expression.contains(&format!("{word}("));
-    let function = words(expression)
-        .filter(is_called)
-        .find(|word| word.trim_start_matches('_').starts_with("hip"));
-    let whole: Vec<_> = function.unwrap_or(expression).split_whitespace().collect();
-    format!("`{}`", whole.join(" "))
+/// The first HIP function that an expression calls, or else the file that shows what it means.
+fn subject(expression: &str, file: &str) -> String {
+    let is_hips = |word: &str| word.trim_start_matches('_').starts_with("hip");
+    match words(expression).find(|word| is_hips(word) && expression.contains(&format!("{word}("))) {
+        Some(function) => format!("`{function}`"),
+        None => format!("see `{file}.hip`"),
+    }
 }
 
 fn short(result: &str) -> String {
@@ -101,13 +100,13 @@ fn cell(items: &BTreeSet<String>, separator: &str) -> String {
 pub(super) fn page() -> Result<String> {
     let mut by_reason = BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new();
     let mut by_code = BTreeMap::<_, BTreeSet<_>>::new();
-    for source in oracle_sources()? {
+    for (file, source) in oracle_sources()? {
         for arguments in uses(&source, "DIFFERS") {
             let [expression, amds, ours, why] = arguments[..] else {
                 bail!("DIFFERS takes four arguments, not {arguments:?}");
             };
             let (calls, results) = by_reason.entry(reason(why, &source)?).or_default();
-            calls.insert(subject(expression));
+            calls.insert(subject(expression, &file));
             results.insert(format!("{} → {}", short(amds), short(ours)));
         }
         for arguments in uses(&source, "AMD_CRASHES") {
@@ -117,7 +116,7 @@ pub(super) fn page() -> Result<String> {
             by_code
                 .entry(short(ours))
                 .or_default()
-                .insert(subject(expression));
+                .insert(subject(expression, &file));
         }
     }
 
@@ -152,7 +151,7 @@ mod tests {
             found,
             [["hipFoo(a, (b))", "1", "2", r#""it is, (as" " said""#]]
         );
-        assert_eq!(subject(found[0][0]), "`hipFoo`");
+        assert_eq!(subject(found[0][0], "file"), "`hipFoo`");
         assert_eq!(reason(found[0][3], source).unwrap(), "it is, (as said");
     }
 }

@@ -4,8 +4,8 @@ mod coverage;
 mod differences;
 pub(crate) mod signatures;
 
+use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
@@ -30,18 +30,20 @@ pub fn generate(check: bool) -> Result<()> {
     update("docs/api-differences.md", differences::page()?)
 }
 
-/// The text of each of the oracle's programs and headers, but for the harness.
-pub fn oracle_sources() -> Result<Vec<String>> {
-    let folder = fs::read_dir(workspace_root().join("tests/oracle"))?;
-    let mut paths = folder
-        .map(|entry| Ok(entry?.path()))
-        .collect::<Result<Vec<PathBuf>>>()?;
-    paths.retain(|path| path.is_file() && !path.ends_with("oracle.h"));
-    paths.sort();
-    paths
-        .iter()
-        .map(|path| Ok(fs::read_to_string(path)?))
-        .collect()
+/// The text of each of the oracle's programs and headers by its name, but for the harness.
+pub fn oracle_sources() -> Result<BTreeMap<String, String>> {
+    let mut sources = BTreeMap::new();
+    for entry in fs::read_dir(workspace_root().join("tests/oracle"))? {
+        let path = entry?.path();
+        if path.is_file() && !path.ends_with("oracle.h") {
+            let name = path.file_stem().unwrap_or_default().display().to_string();
+            sources
+                .entry(name)
+                .or_insert_with(String::new)
+                .push_str(&fs::read_to_string(&path)?);
+        }
+    }
+    Ok(sources)
 }
 
 /// The identifiers and numbers in C text.
