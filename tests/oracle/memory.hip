@@ -246,7 +246,9 @@ SECTION(managed) {
   CODE(hipMemPrefetchAsync(p, 0, 0, stream));
   CODE(hipMemPrefetchAsync(nullptr, 8, 0, stream));
   CODE(hipMemPrefetchAsync(p, 8, 2, stream));
-  CODE(hipMemPrefetchAsync(p, 8, 0, stale));
+  CODE(hipMemPrefetchAsync(nullptr, 0, 2, stale));
+  CODE(hipMemPrefetchAsync(p, 8193, 2, stream));
+  CODE(hipMemPrefetchAsync(p, 8, 2, stale));
   CODE(hipMemPrefetchAsync(&stray, 4, 0, stream));
   CODE(hipStreamAttachMemAsync(stream, p, 0, hipMemAttachSingle));
   CODE(hipStreamAttachMemAsync(nullptr, p, 8192, hipMemAttachGlobal));

@@ -55,10 +55,16 @@ fn id_at(location: Location) -> Result<i32> {
     }
 }
 
+/// The checks are in ROCm's order.
 fn prefetch(address: u64, size: usize, place: i32, stream: Handle) -> Result {
-    with_stream(stream, |on| {
-        Ok(on.prefetch_raw(address, size, processor(place)?)?)
-    })
+    if address == 0 || size == 0 {
+        return Err(failure!(INVALID_VALUE, "the range is null or empty"));
+    }
+    let place = match place {
+        0.. => Processor::Device(place as usize),
+        _ => processor(place)?,
+    };
+    with_stream(stream, |on| Ok(on.prefetch_raw(address, size, place)?))
 }
 
 #[unsafe(no_mangle)]

@@ -1,6 +1,10 @@
 //! Allocating and freeing by bare address.
 
-use super::{Allocation, Backing, MemoryKind, Piece, Placement};
+use std::sync::Arc;
+
+use aql_queue::Queue;
+
+use super::{Allocation, Backing, Heap, MemoryKind, Piece, Placement};
 use crate::error::error;
 use crate::lanes::Fence;
 use crate::{Device, Error, ErrorKind, Result, Runtime};
@@ -37,10 +41,18 @@ impl Device {
         Ok(piece.address)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn allocate_piece(&self, placement: Placement, size: u64) -> Result<Piece> {
         self.runtime.0.context.check()?;
         let heap = self.runtime.heap_of(placement, self.ordinal());
+        match heap.take_recent(size) {
+            Some(piece) => Ok(piece),
+            None => self.allocate_anew(heap, placement, size),
+        }
+    }
+
+    #[inline(never)]
+    fn allocate_anew(&self, heap: &Heap, placement: Placement, size: u64) -> Result<Piece> {
         match heap.allocate(size) {
             Err(error) if error.kind() == ErrorKind::OutOfMemory && heap.could_hold(size) => {
                 self.make_room(placement)?;
@@ -120,20 +132,37 @@ impl Runtime {
     #[inline]
     pub unsafe fn free_raw(&self, address: u64) -> Result<()> {
         self.0.context.check()?;
-        let mut in_flight = self.work_in_flight();
-        if !in_flight.has_passed() {
-            self.wait_for_owner(address)?;
-            in_flight = self.work_in_flight();
+        if self.is_known_idle()
+            && let Some((placement, device, piece)) = self.0.registry.remove_piece(address)
+        {
+            self.heap_of(placement, device).free_idle(piece);
+            return Ok(());
         }
-        (self.end(address, in_flight).then_some(())).ok_or_else(|| cannot_free(address))
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.wait_and_free(address) }
     }
 
+    #[inline]
+    fn is_known_idle(&self) -> bool {
+        let is_idle = |queue: &Arc<Queue>| queue.has_passed(queue.position());
+        (self.0.devices.iter()).all(|device| device.lanes.queues().all(is_idle))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`free_raw`](Self::free_raw).
     #[inline(never)]
-    fn wait_for_owner(&self, address: u64) -> Result<()> {
-        match self.0.registry.find(address) {
-            Some(found) if found.address == address => self.device(found.device)?.synchronize(),
-            _ => Ok(()),
+    unsafe fn wait_and_free(&self, address: u64) -> Result<()> {
+        if let Some(found) = self
+            .0
+            .registry
+            .find(address)
+            .filter(|it| it.address == address)
+        {
+            self.device(found.device)?.synchronize()?;
         }
+        // SAFETY: the caller's terms are the same.
+        unsafe { self.free_later_raw(address) }
     }
 
     /// As [`free_raw`](Self::free_raw), without waiting. Work that is now in flight may go on using
@@ -149,22 +178,16 @@ impl Runtime {
 
     /// Frees memory without waiting. It is reused after all work that is now in flight.
     pub(crate) fn release(&self, address: u64) -> bool {
-        !self.0.context.is_forked() && self.end(address, self.work_in_flight())
-    }
-
-    #[inline]
-    fn end(&self, address: u64, in_flight: Fence) -> bool {
-        match self.0.registry.remove(address, Backing::is_owned) {
-            Some((found, Backing::Heap(placement, piece))) if !found.has_attachments => {
-                self.heap_of(placement, found.device).free(piece, in_flight);
-            }
-            Some((found, backing)) => self.give_back(&found, backing, in_flight),
-            None => return self.end_life_of_lease(address),
+        if self.0.context.is_forked() {
+            return false;
         }
+        let Some((ended, backing)) = self.0.registry.remove(address, Backing::is_owned) else {
+            return self.end_life_of_lease(address);
+        };
+        self.give_back(&ended, backing, self.work_in_flight());
         true
     }
 
-    #[inline(never)]
     pub(super) fn give_back(&self, ended: &Allocation, backing: Backing, in_flight: Fence) {
         match self.detach(ended, backing) {
             Some(Backing::Heap(placement, piece)) => {
@@ -186,7 +209,7 @@ impl Runtime {
         let Some(loan) = self.0.memory.sharing.withdraw(ended.address) else {
             return Some(backing);
         };
-        let (runtime, mut ended) = (std::sync::Arc::downgrade(&self.0), *ended);
+        let (runtime, mut ended) = (Arc::downgrade(&self.0), *ended);
         ended.has_attachments = false;
         loan.when_returned(move || {
             if let Some(runtime) = runtime.upgrade().map(Runtime) {

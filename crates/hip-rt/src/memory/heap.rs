@@ -87,8 +87,20 @@ impl Heap {
         }
     }
 
-    /// When memory is short, this waits for the kernels that hold freed pieces back.
+    /// Rounds up. The largest sizes wrap to zero, which no piece has.
     #[inline]
+    fn piece_size_for(&self, size: u64) -> u64 {
+        (size.saturating_sub(1) | (self.granule - 1)).wrapping_add(1)
+    }
+
+    /// The piece that was freed last, if [`allocate`](Self::allocate) would choose it.
+    #[inline(always)]
+    pub(super) fn take_recent(&self, size: u64) -> Option<Piece> {
+        let size = self.piece_size_for(size);
+        self.state.lock().recent.pop_if(|piece| piece.size == size)
+    }
+
+    /// When memory is short, this waits for the kernels that hold freed pieces back.
     pub(crate) fn allocate(&self, size: u64) -> Result<Piece> {
         if size >= ADDRESS_SPACE {
             return Err(error!(
@@ -96,7 +108,7 @@ impl Heap {
                 "cannot allocate more than a process's address space"
             ));
         }
-        let size = (size.saturating_sub(1) | (self.granule - 1)) + 1;
+        let size = self.piece_size_for(size);
         let found = self.state.lock().take(size);
         found.map_or_else(|| self.find_room(size), Ok)
     }
@@ -176,13 +188,23 @@ impl Heap {
     }
 
     /// Frees a piece, for reuse once `fence` is passed.
-    #[inline]
     pub(crate) fn free(&self, piece: Piece, fence: Fence) {
-        if !(fence.has_passed() && self.state.lock().keep_whole(piece)) {
-            self.free_slowly(piece, fence);
+        match fence.has_passed() {
+            true => self.free_idle(piece),
+            false => self.free_slowly(piece, fence),
         }
     }
 
+    /// Frees a piece that nothing uses.
+    #[inline(always)]
+    pub(super) fn free_idle(&self, piece: Piece) {
+        let is_kept = self.state.lock().keep_whole(piece);
+        if !is_kept {
+            self.free_slowly(piece, Fence::default());
+        }
+    }
+
+    #[inline(never)]
     fn free_slowly(&self, piece: Piece, fence: Fence) {
         self.change(|state, empty_blocks| {
             state.end_quarantine(empty_blocks);
@@ -270,9 +292,6 @@ pub(super) fn as_visible_as_can_be(memory: Memory, gpu: &Gpu) -> Memory {
 impl State {
     #[inline]
     fn take(&mut self, size: u64) -> Option<Piece> {
-        if let Some(piece) = self.recent.pop_if(|piece| piece.size == size) {
-            return Some(piece);
-        }
         match self.recent.iter().rposition(|piece| piece.size == size) {
             Some(index) => Some(self.recent.remove(index)),
             None => (self.free.take(size)).map(|address| Piece { address, size }),

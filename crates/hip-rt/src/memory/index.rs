@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::{Allocation, Backing};
+use super::{Allocation, Backing, Piece, Placement};
 
 const HINT_BITS: u32 = 9;
 /// Ended records are swept out when they outnumber the live ones by this many.
 const ENDED_SLACK: usize = 1024;
 
 struct Record {
-    /// The addresses that it has in the tree: none, if it is not there.
+    /// Its allocation's addresses, or none if it is not in the tree.
     span: Range<u64>,
     allocation: Allocation,
     /// `None` once the allocation has ended.
@@ -44,13 +44,6 @@ impl Default for Index {
             last_id: 0,
             hints: Box::new([const { AtomicU32::new(0) }; 1 << HINT_BITS]),
         }
-    }
-}
-
-impl Record {
-    #[inline]
-    fn holds(&self, address: u64) -> bool {
-        address - self.span.start < self.allocation.size.max(1)
     }
 }
 
@@ -88,13 +81,13 @@ impl Index {
 
     #[inline]
     pub(super) fn get(&self, address: u64) -> Option<(&Allocation, &Backing)> {
-        let record = Some(&self.records[self.locate(address)?]).filter(|it| it.holds(address))?;
+        let record = &self.records[self.locate(address)?];
         Some((&record.allocation, record.backing.as_ref()?))
     }
 
     pub(super) fn get_mut(&mut self, address: u64) -> Option<(&mut Allocation, &mut Backing)> {
         let number = self.locate(address)?;
-        let record = Some(&mut self.records[number]).filter(|it| it.holds(address))?;
+        let record = &mut self.records[number];
         Some((&mut record.allocation, record.backing.as_mut()?))
     }
 
@@ -106,11 +99,11 @@ impl Index {
         let below = self.tree.range(..range.end).rev();
         (below.map(|(_, &number)| &self.records[number as usize]))
             .take_while(|record| record.span.end > range.start)
-            .any(|it| it.backing.is_some() && it.holds(range.start.max(it.span.start)))
+            .any(|it| it.backing.is_some())
     }
 
     /// Gives `allocation` its id. It takes the place of whatever it overlaps.
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, mut allocation: Allocation, backing: Backing) {
         self.last_id = self.last_id.wrapping_add(1);
         allocation.id = self.last_id;
@@ -121,7 +114,8 @@ impl Index {
             && record.span.start == start
             && record.span.end >= span.end
         {
-            (record.allocation, record.backing) = (allocation, Some(backing));
+            (record.span, record.allocation) = (span, allocation);
+            record.backing = Some(backing);
         } else {
             let backing = Some(backing);
             self.add(Record {
@@ -173,7 +167,23 @@ impl Index {
         });
     }
 
+    /// As [`remove`](Self::remove), for a piece of a heap with nothing attached. Also returns its
+    /// device.
     #[inline]
+    pub(super) fn remove_piece(&mut self, start: u64) -> Option<(Placement, usize, Piece)> {
+        let number = self.locate(start)?;
+        let record = &mut self.records[number];
+        let Some(Backing::Heap(placement, piece)) = record.backing else {
+            return None;
+        };
+        if piece.address != start || record.allocation.has_attachments {
+            return None;
+        }
+        record.backing = None;
+        self.live -= 1;
+        Some((placement, record.allocation.device, piece))
+    }
+
     pub(super) fn remove(
         &mut self,
         start: u64,
@@ -190,6 +200,23 @@ impl Index {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::memory::MemoryKind;
+
+    fn insert(index: &mut Index, range: Range<u64>) {
+        let size = range.end - range.start;
+        let allocation = Allocation::new(MemoryKind::Device, range.start, size, 0);
+        index.insert(allocation, Backing::Borrowed);
+    }
+
+    #[test]
+    fn a_smaller_allocation_in_an_ended_record_survives_a_neighbour() {
+        let mut index = Index::default();
+        insert(&mut index, 4096..8192);
+        index.remove(4096, |_| true);
+        insert(&mut index, 4096..4104);
+        insert(&mut index, 4104..4112);
+        assert_eq!(index.get(4096).map(|(found, _)| found.size), Some(8));
+    }
 
     #[test]
     fn it_answers_as_a_plain_list_does_and_ended_records_do_not_pile_up() {
@@ -203,9 +230,7 @@ mod tests {
             let overlaps = |other: &Range<u64>| other.start < range.end && range.start < other.end;
             assert_eq!(index.touches(range.clone()), list.iter().any(overlaps));
             if !list.iter().any(overlaps) {
-                let size = range.end - start;
-                let allocation = Allocation::new(crate::memory::MemoryKind::Device, start, size, 0);
-                index.insert(allocation, Backing::Borrowed);
+                insert(&mut index, range.clone());
                 list.push(range);
             }
             if list.len() > 20 {
@@ -214,6 +239,7 @@ mod tests {
                 assert!(index.remove(gone.start, |_| true).is_some());
                 assert!(index.remove(gone.start, |_| true).is_none());
             }
+            assert!(list.iter().all(|range| index.get(range.start).is_some()));
             let address = random.u64(0..70 * 256);
             assert_eq!(
                 index.get(address).map(|(found, _)| found.address),

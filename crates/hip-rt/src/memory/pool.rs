@@ -180,7 +180,7 @@ impl PoolState {
         let keep = keep(&stock);
         let pieces = stock.shelves.take_idle(keep);
         drop(stock);
-        (pieces.into_iter()).for_each(|piece| heap.free(piece, Fence::default()));
+        (pieces.into_iter()).for_each(|piece| heap.free_idle(piece));
     }
 
     fn drain(&self, heap: &Heap) -> Result<()> {
@@ -348,7 +348,7 @@ impl MemoryPool {
         let piece = self.device.allocate_piece(Placement::Device, size)?;
         let mut stock = state.stock.lock();
         if size > limit.saturating_sub(stock.used) {
-            heap.free(piece, Fence::default());
+            heap.free_idle(piece);
             return Err(too_large());
         }
         stock.used += size;

@@ -128,7 +128,7 @@ struct Maps {
 pub(crate) struct Registry(RwLock<Maps>);
 
 impl Registry {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert(&self, allocation: Allocation, backing: Backing) {
         self.0.write().own.insert(allocation, backing);
     }
@@ -210,8 +210,13 @@ impl Registry {
         .collect()
     }
 
-    /// Removes the allocation that starts at `start`, if `is_meant` agrees.
+    /// Removes the allocation that starts at `start`, if it is only a piece of a heap.
     #[inline]
+    pub(super) fn remove_piece(&self, start: u64) -> Option<(Placement, usize, Piece)> {
+        self.0.write().own.remove_piece(start)
+    }
+
+    /// Removes the allocation that starts at `start`, if `is_meant` agrees.
     pub(super) fn remove(
         &self,
         start: u64,
