@@ -5,15 +5,28 @@ use system_tests::{Hip, Program, Run, barehip, client_names, dist, finish, fixtu
 const MODELS: [&str; 4] = ["gfx942", "gfx1030", "gfx1100", "gfx1201"];
 
 /// These meet what differs most between generations, so every model runs them.
-const ON_EVERY_MODEL: [&str; 3] = ["device_printf", "scratch_growth", "shuffles"];
+const ON_EVERY_MODEL: [&str; 2] = ["scratch_growth", "shuffles"];
+
+/// The model that runs a client. The names are listed so that a new client moves no other.
+#[rustfmt::skip]
+fn model_of(client: &str) -> &'static str {
+    match client {
+        "atomics" | "calls" | "device_properties" | "everyday_calls" | "histogram" | "maths_float"
+        | "pinned_memory" | "saxpy" | "stencil" | "variables" => "gfx942",
+        "bad_input" | "copies" | "divergence" | "fills" | "integers" | "matrix_product"
+        | "private_arrays" | "scan" | "streams" | "volumes" => "gfx1030",
+        "blocking_calls" | "events" | "graphs" | "half_packed" | "maths_double" | "null_stream"
+        | "reduction" | "threads" => "gfx1201",
+        _ => "gfx1100",
+    }
+}
 
 /// Runs a model's share of the clients on both runtimes. `$BAREHIP_ALL_MODELS` makes that all.
 fn check_clients(model: &str) {
-    let place = MODELS.iter().position(|name| *name == model).unwrap();
     let runs_all = std::env::var_os("BAREHIP_ALL_MODELS").is_some();
     let mut failed = Vec::new();
-    for (index, name) in client_names().iter().enumerate() {
-        if !(runs_all || index % MODELS.len() == place || ON_EVERY_MODEL.contains(&&**name)) {
+    for name in &client_names() {
+        if !(runs_all || model_of(name) == model || ON_EVERY_MODEL.contains(&&**name)) {
             continue;
         }
         let program = Program::client(name, Hip::Six).targets(model).compile();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use system_tests::{Hip, Outcome, Program, dist, finish};
+use system_tests::{Hip, Outcome, Program, Run, dist, finish};
 
 fn source(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -131,4 +131,36 @@ fn amds_runtimes_learn_of_traps_through_their_own_handlers_and_of_faults() {
             );
         }
     }
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn both_runtimes_use_the_rarer_parts_of_the_later_models() {
+    const MODELS: [&str; 4] = ["gfx942", "gfx1030", "gfx1100", "gfx1201"];
+    let program = Program::hip(&source("hardware.hip"), Hip::Six);
+    let program = program.targets(&MODELS.join(",")).compile();
+    let mut failures = Vec::new();
+    for model in MODELS {
+        let ours = Run::on(&format!("{model},{model}"));
+        let amds = ours.clone().amd_runtime(Hip::Six);
+        let cooperative = (model != "gfx1201").then_some("grid-sync");
+        for case in ["printf", "large-scratch", "rectangle"]
+            .into_iter()
+            .chain(cooperative)
+        {
+            let outcomes = [&amds, &ours].map(|run| finish(run.command(&program).arg(case)));
+            let is_wrong =
+                |outcome: &Outcome| !outcome.stdout.ends_with("ok\n") || !outcome.stderr.is_empty();
+            failures.extend(outcomes.into_iter().filter(is_wrong));
+        }
+        for (case, message) in [
+            ("trap", "HSA_STATUS_ERROR_EXCEPTION"),
+            ("illegal", "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION"),
+        ] {
+            let outcome = finish(amds.command(&program).arg(case));
+            failures.extend((!outcome.stderr.contains(message)).then_some(outcome));
+        }
+    }
+    let failures = Vec::from_iter(failures.iter().map(Outcome::to_string));
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
