@@ -247,8 +247,7 @@ SECTION(wishes) {
   hipFuncCache_t cache;
   hipSharedMemConfig banks;
   CODE(hipDeviceSetCacheConfig(hipFuncCachePreferShared));
-  DIFFERS(hipDeviceSetCacheConfig(hipFuncCache_t(9)), hipSuccess, hipErrorInvalidValue,
-          "ROCm 6.3 ignores the arguments of the calls that set a kernel's attributes");
+  CODE(hipDeviceSetCacheConfig(hipFuncCache_t(9)));
   CODE(hipDeviceGetCacheConfig(&cache));
   VALUE(cache);
   CODE(hipDeviceGetCacheConfig(nullptr));

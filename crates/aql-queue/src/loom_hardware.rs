@@ -104,7 +104,7 @@ impl Hardware {
         &self.0.read_index
     }
 
-    pub(crate) fn ring_doorbell(&self, last_packet: u64) {
+    pub(crate) fn ring_doorbell(&self, last_header: &AtomicU64) {
         let before = std::mem::replace(&mut *lock(&self.0.doorbell), last_packet + 1);
         assert_eq!(before, last_packet, "doorbell values only grow");
         self.0.rung.notify_one();

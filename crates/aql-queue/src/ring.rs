@@ -2,7 +2,7 @@
 
 use crate::hardware::{Hardware, SLOTS};
 use crate::packet::Packet;
-use crate::sync::atomic::Ordering;
+use crate::sync::atomic::{AtomicU64, Ordering};
 
 /// Lives inside the queue's lock, so a packet is whole before the next one is begun, and the
 /// write index never covers an unfinished slot. The firmware may read up to that index at any time.
@@ -60,25 +60,34 @@ impl Ring {
     /// Fills the next slot, for which there must be room. [`announce`](Self::announce) must follow.
     #[inline(always)]
     pub(crate) fn write(&mut self, hardware: &Hardware, packet: &Packet) {
-        self.write_body(hardware, packet);
-        self.write_header(hardware, packet.0[0]);
+        let header = self.write_body(hardware, packet);
+        self.write_header(header, packet.0[0]);
     }
 
-    /// The first half of [`write`](Self::write), which alone has no effect.
+    /// The first half of [`write`](Self::write), which alone has no effect. Returns the slot's header.
     #[inline(always)]
-    pub(crate) fn write_body(&mut self, hardware: &Hardware, packet: &Packet) {
+    pub(crate) fn write_body<'a>(
+        &mut self,
+        hardware: &'a Hardware,
+        packet: &Packet,
+    ) -> &'a AtomicU64 {
         debug_assert!(self.next < self.limit);
+        let slot = (self.next % SLOTS) as usize;
+        let header = hardware.header(slot);
         // SAFETY: the read index has passed the slot's last packet, and `&mut self` is the lock.
-        unsafe { hardware.write_body((self.next % SLOTS) as usize, packet) };
+        unsafe { hardware.write_body(slot, packet) };
+        header
     }
 
+    /// Returns the new position.
     #[inline(always)]
-    pub(crate) fn write_header(&mut self, hardware: &Hardware, first_word: u64) {
-        let header = hardware.header((self.next % SLOTS) as usize);
-        self.next += 1;
+    pub(crate) fn write_header(&mut self, header: &AtomicU64, first_word: u64) -> u64 {
+        let position = self.next + 1;
+        self.next = position;
         // Release: pairs with the command processor's read of the header, which it may poll
         // without any doorbell. It publishes the body and the kernel's arguments.
         header.store(first_word, Ordering::Release);
+        position
     }
 
     /// Tells the command processor of all that was written, which is at least one packet.

@@ -166,17 +166,17 @@ impl Hardware {
         Ok(self.queue.set_compute_units(mask)?)
     }
 
-    /// Fetches, for writing, the slot two after `packet`'s and the two lines in which most kernels'
+    /// Fetches, for writing, the slot two after `header`'s and the two lines in which most kernels'
     /// arguments lie. At the end of a ring it misses, which does no harm.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, packet: u64, kernarg: *const u8) {
+    pub(crate) fn prefetch(&self, header: &AtomicU64, kernarg: *const u8) {
         // SAFETY: a prefetch changes nothing, and cannot fault.
         unsafe {
             std::arch::asm!(
                 "prefetchw [{slot} + 128]",
                 "prefetchw [{kernarg}]",
                 "prefetchw [{kernarg} + 64]",
-                slot = in(reg) self.slot(packet as usize).as_ptr(),
+                slot = in(reg) header.as_ptr(),
                 kernarg = in(reg) kernarg,
                 options(nostack, readonly, preserves_flags),
             );

@@ -121,19 +121,18 @@ impl Slot<'_> {
     ) -> Result<(), E> {
         // The body goes first, so that its words need no registers while `fill` runs.
         let kernarg = self.kernarg();
-        self.producer.ring.write_body(self.hardware, packet);
+        let header = self.producer.ring.write_body(self.hardware, packet);
         fill(kernarg)?;
         self.flush_arguments();
 
         let producer = &mut *self.producer;
         producer.kernarg.advance(self.kernarg_size);
-        let position = producer.ring.position() + 1;
         let after_next = kernarg
             .as_ptr()
             .wrapping_add(2 * self.kernarg_size as usize);
         // Taking the lock waits for earlier stores, so each miss would cost its whole latency.
-        self.hardware.prefetch(position - 1, after_next);
-        producer.ring.write_header(self.hardware, packet.0[0]);
+        self.hardware.prefetch(header, after_next);
+        let position = producer.ring.write_header(header, packet.0[0]);
         Ring::announce_through(self.hardware, position);
         record(position);
         Ok(())

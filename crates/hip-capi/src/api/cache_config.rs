@@ -5,7 +5,7 @@ use super::function::find_function;
 use crate::abi::{HipError, func_cache, shared_mem_config};
 use crate::call::{Result, call, failure};
 use crate::foreign::Out;
-use crate::process::current_device;
+use crate::process::{Abi, abi, current_device};
 
 pub(super) fn check_cache(wish: i32) -> Result {
     match wish {
@@ -38,7 +38,12 @@ extern "C" fn hipFuncSetSharedMemConfig(function: usize, wish: i32) -> HipError 
 #[unsafe(no_mangle)]
 extern "C" fn hipDeviceSetCacheConfig(wish: i32) -> HipError {
     call("hipDeviceSetCacheConfig", || {
-        current_device().and(check_cache(wish))
+        current_device()?;
+        // ROCm checks it only from HIP 7 on, and AMD's own tests of HIP 6 count on that.
+        match abi() > Abi::Hip6 {
+            true => check_cache(wish),
+            false => Ok(()),
+        }
     })
 }
 

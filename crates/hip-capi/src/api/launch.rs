@@ -6,7 +6,7 @@ mod extended;
 use std::ffi::c_void;
 
 use hip_rt::raw::Arguments;
-use hip_rt::{ErrorKind, Function, LaunchConfig, Stream};
+use hip_rt::{ErrorKind, LaunchConfig, Stream};
 
 use super::module::FUNCTIONS;
 use super::stream::borrow_stream;
@@ -90,8 +90,8 @@ extern "C" fn __hipPopCallConfiguration(
     /// The compiler's stub launches whatever we return, so it gets an empty grid.
     #[cold]
     #[inline(never)]
-    fn missing(places: (Out<Dim3>, Out<Dim3>, Out<usize>, Out<Handle>)) -> Result {
-        hand_out(Configuration::EMPTY, places)?;
+    fn missing(grid: Out<Dim3>, block: Out<Dim3>, lds: Out<usize>, stream: Out<Handle>) -> Result {
+        hand_out(Configuration::EMPTY, (grid, block, lds, stream))?;
         Err(failure!(
             MISSING_CONFIGURATION,
             "a kernel was called without <<<…>>>"
@@ -99,10 +99,9 @@ extern "C" fn __hipPopCallConfiguration(
     }
 
     call("__hipPopCallConfiguration", || {
-        let places = (grid, block, dynamic_lds, stream);
         thread::with(|state| match state.pop() {
-            Some(configuration) => hand_out(configuration, places),
-            None => missing(places),
+            Some(configuration) => hand_out(configuration, (grid, block, dynamic_lds, stream)),
+            None => missing(grid, block, dynamic_lds, stream),
         })
     })
 }
@@ -146,7 +145,7 @@ pub(super) unsafe fn launch_registered(
 /// # Safety
 ///
 /// As for [`launch_registered`]. Nor may the function's module be unloaded meanwhile.
-#[inline(always)]
+#[inline(never)]
 pub(super) unsafe fn launch_loaded(
     function: Handle,
     config: LaunchConfig,
@@ -157,29 +156,10 @@ pub(super) unsafe fn launch_loaded(
     // SAFETY: the caller's terms are the same.
     unsafe {
         let (stream, function) = (launch_stream(stream)?, FUNCTIONS.borrow(function)?);
-        if !extra.is_null() {
-            return launch_with_extra(stream, function, config, parameters, extra);
-        }
-        let launched = stream.launch_raw(function, config, Arguments::Pointers(parameters));
-        launched.map_err(refusal)
+        stream
+            .launch_raw(function, config, arguments(parameters, extra)?)
+            .map_err(refusal)
     }
-}
-
-/// Out of line, so that each form of arguments has its registers to itself.
-///
-/// # Safety
-///
-/// As for [`arguments`] and [`Stream::launch_raw`].
-#[inline(never)]
-unsafe fn launch_with_extra(
-    stream: &Stream,
-    function: &Function,
-    config: LaunchConfig,
-    parameters: Pointers,
-    extra: *const usize,
-) -> Result {
-    // SAFETY: the caller's terms are the same.
-    unsafe { stream.launch_raw(function, config, arguments(parameters, extra)?) }.map_err(refusal)
 }
 
 #[unsafe(no_mangle)]
@@ -197,10 +177,21 @@ extern "C" fn hipModuleLaunchKernel(
     extra: *const usize,
 ) -> HipError {
     call("hipModuleLaunchKernel", || {
-        let config = LaunchConfig::new((grid_x, grid_y, grid_z), (block_x, block_y, block_z))
-            .with_dynamic_lds(dynamic_lds as usize);
+        // Made anew for each use: one whose address is passed on could not stay in registers.
+        let config = || {
+            LaunchConfig::new((grid_x, grid_y, grid_z), (block_x, block_y, block_z))
+                .with_dynamic_lds(dynamic_lds as usize)
+        };
         // SAFETY: in HIP the caller answers for its handles, its kernel and the arguments.
-        unsafe { launch_loaded(function, config, parameters, extra, stream) }
+        unsafe {
+            if !extra.is_null() {
+                return launch_loaded(function, config(), parameters, extra, stream);
+            }
+            let (stream, function) = (launch_stream(stream)?, FUNCTIONS.borrow(function)?);
+            stream
+                .launch_raw(function, config(), Arguments::Pointers(parameters))
+                .map_err(refusal)
+        }
     })
 }
 

@@ -176,6 +176,12 @@ impl Stream {
         {
             return None;
         }
+        // The same, but now the compiler knows it, wherever `config` came from.
+        let config = &LaunchConfig {
+            cooperative: false,
+            missing: [0; 3],
+            ..*config
+        };
         let queue = self.ready_queue()?;
         let slot = queue.try_reserve(|| Needs {
             kernarg_size: plan.kernarg_size,
