@@ -27,7 +27,7 @@ SECTION(primary_contexts) {
   CODE(hipDevicePrimaryCtxRetain(&context, 1));
   CODE(hipDevicePrimaryCtxGetState(1, &flags, &is_active));
   VALUE(flags), VALUE(is_active);
-  DIFFERS(hipDevicePrimaryCtxSetFlags(1, hipDeviceScheduleYield), hipErrorContextAlreadyInUse, hipSuccess, "Context functions that ROCm leaves unimplemented work");
+  DIFFERS(hipDevicePrimaryCtxSetFlags(1, hipDeviceScheduleYield), hipErrorContextAlreadyInUse, hipSuccess, "Device and context functions that ROCm leaves unimplemented work");
   CODE(hipDevicePrimaryCtxGetState(1, &flags, nullptr));
   VALUE(on_amd() || flags == hipDeviceScheduleYield);
   void *memory;
@@ -38,7 +38,7 @@ SECTION(primary_contexts) {
   VALUE(is_active);
   CODE(hipDevicePrimaryCtxSetFlags(1, 0));
   CODE(hipDevicePrimaryCtxReset(1));
-  DIFFERS(hipFree(memory), hipSuccess, hipErrorInvalidValue, "Context functions that ROCm leaves unimplemented work");
+  DIFFERS(hipFree(memory), hipSuccess, hipErrorInvalidValue, "Device and context functions that ROCm leaves unimplemented work");
   CODE(hipDevicePrimaryCtxRelease(1));
   CODE(hipDevicePrimaryCtxRetain(nullptr, 0));
   for (int bad : {-1, 2}) {
@@ -70,9 +70,10 @@ SECTION(choosing) {
 }
 
 SECTION(valid_devices) {
+  DIFFERS(hipSetValidDevices(nullptr, 0), hipErrorNotSupported, hipSuccess, "Device and context functions that ROCm leaves unimplemented work");
   if (on_amd()) return;
   int list[] = {1, 0, 1}, bad = 2;
-  bool is_right = hipSetValidDevices(nullptr, 0) == hipSuccess && hipSetValidDevices(list, 3) == hipErrorInvalidValue &&
+  bool is_right = hipSetValidDevices(list, 3) == hipErrorInvalidValue &&
                   hipSetValidDevices(nullptr, 1) == hipErrorInvalidValue && hipSetValidDevices(&bad, 1) == hipErrorInvalidDevice;
   // This thread has chosen its device, and a new one has not.
   is_right &= hipSetValidDevices(list, 2) == hipSuccess && current() == 0;
@@ -223,12 +224,12 @@ SECTION(contexts) {
   CODE(hipCtxGetSharedMemConfig(&banks)), VALUE(+banks);
   VALUE(hipCtxSetCacheConfig((hipFuncCache_t)9) != hipSuccess);
   flags = 0;
-  DIFFERS(hipCtxSynchronize(), hipErrorNotSupported, hipSuccess, "Context functions that ROCm leaves unimplemented work");
-  DIFFERS(hipCtxGetFlags(&flags), hipErrorNotSupported, hipSuccess, "Context functions that ROCm leaves unimplemented work");
-  DIFFERS(hipCtxGetApiVersion(zero, &number), hipErrorNotSupported, hipSuccess, "Context functions that ROCm leaves unimplemented work");
-  DIFFERS(hipCtxGetCacheConfig(&cache), hipErrorNotSupported, hipSuccess, "Context functions that ROCm leaves unimplemented work");
-  DIFFERS(hipCtxSetCacheConfig(hipFuncCachePreferL1), hipErrorNotSupported, hipSuccess, "Context functions that ROCm leaves unimplemented work");
-  DIFFERS(hipCtxSetSharedMemConfig(banks), hipErrorNotSupported, hipSuccess, "Context functions that ROCm leaves unimplemented work");
+  DIFFERS(hipCtxSynchronize(), hipErrorNotSupported, hipSuccess, "Device and context functions that ROCm leaves unimplemented work");
+  DIFFERS(hipCtxGetFlags(&flags), hipErrorNotSupported, hipSuccess, "Device and context functions that ROCm leaves unimplemented work");
+  DIFFERS(hipCtxGetApiVersion(zero, &number), hipErrorNotSupported, hipSuccess, "Device and context functions that ROCm leaves unimplemented work");
+  DIFFERS(hipCtxGetCacheConfig(&cache), hipErrorNotSupported, hipSuccess, "Device and context functions that ROCm leaves unimplemented work");
+  DIFFERS(hipCtxSetCacheConfig(hipFuncCachePreferL1), hipErrorNotSupported, hipSuccess, "Device and context functions that ROCm leaves unimplemented work");
+  DIFFERS(hipCtxSetSharedMemConfig(banks), hipErrorNotSupported, hipSuccess, "Device and context functions that ROCm leaves unimplemented work");
   VALUE(on_amd() || (flags == hipDeviceScheduleBlockingSync && number == 4 && cache == hipFuncCachePreferNone));
 
   CODE(hipCtxSetCurrent(nullptr)), CODE(hipCtxPopCurrent(&found));

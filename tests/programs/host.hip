@@ -33,6 +33,11 @@ int main(int, char **words) {
     // Its variables start afresh each time, and those of the linked copy go on.
     EXPECT(opened_number() == 200 && opened_number() == 201);
     EXPECT(next_number() == 100 + round);
+    // A closed library's managed variable is freed, and so the next one's takes its place.
+    static const void *first_place;
+    const void *place = ((const void *(*)())dlsym(library, "managed"))();
+    EXPECT(!words[2] || !round || place == first_place);
+    first_place = place;
     dlclose(library);
     hipFuncAttributes attributes;
     EXPECT(hipFuncGetAttributes(&attributes, kernel) != hipSuccess);

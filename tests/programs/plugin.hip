@@ -2,7 +2,8 @@
 #include "../clients/check.h"
 
 static __device__ int counter = NUMBER;
-static __global__ void count(int *out) { *out = counter++; }
+static __managed__ int step = 1;
+static __global__ void count(int *out) { *out = counter, counter += step; }
 
 // The program and every library have this instance, and all of them register the program's stand-in.
 template <int VALUE> __global__ void constant(int *out) { *out = VALUE; }
@@ -15,4 +16,5 @@ extern "C" int next_number() {
   return out.read()[0];
 }
 
+extern "C" const void *managed() { return &step; }
 extern "C" const void *kernel() { return (const void *)count; }

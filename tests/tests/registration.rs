@@ -26,10 +26,15 @@ fn host_and_plugin(hip: Hip) -> (PathBuf, PathBuf) {
 }
 
 #[test]
-#[ignore = "needs clang-19 and ROCm"]
+#[ignore = "needs hipcc, clang-19 and ROCm"]
 fn libraries_come_and_go_beside_a_program_of_two_files() {
-    let (host, plugin) = host_and_plugin(Hip::Six);
-    let amd = Run::on("gfx90a").amd_runtime(Hip::Six);
+    check_libraries(Hip::Six);
+    check_libraries(Hip::Five);
+}
+
+fn check_libraries(hip: Hip) {
+    let (host, plugin) = host_and_plugin(hip);
+    let amd = Run::on("gfx90a").amd_runtime(hip);
     let outcome = finish(amd.command(&host).arg(&plugin)).succeeded();
     assert!(outcome.stdout.starts_with("ok: "), "{outcome}");
 

@@ -109,7 +109,6 @@ impl Device {
     }
 
     /// A copy of `bytes` for kernels to read, aligned to 64 bytes and ready for the next dispatch.
-    #[allow(dead_code)]
     pub(crate) fn constant_segment(&self, bytes: &[u8]) -> Result<Segment> {
         let route = self.window_or(Route::Host);
         let mut segment = Allocator(self, route).allocate(bytes.len() as u64, 64)?;

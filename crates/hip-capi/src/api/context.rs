@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use super::device::{chosen_flags, flags_of, reset, set_flags};
+use super::device::settings::{chosen_flags, flags_of, reset, set_flags};
 use crate::abi::{HipError, func_cache, shared_mem_config};
 use crate::call::{Result, call, failure};
 use crate::foreign::{Out, int};

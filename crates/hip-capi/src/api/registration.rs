@@ -9,7 +9,7 @@ use hip_rt::{Device, Placement};
 
 use crate::abi::FatBinaryWrapper;
 use crate::call::{failure, quietly};
-use crate::fat_binary::{self, SymbolKind};
+use crate::fat_binary::{self, Managed, SymbolKind};
 use crate::foreign::{Out, Text};
 use crate::process::{Abi, abi, current_device, open_runtime, process};
 
@@ -122,12 +122,23 @@ extern "C" fn __hipRegisterManagedVar(
         // With no GPU, the host can still use the variable where it is.
         pointer.write(initial);
         let room = size.saturating_add(alignment);
-        let start = current_device()?.allocate_in_raw(Placement::Managed, room, 0)?;
+        let name = name.get("registered name")?.to_string_lossy().into_owned();
+        let device = current_device()?;
+        let start = device.allocate_in_raw(Placement::Managed, room, 0)?;
         let address = start.next_multiple_of(alignment as u64);
         let shared = std::ptr::with_exposed_provenance_mut::<u8>(address as usize);
         // SAFETY: the compiler gave us the variable's `size` bytes, and the allocation has room.
         unsafe { shared.copy_from_nonoverlapping(initial, size) };
-        pointer.write(shared);
-        fat_binary::register_managed(key, name, address)
+        let runtime = device.runtime().clone();
+        fat_binary::register_managed(
+            key,
+            Managed {
+                name,
+                address,
+                start,
+                runtime,
+            },
+        )?;
+        pointer.set(shared)
     });
 }

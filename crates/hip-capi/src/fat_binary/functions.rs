@@ -1,7 +1,8 @@
 //! The handles of kernels, and the names by which C knows each kernel.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ffi::{CString, c_char};
+use std::hash::{BuildHasherDefault, DefaultHasher};
 
 use hip_rt::Function;
 use parking_lot::Mutex;
@@ -23,17 +24,12 @@ struct Known {
     module: Handle,
 }
 
-/// By [`identity`].
-static KNOWN: Mutex<BTreeMap<usize, Known>> = Mutex::new(BTreeMap::new());
-
-/// Each loaded kernel has its own copy of its name, which its clones share.
-fn identity(function: &Function) -> usize {
-    function.name().as_ptr().addr()
-}
+static KNOWN: Mutex<HashMap<Function, Known, BuildHasherDefault<DefaultHasher>>> =
+    Mutex::new(HashMap::with_hasher(BuildHasherDefault::new()));
 
 /// Notes that `function` is what the program means by `stand_in`, until [`forget`].
 pub(super) fn note_stand_in(function: &Function, stand_in: usize) {
-    KNOWN.lock().entry(identity(function)).or_insert(Known {
+    KNOWN.lock().entry(function.clone()).or_insert(Known {
         stand_in: Some(stand_in),
         handle: None,
         module: Handle::NULL,
@@ -43,7 +39,7 @@ pub(super) fn note_stand_in(function: &Function, stand_in: usize) {
 /// The kernel's one handle, which lasts until [`forget`].
 pub(crate) fn handle_of(function: &Function, module: Handle) -> Result<Handle> {
     let mut all = KNOWN.lock();
-    let known = all.entry(identity(function)).or_insert(Known {
+    let known = all.entry(function.clone()).or_insert(Known {
         stand_in: None,
         handle: None,
         module,
@@ -59,23 +55,22 @@ pub(crate) fn handle_of(function: &Function, module: Handle) -> Result<Handle> {
 
 /// Ends the kernel's handle.
 pub(crate) fn forget(function: &Function) {
-    let known = KNOWN.lock().remove(&identity(function));
+    let known = KNOWN.lock().remove(function);
     if let Some((handle, _)) = known.and_then(|known| known.handle) {
         let _ = FUNCTIONS.remove(handle);
     }
 }
 
 /// The address of the kernel's stand-in or, if it has none, its handle.
-#[allow(dead_code)]
 pub(crate) fn name_in_c(function: &Function) -> Option<usize> {
     let all = KNOWN.lock();
-    let known = all.get(&identity(function))?;
+    let known = all.get(function)?;
     (known.stand_in).or(known.handle.as_ref().map(|(handle, _)| handle.0 as usize))
 }
 
 fn with_known<T>(handle: Handle, read: impl FnOnce(&CString, Handle) -> T) -> Result<T> {
     let function = FUNCTIONS.get(handle)?;
-    match KNOWN.lock().get(&identity(&function)) {
+    match KNOWN.lock().get(&*function) {
         Some(Known {
             handle: Some((_, name)),
             module,

@@ -12,7 +12,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
 use hip_rt::raw::Import;
-use hip_rt::{Device, Function, Global, Module};
+use hip_rt::{Device, Function, Global, Module, Runtime};
 use parking_lot::Mutex;
 
 use crate::abi::HipError;
@@ -25,8 +25,24 @@ struct Image {
     start: NonNull<u8>,
     /// By device.
     modules: Mutex<BTreeMap<usize, Module>>,
-    /// The address of each managed variable.
-    managed: Mutex<BTreeMap<String, u64>>,
+    managed: Mutex<Vec<Managed>>,
+}
+
+/// A managed variable, whose memory ends with its image.
+pub(crate) struct Managed {
+    pub(crate) name: String,
+    pub(crate) address: u64,
+    /// The allocation that it lies in.
+    pub(crate) start: u64,
+    pub(crate) runtime: Runtime,
+}
+
+impl Drop for Managed {
+    fn drop(&mut self) {
+        // SAFETY: the library whose variable this was has been closed. The call fails only in a
+        // forked child or after a fault, where nothing is freed any more.
+        let _ = unsafe { self.runtime.free_later_raw(self.start) };
+    }
 }
 
 // SAFETY: the image is constant data of the program's, and is only read.
@@ -125,17 +141,20 @@ pub(crate) fn register_as(kind: SymbolKind, key: usize, host_address: usize, nam
     Ok(())
 }
 
-pub(crate) fn register_managed(key: usize, name: Text, address: u64) -> Result {
-    let name = name.get("registered name")?.to_string_lossy().into_owned();
+pub(crate) fn register_managed(key: usize, variable: Managed) -> Result {
     let image = REGISTRY.lock().binaries.get(&key).map(|b| b.image.clone());
     let image = image.ok_or_else(|| failure!(INVALID_VALUE, "the image is not registered"))?;
     // Kernels are registered first, and have been loaded if loading is not deferred.
-    let modules = image.modules.lock();
+    let (modules, name, address) = (
+        image.modules.lock(),
+        variable.name.clone(),
+        variable.address,
+    );
+    image.managed.lock().push(variable);
     for module in modules.values() {
         // SAFETY: the memory is the variable's, and the program's start-up has launched nothing.
         unsafe { module.move_managed_raw(&name, address) }?;
     }
-    image.managed.lock().insert(name, address);
     Ok(())
 }
 
@@ -182,7 +201,6 @@ fn find_kernel<'a>(host_address: usize) -> Option<&'a Symbol> {
 }
 
 /// The symbol of the kernel whose stand-in is at `host_address`. Nothing is loaded.
-#[allow(dead_code)]
 pub(crate) fn name_of(host_address: usize) -> Option<*const c_char> {
     Some(find_kernel(host_address)?.name.get("name").ok()?.as_ptr())
 }
@@ -245,7 +263,8 @@ pub(crate) fn variable_named(name: &str, device: &Device) -> Option<u64> {
 impl Image {
     fn load(&self, device: &Device) -> Result<Module> {
         let import = |import: Import| match import {
-            Import::Managed(name) => self.managed.lock().get(name).copied(),
+            Import::Managed(name) => (self.managed.lock().iter())
+                .find_map(|variable| (variable.name == name).then_some(variable.address)),
             Import::Undefined(_) => None,
         };
         // SAFETY: the program keeps its image until it unregisters it, and answers for its code.

@@ -45,7 +45,6 @@ pub(crate) struct DeviceState {
     heap_size: AtomicU64,
     pub(crate) heap: Heap,
     pub(crate) gpu: Arc<Gpu>,
-    #[allow(dead_code)]
     pub(crate) memory: crate::memory::DeviceMemory,
     pub(crate) graphs: crate::graph::DeviceGraphs,
     // These wait for their first use, which keeps start-up short.

@@ -26,9 +26,7 @@ pub(crate) struct RuntimeState {
     /// Pinned host memory, which every device can reach.
     pub(crate) host_heap: Heap,
     pub(crate) registry: Registry,
-    #[allow(dead_code)]
     pub(crate) memory: crate::memory::RuntimeMemory,
-    #[allow(dead_code)]
     pub(crate) captures: crate::graph::Captures,
     pub(crate) context: Arc<Context>,
     /// Why the machine's other GPUs are not among `devices`.

@@ -1,0 +1,161 @@
+//! Asking what a device is.
+
+use hip_rt::Device;
+
+use crate::abi::{DevicePropertiesR0000, DevicePropertiesR0600, HipError, Uuid};
+use crate::api::properties;
+use crate::call::{Result, call, failure};
+use crate::foreign::{Out, Text, int};
+use crate::process::{device, process};
+
+/// HIP 6 keeps this name for HIP 5's layout, and its header renames the call.
+#[unsafe(no_mangle)]
+extern "C" fn hipGetDeviceProperties(out: Out<DevicePropertiesR0000>, ordinal: i32) -> HipError {
+    call("hipGetDeviceProperties", || {
+        out.set(properties::old_layout(device(ordinal)?))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetDevicePropertiesR0000(
+    out: Out<DevicePropertiesR0000>,
+    ordinal: i32,
+) -> HipError {
+    hipGetDeviceProperties(out, ordinal)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetDevicePropertiesR0600(
+    out: Out<DevicePropertiesR0600>,
+    ordinal: i32,
+) -> HipError {
+    call("hipGetDeviceProperties", || {
+        out.set(properties::new_layout(device(ordinal)?))
+    })
+}
+
+/// The first device that has at least as much as is wanted of everything, or else device 0.
+fn choose<P>(
+    wanted: Option<&P>,
+    layout: fn(&Device) -> P,
+    amounts: fn(&P) -> [i64; 14],
+) -> Result<i32> {
+    let wanted = wanted.ok_or_else(|| failure!(INVALID_VALUE, "the properties are null"))?;
+    let is_enough = |device: &Device| {
+        std::iter::zip(amounts(&layout(device)), amounts(wanted)).all(|(has, wants)| has >= wants)
+    };
+    let found = process()?.runtime.devices().find(is_enough);
+    Ok(found.map_or(0, |device| int(device.ordinal())))
+}
+
+/// The fields that ROCm chooses by, in either layout.
+macro_rules! amounts {
+    () => {
+        amounts!(
+            major minor total_global_mem shared_mem_per_block max_threads_per_block total_const_mem
+            multiprocessor_count max_threads_per_multiprocessor memory_clock_rate memory_bus_width
+            l2_cache_size regs_per_block max_shared_memory_per_multiprocessor warp_size
+        )
+    };
+    ($($field:ident)*) => { |p| [$(p.$field as i64),*] };
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipChooseDevice(out: Out<i32>, wanted: Option<&DevicePropertiesR0000>) -> HipError {
+    call("hipChooseDevice", || {
+        out.set(choose(wanted, properties::old_layout, amounts!())?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipChooseDeviceR0000(
+    out: Out<i32>,
+    wanted: Option<&DevicePropertiesR0000>,
+) -> HipError {
+    hipChooseDevice(out, wanted)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipChooseDeviceR0600(
+    out: Out<i32>,
+    wanted: Option<&DevicePropertiesR0600>,
+) -> HipError {
+    call("hipChooseDevice", || {
+        out.set(choose(wanted, properties::new_layout, amounts!())?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceGetAttribute(out: *mut i32, which: i32, ordinal: i32) -> HipError {
+    use crate::abi::device_attribute::{HDP_MEM_FLUSH_CNTL, HDP_REG_FLUSH_CNTL};
+    call("hipDeviceGetAttribute", || {
+        if out.is_null() {
+            return Err(failure!(
+                INVALID_VALUE,
+                "the pointer for its result is null"
+            ));
+        }
+        let device = device(ordinal)?;
+        // SAFETY: the caller gave us a place for the attribute, and these two are pointers. No
+        // register is offered to programs.
+        unsafe {
+            match which {
+                HDP_MEM_FLUSH_CNTL | HDP_REG_FLUSH_CNTL => out.cast::<usize>().write_unaligned(0),
+                _ => out.write_unaligned(properties::attribute(device, which)?),
+            }
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceGetName(name: Out<u8>, size: i32, ordinal: i32) -> HipError {
+    call("hipDeviceGetName", || {
+        name.set_text(size, device(ordinal)?.properties().name)
+            .map(drop)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceGetPCIBusId(id: Out<u8>, size: i32, ordinal: i32) -> HipError {
+    call("hipDeviceGetPCIBusId", || {
+        let text = device(ordinal)?.properties().pci_bus_id();
+        let fits = id.set_text(size, &text)?;
+        fits.then_some(())
+            .ok_or_else(|| failure!(INVALID_VALUE, "{text} does not fit in {size} bytes"))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceGetByPCIBusId(ordinal: Out<i32>, id: Text) -> HipError {
+    call("hipDeviceGetByPCIBusId", || {
+        let id = id.get("PCI address")?.to_string_lossy();
+        ordinal.set(int(process()?.runtime.device_at(&id)?.ordinal()))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceGetUuid(uuid: Out<Uuid>, ordinal: i32) -> HipError {
+    call("hipDeviceGetUuid", || {
+        uuid.set(properties::uuid(device(ordinal)?))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceTotalMem(bytes: Out<u64>, ordinal: i32) -> HipError {
+    call("hipDeviceTotalMem", || {
+        bytes.set(device(ordinal)?.properties().total_memory)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceComputeCapability(
+    major: Out<u32>,
+    minor: Out<u32>,
+    ordinal: i32,
+) -> HipError {
+    call("hipDeviceComputeCapability", || {
+        let version = device(ordinal)?.properties().version;
+        major.set(version[0]).and(minor.set(version[1]))
+    })
+}
