@@ -190,7 +190,7 @@ SECTION(attributes) {
 SECTION(limits_and_flags) {
   size_t size = 0;
   unsigned flags = 99;
-  for (int limit : {0, 1, 2, 3}) {
+  for (int limit : {0, 1, 2, 3, -1}) {
     CODE(hipDeviceGetLimit(&size, (hipLimit_t)limit)), VALUE(size);
     for (size_t wanted : {size_t(1) << 40, size_t(131057), size_t(131056), size_t(0), size_t(1001)}) {
       CODE(hipDeviceSetLimit((hipLimit_t)limit, wanted));

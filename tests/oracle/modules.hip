@@ -39,7 +39,7 @@ SECTION(loading) {
   hipModule_t module;
   CODE(load_file_with(&module, parts, parts_end));
   CODE(hipModuleUnload(module));
-  DIFFERS(hipModuleUnload(module), hipErrorNotFound, hipErrorInvalidHandle, "Every stale handle is hipErrorInvalidHandle");
+  CODE(hipModuleUnload(module));
   CODE(hipModuleUnload(nullptr));
   CODE(hipModuleLoad(&module, "/no/such/file"));
   CODE(hipModuleLoad(&module, ""));
@@ -107,6 +107,7 @@ SECTION(contents) {
   VALUE(result_of(add, &scale));
   VALUE(*(int *)address);
   CODE(hipModuleUnload(module));
+  CODE(hipModuleGetFunction(&again, module, "add")), CODE(hipModuleGetGlobal(&address, &size, module, "numbers"));
   AMD_CRASHES(hipModuleLaunchKernel(add, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr), hipErrorInvalidHandle);
 }
 

@@ -1,4 +1,4 @@
-// host LIBRARY: a program of two files (-fgpu-rdc), linked to one copy of plugin.hip, that opens and closes another.
+// host LIBRARY [barehip]: a program of two files (-fgpu-rdc), linked to one copy of plugin.hip, that opens and closes another.
 #include <dlfcn.h>
 
 #include "../clients/check.h"
@@ -18,7 +18,9 @@ static bool has_loaded_code() {
 }
 
 int main(int, char **words) {
-  if (words[2]) printf("code is %s\n", has_loaded_code() ? "loaded" : "not loaded");
+  // ROCm leaves kernels a null pointer for the managed variables of a library that is opened late.
+  const bool is_barehip = words[2];
+  if (is_barehip) printf("code is %s\n", has_loaded_code() ? "loaded" : "not loaded");
   const int seven = 7;
   CHECK(hipMemcpyToSymbol(HIP_SYMBOL(defined_elsewhere), &seven, sizeof seven));
   across_files<<<1, 1>>>();
@@ -34,10 +36,10 @@ int main(int, char **words) {
     EXPECT(opened_number() == 200 && opened_number() == 201);
     EXPECT(next_number() == 100 + round);
     // A closed library's managed variable is freed, and so the next one's takes its place.
-    static const void *first_place;
-    const void *place = ((const void *(*)())dlsym(library, "managed"))();
-    EXPECT(!words[2] || !round || place == first_place);
-    first_place = place;
+    static const void *last_place;
+    const void *place = is_barehip ? ((const void *(*)())dlsym(library, "managed"))() : nullptr;
+    EXPECT(!round || place == last_place);
+    last_place = place;
     dlclose(library);
     hipFuncAttributes attributes;
     EXPECT(hipFuncGetAttributes(&attributes, kernel) != hipSuccess);

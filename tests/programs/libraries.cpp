@@ -73,7 +73,7 @@ static void check_library(void *library) {
   EXPECT(!hipModuleLaunchKernel(add, 1, 1, 1, 1, 1, 1, 0, nullptr, parameters, nullptr));
   // With its kernel still in flight.
   EXPECT(!hipLibraryUnload(library) && !hipDeviceSynchronize() && *out == 48);
-  EXPECT(hipKernelGetName(&name, add) == INVALID_HANDLE && hipLibraryUnload(library) == INVALID_HANDLE);
+  EXPECT(hipKernelGetName(&name, add) == INVALID_HANDLE && hipLibraryUnload(library) == NOT_FOUND);
   EXPECT(hipLibraryGetKernelCount(&count, nullptr) == INVALID_VALUE);
 }
 

@@ -3,7 +3,8 @@
 
 static __device__ int counter = NUMBER;
 static __managed__ int step = 1;
-static __global__ void count(int *out) { *out = counter, counter += step; }
+static __global__ void count(int *out) { *out = counter++; }
+static __global__ void double_step() { step *= 2; }
 
 // The program and every library have this instance, and all of them register the program's stand-in.
 template <int VALUE> __global__ void constant(int *out) { *out = VALUE; }
@@ -16,5 +17,11 @@ extern "C" int next_number() {
   return out.read()[0];
 }
 
-extern "C" const void *managed() { return &step; }
+extern "C" const void *managed() {
+  double_step<<<1, 1>>>();
+  CHECK(hipDeviceSynchronize());
+  EXPECT(step == 2);
+  return &step;
+}
+
 extern "C" const void *kernel() { return (const void *)count; }

@@ -16,6 +16,9 @@ __host__ __device__ void print_strings() {
 
 __global__ void strings() { print_strings(); }
 
+__device__ char variable_format[] = "variable %d\n";
+__global__ void variable() { printf(variable_format, 5); }
+
 __global__ void hostile(int *host_word) {
   printf("n: %n%d\n", host_word, 1);
   printf("missing: %d %s %f\n", 2);
@@ -48,6 +51,7 @@ int main(int, char **arguments) {
 
   printf("before\n");
   if (mode == "strings" || mode == "fork") strings<<<1, 1>>>();
+  if (mode == "twice") strings<<<1, 1>>>(), strings<<<1, 1>>>(), variable<<<1, 1>>>();
   if (mode == "hostile") hostile<<<1, 1>>>(&host_word);
   if (mode == "assert-holds") asserts<<<1, 128>>>(128);
   if (mode == "assert-fails") asserts<<<1, 128>>>(70);

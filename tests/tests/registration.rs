@@ -41,7 +41,7 @@ fn check_libraries(hip: Hip) {
     for (deferred, state) in [("1", "not loaded"), ("0", "loaded")] {
         let mut command = Run::on("gfx90a,gfx90a").command(&host);
         command.env("HIP_ENABLE_DEFERRED_LOADING", deferred);
-        let outcome = finish(command.arg(&plugin).arg("report")).succeeded();
+        let outcome = finish(command.arg(&plugin).arg("barehip")).succeeded();
         let start = format!("code is {state}\nok: ");
         assert!(outcome.stdout.starts_with(&start), "{outcome}");
         assert_eq!(outcome.stderr, "");

@@ -34,6 +34,7 @@ pub(crate) struct Contents {
     pub kernels: Vec<Kernel>,
     /// Sorted by name.
     pub variables: Vec<Variable>,
+    pub printf: Vec<Box<[u8]>>,
 }
 
 impl Contents {
@@ -69,8 +70,8 @@ impl<'a> CodeObject<'a> {
         let symbols = elf.dynamic_symbols()?;
         let relocations = Relocations::read(&elf, &layout, &symbols)?;
 
-        let mut kernels = Vec::new();
-        elf.metadata_notes(|note| metadata::read_kernels(note, &mut kernels))?;
+        let (mut kernels, mut printf) = (Vec::new(), Vec::new());
+        elf.metadata_notes(|note| metadata::read_note(note, &mut kernels, &mut printf))?;
         let mut objects = HashMap::with_capacity(kernels.len());
         objects.extend(symbols.iter().filter(|s| is_object(s)).map(|s| (s.name, s)));
         // A weak kernel linked from several objects is described by each; the first is the one kept.
@@ -89,6 +90,7 @@ impl<'a> CodeObject<'a> {
             version: identity.version,
             target,
             kernels,
+            printf,
             variables: variables.collect::<Result<_>>()?,
         });
         Ok(Self {
@@ -126,6 +128,11 @@ impl<'a> CodeObject<'a> {
     /// The variable with this name.
     pub fn variable(&self, name: &str) -> Option<&Variable> {
         self.contents.variable(name)
+    }
+
+    /// The entries of `amdhsa.printf`: the format strings that buffered `printf` refers to.
+    pub fn printf_entries(&self) -> impl Iterator<Item = &[u8]> {
+        self.contents.printf.iter().map(|entry| &**entry)
     }
 
     /// Bytes of memory that it takes when loaded.

@@ -7,9 +7,17 @@ use crate::{Argument, ArgumentKind, Error, Kernel, KernelKind, Result, limits};
 /// What the hardware allows, for a kernel that does not say.
 const DEFAULT_MAX_WORKGROUP_SIZE: u32 = 1024;
 
-/// Adds the kernels of one note to `kernels`, without their descriptors.
-pub(crate) fn read_kernels(note: &[u8], kernels: &mut Vec<Kernel>) -> Result<()> {
+/// Adds one note's kernels, without their descriptors, and its entries for `printf`.
+pub(crate) fn read_note(
+    note: &[u8],
+    kernels: &mut Vec<Kernel>,
+    printf: &mut Vec<Box<[u8]>>,
+) -> Result<()> {
     Cursor(note).map(|cursor, key| {
+        if key == b"amdhsa.printf" {
+            let mut entries = 0..cursor.array_length()?;
+            return entries.try_for_each(|_| cursor.raw_str().map(|text| printf.push(text.into())));
+        }
         if key != b"amdhsa.kernels" {
             return cursor.skip();
         }

@@ -117,6 +117,14 @@ impl Device {
         Ok(segment)
     }
 
+    /// Pinned host memory of `size` bytes, which begins with `start`.
+    pub(crate) fn host_segment(&self, size: u64, start: &[u8]) -> Result<Segment> {
+        let mut segment =
+            Allocator(self, Route::Host).allocate(size.max(start.len() as u64), 64)?;
+        segment.copy(0, start)?;
+        Ok(segment)
+    }
+
     /// The code for the processor that this device passes for, or else for its own.
     fn select<'a>(&self, image: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         use amdgpu_loader::{Error::NoCodeForTarget, select};
@@ -144,6 +152,7 @@ impl Device {
         A: SegmentAllocator<Segment: amdgpu_loader::Segment<Error = Error>>,
     {
         let object = CodeObject::parse(elf)?;
+        self.learn_printf_formats(object.printf_entries());
         // No wave can run before this, and a device that runs none needs no handler.
         self.install_trap_handler()?;
         object.load(allocator, resolve)
@@ -177,9 +186,10 @@ impl SegmentAllocator for Allocator<'_> {
 }
 
 impl Segment {
-    /// Leaves the memory allocated for as long as the device exists.
-    pub(crate) fn keep(mut self) {
+    /// Leaves the memory allocated for as long as the device exists, and returns its address.
+    pub(crate) fn keep(mut self) -> u64 {
         self.piece = None;
+        self.address
     }
 
     fn host(&self, offset: u64) -> *mut u8 {

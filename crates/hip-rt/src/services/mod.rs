@@ -3,6 +3,7 @@
 //! AMD's device library makes its requests through a [`hostcall`] buffer, and waits for the answers
 //! of the device's [`server`] thread.
 
+mod buffered;
 mod console;
 mod format;
 mod hostcall;
@@ -30,6 +31,7 @@ pub(crate) struct Services {
     server: OnceLock<Option<Server>>,
     starting: Mutex<()>,
     heap_records: OnceLock<u64>,
+    buffered: buffered::BufferedPrintf,
 }
 
 impl Device {
@@ -76,10 +78,6 @@ impl Device {
         }
         let segment = self.zeroed_segment(HEAP_RECORDS_SIZE)?;
         // Of two threads that get here, the loser's memory is freed.
-        Ok(*records.get_or_init(|| {
-            let address = amdgpu_loader::Segment::address(&segment);
-            segment.keep();
-            address
-        }))
+        Ok(*records.get_or_init(|| segment.keep()))
     }
 }

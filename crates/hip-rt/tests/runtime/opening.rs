@@ -330,3 +330,37 @@ fn a_device_is_found_by_its_pci_address() {
     }
     assert_fails(runtime.device_at("7"), InvalidValue, &["0000:03:00.0"]);
 }
+
+/// A gfx1101 runs what was compiled for gfx1100, and its owners set this very override.
+#[test]
+fn a_sibling_is_told_of_the_override_with_which_it_runs_the_code() {
+    let image = include_bytes!("kernels/suite.gfx1100.co");
+    let open = |version: Rewrite, variables: &[(&str, &str)]| {
+        let runtime = open_with(variables, |driver| {
+            driver.gpu = SoftwareGpu::new(Config::new("gfx1100").unwrap()).unwrap();
+            driver.file = Some(("/properties", version));
+        });
+        runtime.unwrap().device(0).unwrap()
+    };
+    let as_gfx1101 = |text: String| Ok(text.replace("version 110000", "version 110001"));
+    let device = open(as_gfx1101, &[]);
+    assert_eq!(device.properties().target, "gfx1101");
+    let advice = "HSA_OVERRIDE_GFX_VERSION=11.0.0";
+    assert_fails(device.load_module(image), NoCodeForGpu, &[advice]);
+    let error = device.load_module(crate::SUITE).unwrap_err();
+    assert!(!error.to_string().contains(OVERRIDE), "{error}");
+
+    let device = open(as_gfx1101, &[(OVERRIDE, "11.0.0")]);
+    assert_eq!(device.properties().target, "gfx1100");
+    let (module, stream) = (device.load_module(image).unwrap(), device.default_stream());
+    let out = stream.upload(&[0u32]).unwrap();
+    let (store, one) = (
+        module.function("store").unwrap(),
+        hip_rt::LaunchConfig::new(1, 1),
+    );
+    crate::launch(&stream, &store, one, &[&out, &9u32]).unwrap();
+    assert_eq!(stream.download(&out).unwrap(), [9]);
+
+    // Code for the real chip still loads.
+    assert!(open(Ok, &[(OVERRIDE, "11.0.2")]).load_module(image).is_ok());
+}

@@ -34,8 +34,16 @@ impl Object for Module {
 
 static MODULES: Table<Module> = Table::new();
 
+/// ROCm looks a module up, and so says that a stale one is not found.
+fn as_rocm_says<T>(module: Handle, result: Result<T>) -> Result<T> {
+    match module {
+        Handle::NULL => result,
+        _ => result.map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::NOT_FOUND)),
+    }
+}
+
 pub(crate) fn find(module: Handle) -> Result<hip_rt::Module> {
-    Ok(MODULES.get(module)?.module.clone())
+    Ok(as_rocm_says(module, MODULES.get(module))?.module.clone())
 }
 
 /// Variables that the image leaves undefined are the program's own of the same name.
@@ -72,7 +80,7 @@ fn load_file(module: Out<Handle>, path: Text) -> Result {
 }
 
 fn unload(module: Handle) -> Result {
-    let module = MODULES.remove(module)?;
+    let module = as_rocm_says(module, MODULES.remove(module))?;
     let handles = module.functions.lock().take();
     for handle in handles.into_iter().flatten() {
         fat_binary::forget(&*FUNCTIONS.get(Handle(handle))?);
@@ -88,7 +96,7 @@ fn symbol_name(name: &Text) -> Result<std::borrow::Cow<'_, str>> {
 }
 
 fn get_function(handle: Handle, name: &str) -> Result<Handle> {
-    let module = MODULES.get(handle)?;
+    let module = as_rocm_says(handle, MODULES.get(handle))?;
     let function: Function = module.module.function(name)?;
     let mut functions = module.functions.lock();
     let functions = functions.as_mut();

@@ -1,0 +1,130 @@
+//! `printf` as `-mprintf-kind=buffered` compiles it: kernels append their calls to a buffer, which
+//! can be read only when none is running. So, as in ROCm, each such launch is waited for.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+
+use super::console::Console;
+use crate::error::error;
+use crate::{Device, Result, Stream};
+
+const BUFFER_SIZE: u32 = 4 << 20;
+/// The bytes that are used after it, and the buffer's size.
+type Header = [u32; 2];
+
+/// The first word of a call holds its size in bytes, above these bits.
+const TO_STANDARD_ERROR: u32 = 1;
+const HAS_HASHED_FORMAT: u32 = 2;
+const SIZE_SHIFT: u32 = 2;
+
+#[derive(Default)]
+pub(super) struct BufferedPrintf {
+    address: OnceLock<u64>,
+    /// Constant format strings, by the hash that kernels store in their place.
+    formats: Mutex<HashMap<u64, Box<[u8]>>>,
+    /// Held from a launch until its text is out.
+    console: Mutex<Console>,
+}
+
+/// Reads an entry of a code object's `amdhsa.printf`, which is `0:0:HASH,FORMAT`.
+fn hashed_format(entry: &[u8]) -> Option<(u64, Box<[u8]>)> {
+    let mut parts = entry.strip_prefix(b"0:0:")?.splitn(2, |&byte| byte == b',');
+    let hash = u64::from_str_radix(str::from_utf8(parts.next()?).ok()?, 16).ok()?;
+    Some((hash, parts.next()?.into()))
+}
+
+/// Takes the next call, as the message that a hostcall would have brought. Kernels can write
+/// anything, so the first call that makes no sense is the end.
+fn next_message(calls: &mut &[u8], formats: &HashMap<u64, Box<[u8]>>) -> Option<Vec<u8>> {
+    let control = u32::from_le_bytes(*calls.first_chunk()?);
+    let mut call = calls
+        .split_off(..(control >> SIZE_SHIFT) as usize)?
+        .get(4..)?;
+    let mut message = u64::from(control & TO_STANDARD_ERROR)
+        .to_le_bytes()
+        .to_vec();
+    if control & HAS_HASHED_FORMAT != 0 {
+        let hash;
+        (hash, call) = call.split_first_chunk()?;
+        message.extend(formats.get(&u64::from_le_bytes(*hash))?);
+        message.resize((message.len() + 1).next_multiple_of(8), 0);
+    }
+    message.extend(call);
+    Some(message)
+}
+
+impl Device {
+    pub(crate) fn learn_printf_formats<'a>(&self, entries: impl Iterator<Item = &'a [u8]>) {
+        let formats = &self.state.services.buffered.formats;
+        formats.lock().extend(entries.filter_map(hashed_format));
+    }
+
+    /// The address that kernels are given. It lasts as long as the device.
+    pub(crate) fn printf_buffer(&self) -> Result<u64> {
+        let known = &self.state.services.buffered.address;
+        if let Some(&address) = known.get() {
+            return Ok(address);
+        }
+        let segment =
+            self.host_segment(BUFFER_SIZE.into(), bytemuck::bytes_of(&[0, BUFFER_SIZE]))?;
+        Ok(*known.get_or_init(|| segment.keep()))
+    }
+}
+
+impl Stream {
+    /// Runs `launch`, whose kernel has the [`printf_buffer`](Device::printf_buffer), and then
+    /// waits for it and prints its text.
+    #[cold]
+    pub(crate) fn printing(&self, launch: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        if self.is_recording() {
+            return Err(error!(
+                NotSupported,
+                "a kernel with buffered printf must be waited for, and so cannot be in a graph; \
+                 compile with -mprintf-kind=hostcall"
+            ));
+        }
+        let buffered = &self.device().state.services.buffered;
+        let header = self.device().printf_buffer()? as usize;
+        let header = std::ptr::with_exposed_provenance_mut::<Header>(header);
+        self.device().runtime.0.context.check()?;
+        let mut console = buffered.console.lock();
+        launch()?;
+        self.synchronize()?;
+        // SAFETY: the buffer is pinned host memory, and while the lock is held no other kernel
+        // that has it is launched.
+        let mut calls = unsafe {
+            let [used, _] = header.replace([0, BUFFER_SIZE]);
+            let used = (used as usize).min(BUFFER_SIZE as usize - size_of::<Header>());
+            std::slice::from_raw_parts(header.add(1).cast::<u8>(), used)
+        };
+        let formats = buffered.formats.lock();
+        while let Some(message) = next_message(&mut calls, &formats) {
+            console.print(&message);
+        }
+        console.flush();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_makes_no_sense_ends_the_text() {
+        let formats = HashMap::from_iter(hashed_format(b"0:0:ab,%d,%d"));
+        let next = |words: &[u32]| next_message(&mut bytemuck::cast_slice(words), &formats);
+        let message = b"\x01\0\0\0\0\0\0\0%d,%d\0\0\0\x07\0\0\0\0\0\0\0";
+        assert_eq!(next(&[20 << 2 | 3, 0xab, 0, 7, 0]).unwrap(), message);
+        for junk in [
+            &[0, 0][..],
+            &[24 << 2, 0],
+            &[8 << 2 | 2, 0xab],
+            &[12 << 2 | 2, 0xac, 0],
+        ] {
+            assert_eq!(next(junk), None);
+        }
+    }
+}
