@@ -174,15 +174,13 @@ SECTION(attributes) {
       {hipDeviceAttributeHdpRegFlushCntl, (int64_t)p.hdpRegFlushCntl}};
   int64_t value;
   for (int which = -1; which < 10019; which = which == 92 ? 9999 : which + 1) {
-    if (which == hipDeviceAttributeClockInstructionRate || which == hipDeviceAttributeImageSupport) continue;
+    if (which == hipDeviceAttributeClockInstructionRate) continue;
     value = 0;
     hipError_t code = hipDeviceGetAttribute((int *)&value, (hipDeviceAttribute_t)which, 1);
     if (repeats.count(which)) value -= repeats.at(which);
     printf("%d: attribute %d -> %s %lld\n", __LINE__, which, hipGetErrorName(code), (long long)value);
   }
   DIFFERS(hipDeviceGetAttribute((int *)&value, hipDeviceAttributeClockInstructionRate, 0), hipErrorInvalidValue, hipSuccess, "Properties state what holds for the GPU under this runtime");
-  CODE(hipDeviceGetAttribute((int *)&value, hipDeviceAttributeImageSupport, 0));
-  DIFFERS((int)value, 1, 0, "Properties state what holds for the GPU under this runtime");
   CODE(hipDeviceGetAttribute(nullptr, hipDeviceAttributeWarpSize, 0));
   CODE(hipDeviceGetAttribute((int *)&value, hipDeviceAttributeWarpSize, 2));
 }

@@ -35,10 +35,11 @@ int main(int, char **words) {
     // Its variables start afresh each time, and those of the linked copy go on.
     EXPECT(opened_number() == 200 && opened_number() == 201);
     EXPECT(next_number() == 100 + round);
-    // A closed library's managed variable is freed, and so the next one's takes its place.
+    // A closed library's managed variable is freed, though the next one's may take its place.
     static const void *last_place;
     const void *place = is_barehip ? ((const void *(*)())dlsym(library, "managed"))() : nullptr;
-    EXPECT(!round || place == last_place);
+    size_t size;
+    EXPECT(!round || place == last_place || hipMemPtrGetInfo((void *)last_place, &size) != hipSuccess);
     last_place = place;
     dlclose(library);
     hipFuncAttributes attributes;

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use hip_rt::Device;
+use hip_rt::{ArrayShape, Device, TEXTURE_ALIGNMENT};
 
 use super::memory::PITCH_ALIGNMENT;
 use crate::abi::{
@@ -21,8 +21,6 @@ const CLOCK_INSTRUCTION_KHZ: i32 = 1_000_000;
 const REGISTERS_PER_MULTIPROCESSOR: i32 = 65_536;
 /// ROCm states this on every GPU. Programs ask only whether copies overlap with kernels.
 const ASYNC_ENGINES: i32 = 8;
-/// The most elements along each side of an array, of which the third counts layers too.
-const ARRAY_SIDES: [i32; 3] = [16_384, 16_384, 8192];
 
 const ARCH: u32 = {
     use device_arch::*;
@@ -75,7 +73,8 @@ fn describe(device: &Device) -> DevicePropertiesR0600 {
     let gpu = device.properties();
     let (lds, block) = (gpu.lds_size as usize, int(gpu.max_block_size));
     let threads = gpu.max_threads_per_unit * gpu.units_per_processor;
-    let [width, height, depth] = ARRAY_SIDES.map(|side| if gpu.has_images { side } else { 0 });
+    let [width, height, depth] =
+        ArrayShape::LIMITS.map(|side| if gpu.has_images { int(side) } else { 0 });
     let linear_bytes = if gpu.has_images { i32::MAX } else { 0 };
     let cooperates = device.supports_cooperative_launch().into();
     DevicePropertiesR0600 {
@@ -129,9 +128,9 @@ fn describe(device: &Device) -> DevicePropertiesR0600 {
         total_global_mem: gpu.total_memory as usize,
         total_const_mem: i32::MAX as usize,
         mem_pitch: i32::MAX as usize,
-        texture_alignment: PITCH_ALIGNMENT,
+        texture_alignment: TEXTURE_ALIGNMENT,
         texture_pitch_alignment: PITCH_ALIGNMENT,
-        surface_alignment: PITCH_ALIGNMENT,
+        surface_alignment: TEXTURE_ALIGNMENT,
         shared_mem_per_block: lds,
         shared_mem_per_block_optin: lds,
         shared_mem_per_multiprocessor: lds,
@@ -282,7 +281,7 @@ pub(super) fn attribute(device: &Device, which: i32) -> Result<i32> {
         WARP_SIZE => p.warp_size,
         CAN_USE_STREAM_WAIT_VALUE | FINE_GRAIN_SUPPORT => 1,
         VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED => device.supports_sharing().into(),
-        IMAGE_SUPPORT => 0,
+        IMAGE_SUPPORT => device.has_images().into(),
         NUMBER_OF_XCCS if is_hip_7 => int(gpu.xccs),
         MAX_AVAILABLE_VGPRS_PER_THREAD if is_hip_7 => int(gpu.max_registers_per_thread),
         PCI_CHIP_ID if is_hip_7 => int(gpu.chip_id),

@@ -90,7 +90,7 @@ fn unknown_limit(which: i32) -> Failure {
             "printf has no buffer to size: its text goes straight out"
         ),
         // ROCm takes only what lies past the last limit for a bad value.
-        ..0 => failure!(UNSUPPORTED_LIMIT, "{which} is no hipLimit_t"),
+        _ if which < 0 => failure!(UNSUPPORTED_LIMIT, "{which} is no hipLimit_t"),
         _ => failure!(INVALID_VALUE, "{which} is no hipLimit_t"),
     }
 }
