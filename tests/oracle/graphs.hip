@@ -511,7 +511,7 @@ SECTION(capture_rules) {
   DURING(Global, in_another_thread(allocate));
   DURING(ThreadLocal, in_another_thread(allocate));
   DURING(Global, hipMemcpy(&s.value, s.words, 4, hipMemcpyDeviceToHost));
-  DURING(Global, hipDeviceSynchronize());
+  DURING(Relaxed, hipDeviceSynchronize());
   DURING(Relaxed, hipStreamSynchronize(stream));
   DURING(Relaxed, hipStreamQuery(stream));
   hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;

@@ -25,8 +25,10 @@ pub enum CaptureMode {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Hazard {
-    /// It allocates, frees or waits, outside any stream.
+    /// It allocates or frees, outside any stream.
     Immediate,
+    /// It waits for all streams, which no mode allows.
+    Synchronize,
     /// It is work of the null stream, which would have to wait for a capturing blocking stream.
     NullStream,
 }
@@ -80,6 +82,10 @@ impl Runtime {
                 Hazard::Immediate if is_forbidden => error!(
                     CaptureUnsupported,
                     "a replay would not repeat this call; make it before the capture, or capture in relaxed mode"
+                ),
+                Hazard::Synchronize => error!(
+                    CaptureUnsupported,
+                    "a capturing stream cannot be waited for; end the capture first"
                 ),
                 _ => continue,
             }));

@@ -29,7 +29,7 @@ fn mode(number: i32) -> Result<(i32, CaptureMode)> {
 
 /// What ROCm forbids of the C function `name`, which leaves out `hip`.
 fn hazard_of(name: &str) -> Option<Hazard> {
-    const IMMEDIATE: [&str; 10] = [
+    const IMMEDIATE: [&str; 9] = [
         "Malloc",
         "Free",
         "Array",
@@ -39,7 +39,6 @@ fn hazard_of(name: &str) -> Option<Hazard> {
         "HostMalloc",
         "HostAlloc",
         "HostFree",
-        "DeviceSynchronize",
     ];
     const SINCE_HIP_7: [&str; 8] = [
         "MemAdvise",
@@ -53,6 +52,8 @@ fn hazard_of(name: &str) -> Option<Hazard> {
     ];
     if abi() >= Abi::Hip7 && SINCE_HIP_7.contains(&name) {
         Some(Hazard::Immediate)
+    } else if name == "DeviceSynchronize" {
+        Some(Hazard::Synchronize)
     } else if name.ends_with("Async") || name.ends_with("WithStream") {
         None
     } else if ["Memcpy", "Memset", "DrvMemcpy"]
