@@ -1,4 +1,4 @@
-// host LIBRARY: a program of two files (-fgpu-rdc), linked to one copy of plugin.hip, that opens and closes another.
+// host LIBRARY [barehip]: a program of two files (-fgpu-rdc), linked to one copy of plugin.hip, that opens and closes another.
 #include <dlfcn.h>
 
 #include "../clients/check.h"
@@ -18,7 +18,9 @@ static bool has_loaded_code() {
 }
 
 int main(int, char **words) {
-  if (words[2]) printf("code is %s\n", has_loaded_code() ? "loaded" : "not loaded");
+  // ROCm leaves kernels a null pointer for the managed variables of a library that is opened late.
+  const bool is_barehip = words[2];
+  if (is_barehip) printf("code is %s\n", has_loaded_code() ? "loaded" : "not loaded");
   const int seven = 7;
   CHECK(hipMemcpyToSymbol(HIP_SYMBOL(defined_elsewhere), &seven, sizeof seven));
   across_files<<<1, 1>>>();
@@ -33,6 +35,12 @@ int main(int, char **words) {
     // Its variables start afresh each time, and those of the linked copy go on.
     EXPECT(opened_number() == 200 && opened_number() == 201);
     EXPECT(next_number() == 100 + round);
+    // A closed library's managed variable is freed, though the next one's may take its place.
+    static const void *last_place;
+    const void *place = is_barehip ? ((const void *(*)())dlsym(library, "managed"))() : nullptr;
+    size_t size;
+    EXPECT(!round || place == last_place || hipMemPtrGetInfo((void *)last_place, &size) != hipSuccess);
+    last_place = place;
     dlclose(library);
     hipFuncAttributes attributes;
     EXPECT(hipFuncGetAttributes(&attributes, kernel) != hipSuccess);

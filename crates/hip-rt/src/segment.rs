@@ -109,12 +109,20 @@ impl Device {
     }
 
     /// A copy of `bytes` for kernels to read, aligned to 64 bytes and ready for the next dispatch.
-    #[allow(dead_code)]
     pub(crate) fn constant_segment(&self, bytes: &[u8]) -> Result<Segment> {
         let route = self.window_or(Route::Host);
         let mut segment = Allocator(self, route).allocate(bytes.len() as u64, 64)?;
         segment.copy(0, bytes)?;
         segment.freeze()?;
+        Ok(segment)
+    }
+
+    /// Pinned host memory of `size` bytes, which begins with `start`.
+    #[allow(dead_code)]
+    pub(crate) fn host_segment(&self, size: u64, start: &[u8]) -> Result<Segment> {
+        let mut segment =
+            Allocator(self, Route::Host).allocate(size.max(start.len() as u64), 64)?;
+        segment.copy(0, start)?;
         Ok(segment)
     }
 
@@ -145,6 +153,7 @@ impl Device {
         A: SegmentAllocator<Segment: amdgpu_loader::Segment<Error = Error>>,
     {
         let object = CodeObject::parse(elf)?;
+        self.learn_printf_formats(object.printf_entries());
         // No wave can run before this, and a device that runs none needs no handler.
         self.install_trap_handler()?;
         object.load(allocator, resolve)
@@ -178,9 +187,10 @@ impl SegmentAllocator for Allocator<'_> {
 }
 
 impl Segment {
-    /// Leaves the memory allocated for as long as the device exists.
-    pub(crate) fn keep(mut self) {
+    /// Leaves the memory allocated for as long as the device exists, and returns its address.
+    pub(crate) fn keep(mut self) -> u64 {
         self.piece = None;
+        self.address
     }
 
     fn host(&self, offset: u64) -> *mut u8 {
