@@ -1,6 +1,7 @@
 """Tensor operations in tinygrad, each checked against plain Python."""
 
 import math
+from itertools import chain
 
 from tinygrad import Device, Tensor
 
@@ -25,7 +26,7 @@ def softmax(row: list[float]) -> list[float]:
 def check(name: str, got: Tensor, wanted: Matrix) -> None:
     values = got.flatten().tolist()
     assert isinstance(values, list)
-    for value, expected in zip(values, sum(wanted, []), strict=True):
+    for value, expected in zip(values, chain(*wanted), strict=True):
         assert math.isclose(value, expected, rel_tol=1e-4), (name, value, expected)
 
 
