@@ -1,6 +1,6 @@
 // The runtime's own kernels for ordering work. Each runs as one work-item.
 //
-// build: stream.bundle --offload-arch=gfx90a,gfx942,gfx1030,gfx1100,gfx1201
+// build: stream.bundle --offload-arch=gfx9-generic,gfx908,gfx90a,gfx942,gfx10-1-generic,gfx10-3-generic,gfx11-generic,gfx12-generic -mcode-object-version=6
 
 typedef unsigned int u32;
 typedef unsigned long u64;
@@ -33,7 +33,7 @@ KERNEL write_value(void *address, u64 value, u32 is_wide) {
 
 // Sets the hardware barrier on which `grid.sync()` waits, where there is one.
 KERNEL set_grid_barrier(u32 last_block) {
-#if defined(__gfx90a__) || defined(__gfx908__) || defined(__gfx906__) || defined(__gfx900__) || defined(__GFX10__)
+#if defined(__GFX9__) && !defined(__gfx942__) || defined(__GFX10__)
   __builtin_amdgcn_ds_gws_init(last_block, 0);
 #endif
 }
