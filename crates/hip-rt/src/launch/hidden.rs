@@ -36,6 +36,7 @@ enum Value {
     DynamicLds,
     Queue,
     HostcallBuffer,
+    PrintfBuffer,
 }
 
 struct Field {
@@ -95,6 +96,10 @@ impl HiddenArguments {
 
     pub(super) fn needs_hostcall_buffer(&self) -> bool {
         (self.others.iter()).any(|field| matches!(field.value, Value::HostcallBuffer))
+    }
+
+    pub(super) fn needs_printf_buffer(&self) -> bool {
+        (self.others.iter()).any(|field| matches!(field.value, Value::PrintfBuffer))
     }
 
     /// Where the first lies, if there are any.
@@ -175,6 +180,7 @@ impl HiddenArguments {
                 Value::DynamicLds => config.dynamic_lds as u64,
                 Value::Queue => queue()?.descriptor_address(),
                 Value::HostcallBuffer => device.hostcall_buffer(queue()?)?,
+                Value::PrintfBuffer => device.printf_buffer()?,
             };
             // SAFETY: the loader found the field to be in range, and of this size.
             unsafe {
@@ -204,6 +210,7 @@ impl Value {
             Hidden::DynamicLdsSize => Self::DynamicLds,
             Hidden::QueuePointer => Self::Queue,
             Hidden::HostcallBuffer => Self::HostcallBuffer,
+            Hidden::PrintfBuffer => Self::PrintfBuffer,
             Hidden::Heap => Self::Constant(device.heap_records()?),
             Hidden::PrivateBase => Self::Constant(apertures.scratch_base >> 32),
             Hidden::SharedBase => Self::Constant(apertures.lds_base >> 32),
@@ -217,9 +224,7 @@ impl Value {
             | Hidden::None => Self::Constant(0),
             // No such services are offered. Unoptimised kernels list these without using them, so
             // they cannot be refused; one that does use them faults at address 0.
-            Hidden::PrintfBuffer | Hidden::DefaultQueue | Hidden::CompletionAction => {
-                Self::Constant(0)
-            }
+            Hidden::DefaultQueue | Hidden::CompletionAction => Self::Constant(0),
         })
     }
 }

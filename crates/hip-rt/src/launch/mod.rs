@@ -159,7 +159,11 @@ impl Stream {
         write: Writer<'_>,
     ) -> Result<()> {
         // SAFETY: the caller's terms are the same.
-        unsafe { self.dispatch(plan, config, write) }?;
+        let mut dispatch = || unsafe { self.dispatch(plan, config, write) };
+        if plan.hidden.needs_printf_buffer() {
+            return self.printing(&mut dispatch);
+        }
+        dispatch()?;
         if self.device().state.lanes.launches_block && !self.is_recording() {
             self.fence()?.wait()?;
         }
