@@ -95,3 +95,17 @@ fn without_pcie_atomics_only_a_kernel_that_calls_fails() {
         "hipErrorIllegalAddress hipErrorIllegalAddress 7\n"
     );
 }
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn buffered_output_is_the_hosts_own() {
+    let program = Program::hip(&fixture("programs/services.hip"), Hip::Six);
+    let program = program.flag("-mprintf-kind=buffered").compile();
+    let output = |mode| finish(Run::on("gfx90a").command(&program).arg(mode)).succeeded();
+    let (host, device) = (output("host").stdout, output("twice"));
+    assert_eq!(
+        device.stdout,
+        format!("before\n{host}{host}variable 5\n{SUCCESS}")
+    );
+    assert_eq!(device.stderr, "");
+}

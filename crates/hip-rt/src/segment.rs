@@ -118,7 +118,6 @@ impl Device {
     }
 
     /// Pinned host memory of `size` bytes, which begins with `start`.
-    #[allow(dead_code)]
     pub(crate) fn host_segment(&self, size: u64, start: &[u8]) -> Result<Segment> {
         let mut segment =
             Allocator(self, Route::Host).allocate(size.max(start.len() as u64), 64)?;

@@ -3,7 +3,6 @@
 //! AMD's device library makes its requests through a [`hostcall`] buffer, and waits for the answers
 //! of the device's [`server`] thread.
 
-#[allow(dead_code)]
 mod buffered;
 mod console;
 mod format;
