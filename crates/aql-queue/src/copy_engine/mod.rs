@@ -6,7 +6,7 @@
 mod packets;
 mod ring;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use kfd_ioctl::{CopyEngine, Gpu};
 use packets::Submission;
@@ -37,7 +37,7 @@ pub enum Route {
 pub struct CopyEngines {
     rings: Mutex<Rings>,
     /// For each compute queue, its latest copy.
-    turns: Mutex<Vec<(u64, Arc<Turn>)>>,
+    turns: Mutex<Vec<(Weak<Queue>, Arc<Turn>)>>,
 }
 
 /// Held throughout a submission, so that copies reach the rings in their queue's order.
@@ -111,7 +111,7 @@ impl CopyEngines {
     pub unsafe fn copy(
         &self,
         gpu: &Arc<Gpu>,
-        queue: &Queue,
+        queue: &Arc<Queue>,
         route: Route,
         [target, source]: [u64; 2],
         bytes: u64,
@@ -127,7 +127,7 @@ impl CopyEngines {
         if lock(&self.rings).pick(gpu, route, user, &copy).is_none() {
             return Ok(None);
         }
-        let turn = self.turn_of(user);
+        let turn = self.turn_of(queue);
         let mut latest = lock(&turn);
 
         // Straight after another copy, the queue has nothing to release.
@@ -162,13 +162,18 @@ impl CopyEngines {
         Ok(Some(position))
     }
 
-    fn turn_of(&self, user: u64) -> Arc<Turn> {
+    /// The weak count keeps a later queue from an earlier one's address, and so from its turn.
+    fn turn_of(&self, queue: &Arc<Queue>) -> Arc<Turn> {
         let mut turns = lock(&self.turns);
-        if let Some((_, turn)) = turns.iter().find(|(queue, _)| *queue == user) {
+        if let Some((_, turn)) = turns
+            .iter()
+            .find(|(its, _)| its.as_ptr() == Arc::as_ptr(queue))
+        {
             return turn.clone();
         }
+        turns.retain(|(its, _)| its.strong_count() > 0);
         let turn = Arc::<Turn>::default();
-        turns.push((user, turn.clone()));
+        turns.push((Arc::downgrade(queue), turn.clone()));
         turn
     }
 }
