@@ -104,7 +104,7 @@ impl Hardware {
         &self.0.read_index
     }
 
-    pub(crate) fn ring_doorbell(&self, last_header: &AtomicU64) {
+    pub(crate) fn ring_doorbell(&self, last_packet: u64) {
         let before = std::mem::replace(&mut *lock(&self.0.doorbell), last_packet + 1);
         assert_eq!(before, last_packet, "doorbell values only grow");
         self.0.rung.notify_one();
@@ -120,7 +120,7 @@ impl Hardware {
 
     pub(crate) fn flush_kernarg(&self) {}
 
-    pub(crate) fn prefetch(&self, _packet: u64, _kernarg: *const u8) {}
+    pub(crate) fn prefetch(&self, _header: &AtomicU64, _kernarg: *const u8) {}
 
     pub(crate) fn invalidate_caches(&self) -> Packet {
         Packet::run_pm4(0, 0, 0)
