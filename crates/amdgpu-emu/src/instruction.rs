@@ -1,7 +1,7 @@
 //! A decoded instruction, in a form that every generation shares.
 
 use crate::image::ImageFields;
-use crate::op::{Action, Opcode, SOURCES, Type};
+use crate::op::{Action, Opcode, SOURCES, Traits, Type};
 use crate::{Access, Arch, Fault};
 
 /// A value that the hardware supplies in place of a register.
@@ -269,8 +269,10 @@ pub(crate) struct Registers {
 #[derive(Clone)]
 pub(crate) struct Instruction {
     pub(crate) opcode: &'static Opcode,
-    /// The opcode's action, a load nearer.
+    /// The opcode's action, traits and number of sources, a load nearer.
     pub(crate) action: Action,
+    pub(crate) traits: Traits,
+    pub(crate) arity: u8,
     pub(crate) arch: Arch,
     pub(crate) form: Form,
     pub(crate) dpp: Option<Dpp>,
@@ -292,6 +294,8 @@ impl Instruction {
         Self {
             opcode,
             action: opcode.op.action,
+            traits: opcode.traits,
+            arity: opcode.op.sources.len() as u8,
             arch,
             form,
             dpp: None,

@@ -5,6 +5,9 @@ use std::ops::{Deref, DerefMut};
 /// The most lanes that a wave has.
 pub(crate) const LANES: usize = 64;
 
+/// The mask of a whole wave of 32 lanes.
+pub(crate) const WAVE_OF_32: u64 = 0xFFFF_FFFF;
+
 /// A word for each lane.
 #[derive(Clone, Copy, Debug)]
 #[repr(align(64))]
@@ -94,16 +97,6 @@ impl DerefMut for Row {
 #[inline(always)]
 pub(crate) fn join(low: u32, high: u32) -> u64 {
     u64::from(low) | u64::from(high) << 32
-}
-
-/// How many lanes a mask has, if they are the first 32 or all 64.
-#[inline(always)]
-pub(crate) fn whole_wave(mask: u64) -> Option<usize> {
-    match mask {
-        u64::MAX => Some(64),
-        0xFFFF_FFFF => Some(32),
-        _ => None,
-    }
 }
 
 /// The lanes of a mask, lowest first.

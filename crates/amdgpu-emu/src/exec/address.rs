@@ -145,7 +145,7 @@ impl Context<'_> {
     ) -> Result<Targets, Break> {
         let (address, base) = (&inst.sources[slot::ADDRESS], &inst.sources[slot::BASE]);
         let (mut low, lanes) = (self.row(address, 0), self.wave.exec());
-        if inst.opcode.traits.contains(Traits::LANE_ADDRESSED) {
+        if inst.traits.contains(Traits::LANE_ADDRESSED) {
             low = Row::from_fn(|lane| 4 * lane as u32);
         }
         let plus = |row: &Row, offset: u32| Row::from_fn(|lane| row[lane].wrapping_add(offset));

@@ -2,7 +2,7 @@
 //! written.
 
 use crate::POISON;
-use crate::row::{Row, lanes_of, whole_wave};
+use crate::row::{Row, WAVE_OF_32, lanes_of};
 
 /// As many lanes as one vector of the host holds.
 const RUN: usize = 8;
@@ -80,35 +80,19 @@ impl Lds {
         let Some(indices) = self.word_indices(addresses, lanes, bytes) else {
             return self.load_anywhere(addresses, lanes, bytes, rows);
         };
-        let runs = (64 - lanes.leading_zeros() as usize).div_ceil(RUN);
-        let indices = &indices.as_chunks().0[..runs];
-        match rows {
-            [a] => self.load_runs(indices, [a]),
-            [a, b] => self.load_runs(indices, [a, b]),
-            [a, b, c] => self.load_runs(indices, [a, b, c]),
-            [a, b, c, d, ..] => self.load_runs(indices, [a, b, c, d]),
-            [] => {}
-        }
-    }
-
-    /// Neighbouring lanes mostly read one word, or consecutive ones, which takes no gather.
-    #[inline(always)]
-    fn load_runs<const WORDS: usize>(&self, indices: &[[u32; RUN]], mut rows: [&mut Row; WORDS]) {
-        // If the compiler sees that the first step is zero, it compares the other seven one by one.
-        let steps: [u32; RUN] = std::hint::black_box(std::array::from_fn(|lane| lane as u32));
-        for (run, indices) in indices.iter().enumerate() {
+        // Neighbouring lanes mostly read one word, or consecutive ones, which takes no gather.
+        for (run, indices) in indices.as_chunks::<RUN>().0.iter().enumerate() {
             let first = indices[0];
-            let words = &self.words[first as usize..];
             let targets = rows
                 .iter_mut()
                 .map(|row| &mut row.as_chunks_mut::<RUN>().0[run])
                 .enumerate();
-            if *indices == [first; RUN] {
-                let words = &words[..WORDS];
-                targets.for_each(|(word, lanes)| lanes.fill(words[word]));
-            } else if *indices == steps.map(|step| first.wrapping_add(step)) {
-                let words = &words[..WORDS + RUN - 1];
-                targets.for_each(|(word, lanes)| lanes.copy_from_slice(&words[word..][..RUN]));
+            if is_run(indices, 0) {
+                targets.for_each(|(word, lanes)| lanes.fill(self.words[first as usize + word]));
+            } else if is_run(indices, 1) {
+                targets.for_each(|(word, lanes)| {
+                    lanes.copy_from_slice(&self.words[first as usize + word..][..RUN])
+                });
             } else {
                 targets.for_each(|(word, lanes)| {
                     *lanes = std::array::from_fn(|lane| self.words[indices[lane] as usize + word])
@@ -126,14 +110,29 @@ impl Lds {
         }
     }
 
+    /// Stores the words if they are neighbours, and returns whether they were.
+    #[inline(always)]
+    fn store_run(&mut self, indices: &[u32], words: &[u32]) -> bool {
+        let is_consecutive = is_run(indices, 1);
+        if is_consecutive {
+            self.words[indices[0] as usize..][..words.len()].copy_from_slice(words);
+        }
+        is_consecutive
+    }
+
     /// Stores `bytes` for each of `lanes`.
     #[inline(always)]
     pub(super) fn store(&mut self, addresses: &Row, lanes: u64, bytes: usize, rows: &[Row]) {
         let indices = self.word_indices(addresses, lanes, bytes);
-        if let (Some(indices), [row], Some(count)) = (&indices, rows, whole_wave(lanes))
-            && is_consecutive(&indices[..count])
-        {
-            return self.words[indices[0] as usize..][..count].copy_from_slice(&row[..count]);
+        if let (Some(indices), [row]) = (&indices, rows) {
+            let stored = match lanes {
+                u64::MAX => self.store_run(&indices[..], &row[..]),
+                WAVE_OF_32 => self.store_run(&indices[..32], &row[..32]),
+                _ => false,
+            };
+            if stored {
+                return;
+            }
         }
         for (word, row) in rows.iter().enumerate() {
             match &indices {
@@ -151,8 +150,12 @@ impl Lds {
     }
 }
 
+/// Whether each index is `step` more than the one before.
 #[inline(always)]
-fn is_consecutive(indices: &[u32]) -> bool {
-    let expected = |lane: usize| indices[0].wrapping_add(lane as u32);
-    (0..indices.len()).fold(0, |any, lane| any | indices[lane] ^ expected(lane)) == 0
+fn is_run(indices: &[u32], step: u32) -> bool {
+    let mut any = 0;
+    for (lane, index) in (0u32..).zip(indices) {
+        any |= index ^ indices[0].wrapping_add(step * lane);
+    }
+    any == 0
 }

@@ -1,7 +1,7 @@
 //! Turns the lanes of one access into one call of [`Memory`].
 
 use super::{Break, Step};
-use crate::row::{LANES, Row, lanes_of, whole_wave};
+use crate::row::{LANES, Row, WAVE_OF_32, lanes_of};
 use crate::{Access, Fault, Memory, Span};
 
 /// Room for the arguments of that call.
@@ -73,7 +73,9 @@ impl Port<'_> {
             .gather(&self.staging.spans[..count], buffer, self.access)
             .map_err(|fault| blame(fault, addresses, lanes, bytes))?;
         let words = buffer.as_chunks().0;
-        if bytes == 4 && whole_wave(lanes).is_some() {
+        if bytes == 4 && lanes == u64::MAX {
+            rows[0] = Row::from_fn(|lane| u32::from_le_bytes(words[lane]));
+        } else if bytes == 4 && lanes == WAVE_OF_32 {
             for (word, datum) in rows[0].iter_mut().zip(words) {
                 *word = u32::from_le_bytes(*datum);
             }
@@ -105,7 +107,7 @@ impl Port<'_> {
             return Ok(());
         }
         let count = self.merge(addresses, lanes, bytes);
-        if bytes == 4 && whole_wave(lanes).is_some() {
+        if bytes == 4 && matches!(lanes, WAVE_OF_32 | u64::MAX) {
             for (datum, word) in self
                 .staging
                 .buffer

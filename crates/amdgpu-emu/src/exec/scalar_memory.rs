@@ -23,7 +23,7 @@ impl Context<'_> {
         addressing: &Addressing,
     ) -> Step {
         let (traits, access, size) = (
-            inst.opcode.traits,
+            inst.traits,
             addressing.access,
             usize::from(transfer.bytes()),
         );

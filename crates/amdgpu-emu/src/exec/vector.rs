@@ -10,7 +10,7 @@ use crate::row::{LANES, Row, join, lanes_of};
 impl Context<'_> {
     #[inline(always)]
     pub(super) fn compute_lanes(&mut self, inst: &Instruction, op: &LaneOp) {
-        let traits = inst.opcode.traits;
+        let traits = inst.traits;
         let elements = if traits.contains(Traits::PACKED) {
             2
         } else {
@@ -56,7 +56,7 @@ impl Context<'_> {
             .sources
             .iter_mut()
             .enumerate()
-            .take(inst.opcode.op.sources.len())
+            .take(inst.arity.into())
         {
             let operand = &inst.sources[index];
             let flush = flushing && mode.flushes_sources(operand.ty);
@@ -86,7 +86,7 @@ impl Context<'_> {
             if flush {
                 flush_denormals(words, operand.ty);
             }
-            if operand.ty == Type::F16 && inst.opcode.traits.contains(Traits::MIXED) {
+            if operand.ty == Type::F16 && inst.traits.contains(Traits::MIXED) {
                 words[0].update(|half| f32::nearest(F16(half as u16).wide()).to_bits());
             }
             inputs[index] = [&words[0], &words[1]];

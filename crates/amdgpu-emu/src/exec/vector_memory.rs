@@ -64,11 +64,7 @@ impl Context<'_> {
 
     #[inline(always)]
     fn lds_transfer(&mut self, inst: &Instruction, transfer: Transfer, offset: u32) -> Step {
-        let (traits, lanes, bytes) = (
-            inst.opcode.traits,
-            self.wave.exec(),
-            usize::from(transfer.bytes()),
-        );
+        let (traits, lanes, bytes) = (inst.traits, self.wave.exec(), usize::from(transfer.bytes()));
         let base = if traits.contains(Traits::LANE_ADDRESSED) {
             self.lane_addresses(0)
         } else {

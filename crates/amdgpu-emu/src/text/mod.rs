@@ -98,7 +98,7 @@ impl Instruction {
             Traits::LITERAL_FACTOR | Traits::LITERAL_ADDEND | Traits::ACCUMULATOR_RESULT;
         let has_forms = (matches!(self.opcode.op.action, Action::Lanes(_))
             || self.opcode.name.starts_with("v_movrel"))
-            && !self.opcode.traits.intersects(single_form);
+            && !self.traits.intersects(single_form);
         match self.form {
             Form::Short if self.dpp.is_some() => "_dpp",
             _ if self.dpp.is_some() => "_e64_dpp",
@@ -128,7 +128,7 @@ impl Instruction {
             Form::Memory(Addressing {
                 space: Space::Global,
                 ..
-            }) if self.opcode.traits.contains(Traits::LANE_ADDRESSED) => {
+            }) if self.traits.contains(Traits::LANE_ADDRESSED) => {
                 operands.extend([named(data), or_off(base)]);
             }
             Form::Memory(Addressing {
@@ -160,7 +160,7 @@ impl Instruction {
                 named(base),
                 named(&self.sources[slot::SAMPLER]),
             ]),
-            _ if self.opcode.traits.contains(Traits::REVERSED) => {
+            _ if self.traits.contains(Traits::REVERSED) => {
                 operands.extend(self.sources.iter().rev().map(named))
             }
             _ => operands.extend(self.sources.iter().map(named)),
@@ -210,7 +210,7 @@ impl Instruction {
             ..
         } = operand.reading;
         if matches!(self.form, Form::Packed | Form::Matrix(_))
-            && !self.opcode.traits.contains(Traits::MIXED)
+            && !self.traits.contains(Traits::MIXED)
         {
             return text;
         }

@@ -64,7 +64,7 @@ impl Instruction {
                 false,
             );
         };
-        let traits = self.opcode.traits;
+        let traits = self.traits;
         let op_sel = || sources().map(|source| source.reading.field.shift != 0);
         match self.form {
             Form::Long if traits.contains(Traits::BYTE_RESULT) && self.arch.major() == 9 => {
@@ -94,7 +94,7 @@ impl Instruction {
                 let signed = |index: u8| matches!(self.action, Action::Lanes(op) if op.variant >> index & 1 != 0);
                 out.bits("neg_lo", (0..3).map(signed), false);
             }
-            Form::Packed if self.opcode.traits.contains(Traits::MIXED) => {
+            Form::Packed if self.traits.contains(Traits::MIXED) => {
                 out.bits("op_sel", op_sel(), false);
                 out.bits(
                     "op_sel_hi",
@@ -104,9 +104,8 @@ impl Instruction {
             }
             Form::Packed => {
                 out.bits("op_sel", op_sel(), false);
-                let has_elements = |source: &Operand| {
-                    source.ty.is_pair() || self.opcode.traits.contains(Traits::PACKED)
-                };
+                let has_elements =
+                    |source: &Operand| source.ty.is_pair() || self.traits.contains(Traits::PACKED);
                 out.bits(
                     "op_sel_hi",
                     sources().map(|source| {
@@ -176,7 +175,7 @@ impl Instruction {
             out.flag("idxen", indexed);
             out.flag("offen", offset);
         }
-        if self.opcode.traits.contains(Traits::PAIRED) {
+        if self.traits.contains(Traits::PAIRED) {
             out.nonzero("offset0", offset & 0xFF);
             out.nonzero("offset1", offset >> 8);
         } else if space != Space::Scalar {
@@ -184,12 +183,9 @@ impl Instruction {
         } else if self.sources[slot::OFFSET].is_some() && offset != 0 {
             out.value("offset", signed_hex(offset));
         }
-        out.flag("gds", self.opcode.traits.contains(Traits::GLOBAL_SYNC));
+        out.flag("gds", self.traits.contains(Traits::GLOBAL_SYNC));
         self.cache_modifiers(out, access);
-        out.flag(
-            "lds",
-            to_lds && !self.opcode.traits.contains(Traits::TO_LDS),
-        );
+        out.flag("lds", to_lds && !self.traits.contains(Traits::TO_LDS));
     }
 
     fn image_modifiers(&self, out: &mut Modifiers, fields: &ImageFields) {
