@@ -16,6 +16,8 @@ const KERNARG_WORD: usize = 5;
 pub struct Packets {
     all: Vec<Packet>,
     scratch_per_wave: u64,
+    /// The latest packet that needs more scratch memory than any before it.
+    latest_rise: Option<usize>,
 }
 
 impl Packets {
@@ -23,13 +25,19 @@ impl Packets {
     pub fn push(&mut self, dispatch: &Dispatch, kernarg: u64, scratch_per_wave: u64) {
         let mut packet = Packet::dispatch(dispatch, kernarg);
         packet.0[0] |= BARRIER;
+        if scratch_per_wave > self.scratch_per_wave {
+            (self.scratch_per_wave, self.latest_rise) = (scratch_per_wave, Some(self.all.len()));
+        }
         self.all.push(packet);
-        self.scratch_per_wave = self.scratch_per_wave.max(scratch_per_wave);
     }
 
-    /// Lets packet `index` start as soon as the one before it has started.
-    pub fn start_at_once(&mut self, index: usize) {
-        self.all[index].0[0] &= !BARRIER;
+    /// Lets the last packet start as soon as the one before it has started. One at which the queue
+    /// may exchange its scratch memory still waits, since running kernels would lose theirs.
+    pub fn start_last_at_once(&mut self) {
+        let last = self.all.len().checked_sub(1);
+        if let Some(index) = last.filter(|_| last != self.latest_rise) {
+            self.all[index].0[0] &= !BARRIER;
+        }
     }
 
     /// Adds `distance` to the address of every packet's arguments.

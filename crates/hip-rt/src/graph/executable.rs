@@ -102,12 +102,12 @@ impl State {
     }
 
     /// Holds `queue` until the latest replay has ended, which may use the same memory.
-    fn follow_latest(&self, queue: &Arc<Queue>) -> Result<()> {
+    fn follow_latest(&self, stream: &Stream, queue: &Arc<Queue>) -> Result<()> {
         if let Some((other, end)) = &self.latest
             && !Arc::ptr_eq(other, queue)
             && let Some(mark) = other.mark_covering(*end)?
         {
-            queue.wait_on_device(&mark, Scope::System)?;
+            stream.end_work(queue.wait_on_device(&mark, Scope::System)?);
         }
         Ok(())
     }
@@ -204,7 +204,10 @@ impl Stream {
         // A forked child may have inherited the lock from a thread that it does not have.
         self.device().runtime.0.context.check()?;
         let state = &mut *executable.state.lock();
-        if self.is_capturing() {
+        if let Some(capture) = self.is_capturing().then(|| self.capture_info()).flatten() {
+            for object in &state.tasks.retained {
+                capture.graph.retain(object.clone(), 1);
+            }
             let tasks = (state.order.iter()).map(|&(index, _)| &state.tasks.all[index as usize]);
             let is_inside =
                 |task: &&Task| !matches!(task.work.action(), Action::Empty | Action::Child(_));
@@ -214,7 +217,7 @@ impl Stream {
         let queue = self.begin_work()?;
         let program = state.program_for(self.device(), queue)?;
         state.memory.apply(state.frees_on_replay)?;
-        state.follow_latest(queue)?;
+        state.follow_latest(self, queue)?;
         // SAFETY: the caller vouches for the work.
         let submitted = unsafe { state.programs[program].run(&state.tasks.all, self) };
         match &mut state.latest {

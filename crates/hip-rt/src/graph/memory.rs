@@ -48,7 +48,15 @@ pub struct GraphMemoryUse {
 
 /// What a device keeps about its graphs' memory.
 #[derive(Default)]
-pub(crate) struct DeviceGraphs(Mutex<(BTreeMap<u64, Weak<Block>>, GraphMemoryUse)>);
+pub(crate) struct DeviceGraphs(Mutex<Ledger>);
+
+#[derive(Default)]
+struct Ledger {
+    blocks: BTreeMap<u64, Weak<Block>>,
+    /// Those that a replay left allocated. The program may have freed them since.
+    left_live: BTreeMap<u64, Weak<Block>>,
+    usage: GraphMemoryUse,
+}
 
 impl GraphAllocation {
     /// Sets `size` bytes of `device` aside.
@@ -59,7 +67,7 @@ impl GraphAllocation {
             awaits_free: AtomicBool::new(false),
             device: device.clone(),
         });
-        let (blocks, usage) = &mut *device.state.graphs.0.lock();
+        let Ledger { blocks, usage, .. } = &mut *device.state.graphs.0.lock();
         blocks.insert(block.lease.address(), Arc::downgrade(&block));
         usage.reserved += size as u64;
         usage.peak_reserved = usage.peak_reserved.max(usage.reserved);
@@ -97,6 +105,11 @@ impl GraphAllocation {
 
     pub(super) fn set_live(&self, is_live: bool) {
         self.block.lease.set_live(is_live);
+        let left_live = &mut self.device().state.graphs.0.lock().left_live;
+        match is_live {
+            true => left_live.insert(self.address(), Arc::downgrade(&self.block)),
+            false => left_live.remove(&self.address()),
+        };
     }
 
     /// Notes a new node that allocates or frees it. The two must take turns.
@@ -117,9 +130,10 @@ impl Drop for Block {
     fn drop(&mut self) {
         // A forked child may have inherited the lock from a thread that it does not have.
         if !self.device.runtime.0.context.is_forked() {
-            let (blocks, usage) = &mut *self.device.state.graphs.0.lock();
-            blocks.remove(&self.lease.address());
-            usage.reserved -= self.size as u64;
+            let ledger = &mut *self.device.state.graphs.0.lock();
+            ledger.blocks.remove(&self.lease.address());
+            ledger.left_live.remove(&self.lease.address());
+            ledger.usage.reserved -= self.size as u64;
         }
     }
 }
@@ -128,7 +142,7 @@ impl Runtime {
     /// The memory that a graph's node allocates at `address`.
     pub fn graph_allocation_at(&self, address: u64) -> Result<GraphAllocation> {
         let mut devices = self.0.devices.iter();
-        let known = devices.find_map(|device| device.graphs.0.lock().0.get(&address).cloned());
+        let known = devices.find_map(|device| device.graphs.0.lock().blocks.get(&address).cloned());
         let block = known.and_then(|block| block.upgrade()).ok_or_else(|| {
             error!(
                 InvalidValue,
@@ -145,9 +159,12 @@ impl Runtime {
 impl Device {
     /// How much of its memory graphs have.
     pub fn graph_memory(&self) -> GraphMemoryUse {
-        let (blocks, usage) = self.state.graphs.0.lock().clone();
-        let live =
-            (blocks.values().filter_map(Weak::upgrade)).filter(|block| block.lease.is_live());
+        let ledger = self.state.graphs.0.lock();
+        let usage = ledger.usage;
+        let blocks = Vec::from_iter(ledger.left_live.values().filter_map(Weak::upgrade));
+        // A block takes the lock as it ends.
+        drop(ledger);
+        let live = blocks.iter().filter(|block| block.lease.is_live());
         let used = live.map(|block| block.size as u64).sum();
         GraphMemoryUse { used, ..usage }
     }
@@ -162,12 +179,12 @@ impl Device {
 
     /// Starts [`GraphMemoryUse::peak_used`] again from zero.
     pub fn reset_peak_graph_use(&self) {
-        self.state.graphs.0.lock().1.peak_used = 0;
+        self.state.graphs.0.lock().usage.peak_used = 0;
     }
 
     /// Starts [`GraphMemoryUse::peak_reserved`] again from zero.
     pub fn reset_peak_graph_reserve(&self) {
-        self.state.graphs.0.lock().1.peak_reserved = 0;
+        self.state.graphs.0.lock().usage.peak_reserved = 0;
     }
 }
 
@@ -230,7 +247,7 @@ impl MemoryEffect {
         }
         for (device, rise) in &self.rises {
             let peak = device.graph_memory().used + rise;
-            let usage = &mut device.state.graphs.0.lock().1;
+            let usage = &mut device.state.graphs.0.lock().usage;
             usage.peak_used = usage.peak_used.max(peak);
         }
         for (memory, _, is_live) in &self.blocks {

@@ -57,8 +57,8 @@ impl Program {
                 let packets = &mut recording.packets;
                 if !is_kept {
                     packets.truncate(start);
-                } else if packets.len() > start && open_level == Some(level) {
-                    packets.start_at_once(start);
+                } else if packets.len() == start + 1 && open_level == Some(level) {
+                    packets.start_last_at_once();
                 }
                 (queue.is_some() || !recording.needs_queue).then_some(packets.len())
             });

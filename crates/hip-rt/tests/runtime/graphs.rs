@@ -115,7 +115,7 @@ fn random_graphs_keep_their_edges_under_a_hostile_schedule() {
 }
 
 #[test]
-fn only_the_first_packet_of_each_level_has_a_barrier() {
+fn a_packet_waits_only_if_it_opens_a_level_or_needs_more_scratch() {
     let record = std::env::temp_dir().join(format!("barehip-levels-{}", std::process::id()));
     let rig = Rig::new(
         one_gpu()
@@ -129,6 +129,11 @@ fn only_the_first_packet_of_each_level_has_a_barrier() {
     let middle = [1, 2, 3].map(|index| graph.add(store(index), &[top]).unwrap());
     let join = graph.add(Action::Empty, &middle).unwrap();
     graph.add(store(4), &[join]).unwrap();
+    // The first kernel that needs scratch memory waits too, since the queue may take more there.
+    let private = Work::kernel(&rig.kernel("private_64"), LaunchConfig::new(1, 1), &[&cells]).unwrap();
+    for _ in 0..2 {
+        graph.add(private.clone(), &[join]).unwrap();
+    }
     replay(&rig.null, &graph.instantiate().unwrap()).unwrap();
     rig.null.synchronize().unwrap();
 
@@ -141,7 +146,7 @@ fn only_the_first_packet_of_each_level_has_a_barrier() {
         |line: &str| !line.contains(r#""barrier":false"#) && !line.contains(r#""barrier":0"#);
     assert_eq!(
         Vec::from_iter(dispatches.map(has_barrier)),
-        [true, true, false, false, true]
+        [true, true, false, false, true, true, false]
     );
 }
 
@@ -409,15 +414,20 @@ fn a_child_is_a_copy_that_can_be_replaced_and_nesting_has_a_limit() {
 #[test]
 fn replays_of_one_executable_take_turns_across_streams() {
     let rig = Rig::new(one_gpu());
-    let [first, second] = [(); 2].map(|()| rig.device.create_stream(NonBlocking));
+    let [first, second, third] = [(); 3].map(|()| rig.device.create_stream(NonBlocking));
     let state = rig.null.upload(&[0u32]).unwrap();
-    let executable = rig.chain(&state, [1]).instantiate().unwrap();
+    let graph = rig.chain(&state, [1]);
+    let executable = graph.instantiate().unwrap();
     let gate = rig.gate(&first);
     rig.run(&first, "fold", &[&state, &7u32]);
     replay(&first, &executable).unwrap();
+    // One that submits nothing still hands the turn on.
+    executable.set_enabled(graph.nodes()[0], false).unwrap();
     replay(&second, &executable).unwrap();
+    executable.set_enabled(graph.nodes()[0], true).unwrap();
+    replay(&third, &executable).unwrap();
     drop(gate);
-    assert_eq!(second.download(&state).unwrap(), [folded([7, 1, 1])]);
+    assert_eq!(third.download(&state).unwrap(), [folded([7, 1, 1])]);
 }
 
 #[test]
@@ -493,12 +503,10 @@ fn a_retained_object_outlives_the_replays_in_flight() {
     let state = rig.null.upload(&[0u32]).unwrap();
     let (graph, (alive, end)) = (rig.chain(&state, [1]), mpsc::channel::<()>());
     graph.retain(Arc::new(alive), 1);
+    let stream = rig.device.create_stream(NonBlocking);
+    let outer = stream.capture(|| replay(&stream, &graph.duplicate()?.instantiate()?));
     let gate = rig.gate(&rig.null);
-    replay(
-        &rig.null,
-        &graph.duplicate().unwrap().instantiate().unwrap(),
-    )
-    .unwrap();
+    replay(&rig.null, &outer.unwrap().instantiate().unwrap()).unwrap();
     drop(graph);
     assert_eq!(end.try_recv(), Err(mpsc::TryRecvError::Empty));
     drop(gate);

@@ -150,8 +150,8 @@ fn copy_work(parameters: Option<&Memcpy3dParameters>) -> Result<Work> {
 }
 
 fn linear_work(target: u64, source: u64, size: usize, kind: i32) -> Result<Work> {
-    if size == 0 {
-        return Err(failure!(INVALID_VALUE, "a node must copy at least a byte"));
+    if size == 0 || target == source {
+        return Err(failure!(INVALID_VALUE, "a node must copy at least a byte, to another place"));
     }
     Ok(copy::linear_copy(target, source, size, kind)?.into())
 }
