@@ -224,6 +224,7 @@ SECTION(copies) {
   CODE(hipGraphAddMemcpyNode1D(&s.node, s.graph, nullptr, 0, nullptr, host, 4, hipMemcpyHostToDevice));
   CODE(hipGraphAddMemcpyNode1D(&s.node, s.graph, nullptr, 0, s.words, host, 1 << 20, hipMemcpyHostToDevice));
   VALUE(type_of(copy) * 10 + s.run());
+  CODE(hipGraphMemcpyNodeSetParams1D(copy, s.words, s.words, 4, hipMemcpyDeviceToDevice));
   CODE(hipGraphMemcpyNodeSetParams1D(copy, s.words, host + 1, 4, hipMemcpyHostToDevice));
   VALUE(s.run_anew());
   CODE(hipGraphExecMemcpyNodeSetParams1D(s.exec, copy, s.words, host + 2, 4, hipMemcpyHostToDevice));
@@ -326,6 +327,11 @@ SECTION(fills) {
   VALUE(s.run_anew());
   CODE(hipGraphExecMemsetNodeSetParams(s.exec, fill, (given.value = 4, &given)));
   CODE(hipGraphExecMemsetNodeSetParams(s.exec, fill, nullptr));
+  CODE(hipGraphExecMemsetNodeSetParams(s.exec, fill, (bad = given, bad.height = 2, bad.pitch = 8, &bad)));
+  OK(hipSetDevice(1));
+  OK(hipMalloc(&(bad = given).dst, 16));
+  OK(hipSetDevice(0));
+  CODE(hipGraphExecMemsetNodeSetParams(s.exec, fill, &bad));
   VALUE(s.run());
 }
 

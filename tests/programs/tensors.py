@@ -15,7 +15,7 @@ def matrix(seed: int) -> Matrix:
 
 
 def product(left: Matrix, right: Matrix) -> Matrix:
-    return [[sum(a * b for a, b in zip(row, column)) for column in zip(*right)] for row in left]
+    return [[sum(a * b for a, b in zip(row, column, strict=True)) for column in zip(*right, strict=True)] for row in left]
 
 
 def softmax(row: list[float]) -> list[float]:

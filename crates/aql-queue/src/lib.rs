@@ -29,7 +29,6 @@ mod sync;
 mod timeline;
 
 #[cfg(not(loom))]
-#[allow(unused_imports, unreachable_pub)]
 pub use copy_engine::*;
 pub use error::{Error, Fault, Result};
 #[cfg(not(loom))]
@@ -37,7 +36,6 @@ pub use hardware::{Context, HostDoorbell};
 pub use helper_thread::spawn_helper;
 pub use kernarg::KERNARG_ALIGNMENT;
 pub use packet::{Dispatch, Scope};
-#[allow(unused_imports, unreachable_pub)]
 pub use queue::replay::*;
 pub use queue::waiting::Patience;
 pub use queue::{MAX_KERNARG_SIZE, Needs, Queue, QueueOptions, Slot};

@@ -77,8 +77,6 @@ struct Producer {
     last_mark: (u64, u64),
     /// Whether others may have written memory that the GPU still has in its caches.
     owes_acquire: bool,
-    /// Whether the next dispatch must wait for all before it, which use scratch memory that will go.
-    owes_order: bool,
     scratch_waves: u64,
     habit: Habit,
     timeline: Timeline,
@@ -96,8 +94,8 @@ impl Producer {
     }
 
     fn set_quick_limits(&mut self) {
-        let owes = self.owes_acquire || self.owes_order;
-        self.quick_packets = match owes || self.habit.wants_mark(self.ring.position()) {
+        self.quick_packets = match self.owes_acquire || self.habit.wants_mark(self.ring.position())
+        {
             true => 0,
             false => self.ring.limit().min(self.mark_due_at_packet()),
         };
@@ -132,7 +130,6 @@ impl Queue {
             code_version: 0,
             last_mark: (0, 0),
             owes_acquire: false,
-            owes_order: false,
             scratch_waves: 0,
             habit: Habit::new(),
             timeline: Timeline::new(&hardware)?,
@@ -233,7 +230,6 @@ impl Queue {
             } else if scratch > producer.scratch_per_wave {
                 (producer.scratch_per_wave, producer.scratch_waves) =
                     self.hardware.grow_scratch(scratch)?;
-                producer.owes_order = is_alone;
             } else if code_version > producer.code_version {
                 let invalidate = self.hardware.invalidate_caches();
                 producer.ring.push(&self.hardware, &invalidate);

@@ -20,8 +20,6 @@
 //! Every value keeps alive what it needs. Buffers and modules can be dropped while kernels that use
 //! them are in flight: their memory is reused only after those have finished.
 
-#![allow(unused_imports, unreachable_pub)]
-
 mod device;
 mod error;
 mod event;

@@ -4,8 +4,6 @@
 //! [`Event`]s and [`ComputeQueue`]s keep alive what they depend on, so they can be dropped in any
 //! order. Everything goes through a [`Driver`], which is [`Linux`] on a real machine.
 
-#![allow(unused_imports, unreachable_pub)]
-
 mod buffer;
 mod chip;
 mod copy_queue;

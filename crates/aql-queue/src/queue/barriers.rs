@@ -76,7 +76,12 @@ impl Queue {
         let producer = &mut *self.lock_for_barrier()?;
         let position = producer.ring.position() + 1;
         let stamp = producer.timeline.add_stamp(&self.hardware, position)?;
-        let packet = Packet::signal(stamp.signal.handle(), Scope::None, Scope::None);
+        // Another queue that waits for it knows nothing of the acquire that this one owes.
+        let acquire = match std::mem::take(&mut producer.owes_acquire) {
+            true => Scope::System,
+            false => Scope::None,
+        };
+        let packet = Packet::signal(stamp.signal.handle(), acquire, Scope::None);
         producer.ring.push(&self.hardware, &packet);
         Ok(stamp)
     }

@@ -68,10 +68,8 @@ impl Slot<'_> {
             true => Scope::System,
             false => dispatch.acquire,
         };
-        let in_order = std::mem::take(&mut self.producer.owes_order) || dispatch.in_order;
         let mut packet = self.packet(&Dispatch {
             acquire,
-            in_order,
             ..*dispatch
         });
         let producer = &mut *self.producer;
@@ -79,11 +77,13 @@ impl Slot<'_> {
         let at = (position + 1, producer.kernarg.head() + self.kernarg_size);
         // Without a signal to spare, the mark is left to whoever asks for it.
         if producer.habit.take(position)
-            && in_order
+            && dispatch.in_order
             && let Ok(mark) = producer.timeline.add(self.hardware, at, true)
         {
             packet = packet.with_mark(mark.signal.handle());
             producer.last_mark = at;
+            // Its acquire came before the kernel, whose reads stay cached while the host rewrites them.
+            producer.owes_acquire = true;
         }
         packet
     }

@@ -324,7 +324,7 @@ impl Stream {
         self.with_capture(|state, member| state.add(member, work))
     }
 
-    pub(crate) unsafe fn capture_launch(
+    pub(crate) fn capture_launch(
         &self,
         function: &Function,
         config: LaunchConfig,
@@ -334,11 +334,11 @@ impl Stream {
         self.capture_work(Action::Kernel(function.clone(), config, arguments.into()).into())
     }
 
-    pub(crate) unsafe fn capture_copy(&self, copy: Memcpy) -> Result<()> {
+    pub(crate) fn capture_copy(&self, copy: Memcpy) -> Result<()> {
         self.capture_work(copy.into())
     }
 
-    pub(crate) unsafe fn capture_fill(&self, fill: Memset) -> Result<()> {
+    pub(crate) fn capture_fill(&self, fill: Memset) -> Result<()> {
         self.capture_work(fill.into())
     }
 

@@ -133,7 +133,7 @@ impl Executable {
         let span = state.tasks.all[place].span;
         state
             .tasks
-            .exchange(place, span, &mut new)
+            .exchange((place, span), &mut new, &self.device)
             .map_err(|why| error!(InvalidValue, "the executable cannot take this work: {why}"))?;
         state.tasks.retained.append(&mut new.retained);
         state.programs.clear();
@@ -146,7 +146,7 @@ impl Executable {
         let mut new = Tasks::of(graph)?;
         let mut state = self.state.lock();
         let count = state.tasks.all.len();
-        if let Err(mismatch) = state.tasks.exchange(0, count, &mut new) {
+        if let Err(mismatch) = state.tasks.exchange((0, count), &mut new, &self.device) {
             return Ok(Err(mismatch));
         }
         std::mem::swap(&mut state.tasks.retained, &mut new.retained);

@@ -6,8 +6,8 @@
 
 use super::nodes::{Retained, too_many_nodes};
 use super::{Action, Graph, Node, Work};
-use crate::Result;
 use crate::error::error;
+use crate::{Device, Result};
 
 /// Why an executable cannot take a graph's work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,8 +19,9 @@ pub enum Mismatch {
     Dependencies(Node),
     /// This node of the graph does another kind of work.
     Kind(Node),
-    /// This node of the graph copies in another direction.
-    Direction(Node),
+    /// This node of the graph copies in another direction, fills another device's memory, or
+    /// fills several rows of another shape. HIP allows none of that.
+    Parameters(Node),
 }
 
 impl std::fmt::Display for Mismatch {
@@ -29,7 +30,7 @@ impl std::fmt::Display for Mismatch {
             Self::NodeCount => return f.write_str("the number of nodes has changed"),
             Self::Dependencies(node) => (node, "has other dependencies"),
             Self::Kind(node) => (node, "does another kind of work"),
-            Self::Direction(node) => (node, "copies in another direction"),
+            Self::Parameters(node) => (node, "has another direction, device or shape"),
         };
         write!(f, "node {} {change} than before", node.index)
     }
@@ -161,9 +162,9 @@ impl Tasks {
     /// Their edges from outside that range stay. What they had goes to `other`.
     pub(super) fn exchange(
         &mut self,
-        start: usize,
-        count: usize,
+        (start, count): (usize, usize),
         other: &mut Self,
+        device: &Device,
     ) -> std::result::Result<(), Mismatch> {
         if other.all.len() != count {
             return Err(Mismatch::NodeCount);
@@ -174,10 +175,8 @@ impl Tasks {
             if !old.work.is_like(&new.work) {
                 return Err(Mismatch::Kind(new.source));
             }
-            if let (Action::Copy(old), Action::Copy(copy)) = (old.work.action(), new.work.action())
-                && old.direction != copy.direction
-            {
-                return Err(Mismatch::Direction(new.source));
+            if !may_become(&old.work, &new.work, device) {
+                return Err(Mismatch::Parameters(new.source));
             }
             let wanted = new.before.iter().map(|&from| from as usize);
             if old.span != new.span || !old.before.iter().filter_map(within).eq(wanted) {
@@ -188,5 +187,19 @@ impl Tasks {
             std::mem::swap(&mut old.work, &mut new.work);
         }
         Ok(())
+    }
+}
+
+fn may_become(old: &Work, new: &Work, device: &Device) -> bool {
+    match (old.action(), new.action()) {
+        (Action::Copy(old), Action::Copy(new)) => old.direction == new.direction,
+        (Action::Fill(old), Action::Fill(new)) => {
+            let stays = old
+                .owner(device)
+                .zip(new.owner(device))
+                .is_none_or(|(old, new)| old == new);
+            stays && (new.extent.rows == 1 || new.extent == old.extent)
+        }
+        _ => true,
     }
 }

@@ -164,7 +164,8 @@ impl Plan {
             lds_size: self.kernel.lds_size + config.dynamic_lds as u32,
             private_size,
             acquire: self.acquire,
-            in_order: !config.any_order || config.cooperative,
+            // The queue may exchange its scratch memory at this packet, and running kernels lose theirs.
+            in_order: !config.any_order || config.cooperative || private_size > 0,
         }
     }
 

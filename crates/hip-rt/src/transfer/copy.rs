@@ -117,8 +117,7 @@ impl Stream {
     unsafe fn copy_in_general(&self, copy: &Memcpy, completion: Completion) -> Result<()> {
         let device = self.device();
         if self.is_capturing() && completion == Completion::InStream {
-            // SAFETY: the caller's terms are the same.
-            return unsafe { self.capture_copy(copy.clone()) };
+            return self.capture_copy(copy.clone());
         }
         if copy.extent.is_empty() {
             return Ok(());

@@ -23,6 +23,11 @@ impl Memset {
         unsafe { stream.memset_raw(self, Completion::InStream) }
     }
 
+    /// The device whose memory it fills, if that is still allocated.
+    pub(crate) fn owner(&self, device: &Device) -> Option<usize> {
+        (!self.extent.is_empty()).then(|| self.resolve(device).ok()?.owner())?
+    }
+
     /// The element, repeated to fill a word.
     fn pattern(&self) -> Result<u32> {
         match self.element_size {
@@ -58,8 +63,7 @@ impl Stream {
         let device = self.device();
         device.runtime.0.context.check()?;
         if self.is_capturing() && completion == Completion::InStream {
-            // SAFETY: the caller's terms are the same.
-            return unsafe { self.capture_fill(fill.clone()) };
+            return self.capture_fill(fill.clone());
         }
         let pattern = fill.pattern()?;
         if fill.extent.is_empty() {

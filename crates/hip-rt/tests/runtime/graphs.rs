@@ -130,7 +130,12 @@ fn a_packet_waits_only_if_it_opens_a_level_or_needs_more_scratch() {
     let join = graph.add(Action::Empty, &middle).unwrap();
     graph.add(store(4), &[join]).unwrap();
     // The first kernel that needs scratch memory waits too, since the queue may take more there.
-    let private = Work::kernel(&rig.kernel("private_64"), LaunchConfig::new(1, 1), &[&cells]).unwrap();
+    let private = Work::kernel(
+        &rig.kernel("private_64"),
+        LaunchConfig::new(1, 1),
+        &[&cells],
+    )
+    .unwrap();
     for _ in 0..2 {
         graph.add(private.clone(), &[join]).unwrap();
     }

@@ -162,7 +162,7 @@ extern "C" fn hipGraphExecUpdate(
         };
         let (verdict, node) = match mismatch {
             Mismatch::Kind(node) => (NODE_TYPE_CHANGED, Some(node)),
-            Mismatch::Direction(node) => (PARAMETERS_CHANGED, Some(node)),
+            Mismatch::Parameters(node) => (PARAMETERS_CHANGED, Some(node)),
             Mismatch::Dependencies(node) => (TOPOLOGY_CHANGED, Some(node)),
             _ => (TOPOLOGY_CHANGED, None),
         };

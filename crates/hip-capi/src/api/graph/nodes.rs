@@ -92,7 +92,10 @@ node_functions! {
     add hipDrvGraphAddMemcpyNode, set hipDrvGraphMemcpyNodeSetParams, update hipDrvGraphExecMemcpyNodeSetParams
 }
 node_functions! {
-    (target: u64, source: u64, size: usize, kind: i32) |_| linear_work(target, source, size, kind);
+    (target: u64, source: u64, size: usize, kind: i32) |old| match old {
+        Some(_) if target == source => Err(failure!(INVALID_VALUE, "the copy's two ends are the same")),
+        _ => linear_work(target, source, size, kind),
+    };
     add hipGraphAddMemcpyNode1D, set hipGraphMemcpyNodeSetParams1D, update hipGraphExecMemcpyNodeSetParams1D
 }
 node_functions! {
@@ -150,8 +153,8 @@ fn copy_work(parameters: Option<&Memcpy3dParameters>) -> Result<Work> {
 }
 
 fn linear_work(target: u64, source: u64, size: usize, kind: i32) -> Result<Work> {
-    if size == 0 || target == source {
-        return Err(failure!(INVALID_VALUE, "a node must copy at least a byte, to another place"));
+    if size == 0 {
+        return Err(failure!(INVALID_VALUE, "a node must copy at least a byte"));
     }
     Ok(copy::linear_copy(target, source, size, kind)?.into())
 }
