@@ -7,6 +7,16 @@ const hipChannelFormatDesc FLOAT = hipCreateChannelDesc<float>();
 texture<float, 2> declared;
 texture<float, 1> declared_line;
 
+// HIP's headers declare no such type, but the compiler registers any variable of one as a surface.
+template <class T, int dimensions> struct __attribute__((device_builtin_surface_type)) surface : surfaceReference {};
+surface<void, 2> declared_surface;
+
+SECTION(registered_surface) {
+  size_t size = 0;
+  CODE(hipGetSymbolSize(&size, &declared_surface));
+  VALUE(size);
+}
+
 __global__ void read_declared(float *out) { *out = tex2D(declared, 1.5f, 1.5f) + 1000 * tex1Dfetch(declared_line, 3); }
 
 float *counting() {

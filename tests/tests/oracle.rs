@@ -14,7 +14,7 @@ use xtask::abi::{ABIS, Abi, EXTENSION_NODE, plain_name};
 use xtask::api::{oracle_sources, words};
 
 const CHOICE: &str = "BAREHIP_ORACLE";
-const GPUS: &str = "gfx90a,gfx90a";
+const MODEL: &str = "gfx90a";
 /// The line by which a file asks to be compared with ROCm 5.2 as well.
 const ALSO_HIP_5: &str = "// oracle: also HIP 5";
 const PROGRESS: &str = "reached line ";
@@ -79,12 +79,16 @@ fn differences(amds: &str, ours: &str) -> String {
     report
 }
 
-fn compare(path: &Path, source: &str, section: Option<&str>, hip: Hip) -> String {
-    let program = Program::hip(path, hip).flag("-O1").flag("-w");
+fn compare(path: &Path, source: &str, section: Option<&str>, hip: Hip, model: &str) -> String {
+    let gpus = format!("{model},{model}");
+    let program = Program::hip(path, hip)
+        .targets(model)
+        .flag("-O1")
+        .flag("-w");
     // The host's code only makes calls, and compiles much faster unoptimised.
     let program = program.flag("-Xarch_host").flag("--optimize=0");
     let program = program.link("-ldl").link("-lpthread").compile();
-    let [amds, ours] = [Run::on(GPUS).amd_runtime(hip), Run::on(GPUS)]
+    let [amds, ours] = [Run::on(&gpus).amd_runtime(hip), Run::on(&gpus)]
         .map(|run| finish(run.command(&program).args(section)));
     if env::var_os(CHOICE).is_some() && env::args().any(|word| word == "--nocapture") {
         print!("{}", amds.stdout);
@@ -105,7 +109,7 @@ fn both_runtimes_print_the_same() {
         let source = fs::read_to_string(&path).unwrap_or_else(|error| panic!("{name}: {error}"));
         let also = source.contains(ALSO_HIP_5).then_some(Hip::Five);
         for hip in [Hip::Six].into_iter().chain(also) {
-            let report = compare(&path, &source, section, hip);
+            let report = compare(&path, &source, section, hip, MODEL);
             if !report.is_empty() {
                 let run = format!("{name}.hip with HIP {}", hip.abi().major);
                 eprintln!("== {run}\n{report}");
@@ -114,6 +118,18 @@ fn both_runtimes_print_the_same() {
         }
     }
     assert!(failed.is_empty(), "the runtimes disagree on {failed:?}");
+}
+
+/// A grid's barrier is in memory on some generations, and in hardware on others.
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn cooperative_launches_agree_on_each_model_that_has_them() {
+    let path = fixture("oracle/cooperative.hip");
+    let source = fs::read_to_string(&path).unwrap();
+    for model in ["gfx942", "gfx1030", "gfx1100"] {
+        let report = compare(&path, &source, None, Hip::Six, model);
+        assert!(report.is_empty(), "on {model}:\n{report}");
+    }
 }
 
 /// Why no program here can call a function that we implement, if there is a reason.

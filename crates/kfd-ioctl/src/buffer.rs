@@ -96,13 +96,18 @@ impl Buffer {
         if flags.intersects(AllocFlags::PUBLIC | AllocFlags::GTT | AllocFlags::USERPTR) {
             buffer.host = Some(buffer.range.start());
         }
+        if !memory.is_on_host() {
+            buffer.secure_export();
+        }
         buffer.share_with(gpu)?;
         Ok(buffer)
     }
 
     /// As [`new`](Self::new), but mapped nowhere: it is there to be [exported](Self::export).
     pub fn unmapped(gpu: &Arc<Gpu>, memory: Memory, size: usize) -> Result<Self> {
-        Self::of_kind(gpu, memory, size).map(|(buffer, ..)| buffer)
+        let (buffer, ..) = Self::of_kind(gpu, memory, size)?;
+        buffer.secure_export();
+        Ok(buffer)
     }
 
     fn of_kind(gpu: &Arc<Gpu>, memory: Memory, size: usize) -> Result<(Self, AllocFlags, u64)> {

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use crate::file::DeviceFile;
 use crate::{Driver, Error, Result, uapi};
@@ -29,6 +30,8 @@ const RUNTIME_ENABLE_MINOR: u32 = 13;
 pub struct Kfd {
     pub(crate) file: DeviceFile,
     version: Version,
+    /// Whether any buffer was exported or imported. Relaxed: it guards no data.
+    pub(crate) shares_buffers: AtomicBool,
 }
 
 impl Kfd {
@@ -44,7 +47,11 @@ impl Kfd {
         if version.major != 1 || version.minor < OLDEST_MINOR {
             return Err(Error::Version { found: version });
         }
-        Ok(Arc::new(Self { file, version }))
+        Ok(Arc::new(Self {
+            file,
+            version,
+            shares_buffers: AtomicBool::new(false),
+        }))
     }
 
     /// The version of the driver's interface.

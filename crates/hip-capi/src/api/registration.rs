@@ -60,6 +60,10 @@ fn finish_work_in_flight() {
 #[unsafe(no_mangle)]
 extern "C" fn __hipUnregisterFatBinary(key: usize) {
     quietly("__hipUnregisterFatBinary", || {
+        // A forked child may have inherited the locks from a thread that it does not have.
+        if open_runtime().is_some_and(hip_rt::Runtime::is_forked) {
+            return Ok(());
+        }
         finish_work_in_flight();
         for module in fat_binary::unregister(key) {
             if module.has_destructors() && await_idle(std::slice::from_ref(module.device())) {

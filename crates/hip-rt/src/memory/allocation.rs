@@ -68,7 +68,7 @@ impl Device {
     ///
     /// # Safety
     ///
-    /// None of that memory is used again, and no [`DeviceBuffer`](crate::DeviceBuffer) holds any.
+    /// None of that memory is used again. A [`DeviceBuffer`](crate::DeviceBuffer) that held any is only dropped.
     pub unsafe fn free_all_raw(&self) -> Result<()> {
         self.synchronize()?;
         let own = self.runtime.0.registry.collect(|found, _| {
@@ -105,6 +105,11 @@ impl Runtime {
     pub fn allocation_at(&self, address: u64) -> Result<Option<Allocation>> {
         self.check_not_forked()?;
         Ok(self.0.registry.find(address))
+    }
+
+    /// Whether this process is a fork of the one that opened it, so that every call fails.
+    pub fn is_forked(&self) -> bool {
+        self.0.context.is_forked()
     }
 
     /// A forked child may have inherited any lock from a thread that it does not have.

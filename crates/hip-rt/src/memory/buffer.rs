@@ -15,6 +15,8 @@ use crate::{Device, Placement, Result, Stream};
 struct Owned<T> {
     /// Zero once the memory was given up.
     address: u64,
+    /// A reset frees the memory early, and its address may then be another allocation's.
+    id: Option<u32>,
     len: usize,
     device: Device,
     element: PhantomData<T>,
@@ -30,8 +32,10 @@ impl<T> Owned<T> {
                 "{len} elements of {element} bytes overflow the address space"
             )
         })?;
+        let address = allocate(size)?;
         Ok(Self {
-            address: allocate(size)?,
+            address,
+            id: id_at(device, address),
             len,
             device: device.clone(),
             element: PhantomData,
@@ -39,9 +43,13 @@ impl<T> Owned<T> {
     }
 }
 
+fn id_at(device: &Device, address: u64) -> Option<u32> {
+    Some(device.runtime.allocation_at(address).ok()??.id)
+}
+
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
-        if self.address != 0 {
+        if self.address != 0 && id_at(&self.device, self.address) == self.id {
             self.device.runtime.release(self.address);
         }
     }

@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::Buffer;
 use crate::mapping::Mapping;
@@ -52,6 +53,7 @@ impl Buffer {
     /// A descriptor for all of the buffer, which keeps its memory allocated. It is closed on `exec`.
     /// The driver exports its own memory only, and not the process's pages.
     pub fn export(&self) -> Result<OwnedFd> {
+        (self.gpu.kfd().shares_buffers).store(true, Ordering::Relaxed);
         let request = uapi::ExportDmabuf {
             handle: self.handle,
             flags: libc::O_CLOEXEC.cast_unsigned(),
@@ -61,6 +63,18 @@ impl Buffer {
         let fd = unsafe { self.gpu.kfd().file.request(request) }?.dmabuf_fd;
         // SAFETY: the driver just opened it for us.
         Ok(unsafe { OwnedFd::from_raw_fd(fd.cast_signed()) })
+    }
+
+    /// Makes the driver settle now what a later export of this new buffer hands out.
+    ///
+    /// Linux 6.12 gives an import the exporter's own GEM handle, and each of them deletes it when
+    /// freed. The second deletion can hit a newer buffer that was given the number meanwhile. Only
+    /// a buffer's first export goes by that number, so it is made before any such free.
+    pub(super) fn secure_export(&self) {
+        if self.gpu.kfd().shares_buffers.load(Ordering::Relaxed) {
+            // The buffer is of use without it, and a real export reports its own failure.
+            let _ = self.export();
+        }
     }
 
     /// The exported memory at a new address, mapped nowhere yet. The host cannot reach it.
@@ -83,6 +97,7 @@ impl Buffer {
     }
 
     fn import_over(gpu: &Arc<Gpu>, memory: DmaBuf<'_>, range: Mapping) -> Result<Self> {
+        gpu.kfd().shares_buffers.store(true, Ordering::Relaxed);
         let request = uapi::ImportDmabuf {
             va_addr: range.address(),
             handle: 0,

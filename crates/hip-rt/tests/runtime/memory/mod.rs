@@ -342,3 +342,17 @@ fn a_buffer_passes_to_a_bare_address_and_back() {
     );
     assert_fails(adopt(address, 2), InvalidValue, &[]);
 }
+
+#[test]
+fn a_buffer_that_a_reset_freed_leaves_the_next_one_at_its_address_alone() {
+    let rig = Rig::new(one_gpu());
+    // A graph's memory outlasts a reset, and so keeps the block.
+    let _kept = hip_rt::GraphAllocation::new(&rig.device, 256).unwrap();
+    let old = rig.device.allocate::<u32>(64).unwrap();
+    // SAFETY: the buffer is only dropped afterwards.
+    unsafe { rig.device.free_all_raw() }.unwrap();
+    let new = rig.null.upload(&[7u32; 64]).unwrap();
+    assert_eq!(new.address(), old.address());
+    drop(old);
+    assert_eq!(rig.null.download(&new).unwrap(), [7; 64]);
+}
