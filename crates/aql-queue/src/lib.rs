@@ -29,14 +29,14 @@ mod sync;
 mod timeline;
 
 #[cfg(not(loom))]
-pub use copy_engine::*;
+pub use copy_engine::{CopyEngines, Route};
 pub use error::{Error, Fault, Result};
 #[cfg(not(loom))]
 pub use hardware::{Context, HostDoorbell};
 pub use helper_thread::spawn_helper;
 pub use kernarg::KERNARG_ALIGNMENT;
 pub use packet::{Dispatch, Scope};
-pub use queue::replay::*;
+pub use queue::replay::Packets;
 pub use queue::waiting::Patience;
 pub use queue::{MAX_KERNARG_SIZE, Needs, Queue, QueueOptions, Slot};
 pub use signal::Hold;

@@ -39,20 +39,29 @@ mod texture;
 mod transfer;
 
 pub use bytemuck::Pod;
-pub use device::*;
+pub use device::{Device, WaitPolicy};
 pub use error::{Error, ErrorKind, Result};
-pub use event::*;
-pub use graph::*;
-pub use ipc::*;
+pub use event::Event;
+pub use graph::{
+    Action, Batch, CaptureInfo, CaptureMode, Executable, Graph, GraphAllocation, GraphEvent,
+    GraphMemoryUse, Hazard, Mismatch, Node, WeakGraph, Work,
+};
+pub use ipc::{IpcHandle, SharedEvent};
 pub use kfd_ioctl::Driver;
-pub use launch::*;
-pub use memory::*;
-pub use module::*;
-pub use properties::*;
-pub use runtime::*;
-pub use stream::*;
-pub use texture::*;
-pub use transfer::public::*;
+pub use launch::{Arg, Dim3, Function, FunctionAttributes, LaunchConfig};
+pub use memory::{
+    DeviceBuffer, MemoryPool, PeerLink, PhysicalMemory, PinnedBuffer, Placement, PoolSettings,
+    PoolUsage,
+};
+pub use module::{Global, Module};
+pub use properties::Properties;
+pub use runtime::Runtime;
+pub use stream::{Comparison, Priority, Stream, StreamKind, Word};
+pub use texture::{
+    AddressMode, Array, ArrayShape, Channel, Filter, Format, Sampling, Surface, TEXTURE_ALIGNMENT,
+    Texels, Texture, View,
+};
+pub use transfer::{Direction, Extent, Memcpy, Memset, Place, Storage};
 
 /// What the methods that work on bare addresses take and return, as C's HIP does.
 pub mod raw {

@@ -13,18 +13,13 @@ mod shortcut;
 mod staging;
 mod typed;
 
-pub(crate) use description::{Memcpy, Memset};
+pub use description::{Direction, Memcpy, Memset, Place, Storage};
 pub(crate) use engines::Engines;
 pub(crate) use kernels::Kernels;
-pub(crate) use shape::{Extent, Pitched};
+pub use shape::Extent;
+pub(crate) use shape::Pitched;
 
 use crate::{Result, Stream};
-
-/// What the crate's root exports.
-pub(crate) mod public {
-    pub use super::description::{Direction, Memcpy, Memset, Place, Storage};
-    pub use super::shape::Extent;
-}
 
 pub(crate) mod raw {
     pub use super::Completion;
