@@ -68,9 +68,9 @@ macro_rules! node_functions {
             call(stringify!($name), || {
                 let (known, node) = node_in(executable, node)?;
                 let $old = Some(&known.executable.work(node)?);
-                let work: Result<Work> = $work;
+                let work = || -> Result<Work> { $work };
                 // Any direction but the old one is an invalid value here.
-                let work = work.map_err(|f| f.recode(HipError::INVALID_MEMCPY_DIRECTION, HipError::INVALID_VALUE));
+                let work = work().map_err(|f| f.recode(HipError::INVALID_MEMCPY_DIRECTION, HipError::INVALID_VALUE));
                 Ok(known.executable.set_work(node, work?)?)
             })
         }

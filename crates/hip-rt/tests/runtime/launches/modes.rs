@@ -196,8 +196,9 @@ fn a_kernel_that_is_always_waited_for_comes_to_carry_its_own_mark() {
     round(2);
     assert_eq!(rounds_until_it_does(), 16);
     assert_eq!(round(1), [1, 1, 2]);
-    // A wrong guess costs one mark, and makes the next guess wait twice as long.
-    assert_eq!(round(5), [6, 2, 4]);
+    // A wrong guess costs one mark and the next kernel's acquire, and makes the next guess wait
+    // twice as long.
+    assert_eq!(round(5), [6, 2, 5]);
     assert_eq!(round(5), [6, 1, 2]);
     assert_eq!(rounds_until_it_does(), 32);
 }
