@@ -14,9 +14,10 @@ mod compile;
 mod process;
 mod run;
 
+use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 pub use compile::{Hip, Program};
 pub use process::{Outcome, finish, finish_within};
@@ -71,4 +72,25 @@ fn files_in(folder: &Path, extension: &str) -> Vec<PathBuf> {
 
 fn stem(path: &Path) -> String {
     path.file_stem().unwrap().display().to_string()
+}
+
+/// `work` on each of `items`, on all cores. A test that compiles many programs would otherwise
+/// leave all but one idle.
+pub fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let (next, results) = (
+        Mutex::new(items.iter().enumerate()),
+        Mutex::new(BTreeMap::new()),
+    );
+    let take = || next.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                while let Some((index, item)) = take() {
+                    let result = work(item);
+                    results.lock().unwrap().insert(index, result);
+                }
+            });
+        }
+    });
+    results.into_inner().unwrap().into_values().collect()
 }

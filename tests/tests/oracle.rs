@@ -9,7 +9,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::{env, fs};
 
-use system_tests::{Hip, Outcome, Program, Run, dist, finish, fixture, names_in};
+use system_tests::{Hip, Outcome, Program, Run, dist, finish, fixture, names_in, on_all_cores};
 use xtask::abi::{ABIS, Abi, EXTENSION_NODE, plain_name};
 use xtask::api::{oracle_sources, words};
 
@@ -101,8 +101,8 @@ fn compare(path: &Path, source: &str, section: Option<&str>, hip: Hip, model: &s
 #[test]
 #[ignore = "needs hipcc, clang-19 and ROCm"]
 fn both_runtimes_print_the_same() {
-    let mut failed = Vec::new();
-    for choice in names_in("oracle", CHOICE) {
+    let failed = on_all_cores(&names_in("oracle", CHOICE), |choice| {
+        let mut failed = Vec::new();
         let mut parts = choice.split(':');
         let (name, section) = (parts.next().unwrap(), parts.next());
         let path = fixture(&format!("oracle/{name}.hip"));
@@ -116,7 +116,9 @@ fn both_runtimes_print_the_same() {
                 failed.push(run);
             }
         }
-    }
+        failed
+    })
+    .concat();
     assert!(failed.is_empty(), "the runtimes disagree on {failed:?}");
 }
 

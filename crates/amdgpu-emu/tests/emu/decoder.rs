@@ -64,11 +64,8 @@ fn agrees_with_llvm_on_the_clients() {
         (Hip::Six, "-O0"),
         (Hip::Six, "-O2"),
     ] {
-        programs.extend(
-            client_names()
-                .iter()
-                .map(|name| Program::client(name, hip).flag(level).compile()),
-        );
+        let compile = |name: &String| Program::client(name, hip).flag(level).compile();
+        programs.extend(system_tests::on_all_cores(&client_names(), compile));
     }
     check_code_in(Arch::Gfx90a, programs);
 }

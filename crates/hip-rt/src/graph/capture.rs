@@ -10,7 +10,7 @@ use super::diversion::Target;
 use super::{Action, CaptureMode, Graph, GraphAllocation, Node, Work};
 use crate::error::error;
 use crate::{Error, Event, Function, LaunchConfig, Result, Runtime, Stream, StreamKind};
-use crate::{Memcpy, Memset};
+use crate::{Memcpy, MemoryPool, Memset};
 
 /// What a capturing stream tells of its capture.
 #[derive(Debug, Clone)]
@@ -342,15 +342,22 @@ impl Stream {
         self.capture_work(fill.into())
     }
 
-    pub(crate) fn capture_allocation(&self, size: usize) -> Result<u64> {
+    /// The memory is the graph's, but lies where the pool's does and has its access.
+    pub(crate) fn capture_allocation(&self, pool: &MemoryPool, size: usize) -> Result<u64> {
+        let home = pool.device();
         self.with_capture(|state, member| {
             let freed = &mut state.members[member].freed;
-            let fits =
-                |old: &GraphAllocation| (size..=size.saturating_mul(2)).contains(&old.room());
+            let sizes = size..=size.saturating_mul(2);
+            let fits = |old: &GraphAllocation| old.device() == home && sizes.contains(&old.room());
             let memory = match freed.iter().rposition(fits) {
                 Some(index) => freed.swap_remove(index).reuse(size),
-                None => GraphAllocation::new(self.device(), size)?,
+                None => GraphAllocation::new(home, size)?,
             };
+            for guest in home.runtime().devices() {
+                if pool.is_accessible_by(&guest) {
+                    memory.share_with(&guest)?;
+                }
+            }
             state.add(member, Action::Allocate(memory.clone()).into())?;
             Ok(memory.address())
         })
@@ -360,9 +367,7 @@ impl Stream {
         let memory = self.device().runtime().graph_allocation_at(address)?;
         self.with_capture(|state, member| {
             state.add(member, Action::Free(memory.clone()).into())?;
-            if memory.device() == self.device() {
-                state.members[member].freed.push(memory);
-            }
+            state.members[member].freed.push(memory);
             Ok(())
         })
     }

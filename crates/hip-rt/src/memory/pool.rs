@@ -378,7 +378,7 @@ impl Stream {
         runtime.0.context.check()?;
         self.check_runtime(&pool.device, "pool")?;
         if self.is_capturing() {
-            return self.capture_allocation(size);
+            return self.capture_allocation(pool, size);
         }
         self.check_is_live()?;
         let wanted = (size as u64).max(1);
@@ -409,7 +409,14 @@ impl Stream {
         let is_pooled = |backing: &Backing| matches!(backing, Backing::Pool(..));
         let Some((ended, backing)) = runtime.0.registry.remove(address, is_pooled) else {
             // SAFETY: the caller's terms are the same.
-            return unsafe { runtime.free_later_raw(address) };
+            let freed = unsafe { runtime.free_later_raw(address) };
+            // As in ROCm, what a capture allocated may be freed though no replay has yet.
+            return freed.or_else(|error| {
+                runtime
+                    .graph_allocation_at(address)
+                    .map(drop)
+                    .or(Err(error))
+            });
         };
         if let Some(Backing::Pool(pool, piece, size)) = runtime.detach(&ended, backing) {
             // The stream ends there too, so that a wait for it shows the piece to be idle.

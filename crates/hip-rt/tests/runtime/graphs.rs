@@ -503,6 +503,28 @@ fn memory_that_a_graph_leaves_allocated_must_be_freed_and_outlives_it() {
 }
 
 #[test]
+fn a_captured_allocation_has_its_pools_access_and_can_be_freed_before_any_replay() {
+    let rig = Rig::new(Config::new("gfx90a,gfx90a").unwrap());
+    let (peer, pool) = (
+        rig.device.runtime().device(1).unwrap(),
+        rig.device.default_pool(),
+    );
+    pool.grant_access(&peer).unwrap();
+    let (stream, mut address) = (rig.device.create_stream(NonBlocking), 0);
+    let graph = stream.capture(|| stream.allocate_raw(&pool, 4).map(|made| address = made));
+    let executable = graph.unwrap().instantiate().unwrap();
+    // SAFETY: nothing uses the memory.
+    unsafe { stream.free_raw(address) }.unwrap();
+    replay(&stream, &executable).unwrap();
+    let (store, there) = (
+        peer.load_module(SUITE).unwrap().function("store").unwrap(),
+        peer.default_stream(),
+    );
+    crate::launch(&there, &store, LaunchConfig::new(1, 1), &[&address, &1u32]).unwrap();
+    there.synchronize().unwrap();
+}
+
+#[test]
 fn a_retained_object_outlives_the_replays_in_flight() {
     let rig = Rig::new(one_gpu());
     let state = rig.null.upload(&[0u32]).unwrap();
