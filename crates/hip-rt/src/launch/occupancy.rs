@@ -16,6 +16,8 @@ const PROCESSOR_MODE: u32 = 1 << 29;
 pub(super) struct Residency {
     pub(super) waves_per_unit: u32,
     pub(super) units: u32,
+    /// A pair has the LDS of both, though one block can have only half of that.
+    lds_per_unit: u32,
 }
 
 impl Residency {
@@ -41,6 +43,7 @@ impl Residency {
         Self {
             waves_per_unit: waves_per_simd * node.simds_per_unit * joined,
             units: node.compute_units / joined,
+            lds_per_unit: node.lds_size * joined,
         }
     }
 }
@@ -65,7 +68,8 @@ impl Plan {
             return 0;
         }
         let by_waves = self.residency.waves_per_unit / block_size.div_ceil(kernel.wave_size);
-        let by_lds = (gpu.node().lds_size).checked_div(kernel.lds_size + dynamic_lds as u32);
+        let by_lds =
+            (self.residency.lds_per_unit).checked_div(kernel.lds_size + dynamic_lds as u32);
         by_waves.min(by_lds.unwrap_or(u32::MAX))
     }
 }
