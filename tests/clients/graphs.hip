@@ -1,4 +1,6 @@
 // Graphs from capture and from nodes: replay, updates, host work, and kernels that need the runtime's services.
+#include <dlfcn.h>
+
 #include "check.h"
 
 constexpr unsigned COUNT = 300;
@@ -76,6 +78,23 @@ int main() {
   }
   CHECK(hipDeviceSynchronize());
   EXPECT(calls == 2);
+#if HIP_VERSION_MAJOR >= 6
+  // These two came with HIP 6.4, so of the runtimes here only ours has them.
+  if (dlsym(RTLD_DEFAULT, "barehipGetLastErrorMessage")) {
+    auto set_node = (hipError_t(*)(hipGraphNode_t, hipGraphNodeParams *))dlsym(RTLD_DEFAULT, "hipGraphNodeSetParams");
+    auto get_flags = (hipError_t(*)(hipGraphExec_t, uint64_t *))dlsym(RTLD_DEFAULT, "hipGraphExecGetFlags");
+    hipGraphNodeParams any = {hipGraphNodeTypeKernel};
+    uint64_t flags = 0;
+    any.kernel = kernel, scale = 4;
+    CHECK(set_node(nodes[1], &any));
+    CHECK(hipGraphExecDestroy(executable));
+    CHECK(hipGraphInstantiateWithFlags(&executable, graph, hipGraphInstantiateFlagAutoFreeOnLaunch));
+    CHECK(get_flags(executable, &flags));
+    CHECK(hipGraphLaunch(executable, stream));
+    CHECK(hipStreamSynchronize(stream));
+    EXPECT(flags == hipGraphInstantiateFlagAutoFreeOnLaunch && pinned[0] == 41);
+  }
+#endif
   CHECK(hipGraphExecDestroy(executable));
   CHECK(hipGraphDestroy(graph));
   return pass("graphs");

@@ -1,6 +1,7 @@
 //! The programs in `oracle/` print the same on AMD's runtime and on ours, over the same software GPUs.
 //!
 //! `BAREHIP_ORACLE=copies,streams:priorities` runs one file, and one section of another.
+//! `BAREHIP_ORACLE_MODEL=gfx1100` runs them on another GPU, for which their lists of differences are not written.
 //! With `--nocapture`, a chosen file's output on AMD's runtime is shown too.
 
 use std::collections::BTreeSet;
@@ -14,7 +15,7 @@ use xtask::abi::{ABIS, Abi, EXTENSION_NODE, plain_name};
 use xtask::api::{oracle_sources, words};
 
 const CHOICE: &str = "BAREHIP_ORACLE";
-const MODEL: &str = "gfx90a";
+const MODEL: &str = "BAREHIP_ORACLE_MODEL";
 /// The line by which a file asks to be compared with ROCm 5.2 as well.
 const ALSO_HIP_5: &str = "// oracle: also HIP 5";
 const PROGRESS: &str = "reached line ";
@@ -107,9 +108,10 @@ fn both_runtimes_print_the_same() {
         let (name, section) = (parts.next().unwrap(), parts.next());
         let path = fixture(&format!("oracle/{name}.hip"));
         let source = fs::read_to_string(&path).unwrap_or_else(|error| panic!("{name}: {error}"));
-        let also = source.contains(ALSO_HIP_5).then_some(Hip::Five);
+        let model = env::var(MODEL).unwrap_or_else(|_| "gfx90a".to_owned());
+        let also = (model == "gfx90a" && source.contains(ALSO_HIP_5)).then_some(Hip::Five);
         for hip in [Hip::Six].into_iter().chain(also) {
-            let report = compare(&path, &source, section, hip, MODEL);
+            let report = compare(&path, &source, section, hip, &model);
             if !report.is_empty() {
                 let run = format!("{name}.hip with HIP {}", hip.abi().major);
                 eprintln!("== {run}\n{report}");
