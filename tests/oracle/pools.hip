@@ -235,6 +235,7 @@ SECTION(handles) {
   CODE(hipMemPoolExportToShareableHandle(&fd, pool, descriptor, 0));
   CODE(hipMemPoolImportFromShareableHandle(&imported, (void *)(intptr_t)fd, hipMemHandleTypeNone, 0));
   CODE(hipMemPoolImportFromShareableHandle(&imported, nullptr, descriptor, 0));
+  VALUE(on_amd() || hipMemPoolImportFromShareableHandle(&imported, (void *)-1, descriptor, 0) == hipErrorInvalidValue);
   CODE(hipMemPoolImportFromShareableHandle(&imported, (void *)(intptr_t)fd, descriptor, 0));
   CODE(hipMallocFromPoolAsync((void **)&p, 64, pool, nullptr));
   CODE(hipMemPoolExportPointer(nullptr, p));

@@ -11,8 +11,8 @@ use crate::abi::memory::{Location, only_choice};
 use crate::call::{Result, failure};
 use crate::process::device;
 
-/// No program's data lies below this address.
-const LOWEST_POINTER: usize = 0x40_0000;
+/// No program's data lies below this address, nor at a negative one.
+const LOWEST_POINTER: isize = 0x40_0000;
 
 /// A pointer to a value whose type another argument decides. Only C makes one.
 #[derive(Clone, Copy)]
@@ -46,7 +46,7 @@ impl Untyped {
 
     /// A file descriptor, in the pointer itself or behind it: HIP's releases and functions differ.
     pub(in crate::api) fn descriptor<'a>(self) -> Result<BorrowedFd<'a>> {
-        borrow_descriptor(match self.typed::<u8>()?.addr().get() {
+        borrow_descriptor(match self.typed::<u8>()?.addr().get().cast_signed() {
             number @ ..LOWEST_POINTER => number as i32,
             _ => self.get()?,
         })
