@@ -48,14 +48,17 @@
   s_setreg_imm32_b32 hwreg(HW_REG_MODE), \value
 .endm
 
-// Lane 31 of v[0:1] from v[2:3], v[4:5] and v[6:7]. It starts as 0xaaaaaaaa.
+// The lane that `vector` checks. A file whose waves all have 64 lanes may set it to 63.
+.set CHECKED_LANE, 31
+
+// That lane of v[0:1], from v[2:3], v[4:5] and v[6:7]. It starts as 0xaaaaaaaa.
 .macro vector result, a, b, c, instruction:vararg
   set v, 0, 0xaaaaaaaa
   set v, 2, \a
   set v, 4, \b
   set v, 6, \c
   \instruction
-  expect 1, 0, 2, 31, \result, \instruction
+  expect 1, 0, 2, CHECKED_LANE, \result, \instruction
 .endm
 
 // The same, for lane 0 of vcc as well.

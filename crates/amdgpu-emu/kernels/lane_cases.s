@@ -1,5 +1,6 @@
 // Moves between lanes and register files, with results worked out from the ISA manual.
 .include "cases.inc"
+.set CHECKED_LANE, 63
 routine cases
 
 across 21, 122, v_mov_b32 v0, v2 quad_perm:[3,2,1,0]

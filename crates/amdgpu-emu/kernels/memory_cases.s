@@ -1,5 +1,6 @@
 // Memory instructions, with results worked out from the ISA manual.
 .include "cases.inc"
+.set CHECKED_LANE, 63
 routine cases
 
 set s, 10, 0x1000

@@ -1,5 +1,6 @@
 // Lane-wise operations and modifiers, with results worked out from the ISA manual.
 .include "cases.inc"
+.set CHECKED_LANE, 63
 routine cases
 
 // Integers wrap, or saturate with clamp.
