@@ -181,12 +181,6 @@ impl Stream {
         }
     }
 
-    /// As [`run_on_host`](Self::run_on_host), for work that a capture can repeat.
-    pub fn call_on_host(&self, work: impl Fn() + Send + Sync + 'static) -> Result<()> {
-        // SAFETY: no kernel or memory takes part.
-        unsafe { self.perform(&Action::Host(Arc::new(work)).into()) }
-    }
-
     /// Gives `work` a stream of `device`, whose work takes the next place in this one.
     fn visit(&self, device: &Device, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         if device == self.device() {
