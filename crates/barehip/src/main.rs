@@ -2,6 +2,7 @@
 
 mod demo;
 mod info;
+mod inspect;
 mod run;
 mod sim;
 

@@ -1,4 +1,5 @@
 pub(crate) mod gfx_override;
+pub(crate) mod variables;
 mod visibility;
 
 use std::fmt;

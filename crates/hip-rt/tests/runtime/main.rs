@@ -2,6 +2,7 @@
 
 #[path = "../counting/mod.rs"]
 mod counting;
+mod driver_faults;
 mod faults;
 mod generations;
 mod graphs;
@@ -10,9 +11,13 @@ mod memory;
 mod mixed_use;
 mod modules;
 mod opening;
+mod reports;
 mod streams;
+mod stress;
 mod textures;
 mod transfers;
+mod typed;
+mod variables;
 
 use std::fmt::Debug;
 use std::sync::atomic::{AtomicU32, Ordering};

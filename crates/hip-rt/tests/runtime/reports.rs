@@ -1,0 +1,1 @@
+//! Failures that users of AMD's runtime have reported.

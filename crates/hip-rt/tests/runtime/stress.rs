@@ -1,0 +1,1 @@
+//! Every kind of call, from many threads.

@@ -1,0 +1,1 @@
+//! Typed buffers, futures and the rest of the Rust interface.

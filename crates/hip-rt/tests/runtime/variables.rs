@@ -1,0 +1,1 @@
+//! Environment variables, as people type them.
