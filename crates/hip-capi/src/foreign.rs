@@ -88,6 +88,47 @@ impl Text {
     }
 }
 
+/// An array whose length is another argument.
+#[repr(transparent)]
+pub(crate) struct List<T>(*const T);
+
+impl<T> List<T> {
+    pub(crate) fn is_null(&self) -> bool {
+        self.0.is_null()
+    }
+
+    pub(crate) fn get(&self, length: usize, what: &str) -> Result<&[T]> {
+        if self.is_null() || !self.0.is_aligned() || length > isize::MAX as usize / size_of::<T>() {
+            return Err(failure!(
+                INVALID_VALUE,
+                "the list of {length} {what} is null, misaligned or too long"
+            ));
+        }
+        // SAFETY: the C caller gave us that many elements.
+        Ok(unsafe { std::slice::from_raw_parts(self.0, length) })
+    }
+
+    /// For a list that may be null when it is empty.
+    pub(crate) fn or_empty(&self, length: usize, what: &str) -> Result<&[T]> {
+        match length {
+            0 => Ok(&[]),
+            _ => self.get(length, what),
+        }
+    }
+
+    pub(crate) fn at_least_one(&self, length: usize, what: &str) -> Result<&[T]> {
+        match length {
+            0 => Err(failure!(INVALID_VALUE, "the list of {what} is empty")),
+            _ => self.get(length, what),
+        }
+    }
+}
+
+/// What a pointer that must not be null leads to.
+pub(crate) fn required<T>(pointer: Option<T>, what: &str) -> Result<T> {
+    pointer.ok_or_else(|| failure!(INVALID_VALUE, "the pointer to {what} is null"))
+}
+
 /// Refuses any bit of `flags` that is not among `known`.
 pub(crate) fn check_flags(flags: u32, known: u32) -> Result {
     match flags & !known {
@@ -95,6 +136,17 @@ pub(crate) fn check_flags(flags: u32, known: u32) -> Result {
         unknown => Err(failure!(
             INVALID_VALUE,
             "the flags {unknown:#x} are not known"
+        )),
+    }
+}
+
+/// For an argument that HIP keeps for future flags.
+pub(crate) fn check_no_flags(flags: u64) -> Result {
+    match flags {
+        0 => Ok(()),
+        _ => Err(failure!(
+            INVALID_VALUE,
+            "the flags are {flags:#x}, and must be 0"
         )),
     }
 }

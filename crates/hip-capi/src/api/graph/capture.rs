@@ -5,12 +5,12 @@ use std::cell::Cell;
 use hip_rt::{CaptureInfo, CaptureMode, Graph, Hazard, Node};
 use parking_lot::Mutex;
 
-use super::handles::{self, Nodes, give, given, handle_of, lend};
+use super::handles::{self, Nodes, give, handle_of, lend};
 use crate::abi::HipError;
 use crate::abi::graphs::{capture_mode, capture_status, dependency_flags};
 use crate::api::stream::with_stream;
 use crate::call::{Result, call, failure, watch_captures};
-use crate::foreign::{Out, check_flags};
+use crate::foreign::{Out, check_flags, required};
 use crate::handles::Handle;
 use crate::process::{Abi, abi, open_runtime};
 
@@ -151,7 +151,7 @@ extern "C" fn hipStreamEndCapture(stream: Handle, graph: Out<Handle>) -> HipErro
 #[unsafe(no_mangle)]
 extern "C" fn hipThreadExchangeStreamCaptureMode(number: Option<&mut i32>) -> HipError {
     call("hipThreadExchangeStreamCaptureMode", || {
-        let number = given(number, "the mode")?;
+        let number = required(number, "the mode")?;
         *number = THREAD_MODE.replace(mode(*number)?).0;
         Ok(())
     })

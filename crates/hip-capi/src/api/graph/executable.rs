@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use hip_rt::{Mismatch, Node};
 
-use super::handles::{self, given, handle_of};
+use super::handles::{self, handle_of};
 use crate::abi::HipError;
 use crate::abi::graphs::{
     InstantiateParameters, instantiate_flags, instantiate_result, update_result,
 };
 use crate::api::stream::with_stream;
 use crate::call::{Result, call, failure};
-use crate::foreign::Out;
+use crate::foreign::{Out, required};
 use crate::handles::{Handle, Kind, Object, Table};
 
 pub(super) struct Executable {
@@ -94,7 +94,7 @@ extern "C" fn hipGraphInstantiateWithParams(
 ) -> HipError {
     use instantiate_flags::{DEVICE_LAUNCH, UPLOAD};
     call("hipGraphInstantiateWithParams", || {
-        let (made, parameters) = (made.required()?, given(parameters, "the parameters")?);
+        let (made, parameters) = (made.required()?, required(parameters, "the parameters")?);
         (parameters.error_node, parameters.result) = (0, instantiate_result::ERROR);
         let handle = instantiate(graph, parameters.flags, UPLOAD | DEVICE_LAUNCH)?;
         if parameters.flags & UPLOAD != 0 {

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::kernel::ArgumentView;
 use crate::call::{Result, failure};
+use crate::foreign::List;
 use crate::handles::{Handle, Kind};
 
 const INDEX_BITS: u32 = Graph::MAX_NODES.ilog2();
@@ -118,22 +119,17 @@ pub(super) fn node(handle: Handle) -> Result<(Graph, Node)> {
 }
 
 /// An array of node handles that C gives us.
-#[derive(Clone, Copy)]
 #[repr(transparent)]
-pub(super) struct Nodes(*const Handle);
+pub(super) struct Nodes(List<Handle>);
 
 impl Nodes {
-    pub(super) fn is_null(self) -> bool {
+    pub(super) fn is_null(&self) -> bool {
         self.0.is_null()
     }
 
-    pub(super) fn read(self, count: usize) -> Result<Vec<Node>> {
-        if count > 0 && self.is_null() {
-            return Err(failure!(INVALID_VALUE, "the list of {count} nodes is null"));
-        }
-        // SAFETY: the C caller gave us `count` handles.
-        let handles = (0..count).map(|index| unsafe { self.0.add(index).read_unaligned() });
-        handles.map(|handle| Ok(node(handle)?.1)).collect()
+    pub(super) fn read(&self, count: usize) -> Result<Vec<Node>> {
+        let handles = self.0.or_empty(count, "nodes")?.iter();
+        handles.map(|&handle| Ok(node(handle)?.1)).collect()
     }
 }
 
@@ -164,9 +160,4 @@ impl NodesOut {
         }
         count.min(room)
     }
-}
-
-/// A pointer argument that must not be null.
-pub(super) fn given<T>(pointer: Option<T>, what: &str) -> Result<T> {
-    pointer.ok_or_else(|| failure!(INVALID_VALUE, "the pointer to {what} is null"))
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use hip_rt::{Action, Function, LaunchConfig, Work};
 
-use super::handles::{self, given};
+use super::handles;
 use super::nodes::{other_kind, work_of};
 use crate::abi::graphs::{
     AccessPolicyWindow, KernelNodeParameters, access_property, kernel_attribute,
@@ -13,7 +13,7 @@ use crate::abi::{Dim3, HipError};
 use crate::api::function::find_function;
 use crate::api::launch::arguments;
 use crate::call::{Result, call, failure};
-use crate::foreign::Out;
+use crate::foreign::{Out, required};
 use crate::handles::Handle;
 
 /// Hints, which are kept and have no effect: one queue runs all nodes, and no cache has windows.
@@ -39,7 +39,7 @@ pub(super) fn kernel_work(
     parameters: Option<&KernelNodeParameters>,
     old: Option<&Work>,
 ) -> Result<Work> {
-    let given = given(parameters, "the kernel's parameters")?;
+    let given = required(parameters, "the kernel's parameters")?;
     if given.function == 0 {
         return Err(failure!(INVALID_VALUE, "the kernel is null"));
     }
@@ -144,7 +144,7 @@ extern "C" fn hipGraphKernelNodeSetAttribute(
     value: Option<&Value>,
 ) -> HipError {
     call("hipGraphKernelNodeSetAttribute", || {
-        let value = given(value, "the value")?;
+        let value = required(value, "the value")?;
         change_attributes(node, |cooperative, hints| {
             // SAFETY: `which` says which field the C caller filled, and any bits are valid in each.
             unsafe {
@@ -179,7 +179,7 @@ extern "C" fn hipGraphKernelNodeGetAttribute(
     value: Option<&mut Value>,
 ) -> HipError {
     call("hipGraphKernelNodeGetAttribute", || {
-        let (value, work) = (given(value, "the value")?, work_of(node)?);
+        let (value, work) = (required(value, "the value")?, work_of(node)?);
         let (config, hints) = (parts(&work)?.1, hints(&work));
         match which {
             kernel_attribute::COOPERATIVE => value.number = config.cooperative.into(),

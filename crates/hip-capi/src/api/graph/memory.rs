@@ -2,7 +2,6 @@
 
 use hip_rt::{Action, GraphAllocation, Work};
 
-use super::handles::given;
 use super::nodes::{other_kind, work_of};
 use crate::abi::HipError;
 use crate::abi::graphs::{AllocationNodeParameters, memory_attribute};
@@ -10,12 +9,12 @@ use crate::abi::memory::only_choice;
 use crate::api::memory::arguments::device_at;
 use crate::api::pool::home_of;
 use crate::call::{Result, call, failure};
-use crate::foreign::Out;
+use crate::foreign::{Out, required};
 use crate::handles::Handle;
 use crate::process::{device, process};
 
 pub(super) fn allocation_work(parameters: Option<&mut AllocationNodeParameters>) -> Result<Work> {
-    let parameters = given(parameters, "the parameters")?;
+    let parameters = required(parameters, "the parameters")?;
     parameters.address = 0;
     if parameters.size == 0 {
         return Err(failure!(
@@ -26,7 +25,7 @@ pub(super) fn allocation_work(parameters: Option<&mut AllocationNodeParameters>)
     let home = home_of(parameters.pool.allocation_type, parameters.pool.location)?;
     let memory = GraphAllocation::new(home, parameters.size)?;
     for index in 0..parameters.access_count {
-        let list = given(
+        let list = required(
             std::ptr::NonNull::new(parameters.access),
             "the list of access rights",
         )?;
@@ -100,7 +99,7 @@ extern "C" fn hipDeviceSetGraphMemAttribute(
 ) -> HipError {
     call("hipDeviceSetGraphMemAttribute", || {
         let device = device(ordinal)?;
-        match (which, given(value, "the value")?) {
+        match (which, required(value, "the value")?) {
             (memory_attribute::PEAK_USED, 0) => device.reset_peak_graph_use(),
             (memory_attribute::PEAK_RESERVED, 0) => device.reset_peak_graph_reserve(),
             _ => {

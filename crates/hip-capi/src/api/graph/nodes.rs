@@ -7,7 +7,7 @@ use hip_rt::raw::MemoryKind;
 use hip_rt::{Action, GraphEvent, Work};
 
 use super::executable::node_in;
-use super::handles::{self, Nodes, given, handle_of, lend};
+use super::handles::{self, Nodes, handle_of, lend};
 use super::kernel::kernel_work;
 use super::memory::{allocation_work, free_work};
 use crate::abi::graphs::{
@@ -21,7 +21,7 @@ use crate::api::volume::DriverCopy;
 use crate::api::{copy, fill, symbol, volume};
 use crate::call::{Failure, Result, call, failure};
 use crate::fat_binary;
-use crate::foreign::Out;
+use crate::foreign::{Out, required};
 use crate::handles::Handle;
 use crate::process::{Abi, abi, current_device};
 
@@ -195,7 +195,7 @@ fn driver_fill_work(parameters: *const DriverFillParameters) -> Result<Work> {
         return fill_work(unsafe { parameters.cast::<MemsetParameters>().as_ref() });
     }
     // SAFETY: as above.
-    let own = given(unsafe { parameters.as_ref() }, "the parameters")?;
+    let own = required(unsafe { parameters.as_ref() }, "the parameters")?;
     fill_work(Some(&MemsetParameters {
         target: own.target,
         element_size: own.element_size,
@@ -216,10 +216,10 @@ pub(in crate::api) fn host_work(function: extern "C" fn(usize), data: usize) -> 
 }
 
 fn host_node_work(parameters: Option<&HostNodeParameters>) -> Result<Work> {
-    let &HostNodeParameters { function, data } = given(parameters, "the parameters")?;
+    let &HostNodeParameters { function, data } = required(parameters, "the parameters")?;
     // SAFETY: the C caller gave us null or a `hipHostFn_t`.
     let function = unsafe { std::mem::transmute::<usize, Option<extern "C" fn(usize)>>(function) };
-    Ok(host_work(given(function, "the host function")?, data))
+    Ok(host_work(required(function, "the host function")?, data))
 }
 
 fn child_work(child: Handle) -> Result<Work> {
@@ -242,7 +242,7 @@ fn event_work(action: fn(GraphEvent) -> Action, handle: Handle) -> Result<Work> 
 fn any_work(parameters: Option<&mut NodeParameters>, old: Option<&Work>) -> Result<Work> {
     /// A copy's parameters follow its flags and three spare words.
     const COPY_AT: usize = 2;
-    let NodeParameters { kind, words, .. } = given(parameters, "the parameters")?;
+    let NodeParameters { kind, words, .. } = required(parameters, "the parameters")?;
     let (first, start) = (words[0], words.as_mut_ptr());
     // SAFETY: the words are a union that holds the struct of this kind, in which any bits are valid.
     unsafe {

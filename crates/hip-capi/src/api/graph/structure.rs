@@ -5,10 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 
 use hip_rt::{Graph, Node};
 
-use super::handles::{self, Nodes, NodesOut, give, given, handle_of};
+use super::handles::{self, Nodes, NodesOut, give, handle_of};
 use crate::abi::HipError;
 use crate::call::{Result, call, failure};
-use crate::foreign::{Out, Text, check_flags};
+use crate::foreign::{Out, Text, check_flags, required};
 use crate::handles::Handle;
 use crate::process::current_device;
 
@@ -92,7 +92,10 @@ extern "C" fn hipGraphGetEdges(
     count: Option<&mut usize>,
 ) -> HipError {
     call("hipGraphGetEdges", || {
-        let (edges, count) = (handles::graph(graph)?.edges(), given(count, "the count")?);
+        let (edges, count) = (
+            handles::graph(graph)?.edges(),
+            required(count, "the count")?,
+        );
         if from.is_null() != to.is_null() {
             return Err(failure!(
                 INVALID_VALUE,
@@ -106,7 +109,7 @@ extern "C" fn hipGraphGetEdges(
 }
 
 fn list(list: NodesOut, count: Option<&mut usize>, nodes: Vec<Node>) -> Result {
-    let count = given(count, "the count")?;
+    let count = required(count, "the count")?;
     *count = list.fill(*count, nodes.into_iter());
     Ok(())
 }

@@ -5,11 +5,11 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 
-use super::handles::{self, given};
+use super::handles;
 use crate::abi::HipError;
 use crate::abi::graphs::user_object_flags::{MOVE, NO_DESTRUCTOR_SYNC};
 use crate::call::{Result, call, failure};
-use crate::foreign::{Out, check_flags};
+use crate::foreign::{Out, check_flags, required};
 use crate::handles::{Handle, Kind, Object, Table};
 
 /// Dropping it runs the program's destructor, and ends its handle.
@@ -89,7 +89,7 @@ extern "C" fn hipUserObjectCreate(
     flags: u32,
 ) -> HipError {
     call("hipUserObjectCreate", || {
-        let (object, destroy) = (object.required()?, given(destroy, "the destructor")?);
+        let (object, destroy) = (object.required()?, required(destroy, "the destructor")?);
         check_count(count)?;
         if flags != NO_DESTRUCTOR_SYNC {
             return Err(failure!(

@@ -8,25 +8,8 @@ use crate::abi::transfers::{BatchCopy3d, BatchOperand, CopyAttributes, batch};
 use crate::abi::{HipError, Position};
 use crate::api::copy::Turn;
 use crate::call::{Result, call, failure};
-use crate::foreign::Out;
+use crate::foreign::{List, Out, check_no_flags};
 use crate::handles::Handle;
-
-/// A pointer from C to as many values as another argument says, or null.
-#[repr(transparent)]
-struct List<T>(*const T);
-
-impl<T> List<T> {
-    fn of(&self, count: usize) -> Result<&[T]> {
-        if self.0.is_null() || !(1..=isize::MAX as usize / size_of::<T>()).contains(&count) {
-            return Err(failure!(
-                INVALID_VALUE,
-                "a list of {count} is null, empty or too long"
-            ));
-        }
-        // SAFETY: the C caller gave us that many.
-        Ok(unsafe { std::slice::from_raw_parts(self.0, count) })
-    }
-}
 
 /// A source that the caller may reuse on return is only safe once its copy has finished.
 fn turn(stream: Handle, source_order: i32) -> Result<Turn> {
@@ -62,11 +45,13 @@ extern "C" fn hipMemcpyBatchAsync(
     stream: Handle,
 ) -> HipError {
     let batch = |index: &mut usize| {
-        let (targets, sources, sizes) = (targets.of(count)?, sources.of(count)?, sizes.of(count)?);
-        let (attributes, starts) = match attribute_count {
-            0 => (&[][..], &[][..]),
-            _ => (attributes.of(attribute_count)?, starts.of(attribute_count)?),
-        };
+        let (targets, sources, sizes) = (
+            targets.at_least_one(count, "targets")?,
+            sources.at_least_one(count, "sources")?,
+            sizes.at_least_one(count, "sizes")?,
+        );
+        let attributes = attributes.or_empty(attribute_count, "attributes")?;
+        let starts = starts.or_empty(attribute_count, "indices")?;
         let is_in_order = starts.first().is_none_or(|&first| first == 0)
             && starts.is_sorted_by(|earlier, later| earlier < later)
             && starts.last().is_none_or(|&last| last < count);
@@ -114,13 +99,8 @@ extern "C" fn hipMemcpy3DBatchAsync(
     stream: Handle,
 ) -> HipError {
     let batch = |index: &mut usize| {
-        if flags != 0 {
-            return Err(failure!(
-                INVALID_VALUE,
-                "the flags must be 0, and not {flags:#x}"
-            ));
-        }
-        (copies.of(count)?.iter().enumerate()).try_for_each(|(at, copy)| {
+        check_no_flags(flags)?;
+        (copies.at_least_one(count, "copies")?.iter().enumerate()).try_for_each(|(at, copy)| {
             *index = at;
             let ends = |unit| -> Result<_> {
                 let end = |operand| place(operand, unit, copy.extent.width);

@@ -4,12 +4,12 @@ use std::ffi::c_void;
 
 use hip_rt::{Direction, Extent, Memcpy, Place, Storage};
 
-use super::required;
 use crate::abi::transfers::{DriverCopy2d, DriverCopy3d, DriverCopy3dHip5};
 use crate::abi::{HipError, memory_type, memory_type_hip5};
 use crate::api::array::{array, handle_of};
 use crate::api::copy::{Turn, blocking_and_async};
 use crate::call::{Result, call, failure};
+use crate::foreign::required;
 use crate::handles::Handle;
 use crate::process::{Abi, abi};
 
@@ -203,7 +203,7 @@ pub(in crate::api) struct DriverCopy(*mut c_void);
 
 impl DriverCopy {
     fn checked<T>(self) -> Result<std::ptr::NonNull<T>> {
-        required(std::ptr::NonNull::new(self.0.cast()))
+        required(std::ptr::NonNull::new(self.0.cast()), "the parameters")
     }
 
     pub(in crate::api) fn write(self, copy: &Memcpy) -> Result {
@@ -229,7 +229,7 @@ pub(in crate::api) fn copy_from_driver(given: DriverCopy) -> Result<Memcpy> {
 }
 
 fn copy_from_plane(given: Option<&DriverCopy2d>) -> Result<Memcpy> {
-    let given = required(given)?;
+    let given = required(given, "the parameters")?;
     let target = Side {
         origin: [given.target_x, given.target_y, 0],
         memory_type: given.target_type,

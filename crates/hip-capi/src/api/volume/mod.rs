@@ -12,13 +12,9 @@ use super::memory::allocate_rows;
 use crate::abi::transfers::PeerCopy3d;
 use crate::abi::{Extent3, HipError, Memcpy3dParameters, PitchedPointer, Position, memcpy_kind};
 use crate::call::{Result, call, failure};
-use crate::foreign::Out;
+use crate::foreign::{Out, required};
 use crate::handles::Handle;
 use crate::process::device;
-
-fn required<T>(parameters: Option<T>) -> Result<T> {
-    parameters.ok_or_else(|| failure!(INVALID_VALUE, "the parameters are null"))
-}
 
 /// An extent whose width counts elements of `unit` bytes.
 pub(super) fn in_bytes(extent: Extent3, unit: usize) -> Extent {
@@ -77,7 +73,7 @@ fn place(array: usize, at: Position, memory: PitchedPointer) -> Result<Place> {
 }
 
 pub(super) fn copy_from_parameters(given: Option<&Memcpy3dParameters>) -> Result<Memcpy> {
-    let given = required(given)?;
+    let given = required(given, "the parameters")?;
     let source = place(given.source_array, given.source_position, given.source)?;
     let target = place(given.target_array, given.target_position, given.target)?;
     let extent = in_bytes(given.extent, unit(&target, &source)?);
@@ -160,7 +156,7 @@ extern "C" fn hipMalloc3D(memory: Out<PitchedPointer>, extent: Extent3) -> HipEr
 }
 
 fn copy_from_peers(given: Option<&PeerCopy3d>) -> Result<Memcpy> {
-    let given = required(given)?;
+    let given = required(given, "the parameters")?;
     device(given.target_device).and(device(given.source_device))?;
     copy_from_parameters(Some(&Memcpy3dParameters {
         source_array: given.source_array,
