@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use xtask::abi::Abi;
-use xtask::clients::{DEBIAN_LIBRARIES, check_toolchains, hip_headers, rocm_prefix};
+use xtask::clients::{DEBIAN_LIBRARIES, check_toolchains, hip_headers, is_on_path, rocm_prefix};
 
-use crate::{files_in, finish, fixture, stem};
+use crate::{Outcome, files_in, finish, fixture, stem};
 
 /// A release of HIP: its compiler, its headers and AMD's runtime for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,15 +67,21 @@ impl Program {
         }
     }
 
-    /// A HIP program for gfx90a, at `-O2` unless a flag says otherwise, linked against AMD's library.
-    pub fn hip(source: &Path, hip: Hip) -> Self {
-        check_toolchains().unwrap();
-        let mut program = Self {
+    /// A HIP program, built by whichever `hipcc` is on the path.
+    pub fn any_hipcc(source: &Path) -> Self {
+        Self {
             compiler: "hipcc",
             source: source.into(),
             before_source: vec![],
             after_source: vec![],
-        };
+        }
+        .flag("-std=c++17")
+    }
+
+    /// A HIP program for gfx90a, at `-O2` unless a flag says otherwise, linked against AMD's library.
+    pub fn hip(source: &Path, hip: Hip) -> Self {
+        check_toolchains().unwrap();
+        let mut program = Self::any_hipcc(source);
         if hip != Hip::Five {
             let prefix = rocm_prefix().display().to_string();
             let (version, library) = match hip {
@@ -98,7 +104,7 @@ impl Program {
             // Or the compiler links libamdhip64.so as well, which is HIP 6.
             program = program.flag("-no-hip-rt");
         }
-        program.flag("-std=c++17").targets("gfx90a").flag("-O2")
+        program.targets("gfx90a").flag("-O2")
     }
 
     /// Builds for these GPUs, listed with commas, in place of the earlier ones.
@@ -135,6 +141,12 @@ impl Program {
 
     /// The compiled file. It is reused while the compiler, the flags, the source and the headers beside it are unchanged.
     pub fn compile(&self) -> PathBuf {
+        self.try_compile()
+            .unwrap_or_else(|outcome| panic!("{outcome}"))
+    }
+
+    /// As [`Self::compile`], for a caller that reports a failure itself.
+    pub fn try_compile(&self) -> Result<PathBuf, Outcome> {
         let folder = xtask::target_dir()
             .join("programs")
             .join(format!("{:016x}", self.fingerprint()));
@@ -150,10 +162,13 @@ impl Program {
             compiler
                 .args(&self.before_source)
                 .arg(self.source.file_name().unwrap());
-            finish(compiler.arg("-o").arg(&unfinished).args(&self.after_source)).succeeded();
+            let outcome = finish(compiler.arg("-o").arg(&unfinished).args(&self.after_source));
+            if !outcome.status.success() {
+                return Err(outcome);
+            }
             fs::rename(unfinished, &output).unwrap();
         }
-        output
+        Ok(output)
     }
 
     fn fingerprint(&self) -> u64 {
@@ -164,14 +179,13 @@ impl Program {
             &self.after_source,
         )
             .hash(&mut hasher);
-        // Asking hipcc makes it search for GPUs, so ask the compiler behind it.
-        let versioned = if self.compiler == "hipcc" {
+        // Asking Debian's hipcc makes it search for GPUs, so ask the compiler behind it.
+        let versioned = if self.compiler == "hipcc" && is_on_path("clang++-15") {
             "clang++-15"
         } else {
             self.compiler
         };
         finish(Command::new(versioned).arg("--version"))
-            .succeeded()
             .stdout
             .hash(&mut hasher);
         let folders = [self.source.parent().unwrap(), &crate::fixture("clients")];

@@ -25,14 +25,23 @@ pub use run::{Run, barehip};
 use xtask::clients::PROFILE_VARIABLE;
 use xtask::dist::{Dist, Profile};
 
+/// Whether the distribution under test is the debug build.
+pub fn is_dev_profile() -> bool {
+    match env::var(PROFILE_VARIABLE).as_deref() {
+        Ok("release") => false,
+        Ok("dev") | Err(_) => true,
+        Ok(other) => panic!("{PROFILE_VARIABLE} is dev or release, not {other}"),
+    }
+}
+
 /// The distribution under test, built on first use.
 pub fn dist() -> &'static Dist {
     static DIST: OnceLock<Result<Dist, String>> = OnceLock::new();
     let built = DIST.get_or_init(|| {
-        let profile = match env::var(PROFILE_VARIABLE).as_deref() {
-            Ok("release") => Profile::Release,
-            Ok("dev") | Err(_) => Profile::Dev,
-            Ok(other) => return Err(format!("{PROFILE_VARIABLE} is dev or release, not {other}")),
+        let profile = if is_dev_profile() {
+            Profile::Dev
+        } else {
+            Profile::Release
         };
         Dist::build(profile).map_err(|error| format!("{error:#}"))
     });

@@ -3,13 +3,17 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitStatus, Stdio};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 /// Far above what any run needs, since it only has to catch a hang on a busy machine.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// A process that waits for a hung GPU may outlive SIGKILL.
+const TIME_TO_DIE: Duration = Duration::from_secs(20);
 
 /// How a process ended, and what it wrote. `Display` gives the whole account.
 #[derive(Debug)]
@@ -29,6 +33,13 @@ impl Outcome {
     pub fn succeeded(self) -> Self {
         assert!(self.status.success(), "{self}");
         self
+    }
+
+    /// The `libamdhip64` that a program of `clients/` says it ran on, if its results were right.
+    pub fn client_library(&self) -> Option<PathBuf> {
+        let line = self.stdout.strip_prefix("ok: ")?;
+        let (_, path) = line.trim_end().split_once(", on ")?;
+        Path::new(path).canonicalize().ok()
     }
 }
 
@@ -59,22 +70,32 @@ pub fn finish_within(command: &mut Command, limit: Duration) -> Outcome {
         .process_group(0)
         .spawn()
         .unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    let deadline = Instant::now() + limit;
     let mut last_line = String::new();
-    while child.try_wait().unwrap().is_none() {
-        if Instant::now() > deadline {
-            // SAFETY: kill takes no pointers. The child leads the group and is not yet reaped, so the id is still its own.
-            unsafe { libc::kill(-(child.id() as libc::pid_t), libc::SIGKILL) };
-            last_line = format!("killed after {limit:?}\n");
-            break;
-        }
-        sleep(Duration::from_millis(2));
-    }
+    let status = wait_within(&mut child, limit).unwrap_or_else(|| {
+        // SAFETY: kill takes no pointers. The child leads the group and is not yet reaped, so the id is still its own.
+        unsafe { libc::kill(-(child.id() as libc::pid_t), libc::SIGKILL) };
+        last_line = format!("killed after {limit:?}\n");
+        wait_within(&mut child, TIME_TO_DIE).unwrap_or_else(|| {
+            last_line += "it is still there, stuck in the kernel\n";
+            ExitStatus::from_raw(libc::SIGKILL)
+        })
+    });
     Outcome {
-        status: child.wait().unwrap(),
+        status,
         stdout: contents(stdout),
         stderr: contents(stderr) + &last_line,
         command: format!("{command:?}"),
+    }
+}
+
+fn wait_within(child: &mut Child, limit: Duration) -> Option<ExitStatus> {
+    let deadline = Instant::now() + limit;
+    loop {
+        let status = child.try_wait().unwrap();
+        if status.is_some() || Instant::now() > deadline {
+            return status;
+        }
+        sleep(Duration::from_millis(2));
     }
 }
 

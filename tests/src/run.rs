@@ -93,11 +93,7 @@ impl Run {
             Some(amd) => amd.amd_library(),
             None => dist().hip_library(hip.abi()),
         };
-        let loaded = outcome
-            .stdout
-            .strip_prefix("ok: ")
-            .and_then(|line| line.trim_end().split_once(", on "));
-        let loaded = loaded.and_then(|(_, path)| Path::new(path).canonicalize().ok());
+        let loaded = outcome.client_library();
         let is_quiet = outcome
             .stderr
             .lines()

@@ -186,7 +186,7 @@ fn missing_libraries_are_reported_with_the_remedy() {
     assert_refused(
         &finish(Command::new(alone.join("barehip")).args(["run", "true"])),
         125,
-        "cargo xtask dist",
+        "-- install --prefix",
     );
 }
 

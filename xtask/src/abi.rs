@@ -69,8 +69,10 @@ impl Abi {
 
     /// An empty library that needs this one, and whose soname is `libamdhip64.so`. Once it is loaded, code
     /// that opens HIP by that name gets this release, whatever its own `DT_RPATH` says.
+    ///
+    /// It lies in a folder below the others, where `ldconfig` does not point that name at it.
     pub fn alias(self) -> String {
-        format!("libbarehip_alias.so.{}", self.major)
+        format!("barehip/libbarehip_alias.so.{}", self.major)
     }
 
     /// AMD's version nodes, oldest first.

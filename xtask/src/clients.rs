@@ -17,7 +17,10 @@ pub const DEBIAN_LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
 /// In the names of the tests that are too slow to run unless an argument asks for them.
 const ON_DEMAND: &str = "on_demand";
 
-const PROGRAMS: [&str; 12] = [
+const PROGRAMS: [&str; 15] = [
+    "cmake",
+    "git",
+    "pkg-config",
     "mpicc",
     "mpirun",
     "python3",
@@ -62,11 +65,14 @@ pub fn hip_headers(abi: Abi) -> PathBuf {
     }
 }
 
+/// Whether a shell would find this program.
+pub fn is_on_path(program: &str) -> bool {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).any(|folder| folder.join(program).is_file())
+}
+
 /// Fails, with the remedy, unless every toolchain is installed.
 pub fn check_toolchains() -> Result<()> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let is_on_path =
-        |program: &&str| env::split_paths(&path).any(|folder| folder.join(program).is_file());
     let mut missing: Vec<_> = PROGRAMS
         .into_iter()
         .filter(|program| !is_on_path(program))

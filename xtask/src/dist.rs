@@ -14,8 +14,9 @@ use crate::abi::{ABIS, Abi, plain_name};
 use crate::exports::{self, INITIALISER};
 use crate::{cargo, output_of, run, target_dir};
 
-/// What `libamdhip64.so`, with no number, points to.
-const DEFAULT_ABI: Abi = Abi::HIP_6;
+const UNVERSIONED: &str = "libamdhip64.so";
+/// What that name points to.
+pub(crate) const DEFAULT_ABI: Abi = Abi::HIP_6;
 
 /// The Cargo profile to build with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +47,7 @@ impl Dist {
             root,
             defined: BTreeSet::new(),
         };
-        fs::create_dir_all(dist.lib())?;
+        fs::create_dir_all(dist.lib().join("barehip"))?;
         fs::create_dir_all(dist.root.join("bin"))?;
 
         // Test processes may build side by side, and others may be running the files meanwhile.
@@ -98,13 +99,24 @@ impl Dist {
             }
         }
         std::os::unix::fs::symlink(DEFAULT_ABI.soname(), &staged)?;
-        fs::rename(&staged, dist.lib().join("libamdhip64.so"))?;
+        fs::rename(&staged, dist.lib().join(UNVERSIONED))?;
         Ok(dist)
     }
 
     /// Whether the function of this name is more than a stub.
     pub fn implements(&self, name: &str) -> bool {
         exports::works(name, &self.defined)
+    }
+
+    /// What [`Self::build`] made, from the folder itself.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let libraries = ABIS.iter().flat_map(|abi| [abi.soname(), abi.alias()]);
+        let libraries = libraries
+            .chain([UNVERSIONED.into()])
+            .map(|name| self.lib().join(name));
+        let files = libraries.chain([self.launcher(), self.software_gpu()]);
+        let inside = |file: PathBuf| file.strip_prefix(&self.root).map(Path::to_owned).ok();
+        files.filter_map(inside).collect()
     }
 
     /// The folder itself.

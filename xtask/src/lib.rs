@@ -7,6 +7,7 @@ pub mod clients;
 pub mod dist;
 mod exports;
 pub mod kernels;
+pub mod package;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -33,6 +34,11 @@ pub fn cargo() -> Command {
         .current_dir(workspace_root())
         .env("CARGO_TARGET_DIR", target_dir());
     cargo
+}
+
+/// Whether this process was given the software GPU, which then stands where a real one would.
+pub fn is_model_preloaded() -> bool {
+    std::fs::read_to_string("/proc/self/maps").is_ok_and(|maps| maps.contains("libkfd_sim"))
 }
 
 /// Runs a command to its end, with its output shown.

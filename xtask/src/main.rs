@@ -1,8 +1,13 @@
 //! `cargo xtask`: the workspace's chores.
 
-use anyhow::Result;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
 use clap::Parser;
 use xtask::dist::{Dist, Profile};
+use xtask::package::Package;
 
 /// barehip's chores.
 #[derive(Parser)]
@@ -16,11 +21,21 @@ enum Chore {
         /// Only the sources whose path contains this text.
         filter: Option<String>,
     },
-    /// Build target/dist: the launcher, the HIP libraries and the software GPU.
-    Dist {
-        /// Build target/debug/dist instead, quickly and with debug assertions.
-        #[arg(long)]
-        dev: bool,
+    /// Build target/dist, and a tarball of it: the command, the HIP libraries and the software GPU.
+    Dist(Build),
+    /// Build the same files, and copy them under a prefix. A prefix that holds ROCm is refused.
+    Install {
+        /// The folder that gets bin/, lib/, include/ and share/, such as ~/.local.
+        #[arg(long, value_name = "DIR")]
+        prefix: PathBuf,
+        #[command(flatten)]
+        build: Build,
+    },
+    /// Try this machine's GPU in small steps, and write a report to attach to a bug.
+    #[command(disable_help_flag = true)]
+    TestGpu {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
     },
     /// Rewrite the table of signatures, docs/api-coverage.md and docs/api-differences.md.
     Api {
@@ -38,13 +53,51 @@ enum Chore {
     },
 }
 
+#[derive(clap::Args)]
+struct Build {
+    /// Build in target/debug instead, quickly and with debug assertions.
+    #[arg(long)]
+    dev: bool,
+}
+
+impl Build {
+    fn dist(&self) -> Result<Dist> {
+        Dist::build(if self.dev {
+            Profile::Dev
+        } else {
+            Profile::Release
+        })
+    }
+}
+
 fn main() -> Result<()> {
     match Chore::parse() {
         Chore::Kernels { check, filter } => xtask::kernels::rebuild(check, filter.as_deref()),
-        Chore::Dist { dev } => {
-            let dist = Dist::build(if dev { Profile::Dev } else { Profile::Release })?;
-            println!("built {}", dist.root().display());
+        Chore::Dist(build) => {
+            let dist = build.dist()?;
+            let tarball = Package::complete(&dist)?.tarball()?;
+            println!("built {} and {}", dist.root().display(), tarball.display());
             Ok(())
+        }
+        Chore::Install { prefix, build } => {
+            Package::complete(&build.dist()?)?.install(&prefix)?;
+            println!("installed {}", prefix.join("bin/barehip").display());
+            Ok(())
+        }
+        Chore::TestGpu { arguments } => {
+            // It is part of the system tests' crate, whose harness needs this one.
+            let mut cargo = xtask::cargo();
+            cargo.current_dir(std::env::current_dir()?);
+            cargo.args([
+                "run",
+                "-p",
+                "system-tests",
+                "--bin",
+                "test-gpu",
+                "--manifest-path",
+            ]);
+            cargo.arg(xtask::workspace_root().join("Cargo.toml"));
+            Err(cargo.arg("--").args(arguments).exec()).context("cannot start cargo")
         }
         Chore::Api { check } => xtask::api::generate(check),
         Chore::Bench(options) => xtask::bench::run(&options),

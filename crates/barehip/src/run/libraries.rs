@@ -7,9 +7,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-const REMEDY: &str = "Run `cargo xtask dist` in barehip's source folder, then use target/dist/bin/barehip. \
-                      That folder can be moved, but bin/ and lib/ must stay side by side";
-
 /// Where to look, from the folder above the binary's: in a distribution, then in Cargo's target folder.
 const PLACES: [&str; 2] = ["lib", "dist/lib"];
 
@@ -34,8 +31,9 @@ impl Libraries {
         let real_folder = PLACES.iter().map(|place| above.join(place)).find(is_ours);
         let real_folder = real_folder.with_context(|| {
             format!(
-                "barehip's libraries are not in {:?}. {REMEDY}",
-                above.join(PLACES[0])
+                "barehip's libraries are not in {:?}. {}",
+                above.join(PLACES[0]),
+                remedy(above)
             )
         })?;
 
@@ -60,6 +58,11 @@ impl Libraries {
         &self.loader_folder
     }
 
+    /// The library that makes `dlopen("libamdhip64.so")` give the release of this soname.
+    pub(super) fn alias_of(&self, soname: &str) -> Result<PathBuf> {
+        self.file(&soname.replace("libamdhip64", "barehip/libbarehip_alias"))
+    }
+
     /// One library in it. The loader would only warn of a missing one, and carry on with AMD's.
     pub(super) fn file(&self, name: &str) -> Result<PathBuf> {
         ensure!(
@@ -70,6 +73,30 @@ impl Libraries {
         );
         Ok(self.loader_folder.join(name))
     }
+}
+
+/// How to get the libraries under `prefix`. `cargo install` copies only the binary, but keeps its source.
+fn remedy(prefix: &Path) -> String {
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
+    let chores = workspace.map(|root| root.join("xtask/Cargo.toml"));
+    match chores.filter(|manifest| manifest.exists()) {
+        Some(manifest) => format!(
+            "This builds them and puts them there:\n    \
+             cargo run --manifest-path {} -- install --prefix {}",
+            for_a_shell(&manifest),
+            for_a_shell(prefix)
+        ),
+        None => format!(
+            "Keep bin/ and lib/ of its tarball side by side, or run this in the source of barehip {}:\n    \
+             cargo xtask install --prefix {}",
+            env!("CARGO_PKG_VERSION"),
+            for_a_shell(prefix)
+        ),
+    }
+}
+
+fn for_a_shell(path: &Path) -> String {
+    format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
 }
 
 /// Names a folder through a descriptor that stays open across exec. The name holds our process id,

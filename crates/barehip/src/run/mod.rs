@@ -85,8 +85,7 @@ fn prepare(arguments: &Arguments) -> Result<Command> {
         for soname in needed::hip_libraries(program, &search_path) {
             preload.push(libraries.file(&soname)?.into());
             // hipRTC and others open "libamdhip64.so", and must get the same library.
-            let alias = soname.replace("libamdhip64", "libbarehip_alias");
-            preload.extend(libraries.file(&alias).map(OsString::from));
+            preload.extend(libraries.alias_of(&soname).map(OsString::from));
         }
         command.env("LD_LIBRARY_PATH", search_path);
     }

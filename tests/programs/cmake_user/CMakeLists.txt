@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.16)
+project(user C)
+find_package(barehip 0.1 REQUIRED)
+add_executable(user user.c)
+target_link_libraries(user barehip::hip)
+add_custom_target(run barehip::barehip run --sim gfx1100 -- $<TARGET_FILE:user> DEPENDS user)
