@@ -3,6 +3,8 @@
 mod demo;
 mod info;
 mod inspect;
+#[allow(dead_code, reason = "its users are on their way")]
+mod output;
 mod run;
 mod sim;
 
