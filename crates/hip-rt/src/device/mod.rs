@@ -151,7 +151,7 @@ impl Device {
 
     /// Bytes of device memory that could be allocated now, in one piece or several.
     pub fn free_memory(&self) -> Result<u64> {
-        self.runtime.0.context.check()?;
+        self.check()?;
         Ok(self.state.gpu.available_memory()? + self.unused_memory())
     }
 
@@ -162,16 +162,28 @@ impl Device {
 
     /// Whether [`synchronize`](Self::synchronize) has nothing left to wait for. It never waits.
     pub fn is_idle(&self) -> Result<bool> {
-        self.runtime.0.context.poll()?;
+        self.poll()?;
         self.work_in_flight().query()
     }
 
     /// Waits for all work that was submitted to the device so far, on any stream.
     pub fn synchronize(&self) -> Result<()> {
-        self.runtime.0.context.poll()?;
+        self.poll()?;
         self.work_in_flight().wait()?;
         self.reclaim_memory();
         Ok(())
+    }
+
+    /// Fails if it is known to have had a fault, or this is a forked child.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        Ok(self.runtime.0.context.check()?)
+    }
+
+    /// As [`check`](Self::check), but now and then also asks the driver.
+    #[inline]
+    pub(crate) fn poll(&self) -> Result<()> {
+        Ok(self.runtime.0.context.poll()?)
     }
 
     /// All work that its queues may still be doing.
