@@ -1,6 +1,8 @@
 //! A queue that many threads can submit to.
 
 mod barriers;
+#[cfg(not(loom))]
+mod recovery;
 pub(crate) mod replay;
 mod slot;
 pub(crate) mod waiting;
@@ -83,6 +85,22 @@ struct Producer {
 }
 
 impl Producer {
+    fn new(hardware: &Hardware) -> Result<Self> {
+        Ok(Self {
+            ring: Ring::new(),
+            kernarg: KernargRing::new(hardware.kernarg_alignment()),
+            quick_packets: 0,
+            quick_kernarg: 0,
+            scratch_per_wave: 0,
+            code_version: 0,
+            last_mark: (0, 0),
+            owes_acquire: false,
+            scratch_waves: 0,
+            habit: Habit::new(),
+            timeline: Timeline::new(hardware)?,
+        })
+    }
+
     /// The position at which another mark is due.
     fn mark_due_at_packet(&self) -> u64 {
         self.last_mark.0 + PACKETS_BETWEEN_MARKS
@@ -121,19 +139,7 @@ impl Queue {
     }
 
     pub(crate) fn over(hardware: Hardware) -> Result<Self> {
-        let producer = Producer {
-            ring: Ring::new(),
-            kernarg: KernargRing::new(hardware.kernarg_alignment()),
-            quick_packets: 0,
-            quick_kernarg: 0,
-            scratch_per_wave: 0,
-            code_version: 0,
-            last_mark: (0, 0),
-            owes_acquire: false,
-            scratch_waves: 0,
-            habit: Habit::new(),
-            timeline: Timeline::new(&hardware)?,
-        };
+        let producer = Producer::new(&hardware)?;
         Ok(Self {
             hardware,
             producer: SpinLock::new(producer),

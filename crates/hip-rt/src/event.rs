@@ -117,7 +117,7 @@ impl Event {
         }
         match self.recording() {
             Some(at) if self.2.is_unfenced => {
-                at.device.runtime.0.context.poll()?;
+                at.device.poll()?;
                 Ok(at.mark.is_reached())
             }
             Some(at) => Ok(at.queue.query(at.mark.position())?),
@@ -159,7 +159,7 @@ impl Event {
                 end.device.ordinal()
             ));
         }
-        end.device.runtime.0.context.poll()?;
+        end.device.poll()?;
         let (Some(from), Some(to)) = (start.mark.timestamp(), end.mark.timestamp()) else {
             return Err(error!(
                 NotReady,
@@ -223,7 +223,7 @@ impl Stream {
     /// Makes this stream's later work wait for `event`, which may be of another device. The host
     /// does not wait.
     pub fn wait_for(&self, event: &Event) -> Result<()> {
-        self.device().runtime.0.context.check()?;
+        self.device().check()?;
         if self.capture_wait(event)? {
             return Ok(());
         } else if let Some(shared) = event.shared() {

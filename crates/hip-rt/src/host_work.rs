@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
+use std::thread::JoinHandle;
 
 use aql_queue::{Hold, Mark, Patience, Queue, spawn_helper};
 use parking_lot::Mutex;
@@ -17,16 +18,21 @@ type Job = (Work, Mark, Hold);
 
 /// One queue's thread for host functions, which starts with the first and ends with its lane.
 #[derive(Default)]
-pub(crate) struct HostWorker(Mutex<Option<Sender<Job>>>);
+pub(crate) struct HostWorker(Mutex<Option<Running>>);
+
+struct Running {
+    jobs: Sender<Job>,
+    thread: JoinHandle<()>,
+}
 
 impl HostWorker {
     /// Returns the queue's position after the work.
     fn submit(&self, queue: &Arc<Queue>, work: Work) -> Result<u64> {
         // Held throughout, so that jobs reach the thread in the queue's order. The thread never
         // takes it, and so can always make room in a full ring.
-        let mut jobs = self.0.lock();
-        let jobs = match &mut *jobs {
-            Some(jobs) => jobs,
+        let mut running = self.0.lock();
+        let Running { jobs, .. } = match &mut *running {
+            Some(running) => running,
             none => none.insert(start(queue.clone())?),
         };
         let mark = queue.mark()?;
@@ -35,9 +41,22 @@ impl HostWorker {
         sent.map_err(|_| error!(Driver, "the thread that runs host functions has ended"))?;
         Ok(position)
     }
+
+    /// Ends the thread once it has run all its work. The next work starts another.
+    #[allow(dead_code)]
+    pub(crate) fn finish(&self) {
+        let Some(Running { jobs, thread }) = self.0.lock().take() else {
+            return;
+        };
+        drop(jobs);
+        if thread.thread().id() != std::thread::current().id() {
+            // It catches the panics of its work, and has none of its own.
+            let _ = thread.join();
+        }
+    }
 }
 
-fn start(queue: Arc<Queue>) -> Result<Sender<Job>> {
+fn start(queue: Arc<Queue>) -> Result<Running> {
     let (jobs, arrivals) = channel::<Job>();
     let serve = move || {
         for (work, mark, hold) in arrivals {
@@ -48,7 +67,7 @@ fn start(queue: Arc<Queue>) -> Result<Sender<Job>> {
         }
     };
     match spawn_helper("hip-host-work", serve) {
-        Ok(_) => Ok(jobs),
+        Ok(thread) => Ok(Running { jobs, thread }),
         Err(why) => Err(error!(
             OutOfMemory,
             "cannot start a thread for host functions: {why}"
@@ -63,7 +82,7 @@ impl Stream {
     /// `work` must not wait for the GPU, which may be waiting for it.
     pub fn run_on_host(&self, work: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
         // A forked child may have inherited the lock from a thread that it does not have.
-        self.device().runtime.0.context.check()?;
+        self.device().check()?;
         let position = self
             .host_worker()
             .submit(self.begin_work()?, Box::new(work))?;

@@ -77,7 +77,7 @@ impl Stream {
         self.check_is_live()?;
         match self.lane.queue() {
             _ if self.spans_lanes() => {
-                self.device.runtime.0.context.poll()?;
+                self.device.poll()?;
                 self.work_of_all_blocking_streams().wait()?;
             }
             Some(queue) => {
@@ -88,7 +88,7 @@ impl Stream {
                 }
                 queue.wait_through(self.end())?;
             }
-            None => self.device.runtime.0.context.poll()?,
+            None => self.device.poll()?,
         }
         self.device.reclaim_memory();
         Ok(())
@@ -116,7 +116,7 @@ impl Stream {
     /// Whether [`synchronize`](Self::synchronize) has nothing left to wait for. It never waits.
     pub fn is_idle(&self) -> Result<bool> {
         self.check_is_live()?;
-        self.device.runtime.0.context.poll()?;
+        self.device.poll()?;
         if self.spans_lanes() {
             return self.work_of_all_blocking_streams().query();
         }

@@ -42,6 +42,8 @@ impl Queue {
 
     fn cover(&self, producer: &mut Producer, position: u64) -> Result<Cover> {
         let before = producer.ring.position();
+        // A position past the end is from before a restart.
+        let position = position.min(before);
         let cover = if self.has_passed(position) {
             Cover::Passed
         } else if let Some(mark) = producer.timeline.first_covering(position) {
@@ -72,11 +74,13 @@ impl Queue {
         first.filter(|mark| mark.position == position).cloned()
     }
 
-    /// Whether an earlier call already saw the queue pass `position`. It is one load.
+    /// Whether an earlier call already saw the queue pass `position`. A position past the end is from
+    /// before a restart, and stands for all so far.
     #[inline]
     pub fn has_passed(&self, position: u64) -> bool {
         // Acquire: pairs with the store in `lock_and_reap`.
-        self.finished.load(Ordering::Acquire) >= position
+        let finished = self.finished.load(Ordering::Acquire);
+        finished >= position || finished == self.position()
     }
 
     /// Whether the queue has passed `position`. It never waits, but it submits a mark if none
@@ -118,8 +122,13 @@ impl Queue {
 
     /// As [`wait`](Self::wait), whatever the queue's own patience.
     pub fn wait_with(&self, mark: &Mark, patience: Patience) -> Result<()> {
+        self.wait_until(|| mark.is_reached(), patience)
+    }
+
+    /// Waits until `reached` holds, which only a mark of this queue may bring about. It is asked
+    /// after each one, with a lock of the queue's held, and so must not call the queue.
+    pub fn wait_until(&self, reached: impl Fn() -> bool + Copy, patience: Patience) -> Result<()> {
         self.hardware.check()?;
-        let reached = || mark.is_reached();
         if patience == Patience::Sleep || !self.hardware.spin_until(reached) {
             self.sleepers
                 .sleep_until(reached, || self.hardware.sleep())?;

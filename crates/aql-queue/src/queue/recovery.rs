@@ -1,0 +1,1 @@
+//! What a queue can tell and do after a fault.
