@@ -1,25 +1,36 @@
 //! An open device file of some [`Driver`].
 
+use std::ffi::c_void;
 use std::io;
 use std::os::fd::RawFd;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::mapping::Mapping;
-use crate::uapi::Request;
+use crate::uapi::{self, Request};
 use crate::{Driver, Error, Result};
 
 /// `EAGAIN` is passing, as when user pages move during a call, but it must not become a hang.
 const MAX_RETRIES: u32 = 10_000;
 
+/// How often a request that [cannot be left undone](must_not_fail) is made again after a failure.
+const MAX_SECOND_CHANCES: usize = 3;
+
 pub(crate) struct DeviceFile {
     pub(crate) driver: Arc<dyn Driver>,
     pub(crate) fd: RawFd,
+    /// Held while a queue is made or destroyed. Linux can destroy one and still fail, and the
+    /// second try must not then meet a new queue with the same number.
+    queue_numbers: Mutex<()>,
 }
 
 impl DeviceFile {
     pub(crate) fn open(driver: Arc<dyn Driver>, path: &str) -> Result<Self> {
         match retrying(|| driver.open(path)) {
-            Ok(fd) => Ok(Self { driver, fd }),
+            Ok(fd) => Ok(Self {
+                driver,
+                fd,
+                queue_numbers: Mutex::new(()),
+            }),
             Err(source) => Err(Error::Open {
                 path: path.to_owned(),
                 source,
@@ -45,12 +56,28 @@ impl DeviceFile {
     pub(crate) unsafe fn request_in_place<R: Request>(&self, arguments: &mut R) -> Result<()> {
         let pointer = std::ptr::from_mut(arguments).cast();
         // SAFETY: `R::NUMBER` encodes the size of `R`, and the caller vouches for the rest.
-        retrying(|| unsafe { self.driver.ioctl(self.fd, R::NUMBER, pointer) }).map_err(|source| {
-            Error::Request {
-                request: R::NAME,
-                source,
+        unsafe { self.ioctl(R::NAME, R::NUMBER, pointer) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Driver::ioctl`].
+    unsafe fn ioctl(&self, request: &'static str, number: u32, pointer: *mut c_void) -> Result<()> {
+        let _numbers = matches!(
+            number,
+            uapi::CreateQueue::NUMBER | uapi::DestroyQueue::NUMBER
+        )
+        .then(|| self.queue_numbers.lock());
+        // SAFETY: the caller's terms are the same.
+        let attempt = || retrying(|| unsafe { self.driver.ioctl(self.fd, number, pointer) });
+        let mut result = attempt();
+        for _ in 0..MAX_SECOND_CHANCES {
+            let errno = result.as_ref().err().and_then(io::Error::raw_os_error);
+            if matches!(errno, Some(libc::ENOMEM | libc::EIO)) && must_not_fail(number) {
+                result = attempt();
             }
-        })
+        }
+        result.map_err(|source| Error::Request { request, source })
     }
 
     /// Puts the part of this device at `offset` in place of `mapping`'s pages.
@@ -77,6 +104,20 @@ impl Drop for DeviceFile {
         // SAFETY: this value owns the descriptor.
         unsafe { self.driver.close(self.fd) };
     }
+}
+
+/// Whether a request has no caller who could make it again: it gives something back, wakes a
+/// thread, or is a helper thread's sleep. Each of these is safe to repeat after a failure.
+fn must_not_fail(number: u32) -> bool {
+    matches!(
+        number,
+        uapi::UnmapMemoryFromGpu::NUMBER
+            | uapi::FreeMemoryOfGpu::NUMBER
+            | uapi::DestroyQueue::NUMBER
+            | uapi::DestroyEvent::NUMBER
+            | uapi::SetEvent::NUMBER
+            | uapi::WaitEvents::NUMBER
+    )
 }
 
 fn retrying<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {

@@ -1,6 +1,6 @@
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use crate::file::DeviceFile;
 use crate::{Driver, Error, Result, uapi};
@@ -30,6 +30,9 @@ const RUNTIME_ENABLE_MINOR: u32 = 13;
 pub struct Kfd {
     pub(crate) file: DeviceFile,
     version: Version,
+    relief: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
+    /// Whether RUNTIME_ENABLE stands. Relaxed: it guards no data.
+    reports_queue_errors: AtomicBool,
     /// Whether any buffer was exported or imported. Relaxed: it guards no data.
     pub(crate) shares_buffers: AtomicBool,
 }
@@ -50,6 +53,8 @@ impl Kfd {
         Ok(Arc::new(Self {
             file,
             version,
+            relief: OnceLock::new(),
+            reports_queue_errors: AtomicBool::new(false),
             shares_buffers: AtomicBool::new(false),
         }))
     }
@@ -71,18 +76,51 @@ impl Kfd {
         Ok(unsafe { self.file.request(query) }?.xnack_enabled > 0)
     }
 
-    /// Asks the driver to pass queue errors on, which it otherwise drops. Call it once, before the
+    /// Asks the driver to pass queue errors on, which it otherwise drops. Call it before the
     /// first queue is made. Older drivers leave that to the firmware, and need no request.
     pub fn report_queue_errors(&self) -> Result<()> {
-        if self.version.minor >= RUNTIME_ENABLE_MINOR {
-            let enable = uapi::RuntimeEnable {
-                mode_mask: uapi::RUNTIME_ENABLE_MODE_ENABLE_MASK,
+        // SAFETY: zero names no list.
+        unsafe { self.report_queue_errors_with(0) }
+    }
+
+    /// As [`report_queue_errors`](Self::report_queue_errors), and names the list of loaded code
+    /// that debuggers read. A later call replaces the list.
+    ///
+    /// # Safety
+    ///
+    /// `r_debug` is zero, or the address of an `r_debug` that lives for as long as waves can run.
+    pub unsafe fn report_queue_errors_with(&self, r_debug: u64) -> Result<()> {
+        if self.version.minor < RUNTIME_ENABLE_MINOR {
+            return Ok(());
+        }
+        let set = |is_on: bool| {
+            let request = uapi::RuntimeEnable {
+                r_debug,
+                mode_mask: u32::from(is_on) * uapi::RUNTIME_ENABLE_MODE_ENABLE_MASK,
                 ..Default::default()
             };
-            // SAFETY: the request's one address, for debuggers, is null.
-            unsafe { self.file.request(enable) }?;
+            // SAFETY: the driver only keeps the address, and the caller vouches for it.
+            unsafe { self.file.request(request) }?;
+            self.reports_queue_errors.store(is_on, Ordering::Relaxed);
+            Ok(())
+        };
+        // The driver answers a second request with `EBUSY`.
+        if self.reports_queue_errors.load(Ordering::Relaxed) {
+            set(false)?;
         }
-        Ok(())
+        set(true)
+    }
+
+    /// Has `relieve` run when there is no memory for a buffer, which is tried again if that returns
+    /// true. It runs under the allocating caller's locks. Only the first call counts.
+    pub fn on_shortage(&self, relieve: impl Fn() -> bool + Send + Sync + 'static) {
+        self.relief.get_or_init(|| Box::new(relieve));
+    }
+
+    /// Whether memory was given back.
+    #[allow(dead_code)]
+    pub(crate) fn relieve(&self) -> bool {
+        self.relief.get().is_some_and(|relieve| relieve())
     }
 
     pub(crate) fn apertures(&self, gpu_id: u32) -> Result<uapi::Apertures> {

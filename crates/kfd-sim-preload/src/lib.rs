@@ -2,7 +2,7 @@
 //!
 //! It answers for `/dev/kfd`, the render nodes and the driver's topology, and passes all else to
 //! the C library. The model starts when the program first touches one of those, as
-//! [`Config::from_env`] describes it.
+//! [`SoftwareGpu::from_env`] describes it.
 //!
 //! `open` and `ioctl` are variadic in C. On the 64-bit ABIs of Linux, an integer or pointer
 //! arrives in the same register either way, so they are defined here with fixed arguments.
@@ -55,7 +55,7 @@ use std::ffi::{c_int, c_void};
 use std::io::{self, Write};
 use std::sync::OnceLock;
 
-use kfd_sim::{Config, SoftwareGpu};
+use kfd_sim::SoftwareGpu;
 
 /// Never dropped: the model's threads simply end with the process.
 static MODEL: OnceLock<Option<SoftwareGpu>> = OnceLock::new();
@@ -63,10 +63,7 @@ static MODEL: OnceLock<Option<SoftwareGpu>> = OnceLock::new();
 /// The model, started if need be. With a bad configuration, there is no device.
 fn model() -> io::Result<&'static SoftwareGpu> {
     let start = || {
-        let model = Config::from_env()
-            .map_err(io::Error::other)
-            .and_then(SoftwareGpu::new);
-        model
+        SoftwareGpu::from_env()
             .inspect_err(|error| drop(writeln!(io::stderr(), "kfd-sim: {error}")))
             .ok()
     };

@@ -1,8 +1,10 @@
 //! Which machine to model.
 
+use std::io;
 use std::path::PathBuf;
 
 use crate::chip::{CHIPS, Chip};
+use crate::failures::Rule;
 use crate::host;
 
 const MAX_GPUS: usize = 16;
@@ -19,6 +21,9 @@ pub struct Config {
     pub(crate) hostile: Option<u64>,
     pub(crate) record: Option<PathBuf>,
     pub(crate) lacks: Lacks,
+    pub(crate) failures: Vec<Rule>,
+    /// What GET_VERSION answers, if not the truth.
+    pub(crate) stated_version: Option<(u32, u32)>,
     vram_bytes: Option<u64>,
 }
 
@@ -37,18 +42,33 @@ pub(crate) struct Lacks {
 #[non_exhaustive]
 pub enum ConfigError {
     /// A name that is not one of the modelled GPUs.
-    #[error("no software GPU is named {0:?}; the known ones are: {known}", known = known_names())]
+    #[error("no software GPU is named {0:?}; put commas between names; the known ones are: {known}", known = known_names())]
     UnknownGpu(String),
     /// No GPU, or too many.
     #[error("name 1 to {MAX_GPUS} software GPUs, not {0}; the known ones are: {known}", known = known_names())]
     GpuCount(usize),
-    /// An option that is unknown, or has a bad value.
+    /// An option that is unknown.
     #[error(
         "{0:?} is not an option of the software GPU; use no-execute, small-bar, linux-6.1, \
          no-atomics, no-gws, no-hdp, no-sdma, strict-ring, strict-flush, vram=BYTES, \
-         hostile=SEED or record=FILE, with numbers in decimal"
+         hostile=SEED, record=FILE, driver=MAJOR.MINOR or fail=CALL:ERRNO, with commas between them"
     )]
     BadOption(String),
+    /// A known option whose value is missing, unwanted or malformed.
+    #[error("the software GPU cannot take {option:?}; {remedy}")]
+    #[non_exhaustive]
+    BadValue {
+        /// The option, as it was written.
+        option: String,
+        /// What to write.
+        remedy: String,
+    },
+}
+
+impl From<ConfigError> for io::Error {
+    fn from(error: ConfigError) -> Self {
+        Self::new(io::ErrorKind::InvalidInput, error)
+    }
 }
 
 fn known_names() -> String {
@@ -85,6 +105,8 @@ impl Config {
             hostile: None,
             record: None,
             lacks: Lacks::default(),
+            failures: Vec::new(),
+            stated_version: None,
             vram_bytes: None,
         })
     }
@@ -108,29 +130,54 @@ impl Config {
     /// Applies a comma-separated list of `no-execute`, `small-bar`, `linux-6.1`, `strict-ring`,
     /// `strict-flush`, `vram=BYTES`, `hostile=SEED` and `record=FILE`, which stand for the methods
     /// below, and of `no-atomics`, `no-gws`, `no-hdp` and `no-sdma`, which each take away something
-    /// that not all machines have.
+    /// that not all machines have. `driver=MAJOR.MINOR` changes only the version that the driver
+    /// states, and `fail=RULE` [makes calls fail](crate::SoftwareGpu::fail). Letter case, spaces
+    /// around the parts and empty items do not count.
     pub fn options(self, options: &str) -> Result<Self, ConfigError> {
-        items(options).try_fold(self, |config, option| {
-            let bad = || ConfigError::BadOption(option.into());
-            let (name, value) = match option.split_once('=') {
-                Some((name, value)) => (name.trim(), Some(value.trim())),
-                None => (option, None),
-            };
-            Ok(match (name.to_ascii_lowercase().as_str(), value) {
-                ("no-execute", None) => config.execute(false),
-                ("small-bar", None) => config.small_bar(true),
-                ("linux-6.1", None) => config.linux_6_1(true),
-                ("strict-ring", None) => config.strict_ring(true),
-                ("strict-flush", None) => config.strict_flush(true),
-                ("no-atomics", None) => config.lacking(|lacks| &mut lacks.pcie_atomics),
-                ("no-gws", None) => config.lacking(|lacks| &mut lacks.gws),
-                ("no-hdp", None) => config.lacking(|lacks| &mut lacks.hdp_flush),
-                ("no-sdma", None) => config.lacking(|lacks| &mut lacks.sdma_queues),
-                ("vram", Some(bytes)) => config.vram_bytes(bytes.parse().map_err(|_| bad())?),
-                ("hostile", Some(seed)) => config.hostile(seed.parse().map_err(|_| bad())?),
-                ("record", Some(file)) if !file.is_empty() => config.record(file),
-                _ => return Err(bad()),
-            })
+        items(options).try_fold(self, Self::option)
+    }
+
+    fn option(mut self, option: &str) -> Result<Self, ConfigError> {
+        let (name, value) = option.split_once('=').unwrap_or((option, ""));
+        let (name, value) = (name.trim().to_ascii_lowercase(), value.trim());
+        let bad = |form: &str| ConfigError::BadValue {
+            option: option.into(),
+            remedy: format!("write {name}{form}"),
+        };
+        let number = || value.parse().map_err(|_| bad("=N, with N in decimal"));
+        match name.as_str() {
+            "vram" => self.vram_bytes = Some(number()?),
+            "hostile" => self.hostile = Some(number()?),
+            "record" if value.is_empty() => return Err(bad("=FILE")),
+            "record" => self.record = Some(value.into()),
+            "fail" => self.failures.push(value.parse()?),
+            "driver" => {
+                let parts = value.split_once('.').unwrap_or_default();
+                let version = parts.0.parse().ok().zip(parts.1.parse().ok());
+                self.stated_version = Some(version.ok_or_else(|| bad("=MAJOR.MINOR"))?);
+            }
+            _ => {
+                self = (self.switch(&name)).ok_or_else(|| ConfigError::BadOption(option.into()))?;
+                if !value.is_empty() {
+                    return Err(bad(" with no value, or leave it out"));
+                }
+            }
+        }
+        Ok(self)
+    }
+
+    fn switch(self, name: &str) -> Option<Self> {
+        Some(match name {
+            "no-execute" => self.execute(false),
+            "small-bar" => self.small_bar(true),
+            "linux-6.1" => self.linux_6_1(true),
+            "strict-ring" => self.strict_ring(true),
+            "strict-flush" => self.strict_flush(true),
+            "no-atomics" => self.lacking(|lacks| &mut lacks.pcie_atomics),
+            "no-gws" => self.lacking(|lacks| &mut lacks.gws),
+            "no-hdp" => self.lacking(|lacks| &mut lacks.hdp_flush),
+            "no-sdma" => self.lacking(|lacks| &mut lacks.sdma_queues),
+            _ => return None,
         })
     }
 

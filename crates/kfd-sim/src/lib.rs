@@ -21,6 +21,7 @@ mod discovery;
 mod driver;
 mod engine;
 mod events;
+mod failures;
 mod gpu;
 mod host;
 mod machine;
@@ -35,7 +36,9 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 
 pub use config::{Config, ConfigError};
+pub use driver::Holdings;
 use driver::{Contexts, DeviceFile};
+use failures::Call;
 use host::errno;
 use kfd_ioctl::uapi::KFD_DEVICE;
 pub use report::Counters;
@@ -59,6 +62,45 @@ impl SoftwareGpu {
         Contexts::new(config).map(|contexts| Self(Arc::new(contexts)))
     }
 
+    /// Starts the machine that `KFD_SIM_GPUS` and `KFD_SIM_OPTIONS` [describe](Config::from_env):
+    /// by default, one gfx90a.
+    pub fn from_env() -> io::Result<Self> {
+        Self::new(Config::from_env()?)
+    }
+
+    /// Makes calls fail from now on, as the option `fail=` does from the start.
+    ///
+    /// A rule is `CALL:ERRNO`, and then perhaps `:N`, `:N-M` or `:N+` to fail only those of the
+    /// matching calls, counted from 1. `CALL` is `any`, `open`, `ioctl`, `mmap`, a device's path,
+    /// a request's name, `drm` for the ioctls of render nodes, or `page-tables` for the wait that
+    /// ends a mapping or an unmapping, after `n_success` has grown.
+    ///
+    /// ```
+    /// use kfd_ioctl::Driver;
+    ///
+    /// let gpu = kfd_sim::SoftwareGpu::new(kfd_sim::Config::new("gfx90a")?)?;
+    /// gpu.fail("open:EMFILE:1")?;
+    /// assert!(gpu.open("/dev/kfd").is_err() && gpu.open("/dev/kfd").is_ok());
+    /// assert_eq!(gpu.stop_failing(), ["/dev/kfd"]);
+    /// assert_eq!(gpu.holdings()?.descriptors, 1);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn fail(&self, rule: &str) -> io::Result<()> {
+        self.0.current_or_new()?.failures.add(rule.parse()?);
+        Ok(())
+    }
+
+    /// Ends all rules of [`fail`](Self::fail), and names the first thousand calls that they failed.
+    pub fn stop_failing(&self) -> Vec<String> {
+        let context = self.0.current();
+        context.map_or_else(Vec::new, |context| context.failures.clear())
+    }
+
+    /// What this process holds now. It reads `/proc/self`, which can fail.
+    pub fn holdings(&self) -> io::Result<Holdings> {
+        self.0.current_or_new()?.holdings()
+    }
+
     /// How much this process has asked of the model.
     pub fn counters(&self) -> Counters {
         self.0
@@ -75,8 +117,8 @@ impl SoftwareGpu {
             .unwrap_or_default()
     }
 
-    /// Resets the GPU at `index`, counted from 0, as the driver does after a hang. Its queues stop
-    /// for good, and every hardware-exception event is set. It is no breach, so it is not among
+    /// Resets the GPU at `index`, counted from 0, as the driver does after a hang. The queues of all
+    /// GPUs stop for good, and every hardware-exception event is set. It is no breach, so it is not among
     /// the diagnostics. Fails with `ENODEV` if there is no such GPU.
     pub fn reset(&self, index: usize) -> io::Result<()> {
         let machine = &self.0.current_or_new()?.machine;
@@ -90,6 +132,7 @@ impl SoftwareGpu {
     }
 
     /// The names in a folder of the topology.
+    #[doc(hidden)] // This and the next two are for the preloaded library.
     pub fn read_dir(&self, path: &str) -> io::Result<Vec<String>> {
         match self.look_up(path) {
             Some(Entry::Folder(names)) => Ok(names),
@@ -100,6 +143,7 @@ impl SoftwareGpu {
 
     /// Whether `path` is the driver's to answer for: `/dev/kfd`, a render node, the topology, or a
     /// GPU's list of blocks.
+    #[doc(hidden)]
     pub fn claims_path(path: &str) -> bool {
         path == KFD_DEVICE
             || path.starts_with(RENDER_NODE)
@@ -108,6 +152,7 @@ impl SoftwareGpu {
     }
 
     /// The device that `fd` stands for, if a software GPU opened it.
+    #[doc(hidden)]
     pub fn device_path(fd: RawFd) -> Option<String> {
         DeviceFile::identify(fd).map(|file| device_path(file.gpu))
     }
@@ -141,7 +186,9 @@ unsafe impl kfd_ioctl::Driver for SoftwareGpu {
         let gpu = devices
             .find(|&gpu| device_path(gpu) == path)
             .ok_or(errno(libc::ENOENT))?;
-        DeviceFile::open(self.0.current_or_new()?.id, gpu)
+        let context = self.0.current_or_new()?;
+        context.failures.check(Call::Open(path))?;
+        DeviceFile::open(context.id, gpu)
     }
 
     unsafe fn close(&self, fd: RawFd) {

@@ -3,7 +3,7 @@
 //! Locks are taken in this order: the driver's state, the queue list, an address space, the rest.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use amdgpu_emu::{Fault, FaultKind};
 use kfd_ioctl::uapi::{EVENT_HW_EXCEPTION, EVENT_MEMORY};
@@ -25,6 +25,8 @@ pub(crate) struct Machine {
     pub shaders: Shaders,
     /// Whether RUNTIME_ENABLE has asked for queue errors.
     pub runtime_enabled: AtomicBool,
+    /// The list of loaded code that RUNTIME_ENABLE named for debuggers, or zero.
+    pub r_debug: AtomicU64,
     pub tally: Tally,
     pub diagnostics: Diagnostics,
     pub recorder: Recorder,
@@ -41,6 +43,7 @@ impl Machine {
             queues: Queues::default(),
             shaders: Shaders::default(),
             runtime_enabled: AtomicBool::new(false),
+            r_debug: AtomicU64::new(0),
             tally: Tally::default(),
             diagnostics: Diagnostics::default(),
             recorder: Recorder::new(config.record.as_deref())?,

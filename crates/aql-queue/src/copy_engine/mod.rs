@@ -162,6 +162,12 @@ impl CopyEngines {
         Ok(Some(position))
     }
 
+    /// Destroys its queues, with the copies that they still hold.
+    pub fn discard(&self) {
+        *lock(&self.rings) = Rings::default();
+        lock(&self.turns).clear();
+    }
+
     /// The weak count keeps a later queue from an earlier one's address, and so from its turn.
     fn turn_of(&self, queue: &Arc<Queue>) -> Arc<Turn> {
         let mut turns = lock(&self.turns);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Context, DeviceFile};
+use crate::failures::Call;
 use crate::gpu::DOORBELL_BYTES;
 use crate::host::{errno, lock, require};
 use crate::memory::{self, PAGE, Region};
@@ -32,6 +33,7 @@ impl Context {
         file: DeviceFile,
         offset: u64,
     ) -> io::Result<*mut c_void> {
+        self.failures.check(Call::Mmap)?;
         let pages = (length as u64)
             .checked_next_multiple_of(PAGE)
             .ok_or(errno(libc::ENOMEM))?;
@@ -55,12 +57,13 @@ impl Context {
                 region.offset,
             )?
         };
+        lock(&self.host_mappings).insert(mapped as u64, region.offset);
         self.machine.recorder.write(|| {
             json!({
                 "kind": "mmap", "device": if file.gpu.is_some() { "render" } else { "kfd" },
                 "address": mapped as u64, "length": length, "protection": protection, "flags": flags, "offset": offset,
             })
-});
+        });
         if file.gpu.is_none() {
             // SAFETY: the range was mapped just now, and its contents do not change.
             unsafe { libc::madvise(mapped, length, libc::MADV_DONTFORK) };

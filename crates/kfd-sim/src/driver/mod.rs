@@ -4,6 +4,7 @@ mod buffers;
 mod dmabuf;
 mod drm;
 mod files;
+mod holdings;
 mod ioctl;
 mod mmap;
 mod process;
@@ -11,6 +12,7 @@ mod queues;
 pub(crate) mod user;
 mod waiting;
 
+use std::collections::HashMap;
 use std::io;
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
@@ -18,9 +20,12 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 pub(crate) use files::DeviceFile;
+pub use holdings::Holdings;
+pub(crate) use ioctl::REQUESTS;
 
 use crate::Config;
 use crate::engine::Schedule;
+use crate::failures::Failures;
 use crate::gpu::Gpu;
 use crate::host::{errno, require};
 use crate::machine::Machine;
@@ -29,7 +34,10 @@ use crate::machine::Machine;
 pub(crate) struct Context {
     pub id: u64,
     pub machine: Arc<Machine>,
+    pub failures: Failures,
     process: u32,
+    /// The offset in the store of what was last mapped at each address of the host's.
+    host_mappings: Mutex<HashMap<u64, u64>>,
     state: Mutex<State>,
     /// Picks the waits that a signal cuts short.
     interruptions: Mutex<Schedule>,
@@ -60,6 +68,8 @@ impl Context {
         };
         Ok(Box::new(Self {
             id: files::unique(),
+            failures: Failures::new(&config.failures),
+            host_mappings: Mutex::default(),
             interruptions: Mutex::new(Schedule::new(config.hostile, u32::MAX)),
             machine: Arc::new(Machine::new(config)?),
             process: std::process::id(),

@@ -15,9 +15,11 @@ pub(super) const GPUVM_LIMIT: u64 = (1 << 47) - 1;
 
 impl Context {
     pub(super) fn get_version(&self, arguments: &mut GetVersion) -> io::Result<()> {
+        let modelled = (1, if self.is_linux_6_1() { 11 } else { 17 });
+        let (major_version, minor_version) = self.machine.config.stated_version.unwrap_or(modelled);
         *arguments = GetVersion {
-            major_version: 1,
-            minor_version: if self.is_linux_6_1() { 11 } else { 17 },
+            major_version,
+            minor_version,
         };
         Ok(())
     }
@@ -137,6 +139,8 @@ impl Context {
             require(queues.is_empty(), libc::EEXIST)?;
         }
         self.machine.runtime_enabled.store(enable, SeqCst);
+        let r_debug = if enable { arguments.r_debug } else { 0 };
+        self.machine.r_debug.store(r_debug, SeqCst);
         Ok(())
     }
 }

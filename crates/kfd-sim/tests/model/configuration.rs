@@ -33,16 +33,28 @@ fn bad_names_and_options_say_what_would_do() {
         Config::new(&"gfx90a,".repeat(17)).unwrap_err(),
         ConfigError::GpuCount(17)
     );
-    for option in [
-        "fast",
-        "hostile",
-        "hostile=x",
-        "small-bar=1",
-        "record=",
-        "vram=-1",
+    for (option, remedy) in [
+        ("fast", "use no-execute"),
+        ("small-bar no-hdp", "commas"),
+        ("small-bar;no-hdp", "commas"),
+        ("hostile", "write hostile=N"),
+        ("hostile=", "write hostile=N"),
+        ("hostile=x", "decimal"),
+        ("small-bar=0", "no value"),
+        ("record=", "write record=FILE"),
+        ("vram=-1", "write vram=N"),
+        ("vram=4G", "decimal"),
+        ("driver=11", "MAJOR.MINOR"),
+        ("fail=", "start with any"),
+        ("fail=make_queue:EIO", "CREATE_QUEUE"),
+        ("fail=mmap", "ENOMEM"),
+        ("fail=mmap:12", "ENOMEM"),
+        ("fail=mmap:EIO:0", "counted from 1"),
+        ("fail=mmap:EIO:3-2", "N-M"),
     ] {
         let error = Config::new("gfx90a").unwrap().options(option).unwrap_err();
-        assert_eq!(error, ConfigError::BadOption(option.into()));
+        let error = error.to_string();
+        assert!(error.contains(option) && error.contains(remedy), "{error}");
     }
     let unwritable = SoftwareGpu::new(Config::new("gfx90a").unwrap().record("/dev/null/record"));
     assert!(
@@ -171,4 +183,55 @@ fn the_record_holds_what_the_model_was_given() {
         json!(INVALIDATE_CACHES)
     );
     assert_eq!(find("/kind", json!("sdma"))["words"][3], out.address as u32);
+}
+
+#[test]
+fn every_spelling_of_an_option_gives_the_clean_forms_machine() {
+    let read =
+        |gpus, options| format!("{:?}", Config::new(gpus).unwrap().options(options).unwrap());
+    let clean = read(
+        "gfx90a,gfx1100",
+        "no-hdp,hostile=7,driver=1.9,fail=/dev/dri/renderD129:EIO:2-3",
+    );
+    assert_ne!(clean, read("gfx90a,gfx1100", "no-hdp,hostile=7,driver=1.9"));
+    for (gpus, options) in [
+        (
+            "GFX90A,Gfx1100",
+            "NO-HDP,Hostile=7,DRIVER=1.9,FAIL=/DEV/DRI/RENDERD129:eio:2-3",
+        ),
+        (
+            "\tgfx90a\u{a0}, gfx1100 \r\n",
+            " no-hdp , hostile = 7,driver= 1.9 ,fail = /dev/dri/renderD129 : EIO : 2 - 3\r\n",
+        ),
+        (
+            ",gfx90a,,gfx1100,",
+            ",no-hdp=,,hostile=007,driver=1.9,fail=/dev/dri/renderD129:EIO:2-3, ,",
+        ),
+    ] {
+        assert_eq!(read(gpus, options), clean);
+    }
+}
+
+#[test]
+fn a_rule_fails_just_the_calls_that_it_names() {
+    let outcomes = |rule: &str| {
+        let config = Config::new("gfx90a").unwrap().options(rule).unwrap();
+        let model = SoftwareGpu::new(config).unwrap();
+        let paths = ["/dev/kfd", "/dev/dri/renderD128", "/dev/kfd", "/dev/kfd"];
+        let open = |path| match model.open(path) {
+            Ok(fd) => {
+                assert_eq!(model.holdings().unwrap().descriptors, 1);
+                // SAFETY: the descriptor is not used again.
+                unsafe { model.close(fd) };
+                0
+            }
+            Err(error) => error.raw_os_error().unwrap(),
+        };
+        paths.map(open)
+    };
+    assert_eq!(outcomes("fail=mmap:EIO"), [0; 4]);
+    assert_eq!(outcomes("fail=/dev/kfd:EACCES"), [13, 0, 13, 13]);
+    assert_eq!(outcomes("fail=/dev/kfd:EIO:2"), [0, 0, 5, 0]);
+    assert_eq!(outcomes("fail=open:EIO:2-3"), [0, 5, 5, 0]);
+    assert_eq!(outcomes("fail=any:EIO:3+,fail=any:EINTR:1"), [4, 0, 5, 5]);
 }
