@@ -8,11 +8,15 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::{Allocation, Backing, Piece, Placement};
+use kfd_ioctl::PAGE_SIZE;
+
+use super::{Allocation, Backing, Neighbour, Piece, Placement};
 
 const HINT_BITS: u32 = 9;
 /// Ended records are swept out when they outnumber the live ones by this many.
 const ENDED_SLACK: usize = 1024;
+/// A sweep spares those of the latest frees, which a fault's message may have to name.
+const SPARED_ENDS: u32 = 512;
 
 struct Record {
     /// Its allocation's addresses, or none if it is not in the tree.
@@ -20,6 +24,8 @@ struct Record {
     allocation: Allocation,
     /// `None` once the allocation has ended.
     backing: Option<Backing>,
+    /// The index's `ends` when it ended.
+    ended_at: u32,
 }
 
 pub(super) struct Index {
@@ -30,6 +36,8 @@ pub(super) struct Index {
     vacant: Vec<u32>,
     live: usize,
     last_id: u32,
+    /// How many allocations have ended. It wraps.
+    ends: u32,
     /// Relaxed: a hint is checked against its record, which the registry's lock guards.
     hints: Box<[AtomicU32; 1 << HINT_BITS]>,
 }
@@ -42,6 +50,7 @@ impl Default for Index {
             vacant: Vec::new(),
             live: 0,
             last_id: 0,
+            ends: 0,
             hints: Box::new([const { AtomicU32::new(0) }; 1 << HINT_BITS]),
         }
     }
@@ -102,6 +111,23 @@ impl Index {
             .any(|it| it.backing.is_some())
     }
 
+    /// The allocation, live or ended, that touches `range` or else lies closest to it.
+    pub(super) fn nearest(&self, range: Range<u64>) -> Option<Neighbour> {
+        let below = self.tree.range(..range.end).next_back();
+        let records = below.into_iter().chain(self.tree.range(range.end..).next());
+        // Overruns are commoner than underruns, so of equals the one below is chosen.
+        let gap = |span: &Range<u64>| match span.start.checked_sub(range.end) {
+            Some(gap) => gap + PAGE_SIZE as u64,
+            None => range.start.saturating_sub(span.end),
+        };
+        let record = (records.map(|(_, &number)| &self.records[number as usize]))
+            .min_by_key(|it| gap(&it.span))?;
+        Some(Neighbour {
+            allocation: record.allocation,
+            is_live: record.backing.is_some(),
+        })
+    }
+
     /// Gives `allocation` its id. It takes the place of whatever it overlaps.
     #[inline(always)]
     pub(super) fn insert(&mut self, mut allocation: Allocation, backing: Backing) {
@@ -122,6 +148,7 @@ impl Index {
                 span,
                 allocation,
                 backing,
+                ended_at: 0,
             });
         }
         self.live += 1;
@@ -159,11 +186,13 @@ impl Index {
     fn sweep(&mut self) {
         self.tree.retain(|_, &mut number| {
             let record = &mut self.records[number as usize];
-            if record.backing.is_none() {
+            let is_kept =
+                record.backing.is_some() || self.ends.wrapping_sub(record.ended_at) < SPARED_ENDS;
+            if !is_kept {
                 record.span = 0..0;
                 self.vacant.push(number);
             }
-            record.backing.is_some()
+            is_kept
         });
     }
 
@@ -181,6 +210,8 @@ impl Index {
         }
         record.backing = None;
         self.live -= 1;
+        self.ends = self.ends.wrapping_add(1);
+        record.ended_at = self.ends;
         Some((placement, record.allocation.device, piece))
     }
 
@@ -193,6 +224,8 @@ impl Index {
         let record = Some(&mut self.records[number]).filter(|it| it.span.start == start)?;
         let backing = record.backing.take_if(|backing| is_meant(backing))?;
         self.live -= 1;
+        self.ends = self.ends.wrapping_add(1);
+        record.ended_at = self.ends;
         Some((record.allocation, backing))
     }
 }
@@ -216,6 +249,18 @@ mod tests {
         insert(&mut index, 4096..4104);
         insert(&mut index, 4104..4112);
         assert_eq!(index.get(4096).map(|(found, _)| found.size), Some(8));
+    }
+
+    #[test]
+    fn the_latest_frees_are_remembered_across_sweeps() {
+        let mut index = Index::default();
+        for number in 1..5000u64 {
+            insert(&mut index, number << 16..(number << 16) + 8);
+            index.remove(number << 16, |_| true);
+            let oldest = number.saturating_sub(511).max(1) << 16;
+            let found = index.nearest(oldest..oldest + 4096).unwrap();
+            assert_eq!((found.allocation.address, found.is_live), (oldest, false));
+        }
     }
 
     #[test]

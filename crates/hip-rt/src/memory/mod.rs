@@ -25,7 +25,7 @@ pub(crate) use lease::Lease;
 pub use peer::PeerLink;
 pub use placement::Placement;
 pub use pool::{MemoryPool, PoolSettings, PoolUsage};
-pub(crate) use registry::{Allocation, Backing, MemoryKind, Registry};
+pub(crate) use registry::{Allocation, Backing, MemoryKind, Neighbour, Registry};
 pub use virtual_memory::PhysicalMemory;
 
 pub(crate) mod raw {

@@ -4,6 +4,7 @@
 //! writes back and invalidates its device's caches.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use kfd_ioctl::topology::Link;
 use kfd_ioctl::{Buffer, Gpu};
@@ -118,6 +119,19 @@ impl Device {
                 "device {own} has no access to device {peer}"
             )
         })
+    }
+
+    /// Whether it has peer access to `other`. Any thread may ask under any lock, so the answer is yes
+    /// while that access is being changed.
+    #[allow(dead_code)]
+    pub(crate) fn has_peer_access_to(&self, other: &Self) -> bool {
+        let guests = other
+            .state
+            .memory
+            .peers
+            .guests
+            .try_lock_for(Duration::from_millis(100));
+        guests.is_none_or(|guests| guests.iter().any(|it| Arc::ptr_eq(it, &self.state.gpu)))
     }
 
     pub(super) fn end_all_peer_access(&self) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::RwLock;
 
@@ -89,6 +90,13 @@ impl Allocation {
     }
 }
 
+/// An allocation near an address that a kernel could not reach.
+#[allow(dead_code)]
+pub(crate) struct Neighbour {
+    pub(crate) allocation: Allocation,
+    pub(crate) is_live: bool,
+}
+
 /// What must be given back when an allocation ends.
 #[derive(Clone)]
 pub(crate) enum Backing {
@@ -168,6 +176,17 @@ impl Registry {
         let mut maps = self.0.write();
         maps.own.clear(range);
         runs.for_each(|run| maps.own.insert(run, Backing::Borrowed));
+    }
+
+    /// The allocation, live or lately freed, that touches `range` or else lies closest to it.
+    ///
+    /// It gives up if the lock stays taken, as it may be by the caller.
+    #[allow(dead_code)]
+    pub(crate) fn nearest(&self, range: Range<u64>) -> Option<Neighbour> {
+        self.0
+            .try_read_for(Duration::from_millis(100))?
+            .own
+            .nearest(range)
     }
 
     /// Whether kernels have any allocation in `range`.
