@@ -49,7 +49,7 @@ impl Device {
     /// Maps the allocation that [`Runtime::share_raw`] made `handle` for, and returns its start here.
     /// It counts as this device's memory until [`Runtime::close_raw`].
     pub fn open_raw(&self, handle: &IpcHandle) -> Result<u64> {
-        self.runtime.0.context.check()?;
+        self.check()?;
         let ticket = Ticket::from_handle(handle, Subject::Memory)?;
         let (fd, [offset, size], receipt) =
             self.runtime.0.memory.sharing.connections.open(ticket)?;

@@ -12,7 +12,7 @@ mod pool;
 mod server;
 mod socket;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub use event::SharedEvent;
 
@@ -77,6 +77,7 @@ impl Ticket {
 pub(crate) struct Sharing {
     server: OnceLock<server::Server>,
     connections: client::Connections,
+    watch: Arc<event::Watch>,
 }
 
 impl Runtime {

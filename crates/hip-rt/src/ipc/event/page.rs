@@ -1,0 +1,166 @@
+//! An event's page, as the host and the GPUs of one process have it.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use kfd_ioctl::{Buffer, PAGE_SIZE};
+
+use super::Recorder;
+use crate::error::error;
+use crate::{Device, Result};
+
+/// Records that can be unfinished at once. A further one waits in its stream for the oldest.
+pub(super) const SLOTS: usize = 255;
+
+#[repr(C)]
+struct Board {
+    /// The last number that was taken. Relaxed: it only keeps numbers apart.
+    taken: AtomicU64,
+    /// The highest number whose write is in a queue.
+    latest: AtomicU64,
+    slots: [Slot; SLOTS],
+}
+
+const _: () = assert!(size_of::<Board>() == PAGE_SIZE);
+
+#[repr(C)]
+struct Slot {
+    /// Twice the number of its last record that has ended, plus one if that was abandoned.
+    reached: AtomicU64,
+    /// That of its last record. Relaxed: `latest` publishes it.
+    recorder: AtomicU64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Progress {
+    Pending,
+    Reached,
+    /// No GPU will reach it.
+    Abandoned,
+}
+
+struct HostPage(NonNull<Board>);
+
+// SAFETY: the page holds only atomics.
+unsafe impl Send for HostPage {}
+// SAFETY: as above.
+unsafe impl Sync for HostPage {}
+
+impl HostPage {
+    fn map(file: &File) -> io::Result<Self> {
+        if file.metadata()?.len() != PAGE_SIZE as u64 {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        let (anywhere, access) = (std::ptr::null_mut(), libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: without `MAP_FIXED`, this replaces nothing.
+        let page = unsafe {
+            libc::mmap(
+                anywhere,
+                PAGE_SIZE,
+                access,
+                libc::MAP_SHARED,
+                file.as_raw_fd(),
+                0,
+            )
+        };
+        let page = NonNull::new(page.cast()).filter(|_| page != libc::MAP_FAILED);
+        page.map(Self).ok_or_else(io::Error::last_os_error)
+    }
+}
+
+impl Drop for HostPage {
+    fn drop(&mut self) {
+        // SAFETY: this value owns the page.
+        unsafe { libc::munmap(self.0.as_ptr().cast(), PAGE_SIZE) };
+    }
+}
+
+pub(super) struct Page {
+    /// First, so that the GPUs let go before the host.
+    on_devices: Buffer,
+    on_host: HostPage,
+}
+
+impl Page {
+    /// Maps `file` on the host and on all of `device`'s runtime, and hands it back.
+    pub(super) fn map(device: &Device, file: io::Result<File>) -> Result<(Self, File)> {
+        let mapped = file.and_then(|file| Ok((HostPage::map(&file)?, file)));
+        let (on_host, file) =
+            mapped.map_err(|why| error!(OutOfMemory, "cannot map a page for the event: {why}"))?;
+        // SAFETY: `Page` keeps the memory mapped for as long as the buffer.
+        let buffer =
+            unsafe { Buffer::from_user_pages(&device.state.gpu, on_host.0.cast(), PAGE_SIZE) }?;
+        let on_devices = device.runtime.map_everywhere(buffer)?;
+        Ok((
+            Self {
+                on_devices,
+                on_host,
+            },
+            file,
+        ))
+    }
+
+    /// Its address in kernels.
+    pub(super) fn address(&self) -> u64 {
+        self.on_devices.address()
+    }
+
+    fn board(&self) -> &Board {
+        // SAFETY: the page is mapped, and any bytes are valid atomics.
+        unsafe { self.on_host.0.as_ref() }
+    }
+
+    fn slot(&self, number: u64) -> &Slot {
+        &self.board().slots[number as usize % SLOTS]
+    }
+
+    /// Where a GPU writes what, to say that it has reached this record.
+    pub(super) fn write_for(&self, number: u64) -> (u64, u64) {
+        let offset = std::ptr::from_ref(self.slot(number)).addr() % PAGE_SIZE;
+        (self.address() + offset as u64, number << 1)
+    }
+
+    /// The number for a new record, and the recorder of the last one in its slot.
+    pub(super) fn take_number(&self, recorder: Recorder) -> (u64, Recorder) {
+        let number = (self.board().taken.fetch_add(1, Ordering::Relaxed)).wrapping_add(1);
+        let before =
+            (self.slot(number).recorder).swap(bytemuck::cast(recorder.0), Ordering::Relaxed);
+        (number, Recorder(bytemuck::cast(before)))
+    }
+
+    pub(super) fn publish(&self, number: u64) {
+        // Release: pairs with the load in `latest`, so that a wait in this queue follows the write.
+        self.board().latest.fetch_max(number, Ordering::Release);
+    }
+
+    pub(super) fn latest(&self) -> u64 {
+        // Acquire: pairs with the update in `publish`.
+        self.board().latest.load(Ordering::Acquire)
+    }
+
+    pub(super) fn recorder_of(&self, number: u64) -> Recorder {
+        Recorder(bytemuck::cast(
+            self.slot(number).recorder.load(Ordering::Relaxed),
+        ))
+    }
+
+    pub(super) fn progress(&self, number: u64) -> Progress {
+        // Acquire: pairs with the GPU's release ahead of its write.
+        match (self.slot(number).reached.load(Ordering::Acquire)).checked_sub(number << 1) {
+            None => Progress::Pending,
+            Some(1) => Progress::Abandoned,
+            Some(_) => Progress::Reached,
+        }
+    }
+
+    /// Stands in for a write that no GPU will make, unless one already has.
+    pub(super) fn abandon(&self, number: u64) {
+        let mark = |now| (now < number << 1).then_some(number << 1 | 1);
+        // Relaxed: it publishes nothing.
+        let _ =
+            (self.slot(number).reached).fetch_update(Ordering::Relaxed, Ordering::Relaxed, mark);
+    }
+}
