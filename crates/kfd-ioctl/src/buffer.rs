@@ -10,7 +10,7 @@ pub use dma_buf::DmaBuf;
 
 use crate::mapping::Mapping;
 use crate::uapi::{self, AllocFlags};
-use crate::{Error, Gpu, PAGE_SIZE, Result};
+use crate::{AddressRange, Error, Gpu, PAGE_SIZE, Result};
 
 /// Where a buffer lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -87,9 +87,36 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     /// Allocates `size` bytes, rounded up to whole pages. Where the host can reach the buffer, it
-    /// does so at the GPU's address.
+    /// does so at the GPU's address. When memory is short, it first turns to what was given to
+    /// [`Kfd::on_shortage`](crate::Kfd::on_shortage).
     pub fn new(gpu: &Arc<Gpu>, memory: Memory, size: usize) -> Result<Self> {
-        let (mut buffer, flags, offset) = Self::of_kind(gpu, memory, size)?;
+        Self::with_margins(gpu, memory, size, 0)
+    }
+
+    /// As [`new`](Self::new), with `margin` bytes of addresses on each side that nothing maps. That
+    /// is rounded up to whole pages.
+    pub fn with_margins(
+        gpu: &Arc<Gpu>,
+        memory: Memory,
+        size: usize,
+        margin: usize,
+    ) -> Result<Self> {
+        let attempt = || Self::mapped(gpu, memory, Mapping::with_margins(size, margin)?);
+        let could_fit = memory.is_on_host() || size as u64 <= gpu.node().vram_size;
+        match attempt() {
+            Err(error) if error.is_out_of_memory() && could_fit && gpu.kfd().relieve() => attempt(),
+            result => result,
+        }
+    }
+
+    /// The addresses around a buffer [with margins](Self::with_margins), or the range that it was
+    /// [imported into](Self::import_at). While they are kept, no other buffer takes its place.
+    pub fn surroundings(&self) -> Option<AddressRange> {
+        self.range.whole()
+    }
+
+    fn mapped(gpu: &Arc<Gpu>, memory: Memory, range: Mapping) -> Result<Self> {
+        let (mut buffer, flags, offset) = Self::of_kind(gpu, memory, range)?;
         if flags.intersects(AllocFlags::PUBLIC | AllocFlags::GTT) {
             gpu.render_node.map_over(&buffer.range, offset)?;
         }
@@ -105,18 +132,17 @@ impl Buffer {
 
     /// As [`new`](Self::new), but mapped nowhere: it is there to be [exported](Self::export).
     pub fn unmapped(gpu: &Arc<Gpu>, memory: Memory, size: usize) -> Result<Self> {
-        let (buffer, ..) = Self::of_kind(gpu, memory, size)?;
+        let (buffer, ..) = Self::of_kind(gpu, memory, Mapping::reserve(size)?)?;
         buffer.secure_export();
         Ok(buffer)
     }
 
-    fn of_kind(gpu: &Arc<Gpu>, memory: Memory, size: usize) -> Result<(Self, AllocFlags, u64)> {
+    fn of_kind(gpu: &Arc<Gpu>, memory: Memory, range: Mapping) -> Result<(Self, AllocFlags, u64)> {
         let flags = memory.flags(gpu.node().large_bar) | USABLE;
         let what = match memory.is_on_host() {
             true => "pinned host memory",
             false => "device memory",
         };
-        let range = Mapping::reserve(size)?;
         let mut user_address = 0;
         if flags.contains(AllocFlags::USERPTR) {
             if memory != Memory::HostPagesByPolicy {
@@ -247,15 +273,19 @@ impl Buffer {
     /// Unmaps it from `gpu`, if it is mapped there.
     pub fn unshare(&mut self, gpu: &Arc<Gpu>) -> Result<()> {
         if self.is_shared_with(gpu) {
-            let unmap = uapi::UnmapMemoryFromGpu {
+            let mut unmap = uapi::UnmapMemoryFromGpu {
                 handle: self.handle,
                 device_ids_array_ptr: id_address(gpu),
                 n_devices: 1,
                 n_success: 0,
             };
             // SAFETY: the driver reads one id, which `gpu` holds.
-            unsafe { gpu.kfd().file.request(unmap) }?;
-            self.mapped_on.retain(|other| !Arc::ptr_eq(other, gpu));
+            let result = unsafe { gpu.kfd().file.request_in_place(&mut unmap) };
+            // The driver can unmap, and then fail while it waits for the page tables.
+            if result.is_ok() || unmap.n_success == 1 {
+                self.mapped_on.retain(|other| !Arc::ptr_eq(other, gpu));
+            }
+            result?;
         }
         Ok(())
     }
@@ -275,6 +305,9 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         // If the driver keeps the buffer, its addresses must not go to another one.
         if self.release().is_ok() {
+            if self.host.is_some() {
+                self.range.vacate();
+            }
             // SAFETY: the field is not used again.
             unsafe { ManuallyDrop::drop(&mut self.range) };
         }

@@ -36,7 +36,7 @@ enum Tenure {
     /// It is the program's own memory, and stands in `CLAIMED`.
     Claimed,
     /// It is part of a larger range.
-    Part { _whole: Arc<Mapping> },
+    Part { whole: Arc<Mapping> },
 }
 
 // SAFETY: the value only owns addresses, which mean the same on every thread.
@@ -94,6 +94,18 @@ impl Mapping {
     /// Reserves `size` bytes, rounded up to whole pages.
     pub(crate) fn reserve(size: usize) -> Result<Self> {
         Self::reserve_near(0, size, PAGE_SIZE)
+    }
+
+    /// As [`reserve`](Self::reserve), as the middle part of a range with `margin` more on each side.
+    pub(crate) fn with_margins(size: usize, margin: usize) -> Result<Self> {
+        if margin == 0 {
+            return Self::reserve(size);
+        }
+        // A size that saturates cannot be reserved.
+        let margin = margin.div_ceil(PAGE_SIZE).saturating_mul(PAGE_SIZE);
+        let total = size.saturating_add(margin.saturating_mul(2));
+        let whole = AddressRange::reserve(total, PAGE_SIZE, 0)?;
+        Ok(whole.part(margin, whole.size() - 2 * margin))
     }
 
     fn reserve_near(wish: usize, size: usize, alignment: usize) -> Result<Self> {
@@ -170,6 +182,32 @@ impl Mapping {
         self.check(failed, "host memory")
     }
 
+    /// The larger range that it is part of.
+    pub(crate) fn whole(&self) -> Option<AddressRange> {
+        match &self.tenure {
+            Tenure::Part { whole } => Some(AddressRange(whole.clone())),
+            Tenure::Reserved { .. } | Tenure::Claimed => None,
+        }
+    }
+
+    /// Drops whatever was mapped over a part of a larger range, which may outlive it.
+    pub(crate) fn vacate(&self) {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
+        if let Tenure::Part { .. } = self.tenure {
+            // SAFETY: the range is our own. If this fails, the host only keeps its access.
+            unsafe {
+                libc::mmap(
+                    self.start.as_ptr().cast(),
+                    self.size,
+                    libc::PROT_NONE,
+                    flags,
+                    -1,
+                    0,
+                )
+            };
+        }
+    }
+
     fn check(&self, failed: bool, what: &'static str) -> Result<()> {
         if failed {
             let (size, source) = (self.size, io::Error::last_os_error());
@@ -227,7 +265,7 @@ impl AddressRange {
             start: unsafe { self.0.start.add(offset) },
             size,
             tenure: Tenure::Part {
-                _whole: self.0.clone(),
+                whole: self.0.clone(),
             },
         }
     }

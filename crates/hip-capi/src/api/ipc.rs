@@ -5,14 +5,14 @@ use std::os::fd::{AsFd, IntoRawFd};
 use hip_rt::{Device, Event, IpcHandle};
 
 use super::event::{EVENTS, adopt};
-use super::memory::arguments::{borrow_descriptor, check_no_flags, required};
+use super::memory::arguments::borrow_descriptor;
 use super::virtual_memory;
 use crate::abi::HipError;
 use crate::abi::memory::{
     ExternalBuffer, ExternalMemory, SharedHandle, handle_type, hip7, only_choice,
 };
 use crate::call::{Failure, Result, call, failure};
-use crate::foreign::{Out, check_flags};
+use crate::foreign::{Out, check_flags, check_no_flags, required};
 use crate::handles::Handle;
 use crate::process::{Abi, abi, current_device, process};
 
@@ -125,7 +125,10 @@ extern "C" fn hipImportExternalMemory(
     description: Option<&ExternalMemory>,
 ) -> HipError {
     call("hipImportExternalMemory", || {
-        let (memory, wanted) = (memory.required()?, required(description, "description")?);
+        let (memory, wanted) = (
+            memory.required()?,
+            required(description, "the description")?,
+        );
         check_flags(wanted.flags, DEDICATED)?;
         if wanted.kind != only_choice::EXTERNAL_FD {
             return Err(failure!(
@@ -153,7 +156,7 @@ extern "C" fn hipExternalMemoryGetMappedBuffer(
     part: Option<&ExternalBuffer>,
 ) -> HipError {
     call("hipExternalMemoryGetMappedBuffer", || {
-        let (address, part) = (address.required()?, required(part, "description")?);
+        let (address, part) = (address.required()?, required(part, "the description")?);
         check_flags(part.flags, 0)?;
         let fd = virtual_memory::memory_of(memory)?.export()?;
         address.set(current_device()?.import_raw(

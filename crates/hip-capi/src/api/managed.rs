@@ -5,14 +5,14 @@ use hip_rt::Placement;
 use hip_rt::raw::{Advice, Advised, MemoryKind, Processor};
 
 use super::memory::allocate;
-use super::memory::arguments::{List, Untyped, check_no_flags};
+use super::memory::arguments::Untyped;
 use super::stream::with_stream;
 use crate::abi::memory::{
     Location, advice, coherency, device_id, hip7, only_choice, range_attribute,
 };
 use crate::abi::{HipError, mem_attach_flags};
 use crate::call::{Result, call, failure};
-use crate::foreign::{Out, int};
+use crate::foreign::{List, Out, check_no_flags, int};
 use crate::handles::Handle;
 use crate::process::{Abi, abi, device, process};
 

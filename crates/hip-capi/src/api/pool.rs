@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hip_rt::{Device, IpcHandle, MemoryPool, PoolSettings, Stream};
 use parking_lot::Mutex;
 
-use super::memory::arguments::{List, Untyped, check_no_flags, device_at, required};
+use super::memory::arguments::{Untyped, device_at};
 use super::stream::with_stream;
 use crate::abi::HipError;
 use crate::abi::memory::{
@@ -14,13 +14,9 @@ use crate::abi::memory::{
     pool_attribute,
 };
 use crate::call::{Failure, Result, call, failure};
-use crate::foreign::Out;
+use crate::foreign::{List, Out, check_no_flags, required};
 use crate::handles::{Handle, Kind, Object, Table};
 use crate::process::{Abi, abi, current_device, device, process};
-
-/// A pool's tag has its handle types in the low byte. Above that is a bit for each reuse attribute
-/// that was turned off, of the two that only permit what pools here never do.
-const HANDLE_TYPES: u32 = 0xff;
 
 impl Object for MemoryPool {
     const KIND: Kind = Kind::Pool;
@@ -139,7 +135,7 @@ extern "C" fn hipMemGetMemPool(
 ) -> HipError {
     call("hipMemGetMemPool", || {
         pool.set(handle_of(
-            home_of(kind, *required(location, "location")?)?.current_pool(),
+            home_of(kind, *required(location, "the location")?)?.current_pool(),
         )?)
     })
 }
@@ -165,7 +161,7 @@ extern "C" fn hipDeviceSetMemPool(ordinal: i32, pool: Handle) -> HipError {
 #[unsafe(no_mangle)]
 extern "C" fn hipMemSetMemPool(location: Option<&Location>, kind: i32, pool: Handle) -> HipError {
     call("hipMemSetMemPool", || {
-        choose(home_of(kind, *required(location, "location")?)?, pool)
+        choose(home_of(kind, *required(location, "the location")?)?, pool)
             .map_err(|f| f.recode(HipError::INVALID_DEVICE, HipError::INVALID_VALUE))
     })
 }
@@ -175,11 +171,11 @@ extern "C" fn hipMemPoolCreate(pool: Out<Handle>, properties: Option<&PoolProper
     call("hipMemPoolCreate", || {
         let (pool, wanted) = (
             pool.required()?,
-            required(properties, "description of the pool")?,
+            required(properties, "the description of the pool")?,
         );
         let device = home_of(wanted.allocation_type, wanted.location)?;
         let mut settings = PoolSettings::default();
-        settings.tag = wanted.handle_types & HANDLE_TYPES;
+        settings.tag = wanted.handle_types;
         if wanted.max_size != 0 && abi() != Abi::Hip5 {
             settings.max_size = wanted.max_size as u64;
         }
@@ -190,19 +186,7 @@ extern "C" fn hipMemPoolCreate(pool: Out<Handle>, properties: Option<&PoolProper
 #[unsafe(no_mangle)]
 extern "C" fn hipMemPoolDestroy(handle: Handle) -> HipError {
     call("hipMemPoolDestroy", || {
-        let pool = pool_of(handle)?;
-        let default = pool.device().default_pool();
-        if *pool == default {
-            return Err(failure!(
-                INVALID_VALUE,
-                "a device's default pool cannot be destroyed"
-            ));
-        }
-        if *pool == pool.device().current_pool() {
-            default.make_current();
-        }
-        // Its last allocation may live long, and must not keep the rest.
-        pool.configure(|settings| settings.release_threshold = 0);
+        pool_of(handle)?.retire()?;
         HANDLES.lock().retain(|&(_, known)| known != handle);
         POOLS.remove(handle).map(drop)
     })
@@ -213,10 +197,6 @@ extern "C" fn hipMemPoolTrimTo(pool: Handle, keep: u64) -> HipError {
     call("hipMemPoolTrimTo", || Ok(pool_of(pool)?.trim(keep)?))
 }
 
-fn bit_for_off(attribute: u32) -> u32 {
-    (HANDLE_TYPES + 1) << attribute
-}
-
 #[unsafe(no_mangle)]
 extern "C" fn hipMemPoolSetAttribute(pool: Handle, attribute: u32, value: Untyped) -> HipError {
     use pool_attribute::*;
@@ -225,10 +205,10 @@ extern "C" fn hipMemPoolSetAttribute(pool: Handle, attribute: u32, value: Untype
         match attribute {
             FOLLOW_EVENTS | OPPORTUNISTIC | INTERNAL_DEPENDENCIES => {
                 let is_on = value.get::<i32>()? != 0;
-                pool.configure(|settings| match (attribute, is_on) {
-                    (OPPORTUNISTIC, _) => settings.is_opportunistic = is_on,
-                    (_, true) => settings.tag &= !bit_for_off(attribute),
-                    (_, false) => settings.tag |= bit_for_off(attribute),
+                pool.configure(|settings| match attribute {
+                    FOLLOW_EVENTS => settings.follows_events = is_on,
+                    OPPORTUNISTIC => settings.is_opportunistic = is_on,
+                    _ => settings.may_add_waits = is_on,
                 });
             }
             RELEASE_THRESHOLD => {
@@ -256,9 +236,8 @@ extern "C" fn hipMemPoolGetAttribute(pool: Handle, attribute: u32, value: Untype
         let (settings, usage) = (pool.settings(), pool.usage());
         match attribute {
             OPPORTUNISTIC => value.set(i32::from(settings.is_opportunistic)),
-            FOLLOW_EVENTS | INTERNAL_DEPENDENCIES => {
-                value.set(i32::from(settings.tag & bit_for_off(attribute) == 0))
-            }
+            FOLLOW_EVENTS => value.set(i32::from(settings.follows_events)),
+            INTERNAL_DEPENDENCIES => value.set(i32::from(settings.may_add_waits)),
             RELEASE_THRESHOLD => value.set(settings.release_threshold),
             RESERVED => value.set(usage.reserved),
             PEAK_RESERVED => value.set(usage.peak_reserved),
@@ -311,7 +290,7 @@ extern "C" fn hipMemPoolGetAccess(
     location: Option<&Location>,
 ) -> HipError {
     call("hipMemPoolGetAccess", || {
-        let device = device_at(*required(location, "location")?)?;
+        let device = device_at(*required(location, "the location")?)?;
         flags.set(match pool_of(pool)?.is_accessible_by(device) {
             true => access::READ_WRITE,
             false => access::NONE,
@@ -340,7 +319,7 @@ extern "C" fn hipMemPoolExportToShareableHandle(
     call("hipMemPoolExportToShareableHandle", || {
         let (fd, pool) = (fd.required()?, pool_of(pool)?);
         check_no_flags(flags.into())?;
-        check_is_descriptor(kind, pool.settings().tag & HANDLE_TYPES)?;
+        check_is_descriptor(kind, pool.settings().tag)?;
         fd.set(pool.export()?.into_raw_fd())
     })
 }
@@ -374,7 +353,7 @@ extern "C" fn hipMemPoolImportPointer(
     handle: Option<&SharedHandle>,
 ) -> HipError {
     call("hipMemPoolImportPointer", || {
-        let handle = IpcHandle(required(handle, "exported pointer")?.bytes);
+        let handle = IpcHandle(required(handle, "the exported pointer")?.bytes);
         address.required()?.set(pool_of(pool)?.open_raw(&handle)?)
     })
 }

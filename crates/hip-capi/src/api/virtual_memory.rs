@@ -9,7 +9,7 @@ use hip_rt::raw::{Access, MAPPING_GRANULE};
 use hip_rt::{Device, PhysicalMemory, Placement};
 use parking_lot::Mutex;
 
-use super::memory::arguments::{List, Untyped, check_no_flags, device_at, required};
+use super::memory::arguments::{Untyped, device_at};
 use super::pool::{check_is_descriptor, home_of};
 use crate::abi::HipError;
 use crate::abi::memory::{
@@ -17,7 +17,7 @@ use crate::abi::memory::{
     granularity, handle_type, hip7, only_choice,
 };
 use crate::call::{Failure, Result, call, failure};
-use crate::foreign::{Out, int};
+use crate::foreign::{List, Out, check_no_flags, int, required};
 use crate::handles::{Handle, Kind, Object, Table};
 use crate::process::{Abi, abi, current_device, process};
 
@@ -242,7 +242,7 @@ extern "C" fn hipMemGetAccess(
     address: u64,
 ) -> HipError {
     call("hipMemGetAccess", || {
-        let device = device_at(*required(location, "location")?)?;
+        let device = device_at(*required(location, "the location")?)?;
         flags.set(u64::from(match device.access_raw(address)? {
             Access::None => access::NONE,
             Access::Read => access::READ,

@@ -7,7 +7,7 @@ use aql_queue::Queue;
 use super::{Allocation, Backing, Heap, MemoryKind, Piece, Placement};
 use crate::error::error;
 use crate::lanes::Fence;
-use crate::{Device, Error, ErrorKind, Result, Runtime};
+use crate::{Device, Error, Result, Runtime};
 
 impl Device {
     /// Allocates device memory, aligned to 256 bytes and holding leftovers. It lives until
@@ -43,7 +43,7 @@ impl Device {
 
     #[inline(always)]
     pub(super) fn allocate_piece(&self, placement: Placement, size: u64) -> Result<Piece> {
-        self.runtime.0.context.check()?;
+        self.check()?;
         let heap = self.runtime.heap_of(placement, self.ordinal());
         match heap.take_recent(size) {
             Some(piece) => Ok(piece),
@@ -53,13 +53,11 @@ impl Device {
 
     #[inline(never)]
     fn allocate_anew(&self, heap: &Heap, placement: Placement, size: u64) -> Result<Piece> {
-        match heap.allocate(size) {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory && heap.could_hold(size) => {
-                self.make_room(placement)?;
-                heap.allocate(size)
-            }
-            result => result,
-        }
+        self.runtime.give_way_on_shortage();
+        self.making_room(placement, size, || match self.runtime.guarded_edge() {
+            Some(edge) => heap.allocate_guarded(size, edge),
+            None => heap.allocate(size),
+        })
     }
 
     /// Waits for the device, and then does to its memory what `hipDeviceReset` does. All device
@@ -80,7 +78,9 @@ impl Device {
         }
         self.end_all_peer_access();
         self.reset_pools();
-        self.make_room(Placement::Device)
+        self.drain_pools();
+        self.state.heaps().for_each(Heap::trim);
+        Ok(())
     }
 
     #[inline]

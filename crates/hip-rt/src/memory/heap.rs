@@ -1,5 +1,8 @@
 //! Cuts allocations from large blocks of the driver's.
 
+mod free_list;
+mod guarded;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,7 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use kfd_ioctl::{Buffer, Gpu, Memory, PAGE_SIZE};
 use parking_lot::Mutex;
 
-use super::free_list::FreeList;
+use self::free_list::FreeList;
+use self::guarded::{GUARDED, Graveyard};
 use crate::error::error;
 use crate::lanes::Fence;
 use crate::{ErrorKind, Result};
@@ -55,25 +59,28 @@ struct State {
     largest_shared: u64,
     /// The other GPUs that each new block is mapped on.
     peers: Vec<Arc<Gpu>>,
+    /// No larger piece goes into `recent`.
+    largest_recent: u64,
+    graveyard: Graveyard,
 }
 
 impl Heap {
     /// A heap on `gpu`, which `peers` can reach too.
     pub(crate) fn new(memory: Memory, gpu: &Arc<Gpu>, peers: &[Arc<Gpu>]) -> Self {
-        let is_per_allocation =
-            matches!(memory, Memory::HostPagesByPolicy | Memory::DeviceContiguous);
+        let largest_shared = match memory {
+            Memory::HostPagesByPolicy | Memory::DeviceContiguous => 0,
+            _ => LARGEST_SHARED_BLOCK,
+        };
         Self {
             state: Mutex::new(State {
                 quarantine: VecDeque::new(),
                 blocks: BTreeMap::new(),
                 free: FreeList::default(),
                 recent: Vec::new(),
-                largest_shared: if is_per_allocation {
-                    0
-                } else {
-                    LARGEST_SHARED_BLOCK
-                },
+                largest_shared,
+                largest_recent: largest_shared.min(SMALLEST_BLOCK),
                 peers: peers.to_vec(),
+                graveyard: Graveyard::default(),
             }),
             is_holding_back: AtomicBool::new(false),
             // As in ROCm, pinned memory starts on a page, which direct I/O needs.
@@ -115,9 +122,7 @@ impl Heap {
 
     #[cold]
     fn find_room(&self, size: u64) -> Result<Piece> {
-        if let Some(fence) = self.fence_of(VecDeque::back) {
-            fence.query()?;
-        }
+        self.ask_after_quarantine();
         if let Some(piece) = self.gather(size) {
             return Ok(piece);
         }
@@ -126,8 +131,7 @@ impl Heap {
             Err(error) if error.kind() == ErrorKind::OutOfMemory && self.could_hold(size) => {}
             result => return result,
         }
-        while let Some(fence) = self.fence_of(VecDeque::front) {
-            fence.wait()?;
+        while self.await_oldest() {
             if let Some(piece) = self.gather(size) {
                 return Ok(piece);
             }
@@ -139,6 +143,29 @@ impl Heap {
     /// Whether waiting for memory to come back could be of any use.
     pub(super) fn could_hold(&self, size: u64) -> bool {
         self.memory.is_on_host() || size <= self.gpu.node().vram_size
+    }
+
+    /// A fault of another device only keeps pieces back, here and in `await_oldest`.
+    fn ask_after_quarantine(&self) {
+        if let Some(fence) = self.fence_of(VecDeque::back) {
+            let _ = fence.query();
+        }
+    }
+
+    /// Waits for the kernels that hold back the oldest freed piece. False if there is none.
+    fn await_oldest(&self) -> bool {
+        (self.fence_of(VecDeque::front)).is_some_and(|fence| fence.wait().is_ok())
+    }
+
+    /// As [`trim`](Self::trim), after waiting for the kernels that hold freed pieces back.
+    pub(super) fn drain(&self) {
+        let held_back = self.state.lock().quarantine.len();
+        for _ in 0..held_back {
+            if self.await_oldest() {
+                self.change(State::end_quarantine);
+            }
+        }
+        self.trim();
     }
 
     fn fence_of(
@@ -171,13 +198,10 @@ impl Heap {
     }
 
     fn grow(&self, size: u64, block_size: u64) -> Result<Piece> {
-        let mut block = Buffer::new(&self.gpu, self.memory, block_size as usize)?;
+        let block = Buffer::new(&self.gpu, self.memory, block_size as usize)?;
         let (address, block_size) = (block.address(), block.size() as u64);
         let mut state = self.state.lock();
-        for peer in &state.peers {
-            block.share_with(peer)?;
-        }
-        state.blocks.insert(address, block);
+        state.adopt(block)?;
         // The rest of a large block goes with its one allocation, so that nothing small pins it.
         if size > state.largest_shared || size == block_size {
             let size = block_size;
@@ -261,7 +285,7 @@ impl Heap {
 
     /// Whether `address` is in one of its blocks, allocated or not.
     pub(crate) fn contains(&self, address: u64) -> bool {
-        self.with_block(address, |_| ()).is_some()
+        self.with_block(address, |_| ()).is_some() || self.state.lock().graveyard.contains(address)
     }
 
     /// Maps its blocks on `peer`, and those to come too.
@@ -290,6 +314,14 @@ pub(super) fn as_visible_as_can_be(memory: Memory, gpu: &Gpu) -> Memory {
 }
 
 impl State {
+    fn adopt(&mut self, mut block: Buffer) -> Result<()> {
+        for peer in &self.peers {
+            block.share_with(peer)?;
+        }
+        self.blocks.insert(block.address(), block);
+        Ok(())
+    }
+
     #[inline]
     fn take(&mut self, size: u64) -> Option<Piece> {
         match self.recent.iter().rposition(|piece| piece.size == size) {
@@ -311,7 +343,7 @@ impl State {
     #[inline]
     fn keep_whole(&mut self, piece: Piece) -> bool {
         let is_kept = self.recent.len() < RECENT_PIECES
-            && piece.size <= self.largest_shared.min(SMALLEST_BLOCK)
+            && piece.size <= self.largest_recent
             && self.free.total() <= SPARE_BYTES;
         if is_kept {
             self.recent.push(piece);
@@ -334,6 +366,9 @@ impl State {
 
     /// Also lists the piece's block, if that is now empty and not worth keeping.
     fn merge(&mut self, piece: Piece, empty_blocks: &mut Vec<Buffer>) {
+        if piece.size == GUARDED {
+            return empty_blocks.extend(self.bury(piece));
+        }
         let (start, size) = self.free.give(piece.address, piece.size);
         let is_surplus = size > self.largest_shared || self.free.total() > SPARE_BYTES;
         if is_surplus && (self.blocks.get(&start)).is_some_and(|block| block.size() as u64 == size)

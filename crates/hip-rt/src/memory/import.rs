@@ -25,7 +25,7 @@ impl Device {
     }
 
     pub(crate) fn check_sharing(&self) -> Result<()> {
-        self.runtime.0.context.check()?;
+        self.check()?;
         self.supports_sharing().then_some(()).ok_or_else(|| {
             error!(
                 NotSupported,
@@ -37,7 +37,7 @@ impl Device {
     /// Examines `fd`, and finds the device that holds its memory. That is this one, if the runtime
     /// does not have the true one.
     pub(super) fn examine<'a>(&self, fd: BorrowedFd<'a>) -> Result<(DmaBuf<'a>, Self)> {
-        self.runtime.0.context.check()?;
+        self.check()?;
         let memory = DmaBuf::new(self.state.gpu.kfd(), fd)
             .map_err(|why| error!(InvalidValue, "the descriptor is no GPU's memory: {why}"))?;
         let mut devices = self.runtime.devices();

@@ -3,7 +3,7 @@
 mod advice;
 mod allocation;
 mod buffer;
-mod free_list;
+mod checking;
 mod heap;
 mod import;
 mod index;
@@ -14,7 +14,6 @@ mod pool;
 mod reclaim;
 mod registered;
 mod registry;
-mod shelves;
 mod virtual_memory;
 
 use std::sync::OnceLock;
@@ -52,5 +51,6 @@ pub(crate) struct RuntimeMemory {
     registrations: registered::Registrations,
     reservations: virtual_memory::Reservations,
     advice: advice::Notes,
+    checking: checking::Choice,
     pub(crate) sharing: crate::ipc::Sharing,
 }

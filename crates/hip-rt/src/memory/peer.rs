@@ -78,7 +78,7 @@ impl Device {
 
     /// Lets this device's kernels use `peer`'s allocations, present and future.
     pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {
-        self.runtime.0.context.check()?;
+        self.check()?;
         self.check_link(peer)?;
         let gpu = &self.state.gpu;
         let mut guests = peer.state.memory.peers.guests.lock();
@@ -110,7 +110,7 @@ impl Device {
 
     /// Undoes [`enable_peer_access`](Self::enable_peer_access). As in ROCm, what is mapped stays so.
     pub fn disable_peer_access(&self, peer: &Self) -> Result<()> {
-        self.runtime.0.context.check()?;
+        self.check()?;
         self.check_link(peer)?;
         self.leave(peer).then_some(()).ok_or_else(|| {
             let (own, peer) = (self.ordinal(), peer.ordinal());

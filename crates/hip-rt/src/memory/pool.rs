@@ -3,18 +3,22 @@
 //! A pool takes pieces from its device's heap and keeps them whole when they are freed. A queue runs
 //! its work in order, so a piece that was freed in it can go to its later work at once.
 
+mod device;
+mod shelves;
+mod stream;
+
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::shelves::{Freed, Shelves};
-use super::{Allocation, Backing, Heap, MemoryKind, Piece, Placement};
+pub(super) use self::device::Pools;
+use self::shelves::{Freed, Shelves};
+use super::{Allocation, Backing, Heap, Piece, Placement};
 use crate::error::error;
 use crate::lanes::Fence;
 use crate::runtime::RuntimeState;
-use crate::{Device, Result, Runtime, Stream};
+use crate::{Device, Result, Runtime};
 
 /// Before it grows, a pool lets go of idle pieces beyond this multiple of its peak use. They are of
 /// sizes that nobody asks for any more.
@@ -30,6 +34,10 @@ pub struct PoolSettings {
     pub max_size: u64,
     /// Whether it asks other queues if they have finished with memory that was freed there.
     pub is_opportunistic: bool,
+    /// Whether a stream gets memory that was freed before an event that it has waited for.
+    pub follows_events: bool,
+    /// Whether it may make one stream wait for another, so as to reuse memory. It never does.
+    pub may_add_waits: bool,
     /// The caller's own note.
     pub tag: u32,
 }
@@ -40,6 +48,8 @@ impl Default for PoolSettings {
             release_threshold: 0,
             max_size: u64::MAX,
             is_opportunistic: true,
+            follows_events: true,
+            may_add_waits: true,
             tag: 0,
         }
     }
@@ -95,84 +105,6 @@ impl Stock {
     }
 }
 
-/// The pools of one device.
-#[derive(Default)]
-pub(super) struct Pools {
-    default: OnceLock<Arc<PoolState>>,
-    chosen: Mutex<Option<Arc<PoolState>>>,
-    all: Mutex<Vec<Weak<PoolState>>>,
-    /// Whether one may hold more than its threshold. Relaxed: each pool's lock orders a store of
-    /// `true` after the store of `false` that comes before a look at that pool.
-    has_surplus: AtomicBool,
-}
-
-impl Device {
-    /// A new, empty pool.
-    pub fn create_pool(&self, settings: PoolSettings) -> MemoryPool {
-        let state = Arc::new(PoolState {
-            stock: Mutex::new(Stock {
-                settings,
-                ..Stock::default()
-            }),
-            device: self.ordinal(),
-            runtime: Arc::downgrade(&self.runtime.0),
-        });
-        let mut all = self.state.memory.pools.all.lock();
-        all.retain(|pool| pool.strong_count() > 0);
-        all.push(Arc::downgrade(&state));
-        self.pool(state)
-    }
-
-    /// The pool that it starts with.
-    pub fn default_pool(&self) -> MemoryPool {
-        let create = || self.create_pool(PoolSettings::default()).state;
-        self.pool(self.state.memory.pools.default.get_or_init(create).clone())
-    }
-
-    /// The pool for allocations that name none.
-    pub fn current_pool(&self) -> MemoryPool {
-        let chosen = self.state.memory.pools.chosen.lock().clone();
-        chosen.map_or_else(|| self.default_pool(), |state| self.pool(state))
-    }
-
-    fn pool(&self, state: Arc<PoolState>) -> MemoryPool {
-        let device = self.clone();
-        MemoryPool { state, device }
-    }
-
-    fn pools(&self) -> Vec<Arc<PoolState>> {
-        let all = self.state.memory.pools.all.lock();
-        all.iter().filter_map(Weak::upgrade).collect()
-    }
-
-    /// Brings each pool down to its threshold, as far as its pieces are known to be idle.
-    #[inline]
-    pub(super) fn release_from_pools(&self) {
-        let has_surplus = &self.state.memory.pools.has_surplus;
-        if has_surplus.load(Ordering::Relaxed) {
-            has_surplus.store(false, Ordering::Relaxed);
-            for pool in self.pools() {
-                pool.release(&self.state.heap, |stock| stock.settings.release_threshold);
-                pool.note_surplus(&self.runtime, &pool.stock.lock());
-            }
-        }
-    }
-
-    pub(super) fn drain_pools(&self) -> Result<()> {
-        (self.pools().iter()).try_for_each(|pool| pool.drain(&self.state.heap))
-    }
-
-    pub(super) fn reset_pools(&self) {
-        *self.state.memory.pools.chosen.lock() = None;
-        if let Some(pool) = self.state.memory.pools.default.get() {
-            let mut stock = pool.stock.lock();
-            stock.settings = PoolSettings::default();
-            (stock.peak_used, stock.peak_reserved) = (0, 0);
-            stock.peers.clear();
-        }
-    }
-}
-
 impl PoolState {
     /// Gives idle pieces to the heap, until no more bytes are left than `keep` says.
     fn release(&self, heap: &Heap, keep: impl FnOnce(&Stock) -> u64) {
@@ -183,17 +115,16 @@ impl PoolState {
         (pieces.into_iter()).for_each(|piece| heap.free_idle(piece));
     }
 
-    fn drain(&self, heap: &Heap) -> Result<()> {
+    fn drain(&self, heap: &Heap) {
         let fences = self.stock.lock().shelves.last_fences();
-        fences.iter().try_for_each(Fence::wait)?;
+        // A device's fault only keeps its pieces back.
+        fences.iter().for_each(|fence| drop(fence.wait()));
         self.release(heap, |_| 0);
-        Ok(())
     }
 
     fn note_surplus(&self, runtime: &Runtime, stock: &Stock) {
         if stock.shelves.bytes() > stock.settings.release_threshold {
-            let pools = &runtime.0.devices[self.device].memory.pools;
-            pools.has_surplus.store(true, Ordering::Relaxed);
+            runtime.0.devices[self.device].memory.pools.note_surplus();
         }
     }
 
@@ -206,7 +137,7 @@ impl PoolState {
 
     /// Takes a piece that was freed in no stream's order.
     pub(super) fn take_back(&self, runtime: &Runtime, piece: Piece, size: u64, in_flight: Fence) {
-        if in_flight.has_passed() {
+        if in_flight.has_passed() && runtime.guarded_edge().is_none() {
             let position = 0;
             return self.shelve(
                 runtime,
@@ -236,11 +167,6 @@ impl MemoryPool {
     /// The device whose memory it holds.
     pub fn device(&self) -> &Device {
         &self.device
-    }
-
-    /// Makes it its device's [current pool](Device::current_pool).
-    pub fn make_current(&self) {
-        *self.device.state.memory.pools.chosen.lock() = Some(self.state.clone());
     }
 
     /// How it behaves.
@@ -278,7 +204,7 @@ impl MemoryPool {
 
     /// Lets go of idle memory until it keeps at most `keep` bytes of freed memory. It never waits.
     pub fn trim(&self, keep: u64) -> Result<()> {
-        self.device.runtime.0.context.check()?;
+        self.device.check()?;
         let fences = self.state.stock.lock().shelves.last_fences();
         (fences.iter()).try_for_each(|fence| fence.query().map(drop))?;
         self.state.release(&self.device.state.heap, |_| keep);
@@ -296,7 +222,7 @@ impl MemoryPool {
             return Ok(());
         }
         let runtime = &self.device.runtime.0;
-        runtime.context.check()?;
+        self.device.check()?;
         device.check_link(&self.device)?;
         self.state.stock.lock().peers.push(device.ordinal());
         let live = runtime.registry.collect(|found, backing| {
@@ -304,29 +230,6 @@ impl MemoryPool {
                 .then_some(*found)
         });
         (live.iter()).try_for_each(|allocation| device.reach(allocation).map(drop))
-    }
-
-    /// A freed piece that `stream`'s later work can have.
-    fn reuse(&self, stream: &Stream, size: u64) -> Result<Option<Freed>> {
-        if self.state.stock.lock().shelves.bytes() == 0 {
-            return Ok(None);
-        }
-        let queue = stream.begin_work()?;
-        let take = || {
-            let mut stock = self.state.stock.lock();
-            let freed = stock.shelves.take(size, queue)?;
-            stock.used += freed.size;
-            // The piece may be another stream's on this queue, which this one now follows.
-            stream.end_work(freed.position);
-            Some(freed)
-        };
-        let found = take();
-        if found.is_some() || !self.settings().is_opportunistic {
-            return Ok(found);
-        }
-        let fences = self.state.stock.lock().shelves.fences_for(size);
-        (fences.iter()).try_for_each(|fence| fence.query().map(drop))?;
-        Ok(take())
     }
 
     fn grow(&self, size: u64) -> Result<Piece> {
@@ -343,7 +246,7 @@ impl MemoryPool {
             return Err(too_large());
         }
         if size > limit.saturating_sub(usage.reserved) {
-            state.drain(heap)?;
+            state.drain(heap);
         }
         let piece = self.device.allocate_piece(Placement::Device, size)?;
         let mut stock = state.stock.lock();
@@ -367,72 +270,6 @@ impl MemoryPool {
             .inspect_err(|_| {
                 runtime.release(allocation.address);
             })
-    }
-}
-
-impl Stream {
-    /// Allocates from `pool` for this stream's later work, as `hipMallocFromPoolAsync` does. The
-    /// memory may be some that its earlier work still uses. It waits only if memory is short.
-    pub fn allocate_raw(&self, pool: &MemoryPool, size: usize) -> Result<u64> {
-        let runtime = &self.device().runtime;
-        runtime.0.context.check()?;
-        self.check_runtime(&pool.device, "pool")?;
-        if self.is_capturing() {
-            return self.capture_allocation(pool, size);
-        }
-        self.check_is_live()?;
-        let wanted = (size as u64).max(1);
-        let (piece, counted) = match pool.reuse(self, wanted)? {
-            Some(freed) => (freed.piece, freed.size),
-            None => (pool.grow(wanted)?, wanted),
-        };
-        let allocation = (pool.device).describe(MemoryKind::Device, piece.address, size as u64, 0);
-        let backing = Backing::Pool(pool.state.clone(), piece, counted);
-        runtime.0.registry.insert(allocation, backing);
-        pool.share(&allocation)?;
-        Ok(piece.address)
-    }
-
-    /// Frees memory after this stream's work so far, as `hipFreeAsync` does. Memory of no pool's is
-    /// freed as by [`Runtime::free_later_raw`].
-    ///
-    /// # Safety
-    ///
-    /// The caller owns the allocation, and the stream has waited for all other work that uses it.
-    pub unsafe fn free_raw(&self, address: u64) -> Result<()> {
-        let runtime = &self.device().runtime;
-        runtime.0.context.check()?;
-        if self.is_capturing() {
-            return self.capture_free(address);
-        }
-        let queue = self.begin_work()?;
-        let is_pooled = |backing: &Backing| matches!(backing, Backing::Pool(..));
-        let Some((ended, backing)) = runtime.0.registry.remove(address, is_pooled) else {
-            // SAFETY: the caller's terms are the same.
-            let freed = unsafe { runtime.free_later_raw(address) };
-            // As in ROCm, what a capture allocated may be freed though no replay has yet.
-            return freed.or_else(|error| {
-                runtime
-                    .graph_allocation_at(address)
-                    .map(drop)
-                    .or(Err(error))
-            });
-        };
-        if let Some(Backing::Pool(pool, piece, size)) = runtime.detach(&ended, backing) {
-            // The stream ends there too, so that a wait for it shows the piece to be idle.
-            let position = queue.position();
-            self.end_work(position);
-            pool.shelve(
-                runtime,
-                Some(queue),
-                Freed {
-                    piece,
-                    size,
-                    position,
-                },
-            );
-        }
-        Ok(())
     }
 }
 

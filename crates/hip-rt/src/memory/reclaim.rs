@@ -1,13 +1,14 @@
 //! Getting memory back once the work that used it has finished.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
 use super::{Heap, Placement};
 use crate::lanes::Fence;
-use crate::{Device, Result, Runtime};
+use crate::{Device, ErrorKind, Result, Runtime};
 
 /// Owners of memory that are kept until a fence is passed, oldest first.
 #[derive(Default)]
@@ -27,6 +28,13 @@ impl Retired {
         drop(owners);
         drop(finished);
     }
+
+    fn drain(&self) {
+        let last = self.owners.lock().back().map(|(fence, _)| fence.clone());
+        // A device's fault only keeps memory back.
+        let _ = last.map(|fence| fence.wait());
+        self.drop_finished();
+    }
 }
 
 impl Runtime {
@@ -38,6 +46,26 @@ impl Runtime {
             retired.owners.lock().push_back((in_flight, owner));
             retired.drop_finished();
         }
+    }
+
+    /// Has idle memory given back when the driver has none for any buffer, such as a queue's, its
+    /// scratch memory or code. Whatever may leave memory cached calls this first.
+    pub(super) fn give_way_on_shortage(&self) {
+        let runtime = Arc::downgrade(&self.0);
+        self.0.devices[0].gpu.kfd().on_shortage(move || {
+            let runtime = runtime.upgrade().map(Runtime);
+            runtime.inspect(Runtime::release_idle_memory).is_some()
+        });
+    }
+
+    /// The caller may hold a queue's lock, so this neither waits for a queue nor asks one. It spares
+    /// no device, since addresses and an APU's memory are common to all.
+    fn release_idle_memory(&self) {
+        for device in self.devices() {
+            device.empty_idle_pools();
+            device.state.all_heaps().for_each(Heap::trim);
+        }
+        self.host_heaps().for_each(Heap::trim);
     }
 }
 
@@ -61,16 +89,33 @@ impl Device {
         self.state.heaps().map(Heap::unused_bytes).sum()
     }
 
-    /// Gives the driver all unused memory that `placement` competes for. It waits for the work
-    /// that holds pools' memory back.
-    #[cold]
-    pub(super) fn make_room(&self, placement: Placement) -> Result<()> {
-        if placement.is_on_host() {
-            self.runtime.host_heaps().for_each(Heap::trim);
-        } else {
-            self.drain_pools()?;
-            self.state.heaps().for_each(Heap::trim);
+    /// Runs `allocate`, and again after [making room](Self::make_room) if it found no memory.
+    pub(super) fn making_room<T>(
+        &self,
+        placement: Placement,
+        size: u64,
+        allocate: impl Fn() -> Result<T>,
+    ) -> Result<T> {
+        let heap = self.runtime.heap_of(placement, self.ordinal());
+        match allocate() {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory && heap.could_hold(size) => {
+                self.make_room(placement);
+                allocate()
+            }
+            result => result,
         }
-        Ok(())
+    }
+
+    /// Gives the driver all freed memory that `placement` competes for, after waiting for the work
+    /// that holds it back.
+    #[cold]
+    fn make_room(&self, placement: Placement) {
+        self.runtime.0.memory.retired.drain();
+        if placement.is_on_host() {
+            self.runtime.host_heaps().for_each(Heap::drain);
+        } else {
+            self.drain_pools();
+            self.state.all_heaps().for_each(Heap::drain);
+        }
     }
 }

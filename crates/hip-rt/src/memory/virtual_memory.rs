@@ -16,7 +16,7 @@ use super::heap::as_visible_as_can_be;
 use super::peer::map_if_linked;
 use super::{Allocation, MemoryKind, Placement};
 use crate::error::error;
-use crate::{Device, Error, ErrorKind, Result, Runtime};
+use crate::{Device, Error, Result, Runtime};
 
 /// What divides the address and size of every reservation and mapping.
 pub const MAPPING_GRANULE: usize = PAGE_SIZE;
@@ -192,16 +192,7 @@ impl Device {
         let gpu = &self.state.gpu;
         let memory = as_visible_as_can_be(placement.memory(), gpu);
         let allocate = || Buffer::unmapped(gpu, memory, size).map_err(Error::from);
-        let buffer = match allocate() {
-            Err(error)
-                if error.kind() == ErrorKind::OutOfMemory
-                    && self.state.heap.could_hold(size as u64) =>
-            {
-                self.make_room(placement)?;
-                allocate()
-            }
-            result => result,
-        };
+        let buffer = self.making_room(placement, size as u64, allocate);
         Ok(self.physical(buffer?, tag))
     }
 

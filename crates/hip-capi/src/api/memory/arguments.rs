@@ -9,6 +9,7 @@ use hip_rt::Device;
 use crate::abi::HipError;
 use crate::abi::memory::{Location, only_choice};
 use crate::call::{Result, failure};
+use crate::foreign::required;
 use crate::process::device;
 
 /// No program's data lies below this address, nor at a negative one.
@@ -21,8 +22,7 @@ pub(in crate::api) struct Untyped(Option<NonNull<c_void>>);
 
 impl Untyped {
     fn typed<T>(self) -> Result<NonNull<T>> {
-        let pointer = self.0.map(NonNull::cast);
-        pointer.ok_or_else(|| failure!(INVALID_VALUE, "the pointer to the value is null"))
+        required(self.0.map(NonNull::cast), "the value")
     }
 
     pub(in crate::api) fn check(self) -> Result {
@@ -59,46 +59,6 @@ pub(in crate::api) fn borrow_descriptor<'a>(number: i32) -> Result<BorrowedFd<'a
         // SAFETY: it is only passed to system calls, which refuse it if it is not open.
         0.. => Ok(unsafe { BorrowedFd::borrow_raw(number) }),
         _ => Err(failure!(INVALID_VALUE, "{number} is no file descriptor")),
-    }
-}
-
-/// An array whose length another argument gives. Only C makes one.
-#[repr(transparent)]
-pub(in crate::api) struct List<T>(Option<NonNull<T>>);
-
-impl<T> List<T> {
-    pub(in crate::api) fn get(&self, length: usize, what: &str) -> Result<&[T]> {
-        let fits = length <= isize::MAX as usize / size_of::<T>();
-        let start = self.0.filter(|start| fits && start.is_aligned());
-        let start = start.ok_or_else(|| {
-            failure!(
-                INVALID_VALUE,
-                "the list of {what} is null, misaligned or too long"
-            )
-        })?;
-        // SAFETY: the C caller gave us that many elements.
-        Ok(unsafe { std::slice::from_raw_parts(start.as_ptr(), length) })
-    }
-
-    pub(in crate::api) fn at_least_one(&self, length: usize, what: &str) -> Result<&[T]> {
-        match length {
-            0 => Err(failure!(INVALID_VALUE, "the list of {what} is empty")),
-            _ => self.get(length, what),
-        }
-    }
-}
-
-pub(in crate::api) fn required<'a, T>(value: Option<&'a T>, what: &str) -> Result<&'a T> {
-    value.ok_or_else(|| failure!(INVALID_VALUE, "the {what} is null"))
-}
-
-pub(in crate::api) fn check_no_flags(flags: u64) -> Result {
-    match flags {
-        0 => Ok(()),
-        _ => Err(failure!(
-            INVALID_VALUE,
-            "the flags are {flags:#x}, and must be 0"
-        )),
     }
 }
 

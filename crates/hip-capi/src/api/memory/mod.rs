@@ -11,7 +11,7 @@ use hip_rt::raw::Pitched;
 use crate::abi::memory::hip7;
 use crate::abi::{HipError, host_malloc_flags, host_register_flags, malloc_flags};
 use crate::call::{Result, call, failure};
-use crate::foreign::{Out, check_flags};
+use crate::foreign::{Out, check_flags, required};
 use crate::process::{Abi, abi, current_device, process};
 
 /// What ROCm aligns the rows of pitched memory to.
@@ -188,7 +188,7 @@ extern "C" fn hipHostRegister(start: Option<NonNull<u8>>, size: usize, flags: u3
     use host_register_flags::*;
     call("hipHostRegister", || {
         let device = current_device()?;
-        let start = start.ok_or_else(|| failure!(INVALID_VALUE, "the memory is null"))?;
+        let start = required(start, "the memory")?;
         let later = if abi() >= Abi::Hip7 {
             hip7::HOST_REGISTER_UNCACHED
         } else {

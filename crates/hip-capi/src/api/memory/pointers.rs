@@ -4,11 +4,11 @@ use std::ptr::with_exposed_provenance_mut;
 
 use hip_rt::raw::{Allocation, MemoryKind};
 
-use super::arguments::{List, Untyped};
+use super::arguments::Untyped;
 use crate::abi::memory::{device_id, pointer_attribute};
 use crate::abi::{HipError, PointerAttributes, memory_type, memory_type_hip5};
 use crate::call::{Failure, Result, call, failure};
-use crate::foreign::{Out, check_flags, int};
+use crate::foreign::{List, Out, check_flags, int};
 use crate::process::{Abi, abi, process};
 
 /// The allocation at `address`. In virtual memory, that is one mapping.

@@ -1,7 +1,9 @@
+mod checking;
 mod mappings;
 mod peers;
 mod pools;
 mod sharing;
+mod shortage;
 
 use hip_rt::ErrorKind::*;
 use hip_rt::{DeviceBuffer, Event, Placement, Runtime, StreamKind};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use aql_queue::Queue;
 
-use super::Piece;
 use crate::lanes::Fence;
+use crate::memory::Piece;
 
 /// A piece is reused for a request of at least this part of its size.
 const LEAST_USE: u64 = 2;
@@ -16,6 +16,16 @@ const LEAST_USE: u64 = 2;
 pub(super) struct Freed {
     pub(super) piece: Piece,
     pub(super) size: u64,
+    pub(super) position: u64,
+}
+
+/// A queue's wait for another.
+#[derive(Clone, Copy)]
+pub(super) struct Followed {
+    /// The other queue's address, and the position there that was waited for.
+    pub(super) leader: usize,
+    pub(super) through: u64,
+    /// The waiting queue's position after the wait.
     pub(super) position: u64,
 }
 
@@ -37,6 +47,20 @@ impl Shelf {
 
     fn has_passed(&self, position: u64) -> bool {
         (self.queue.as_ref()).is_none_or(|queue| queue.has_passed(position))
+    }
+
+    /// The position in `queue` after which what was freed here at `position` is out of use, if any.
+    fn free_after(&self, position: u64, queue: &Arc<Queue>, followed: &[Followed]) -> Option<u64> {
+        if self.has_passed(position) {
+            return Some(0);
+        } else if self.is_of(Some(queue)) {
+            return Some(position);
+        }
+        let own = Arc::as_ptr(self.queue.as_ref()?).addr();
+        let wait = followed
+            .iter()
+            .find(|wait| wait.leader == own && wait.through >= position);
+        wait.map(|wait| wait.position)
     }
 
     /// The size, position and address of the oldest among the smallest pieces that fit.
@@ -84,18 +108,21 @@ impl Shelves {
         self.bytes += freed.size;
     }
 
-    /// A piece for later work of `queue`: one that was freed there, or one that is known to be idle,
-    /// whose position is then zero.
-    pub(super) fn take(&mut self, size: u64, queue: &Arc<Queue>) -> Option<Freed> {
+    /// A piece for later work of `queue`: one that is known to be idle, was freed there, or was freed
+    /// before one of the waits that it has `followed`. Its position is then that which it must follow.
+    pub(super) fn take(
+        &mut self,
+        size: u64,
+        queue: &Arc<Queue>,
+        followed: &[Followed],
+    ) -> Option<Freed> {
         let fits = self.shelves.iter_mut().filter_map(|shelf| {
             let found = shelf.best_fit(size)?;
-            let is_idle = shelf.has_passed(found.1);
-            (is_idle || shelf.is_of(Some(queue))).then_some((found, is_idle, shelf))
+            Some((found, shelf.free_after(found.1, queue, followed)?, shelf))
         });
-        let ((_, position, address), is_idle, shelf) = fits.min_by_key(|(found, ..)| found.0)?;
-        let freed = shelf.remove(position, address)?;
+        let ((_, freed_at, address), position, shelf) = fits.min_by_key(|(found, ..)| found.0)?;
+        let freed = shelf.remove(freed_at, address)?;
         self.bytes -= freed.size;
-        let position = if is_idle { 0 } else { position };
         Some(Freed { position, ..freed })
     }
 

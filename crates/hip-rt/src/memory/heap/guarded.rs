@@ -1,0 +1,98 @@
+//! The checking mode's pieces. Each has a block to itself, and touches the unmapped pages beside it.
+
+use std::collections::VecDeque;
+
+use kfd_ioctl::{AddressRange, Buffer};
+
+use super::{Heap, Piece, State};
+use crate::Result;
+use crate::memory::checking::Edge;
+
+/// What such a piece has for a size.
+pub(super) const GUARDED: u64 = u64::MAX;
+/// The addresses on each side of its block that nothing maps.
+const MARGIN: usize = 64 << 10;
+/// So many freed pieces, with so many addresses between them, keep those from being used again.
+const MOST_GRAVES: usize = 16_384;
+const MOST_BURIED_BYTES: usize = 1 << 40;
+
+/// The addresses of the latest freed pieces, where a kernel or the host now faults.
+#[derive(Default)]
+pub(super) struct Graveyard {
+    graves: VecDeque<AddressRange>,
+    bytes: usize,
+}
+
+impl Graveyard {
+    fn add(&mut self, grave: AddressRange) {
+        self.bytes += grave.size();
+        self.graves.push_back(grave);
+        while (self.graves.len() > MOST_GRAVES || self.bytes > MOST_BURIED_BYTES)
+            && let Some(oldest) = self.graves.pop_front()
+        {
+            self.bytes -= oldest.size();
+        }
+    }
+
+    pub(super) fn contains(&self, address: u64) -> bool {
+        (self.graves.iter()).any(|it| address.wrapping_sub(it.address()) < it.size() as u64)
+    }
+}
+
+impl State {
+    /// Returns the piece's block, whose addresses stay taken.
+    pub(super) fn bury(&mut self, piece: Piece) -> Option<Buffer> {
+        let (&start, _) = self.blocks.range(..=piece.address).next_back()?;
+        let block = self.blocks.remove(&start)?;
+        if let Some(grave) = block.surroundings() {
+            self.graveyard.add(grave);
+        }
+        Some(block)
+    }
+}
+
+impl Heap {
+    /// Makes [`take_recent`](Self::take_recent) find nothing from now on, so that the quick way to
+    /// allocate need not ask for the mode.
+    pub(in crate::memory) fn keep_none_whole(&self) {
+        self.change(|state, empty_blocks| {
+            state.largest_recent = 0;
+            state.merge_recent(empty_blocks);
+        });
+    }
+
+    /// A piece that has `edge` in common with its block, whatever alignment that leaves it.
+    pub(in crate::memory) fn allocate_guarded(&self, size: u64, edge: Edge) -> Result<Piece> {
+        self.ask_after_quarantine();
+        self.reclaim();
+        let size = size.max(1);
+        let block = Buffer::with_margins(&self.gpu, self.memory, size as usize, MARGIN)?;
+        let address = match edge {
+            Edge::Start => block.address(),
+            Edge::End => block.address() + block.size() as u64 - size,
+        };
+        self.state.lock().adopt(block)?;
+        let size = GUARDED;
+        Ok(Piece { address, size })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_oldest_graves_give_way_past_either_limit() {
+        for (size, kept) in [(4096, MOST_GRAVES), (MOST_BURIED_BYTES / 4, 4)] {
+            let mut graveyard = Graveyard::default();
+            let dig = |_| {
+                let grave = AddressRange::reserve(size, 0, 0).unwrap();
+                let address = grave.address();
+                graveyard.add(grave);
+                address
+            };
+            let addresses = Vec::from_iter((0..=kept).map(dig));
+            assert!(!graveyard.contains(addresses[0]) && graveyard.contains(addresses[1]));
+        }
+    }
+}
