@@ -1,11 +1,14 @@
 //! The ioctls that allocate buffers and map them to GPUs (`amdgpu_amdkfd_gpuvm.c`).
 
+mod gem_handles;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::sync::Arc;
 
 use kfd_ioctl::uapi::*;
 
+use self::gem_handles::GemHandles;
 use super::process::GPUVM_LIMIT;
 use super::{Context, mmap, user};
 use crate::gpu::{DOORBELL_BYTES, Gpu};
@@ -31,6 +34,9 @@ pub(super) struct Entry {
     mapped_on: u32,
     account: Option<Account>,
     mmap_offset: u64,
+    gem_handle: usize,
+    /// What its exports give, once that is settled.
+    dma_buf: Option<Arc<Buffer>>,
 }
 
 #[derive(Default)]
@@ -41,6 +47,8 @@ pub(super) struct Buffers {
     spare_handles: BTreeSet<u64>,
     handles_made: HashMap<u32, u64>,
     mmap_bytes: u64,
+    /// By GPU id.
+    gem_handles: HashMap<u32, GemHandles>,
     charged: HashMap<Account, u64>,
 }
 
@@ -57,13 +65,35 @@ impl Buffers {
         self.charged.get(&account).copied().unwrap_or(0)
     }
 
+    /// The buffer that an export of `handle` gives, which is another if its GEM handle was lost.
+    pub(super) fn exported(&mut self, handle: u64) -> io::Result<Arc<Buffer>> {
+        let entry = self.by_handle.get_mut(&handle).ok_or(errno(libc::EINVAL))?;
+        let named = self.gem_handles[&gpu_id_in(handle)].get(entry.gem_handle);
+        let buffer = (entry.dma_buf.as_ref().or(named).cloned()).ok_or(errno(libc::ENOENT))?;
+        Ok(entry.dma_buf.insert(buffer).clone())
+    }
+
+    /// Returns the handle.
+    pub(super) fn import(&mut self, gpu: &Gpu, buffer: Buffer) -> u64 {
+        self.insert(gpu, buffer, None, true).0
+    }
+
     /// Returns the handle and the offset at which to map the buffer.
-    pub(super) fn insert(
+    fn insert(
         &mut self,
         gpu: &Gpu,
         buffer: Buffer,
         account: Option<Account>,
+        is_import: bool,
     ) -> (u64, u64) {
+        let (buffer, gem_handles) = (
+            Arc::new(buffer),
+            self.gem_handles.entry(gpu.id).or_default(),
+        );
+        let (gem_handle, dma_buf) = match is_import {
+            true => (gem_handles.import(&buffer), Some(buffer.clone())),
+            false => (gem_handles.create(&buffer), None),
+        };
         let first = u64::from(gpu.id) << 32;
         let handle = self
             .spare_handles
@@ -85,7 +115,9 @@ impl Buffers {
         self.by_handle.insert(
             handle,
             Entry {
-                buffer: Arc::new(buffer),
+                buffer,
+                gem_handle,
+                dma_buf,
                 mapped_on: 0,
                 account,
                 mmap_offset,
@@ -104,11 +136,17 @@ impl Buffers {
         let entry = self.by_handle.remove(&handle).ok_or(errno(libc::EINVAL))?;
         self.by_mmap_offset.remove(&entry.mmap_offset);
         self.spare_handles.insert(handle);
+        let gem_handles = self.gem_handles.entry(gpu_id_in(handle)).or_default();
+        gem_handles.delete(entry.gem_handle);
         if let Some(account) = entry.account {
             *self.charged.entry(account).or_default() -= entry.buffer.size;
         }
         Ok(entry)
     }
+}
+
+fn gpu_id_in(handle: u64) -> u32 {
+    (handle >> 32) as u32
 }
 
 fn user_pages(address: u64, size: u64) -> io::Result<Backing> {
@@ -194,7 +232,8 @@ impl Context {
             (flags - KINDS) | kind,
             backing,
         );
-        (arguments.handle, arguments.mmap_offset) = state.buffers.insert(gpu, buffer, account);
+        (arguments.handle, arguments.mmap_offset) =
+            state.buffers.insert(gpu, buffer, account, false);
         if kind == F::MMIO_REMAP {
             arguments.mmap_offset = mmap::kfd_offset(mmap::MMIO, gpu.id);
         }
@@ -231,7 +270,7 @@ impl Context {
         require(count != 0 && *done <= count, libc::EINVAL)?;
         require(count <= MAX_DEVICE_IDS, libc::ENOMEM)?;
         let ids = user::read::<u32>(ids, count as usize)?;
-        self.gpu((handle >> 32) as u32)?;
+        self.gpu(gpu_id_in(handle))?;
         let state = &mut *lock(&self.state);
         let entry = state
             .buffers

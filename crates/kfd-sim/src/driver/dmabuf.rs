@@ -57,11 +57,7 @@ impl Exported {
 
 impl Context {
     pub(super) fn export_dmabuf(&self, arguments: &mut ExportDmabuf) -> io::Result<()> {
-        let buffer = lock(&self.state)
-            .buffers
-            .get(arguments.handle)
-            .cloned()
-            .ok_or(errno(libc::EINVAL))?;
+        let buffer = lock(&self.state).buffers.exported(arguments.handle)?;
         let region = buffer.region().ok_or(errno(libc::EPERM))?;
         let words = [
             MAGIC,
@@ -118,7 +114,7 @@ impl Context {
             flags,
             backing,
         );
-        (arguments.handle, _) = lock(&self.state).buffers.insert(gpu, buffer, None);
+        arguments.handle = lock(&self.state).buffers.import(gpu, buffer);
         self.machine.tally.live_buffers.add(1);
         Ok(())
     }

@@ -259,3 +259,37 @@ fn an_exported_buffer_is_shared_with_another_model_and_outlives_its_handle() {
         77
     );
 }
+
+/// As `amdgpu_amdkfd_gpuvm_free_memory_of_gpu` and `kfd_mem_export_dmabuf` have it in Linux 6.12.
+#[test]
+fn freeing_an_import_and_its_source_costs_a_newer_buffer_its_export() {
+    let client = Client::new("");
+    let allocate = |pages| client.allocate(0, pages * PAGE, VRAM).unwrap();
+    let export = |&Buffer { handle, .. }: &Buffer| {
+        let exported = client.ioctl(ExportDmabuf {
+            handle,
+            ..Default::default()
+        });
+        exported.map(|answer| answer.dmabuf_fd)
+    };
+    let source = allocate(1);
+    let import = ImportDmabuf {
+        va_addr: anonymous(PAGE, 0),
+        handle: 0,
+        gpu_id: client.ids[0],
+        dmabuf_fd: export(&source).unwrap(),
+    };
+    let handle = client.ioctl(import).unwrap().handle;
+    client.ioctl(FreeMemoryOfGpu { handle }).unwrap();
+    let victim = allocate(2);
+    client.free(&source).unwrap();
+    assert_eq!(export(&victim), Err(libc::ENOENT));
+
+    let _stranger = allocate(3);
+    let dmabuf_fd = export(&victim).unwrap();
+    let info = client.ioctl(GetDmabufInfo {
+        dmabuf_fd,
+        ..Default::default()
+    });
+    assert_eq!(info.unwrap().size, 3 * PAGE);
+}
