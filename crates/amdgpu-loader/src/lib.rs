@@ -53,3 +53,10 @@ pub use processor::Processor;
 pub use segment::{HostAllocator, HostSegment, Segment, SegmentAllocator, Staged};
 pub use select::{parts_to_read, select};
 pub use target::{Feature, Target};
+
+/// The kernels of one metadata note, for `fuzz/`.
+#[cfg(fuzzing)]
+pub fn fuzz_metadata(note: &[u8]) -> Result<Vec<Kernel>> {
+    let mut kernels = Vec::new();
+    metadata::read_note(note, &mut kernels, &mut Vec::new()).map(|()| kernels)
+}

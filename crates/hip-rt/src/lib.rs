@@ -56,6 +56,8 @@ pub use memory::{
 pub use module::{Global, Module};
 pub use properties::Properties;
 pub use runtime::Runtime;
+#[cfg(fuzzing)]
+pub use services::fuzz_printf;
 pub use stream::{Comparison, Priority, Stream, StreamKind, Word};
 pub use texture::{
     AddressMode, Array, ArrayShape, Channel, Filter, Format, Sampling, Surface, TEXTURE_ALIGNMENT,

@@ -29,3 +29,9 @@ pub use gpu::Gpu;
 pub use kfd::{Kfd, Version};
 pub use mapping::{AddressRange, ForkSentinel, PAGE_SIZE};
 pub use queue::{ComputeQueue, Doorbell, Priority, QueueSetup};
+
+/// Works out a queue's sizes from a node of the topology, for `fuzz/`.
+#[cfg(fuzzing)]
+pub fn fuzz_save_area(node: &topology::GpuNode) -> Option<usize> {
+    Some(save_area::SaveArea::new(Chip::of(node).ok()?, node).buffer_size())
+}

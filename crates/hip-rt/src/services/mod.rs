@@ -81,3 +81,6 @@ impl Device {
         Ok(*records.get_or_init(|| segment.keep()))
     }
 }
+
+#[cfg(fuzzing)]
+pub use buffered::fuzz_printf;
