@@ -81,7 +81,10 @@ impl Header {
         let stream = image.bytes(self.header_size, self.total_size - self.header_size, STREAM)?;
         let mut plain = Vec::new();
         match self.method {
-            Compression::Zstd => decode_zstd(stream, self.plain_size, &mut plain)?,
+            Compression::Zstd => {
+                zstd_end(&mut { stream }, 0, self.plain_size)?;
+                decode_zstd(stream, self.plain_size, &mut plain)?;
+            }
             Compression::Zlib => {
                 let rest = |at| &stream[at as usize..];
                 inflate_zlib(rest, self.plain_size, |bytes| {
@@ -169,6 +172,7 @@ fn decode_zstd(mut stream: &[u8], plain_size: u64, plain: &mut Vec<u8>) -> Resul
 }
 
 /// Where the zstd frame at `start` ends, found from its block headers without decoding it.
+/// Those and the frame's own header also show most false sizes, before any memory is spent.
 fn zstd_end<'a>(source: &mut impl Source<'a>, start: u64, plain_size: u64) -> Result<u64> {
     const MAGIC: u32 = 0xfd2f_b528;
     const MAX_BLOCK_SIZE: u32 = 128 << 10;
@@ -182,7 +186,15 @@ fn zstd_end<'a>(source: &mut impl Source<'a>, start: u64, plain_size: u64) -> Re
     let content_size_bytes = [u64::from(single_segment), 2, 4, 8][descriptor >> 6];
     let checksum_bytes = if descriptor & 4 != 0 { 4 } else { 0 };
 
-    let mut at = start + 5 + window_bytes + dictionary_bytes + content_size_bytes;
+    let mut at = start + 5 + window_bytes + dictionary_bytes;
+    let field = source.bytes(at, content_size_bytes, STREAM)?;
+    let content_size = (field.iter().rev()).fold(0, |size, &byte| size << 8 | u64::from(byte));
+    let bias = if field.len() == 2 { 256 } else { 0 };
+    if !field.is_empty() && content_size + bias != plain_size {
+        return Err(wrong_size(plain_size));
+    }
+    at += content_size_bytes;
+    let (mut least, mut most) = (0, 0);
     loop {
         let bytes = source.bytes(at, 3, STREAM)?;
         let header = u32::from_le_bytes([bytes[0], bytes[1], bytes[2], 0]);
@@ -193,6 +205,12 @@ fn zstd_end<'a>(source: &mut impl Source<'a>, start: u64, plain_size: u64) -> Re
         let is_repeated_byte = kind == 1;
         at += 3 + if is_repeated_byte { 1 } else { u64::from(size) };
         check_stream_length(at - start, plain_size)?;
+        let is_compressed = kind == 2;
+        least += u64::from(if is_compressed { 0 } else { size });
+        most += u64::from(if is_compressed { MAX_BLOCK_SIZE } else { size });
+        if least > plain_size || (last && most < plain_size) {
+            return Err(wrong_size(plain_size));
+        }
         if last {
             return Ok(at + checksum_bytes);
         }

@@ -35,7 +35,8 @@ pub enum Error {
     UndefinedSymbol(String),
     /// The image is past one of the [`limits`](crate::limits).
     #[error(
-        "GPU code image is past a limit: its {what} is {value}, and the most allowed is {limit}"
+        "GPU code image is past a limit: its {what} is {value}, and the most allowed is {limit}; \
+         if it is not corrupt, split its code over several images"
     )]
     LimitExceeded {
         /// What was measured.
@@ -91,12 +92,21 @@ pub enum Unsupported {
     /// SPIR-V.
     #[error("this is SPIR-V, not machine code; compile with this GPU's --offload-arch")]
     SpirV,
-    /// LLVM bitcode.
+    /// LLVM's intermediate code, as bitcode or as text.
     #[error(
-        "this is LLVM bitcode, not machine code; finish it with \
+        "this is LLVM bitcode or IR, not machine code; finish it with \
          clang --target=amdgcn-amd-amdhsa -mcpu=GPU, or compile without -emit-llvm and -fgpu-rdc"
     )]
     LlvmBitcode,
+    /// HIP or CUDA source.
+    #[error("this is source text, not machine code; compile it with hipcc --genco")]
+    SourceText,
+    /// Assembly text.
+    #[error(
+        "this is assembly text, not machine code; assemble it with \
+         clang --target=amdgcn-amd-amdhsa -mcpu=GPU"
+    )]
+    AssemblyText,
     /// A relocatable AMD GPU object.
     #[error("this is an unlinked object; link it with ld.lld -shared")]
     UnlinkedObject,

@@ -190,17 +190,35 @@ hidden_arguments! {
 }
 
 impl ArgumentKind {
+    /// Its `.value_kind` in the metadata.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ByValue => "by_value",
+            Self::GlobalBuffer => "global_buffer",
+            Self::DynamicSharedPointer => "dynamic_shared_pointer",
+            Self::Sampler => "sampler",
+            Self::Image => "image",
+            Self::Pipe => "pipe",
+            Self::Queue => "queue",
+            Self::Hidden(hidden) => hidden.name(),
+        }
+    }
+
     pub(crate) fn from_name(name: &[u8]) -> Option<Self> {
-        Some(match name {
-            b"by_value" => Self::ByValue,
-            b"global_buffer" => Self::GlobalBuffer,
-            b"dynamic_shared_pointer" => Self::DynamicSharedPointer,
-            b"sampler" => Self::Sampler,
-            b"image" => Self::Image,
-            b"pipe" => Self::Pipe,
-            b"queue" => Self::Queue,
-            _ => Self::Hidden(Hidden::from_name(name)?),
-        })
+        use ArgumentKind::*;
+        let explicit = [
+            ByValue,
+            GlobalBuffer,
+            DynamicSharedPointer,
+            Sampler,
+            Image,
+            Pipe,
+            Queue,
+        ];
+        let found = explicit
+            .into_iter()
+            .find(|kind| kind.name().as_bytes() == name);
+        found.or_else(|| self::Hidden::from_name(name).map(Self::Hidden))
     }
 }
 

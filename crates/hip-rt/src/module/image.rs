@@ -47,9 +47,18 @@ impl Device {
         if size <= HEAD_SIZE as u64 {
             return std::fs::read(path).map_err(unreadable);
         }
-        let (file, mut image) = (File::open(path).map_err(unreadable)?, zeros(size as usize)?);
-        let head = &mut image[..HEAD_SIZE];
+        let (file, head) = (
+            File::open(path).map_err(unreadable)?,
+            &mut *vec![0; HEAD_SIZE],
+        );
         file.read_exact_at(head, 0).map_err(unreadable)?;
+        // A large file of the wrong kind, or past a limit, is not worth reading.
+        match amdgpu_loader::image_size(|at, _| head.get(at as usize..).unwrap_or_default()) {
+            Ok(_) | Err(amdgpu_loader::Error::Truncated(_)) => {}
+            Err(refusal) => return Err(refusal.into()),
+        }
+        let mut image = zeros(size as usize)?;
+        image[..HEAD_SIZE].copy_from_slice(head);
         let targets = Vec::from_iter(self.state.passes_for.into_iter().chain([self.state.target]));
         let mut parts = amdgpu_loader::parts_to_read(head, &targets);
         parts.sort_by_key(|part| part.start);
