@@ -11,7 +11,7 @@ use std::ffi::c_char;
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
-use hip_rt::raw::Import;
+use hip_rt::raw::{Import, Unpacked, image_at};
 use hip_rt::{Device, Function, Global, Module, Runtime};
 use parking_lot::Mutex;
 
@@ -23,6 +23,7 @@ pub(crate) use functions::*;
 
 struct Image {
     start: NonNull<u8>,
+    unpacked: Unpacked,
     /// By device.
     modules: Mutex<BTreeMap<usize, Module>>,
     managed: Mutex<Vec<Managed>>,
@@ -100,6 +101,7 @@ static SYMBOLS: AddressMap<Symbol> = AddressMap::new();
 pub(crate) fn register(start: NonNull<u8>) -> usize {
     let image = Arc::new(Image {
         start,
+        unpacked: Unpacked::default(),
         modules: Mutex::default(),
         managed: Mutex::default(),
     });
@@ -267,8 +269,10 @@ impl Image {
                 .find_map(|variable| (variable.name == name).then_some(variable.address)),
             Import::Undefined(_) => None,
         };
-        // SAFETY: the program keeps its image until it unregisters it, and answers for its code.
-        Ok(unsafe { device.link_module_raw(hip_rt::raw::image_at(self.start)?, import) }?)
+        // SAFETY: the program keeps its image until it unregisters it.
+        let code = (self.unpacked).code_for(device, || unsafe { image_at(self.start) })?;
+        // SAFETY: the program answers for its code.
+        Ok(unsafe { device.link_module_raw(&code, import) }?)
     }
 }
 

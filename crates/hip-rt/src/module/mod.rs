@@ -2,6 +2,7 @@
 
 mod image;
 mod linking;
+mod unpacked;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -23,6 +24,7 @@ use linking::Managed;
 pub(crate) mod raw {
     pub use super::image::{code_for, image_at};
     pub use super::linking::Import;
+    pub use super::unpacked::{Unpacked, UnpackedCode};
 }
 
 /// Kernels and variables, loaded on one device. Clones are cheap.

@@ -1,0 +1,60 @@
+//! Code from a compressed bundle, unpacked once for all the devices of one target.
+
+use std::borrow::Cow;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::{Device, Result};
+
+/// What was unpacked of one image, for the devices that have yet to ask for it.
+#[derive(Debug, Default)]
+pub struct Unpacked(Mutex<Vec<(usize, Arc<Vec<u8>>)>>);
+
+/// A code object, in its image or out of it.
+#[derive(Debug)]
+pub enum UnpackedCode<'a> {
+    /// The image was not compressed.
+    InPlace(&'a [u8]),
+    /// Other devices may have it too.
+    Shared(Arc<Vec<u8>>),
+}
+
+impl Deref for UnpackedCode<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::InPlace(code) => code,
+            Self::Shared(code) => code,
+        }
+    }
+}
+
+impl Unpacked {
+    /// The code object for `device`. `image` is called only if that was not unpacked already, and
+    /// always gives the same image.
+    pub fn code_for<'a>(
+        &self,
+        device: &Device,
+        image: impl FnOnce() -> Result<&'a [u8]>,
+    ) -> Result<UnpackedCode<'a>> {
+        let mut kept = self.0.lock();
+        if let Some(at) = kept.iter().position(|(owed, _)| *owed == device.ordinal()) {
+            return Ok(UnpackedCode::Shared(kept.swap_remove(at).1));
+        }
+        let code = match device.select(image()?)? {
+            Cow::Borrowed(code) => return Ok(UnpackedCode::InPlace(code)),
+            Cow::Owned(code) => Arc::new(code),
+        };
+        let targets = |device: &Device| (device.state.target, device.state.passes_for);
+        for twin in device.runtime().devices() {
+            let is_owed = kept.iter().any(|(owed, _)| *owed == twin.ordinal());
+            if twin.ordinal() != device.ordinal() && targets(&twin) == targets(device) && !is_owed {
+                kept.push((twin.ordinal(), code.clone()));
+            }
+        }
+        Ok(UnpackedCode::Shared(code))
+    }
+}
