@@ -1,19 +1,16 @@
 //! The few hardware queues that a device's streams share.
 
-mod settings;
-
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use aql_queue::{Context, Patience, Queue, QueueOptions};
-use kfd_ioctl::{Gpu, Priority};
+use kfd_ioctl::{Generation, Gpu, Priority};
 use parking_lot::Mutex;
-
-pub(crate) use settings::count_from_environment;
 
 use crate::Result;
 use crate::error::error;
 use crate::host_work::HostWorker;
+use crate::runtime::variables::Settings;
 use crate::stream::StreamKernels;
 
 /// The most streams of a device that can have a mask of compute units at once.
@@ -124,7 +121,10 @@ pub(crate) struct Lanes {
 }
 
 impl Lanes {
-    pub(crate) fn new(context: &Arc<Context>, gpu: &Arc<Gpu>, count: usize) -> Self {
+    pub(crate) fn new(context: &Arc<Context>, gpu: &Arc<Gpu>, settings: Settings) -> Self {
+        let (count, chip) = (settings.queues, gpu.chip());
+        // ROCm trusts the flush of arguments in device memory on no other chips.
+        let can_flush = chip.family.generation == Generation::Gfx9_4 || chip.name == "gfx90a";
         let ordinary = || Lane::new(Purpose::Shared(Priority::Normal));
         let this = Self {
             null: ordinary(),
@@ -137,9 +137,9 @@ impl Lanes {
             cooperating: Mutex::new(()),
             kernels: OnceLock::new(),
             streams_created: AtomicU64::new(0),
-            launches_block: settings::launches_block(),
+            launches_block: settings.launches_block,
             per_priority: count,
-            arguments_on_device: settings::arguments_on_device(gpu.chip()),
+            arguments_on_device: settings.arguments_on_device && can_flush,
             patience: Mutex::default(),
             context: context.clone(),
             gpu: gpu.clone(),

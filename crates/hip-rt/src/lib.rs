@@ -70,5 +70,6 @@ pub mod raw {
     pub use crate::launch::raw::*;
     pub use crate::memory::raw::*;
     pub use crate::module::raw::*;
+    pub use crate::runtime::variables::raw::*;
     pub use crate::transfer::raw::*;
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use hip_rt::{Device, Placement};
 
 use crate::abi::FatBinaryWrapper;
-use crate::call::{failure, quietly};
+use crate::call::{failure, log, quietly};
 use crate::fat_binary::{self, Managed, SymbolKind};
 use crate::foreign::{Out, Text};
 use crate::process::{Abi, abi, current_device, open_runtime, process};
@@ -75,15 +75,9 @@ extern "C" fn __hipUnregisterFatBinary(key: usize) {
     });
 }
 
-/// As in ROCm, which reads the variable with `atoi`: a word is as good as 0.
 static LOADS_AT_ONCE: LazyLock<bool> = LazyLock::new(|| {
-    std::env::var_os("HIP_ENABLE_DEFERRED_LOADING").is_some_and(|text| {
-        let text = text.to_string_lossy();
-        let digits = text.trim_start().trim_start_matches(['+', '-']).bytes();
-        digits
-            .take_while(u8::is_ascii_digit)
-            .all(|digit| digit == b'0')
-    })
+    let is_deferred = hip_rt::raw::switch_variable("HIP_ENABLE_DEFERRED_LOADING");
+    log::or_complain(is_deferred, true) == Some(false)
 });
 
 // Callers pass more arguments than these, which repeat what the code object says.

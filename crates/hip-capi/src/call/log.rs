@@ -12,15 +12,20 @@ const INFORMATION: i64 = 3;
 const DEBUGGING: i64 = 4;
 const CALLS: i64 = 1;
 
+/// A variable's value. A mistake in it is reported unasked, since no call fails for it.
+pub(crate) fn or_complain<T: Copy + Into<i64>>(
+    value: hip_rt::Result<Option<T>>,
+    instead: T,
+) -> Option<T> {
+    value.unwrap_or_else(|error| {
+        write(format_args!("{error}; using {}", instead.into()));
+        Some(instead)
+    })
+}
+
 fn number(variable: &str) -> Option<i64> {
-    let text = env::var(variable).ok()?;
-    let parsed = match text.trim() {
-        "" => return None,
-        text if text.starts_with("0x") => i64::from_str_radix(&text[2..], 16),
-        text => text.parse(),
-    };
     // Whoever sets it to a word wants to see something too.
-    Some(parsed.unwrap_or(1))
+    or_complain(hip_rt::raw::number_variable(variable), 1)
 }
 
 static LEVEL: LazyLock<Option<i64>> = LazyLock::new(|| number("AMD_LOG_LEVEL"));
@@ -51,7 +56,9 @@ pub(crate) fn warn(line: &str) {
 
 pub(crate) fn write(line: fmt::Arguments<'_>) {
     static FILE: LazyLock<Option<File>> = LazyLock::new(|| {
-        let mut path = env::var_os("AMD_LOG_LEVEL_FILE").filter(|path| !path.is_empty())?;
+        let typed = env::var_os("AMD_LOG_LEVEL_FILE")?;
+        let tidied = typed.to_str().map(|text| hip_rt::raw::tidy(text).into());
+        let mut path = Some(tidied.unwrap_or(typed)).filter(|path| !path.is_empty())?;
         path.push(format!("_{}", std::process::id()));
         let opened = File::options().create(true).append(true).open(&path);
         let complain = |error: &io::Error| {

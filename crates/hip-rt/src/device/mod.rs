@@ -63,7 +63,7 @@ impl DeviceState {
         gpu: &Arc<Gpu>,
         context: &Arc<Context>,
         xnack: bool,
-        queues: usize,
+        settings: crate::runtime::variables::Settings,
         passes_for: Option<&Chip>,
     ) -> Result<Self> {
         let with_features =
@@ -72,7 +72,7 @@ impl DeviceState {
         let chip = passes_for.unwrap_or(gpu.chip());
         let stated = with_features(chip.name.parse()?);
         Ok(Self {
-            lanes: Lanes::new(context, gpu, queues),
+            lanes: Lanes::new(context, gpu, settings),
             null_stream: Arc::default(),
             code_version: AtomicU64::new(0),
             stack_size: AtomicU32::new(DEFAULT_STACK_SIZE),

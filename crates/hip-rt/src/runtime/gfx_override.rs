@@ -34,11 +34,13 @@ fn version(chip: &Chip) -> [u32; 3] {
 fn read(node: &GpuNode, variables: Variables) -> Result<Option<&'static Chip>> {
     let for_this_node = format!("{VARIABLE}_{}", node.index);
     let names = [for_this_node.as_str(), VARIABLE];
-    let Some((name, text)) = (names.iter()).find_map(|name| Some((name, variables(name)?))) else {
+    let Some((name, text)) =
+        (names.iter()).find_map(|name| Some((name, super::variables::text(variables, name)?)))
+    else {
         return Ok(None);
     };
     let refuse = |why: &str| error!(NoDevice, "{name}={text:?} {why}");
-    let numbers = text.trim_ascii().split('.').map(|part| part.parse().ok());
+    let numbers = text.split('.').map(|part| part.parse().ok());
     let Some(&[major, minor, stepping]) = numbers.collect::<Option<Vec<u32>>>().as_deref() else {
         return Err(refuse(
             "is not three decimal numbers; write gfx1030 as 10.3.0, and gfx90a as 9.0.10",

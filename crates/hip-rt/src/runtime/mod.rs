@@ -10,9 +10,10 @@ use kfd_ioctl::{Driver, Kfd, Linux, Memory, topology};
 
 use crate::device::DeviceState;
 use crate::error::error;
-use crate::lanes::{self, Fence};
+use crate::lanes::Fence;
 use crate::memory::{Heap, Registry};
 use crate::{Device, Result};
+use variables::Settings;
 
 /// Gives an environment variable's text.
 type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -30,6 +31,7 @@ pub(crate) struct RuntimeState {
     pub(crate) memory: crate::memory::RuntimeMemory,
     pub(crate) captures: crate::graph::Captures,
     pub(crate) context: Arc<Context>,
+    pub(crate) settings: Settings,
     /// Why the machine's other GPUs are not among `devices`.
     left_out: Vec<String>,
 }
@@ -45,21 +47,18 @@ impl Runtime {
 
     /// Opens the GPUs behind `driver`. Those that cannot be used are left out, unless all are.
     ///
-    /// `HIP_VISIBLE_DEVICES`, `CUDA_VISIBLE_DEVICES`, `ROCR_VISIBLE_DEVICES` and
-    /// `HSA_OVERRIDE_GFX_VERSION` mean what they do in ROCm.
+    /// It reads the environment variables in `docs/variables.md`, such as `HIP_VISIBLE_DEVICES`.
     pub fn with_driver(driver: impl Driver) -> Result<Self> {
-        Self::with_variables(driver, |name| {
-            Some(std::env::var_os(name)?.to_string_lossy().into_owned())
-        })
+        Self::with_variables(driver, variables::from_environment)
     }
 
-    /// As [`with_driver`](Self::with_driver), with `variables` to give the text of those four in
+    /// As [`with_driver`](Self::with_driver), with `variables` to give their text in
     /// place of the environment.
     pub fn with_variables(
         driver: impl Driver,
         variables: impl Fn(&str) -> Option<String>,
     ) -> Result<Self> {
-        let queues_per_device = lanes::count_from_environment()?;
+        let settings = Settings::read(&variables)?;
         let kfd = Kfd::open(Arc::new(driver))?;
         let nodes = topology::gpus(kfd.driver())?;
         let (nodes, mut left_out) = visibility::visible(nodes, kfd.driver(), &variables);
@@ -82,15 +81,8 @@ impl Runtime {
         let context = Context::new(first, others)?;
         let xnack = kfd.xnack_enabled()?;
         let devices = gpus.iter().enumerate().map(|(ordinal, gpu)| {
-            DeviceState::new(
-                ordinal,
-                gpu,
-                &context,
-                xnack,
-                queues_per_device,
-                overrides[ordinal],
-            )
-            .map(Arc::new)
+            DeviceState::new(ordinal, gpu, &context, xnack, settings, overrides[ordinal])
+                .map(Arc::new)
         });
         Ok(Self(Arc::new(RuntimeState {
             devices: devices.collect::<Result<_>>()?,
@@ -99,6 +91,7 @@ impl Runtime {
             memory: Default::default(),
             captures: Default::default(),
             context,
+            settings,
             left_out,
         })))
     }

@@ -1,14 +1,15 @@
 //! Which GPUs a process uses, and in which order: ROCm's lists of visible devices.
 //!
-//! They are read as ROCm reads them, quirks included, so that one setting names the same
-//! GPUs under either runtime. In each, the first entry that names no GPU ends the list.
+//! They are read as ROCm reads them, so that one setting names the same GPUs under either runtime,
+//! but spaces and letter case never count. In each, the first entry that names no GPU ends the list.
 
 use kfd_ioctl::Driver;
 use kfd_ioctl::topology::GpuNode;
 
 use super::Variables;
+use super::variables::tidy;
 
-/// Finds the GPU that an entry names, given each GPU's UUID.
+/// Finds the GPU that an entry in lower case names, given each GPU's UUID.
 type Find = fn(entry: &str, uuids: &[Option<String>], chosen: &[usize]) -> Option<usize>;
 
 /// The GPUs that the variables leave, and a sentence for each variable that hid any.
@@ -36,7 +37,7 @@ pub(super) fn visible(
             let why = bad_entry.map_or_else(String::new, |entry| {
                 format!(
                     ", since it ends at {entry:.40?}: write indices from 0, or UUIDs as GPU-…, \
-                     with commas and no spaces between them"
+                     with commas between them"
                 )
             });
             notes.push(format!("{name} leaves {count} of {total} GPUs{why}"));
@@ -47,7 +48,7 @@ pub(super) fn visible(
 }
 
 fn uuid(node: &GpuNode) -> Option<String> {
-    (node.unique_id != 0).then(|| format!("GPU-{:016x}", node.unique_id))
+    (node.unique_id != 0).then(|| format!("gpu-{:016x}", node.unique_id))
 }
 
 /// The indices that `list` names, each once, and the entry that ended it early.
@@ -57,9 +58,9 @@ fn choose<'a>(
     find: Find,
 ) -> (Vec<usize>, Option<&'a str>) {
     let mut chosen = Vec::new();
-    // ROCm loses the last entry to a line end from Windows. Keeping it renumbers no other.
-    for entry in list.trim_ascii_end().split_terminator(',') {
-        match find(entry, uuids, &chosen).filter(|&index| index < uuids.len()) {
+    for entry in tidy(list).split_terminator(',').map(tidy) {
+        match find(&entry.to_ascii_lowercase(), uuids, &chosen).filter(|&index| index < uuids.len())
+        {
             Some(index) if chosen.contains(&index) => {}
             Some(index) => chosen.push(index),
             None => return (chosen, Some(entry)),
@@ -78,26 +79,24 @@ fn with_uuid(
 
 /// A plain decimal index, or the start of a UUID: the first GPU that has it.
 fn find_as_hip(entry: &str, uuids: &[Option<String>], _: &[usize]) -> Option<usize> {
-    if entry.starts_with("GPU-") {
+    if entry.starts_with("gpu-") {
         return with_uuid(uuids, |uuid| uuid.starts_with(entry)).next();
     }
     let index: usize = entry.parse().ok()?;
     (index.to_string() == entry).then_some(index)
 }
 
-/// A number as C writes one, or the start of just one GPU's UUID. Case and surrounding spaces do
-/// not count, and a repeated GPU ends the list.
+/// A number as C writes one, or the start of just one GPU's UUID. A repeated GPU ends the list.
 fn find_as_rocr(entry: &str, uuids: &[Option<String>], chosen: &[usize]) -> Option<usize> {
-    let entry = entry.trim_ascii().to_ascii_lowercase();
     let index = match entry.strip_prefix("gpu-") {
         Some("") => None,
-        Some(digits) => {
-            let mut found = with_uuid(uuids, |uuid| uuid["GPU-".len()..].starts_with(digits));
+        Some(_) => {
+            let mut found = with_uuid(uuids, |uuid| uuid.starts_with(entry));
             found.next().filter(|_| found.next().is_none())
         }
         None => match entry.strip_prefix("0x") {
             Some(digits) => usize::from_str_radix(digits, 16).ok(),
-            None if entry.starts_with('0') => usize::from_str_radix(&entry, 8).ok(),
+            None if entry.starts_with('0') => usize::from_str_radix(entry, 8).ok(),
             None => entry.parse().ok(),
         },
     };

@@ -59,7 +59,10 @@ fn next_message(calls: &mut &[u8], formats: &HashMap<u64, Box<[u8]>>) -> Option<
 #[cfg(fuzzing)]
 pub fn fuzz_printf(mut bytes: &[u8]) {
     let _ = super::format::format(bytes, &mut Vec::new());
-    let formats = [b"0:0:1,%d %s", bytes].into_iter().filter_map(hashed_format).collect();
+    let formats = [b"0:0:1,%d %s", bytes]
+        .into_iter()
+        .filter_map(hashed_format)
+        .collect();
     while let Some(message) = next_message(&mut bytes, &formats) {
         let _ = super::format::format(&message[8..], &mut Vec::new());
     }

@@ -1,7 +1,6 @@
 //! The choice between a kernel and a copy engine.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 
 use aql_queue::{CopyEngines, Route};
@@ -25,7 +24,6 @@ const CHIP_WITHOUT_ENGINES: [u32; 3] = [10, 1, 3];
 #[derive(Default)]
 pub(crate) struct Engines {
     engines: CopyEngines,
-    are_enabled: OnceLock<bool>,
     routes_to_peers: Mutex<BTreeMap<usize, Route>>,
     /// Bytes that were staged since a staged copy last waited. Relaxed: it only paces the waits.
     pub(super) staged: AtomicUsize,
@@ -33,10 +31,8 @@ pub(crate) struct Engines {
 
 impl Device {
     fn uses_copy_engines(&self) -> bool {
-        *self.state.engines.are_enabled.get_or_init(|| {
-            let is_off = std::env::var("HSA_ENABLE_SDMA").is_ok_and(|value| value.trim() == "0");
-            !is_off && self.state.gpu.node().version() != CHIP_WITHOUT_ENGINES
-        })
+        self.runtime.0.settings.uses_copy_engines
+            && self.state.gpu.node().version() != CHIP_WITHOUT_ENGINES
     }
 
     fn route_to(&self, peer: usize) -> Route {

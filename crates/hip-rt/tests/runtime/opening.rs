@@ -237,7 +237,7 @@ fn lists_of_visible_devices_choose_and_order_the_gpus() {
     }
     check(&[(HIP, "1,1,0")], &[7, 3]);
     check(&[(ROCR, "1,1,0")], &[7]);
-    check(&[(HIP, "2, 1")], &[11]);
+    check(&[(HIP, "2, 1")], &[11, 7]);
     check(&[(ROCR, " 2, 0x1\r")], &[11, 7]);
     check(&[(HIP, "GPU-51")], &[3]);
     check(&[(HIP, "1"), (CUDA, "2")], &[7]);
@@ -296,7 +296,6 @@ fn an_override_is_refused_unless_it_names_a_sibling() {
         ("gfx90a", "9.0.10"),
         ("9.0.a", "three decimal numbers"),
         ("9.0", "three decimal numbers"),
-        ("", "three decimal numbers"),
         ("10.3.0", "gfx1030"),
         ("9.4.2", "generation"),
         ("9.0.99", "generation"),

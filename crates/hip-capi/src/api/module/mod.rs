@@ -100,7 +100,7 @@ fn get_function(handle: Handle, name: &str) -> Result<Handle> {
     let function: Function = module.module.function(name)?;
     let mut functions = module.functions.lock();
     let functions = functions.as_mut();
-    let functions = functions.ok_or_else(|| failure!(INVALID_HANDLE, "the module is unloaded"))?;
+    let functions = functions.ok_or_else(|| failure!(NOT_FOUND, "the module is unloaded"))?;
     let function = fat_binary::handle_of(&function, handle)?;
     functions.insert(function.0);
     Ok(function)
