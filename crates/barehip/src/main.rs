@@ -22,6 +22,8 @@ enum Command {
     Run(run::Arguments),
     /// List the GPUs and their limits.
     Info(info::Arguments),
+    /// List the GPU code in a file: targets, kernels, registers and occupancy.
+    Inspect(inspect::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -32,6 +34,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Demo(arguments) => demo::run(&arguments).map_err(|error| (error, 1)),
         Command::Run(arguments) => Err(run::exec(&arguments)),
+        Command::Inspect(arguments) => inspect::run(&arguments).map_err(|error| (error, 1)),
         Command::Info(arguments) => info::print(&arguments).map_err(|error| (error, 1)),
     };
     let Err((error, status)) = result else {

@@ -1,1 +1,75 @@
-//! `barehip inspect`.
+//! `barehip inspect`: the GPU code in a file, read with no device.
+
+mod file;
+mod json;
+mod report;
+mod text;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use amdgpu_loader::Target;
+use anyhow::{Context, Result};
+
+use crate::output;
+pub(crate) use file::targets;
+use report::Report;
+
+const AFTER_HELP: &str = "\
+Examples:
+  barehip inspect ./program
+  barehip inspect librocrand.so --gpu gfx1030 --kernel philox --arguments
+  barehip inspect kernels.co --block 1024 --lds 16384 --json
+
+Exit status: 0 if code was listed, 1 if none was or a part is corrupt, 2 for a wrong command line.";
+
+#[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub(crate) struct Arguments {
+    /// A code object, offload bundle, program or shared library.
+    file: PathBuf,
+    /// Only the code that runs on this GPU, such as gfx1100 or gfx90a:xnack-.
+    #[arg(long, value_parser = target)]
+    gpu: Option<Target>,
+    /// Only the kernels whose name contains this, in any letter case.
+    #[arg(long, value_name = "TEXT", value_parser = name_part)]
+    kernel: Option<String>,
+    /// List each kernel's symbol and arguments.
+    #[arg(long)]
+    arguments: bool,
+    /// The block size for occupancy [default: 256, or what the kernel demands].
+    #[arg(long, value_name = "WORK-ITEMS", value_parser = number::<1>)]
+    block: Option<u32>,
+    /// The dynamic LDS of a block, for occupancy.
+    #[arg(long, value_name = "BYTES", default_value_t = 0, value_parser = number::<0>)]
+    lds: u32,
+    /// Print JSON, which always has the arguments.
+    #[arg(long)]
+    json: bool,
+}
+
+fn target(text: &str) -> Result<Target> {
+    Ok(hip_rt::raw::tidy(text).to_ascii_lowercase().parse()?)
+}
+
+fn name_part(text: &str) -> Result<String> {
+    Ok(hip_rt::raw::tidy(text).to_lowercase())
+}
+
+fn number<const LEAST: u32>(text: &str) -> Result<u32> {
+    let number = hip_rt::raw::tidy(text).parse().ok();
+    let number = number.filter(|&number| number >= LEAST);
+    number.with_context(|| format!("give a whole number of at least {LEAST}"))
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    let in_file = || format!("{:?}", arguments.file);
+    let report = output::with_progress("Reading", || Report::read(arguments));
+    let report = report.with_context(in_file)?;
+    match arguments.json {
+        true => output::print_json(&json::of(&report))?,
+        false => (anstream::stdout().write_all(text::of(&report, arguments.arguments).as_bytes()))
+            .context("cannot write to standard output")?,
+    }
+    report.check_is_whole().with_context(in_file)
+}

@@ -27,6 +27,7 @@ use crate::{Device, Event, Result, Stream};
 pub(crate) mod raw {
     pub use super::arguments::Arguments;
     pub use super::cooperative::{DeviceLaunch, HostWaits};
+    pub use super::occupancy::{Occupancy, OccupancyLimit};
 }
 
 /// Fills a kernel's parameters, given the address of its arguments.
