@@ -84,7 +84,7 @@ impl Runtime {
             DeviceState::new(ordinal, gpu, &context, xnack, settings, overrides[ordinal])
                 .map(Arc::new)
         });
-        Ok(Self(Arc::new(RuntimeState {
+        let runtime = Self(Arc::new(RuntimeState {
             devices: devices.collect::<Result<_>>()?,
             host_heap: Heap::new(Memory::HostPages, first, others),
             registry: Registry::default(),
@@ -93,7 +93,13 @@ impl Runtime {
             context,
             settings,
             left_out,
-        })))
+        }));
+        if settings.checks_underruns {
+            runtime.catch_underruns()?;
+        } else if settings.checks_memory {
+            runtime.catch_overruns()?;
+        }
+        Ok(runtime)
     }
 
     /// Its devices, of which there is at least one.
