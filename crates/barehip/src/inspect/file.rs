@@ -3,9 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use amdgpu_loader::{
-    CodeObject, Compression, Error, Unsupported, bundles, fat_binary_section, limits,
-};
+use amdgpu_loader::{Compression, Error, Unsupported, bundles, fat_binary_section, limits};
 use anyhow::{Context, Result, ensure};
 
 /// A code object, or what a bundle holds in the place of one.
@@ -62,16 +60,4 @@ pub(super) fn walk(file: &[u8], mut visit: impl FnMut(Part)) -> Result<(), Error
         }
     }
     Ok(())
-}
-
-/// The AMD targets that a file has code for, each once. The text is the file's, and not escaped.
-pub(crate) fn targets(path: &Path) -> Result<Vec<String>> {
-    let mut found = std::collections::BTreeSet::new();
-    walk(&read(path)?, |part| {
-        let parsed = || Some(CodeObject::parse(part.bytes).ok()?.target().to_string());
-        if part.is_for_amd {
-            found.extend(part.label.map(String::from).or_else(parsed));
-        }
-    })?;
-    Ok(found.into_iter().collect())
 }

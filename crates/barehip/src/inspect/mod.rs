@@ -12,7 +12,6 @@ use amdgpu_loader::Target;
 use anyhow::{Context, Result};
 
 use crate::output;
-pub(crate) use file::targets;
 use report::Report;
 
 const AFTER_HELP: &str = "\
