@@ -1,4 +1,4 @@
-// Routines for what differs between generations: matrices, cache bits, barriers and traps.
+// Routines for what differs between generations: matrices, barriers and traps.
 // build: generations.gfx942.co
 // build: generations.gfx1030.co
 // build: generations.gfx1100.co
@@ -12,35 +12,6 @@
   v_\name v[32:31+\sums], v[0:\factors-1], v[8:7+\factors], v[32:31+\sums] \modifiers
   s_endpgm
 .endm
-
-// Each level of coherence in turn, as LLVM's memory model spells it, then an atomic and the fences.
-routine scopes
-.if GENERATION == 9
-  global_load_dword v2, v[0:1], off sc0 nt
-  global_load_dword v2, v[0:1], off sc1
-  global_load_dword v2, v[0:1], off sc0 sc1
-  global_atomic_add v[0:1], v2, off sc1
-  buffer_wbl2 sc1
-  buffer_inv sc0
-  buffer_inv sc1
-  buffer_inv sc0 sc1
-.elseif GENERATION < 12
-  global_load_dword v2, v[0:1], off slc
-  global_load_dword v2, v[0:1], off glc dlc
-  global_atomic_add v[0:1], v2, off
-  buffer_gl0_inv
-  buffer_gl1_inv
-.else
-  global_load_b32 v2, v[0:1], off th:TH_LOAD_NT scope:SCOPE_SE
-  global_load_b32 v2, v[0:1], off scope:SCOPE_DEV
-  global_load_b32 v2, v[0:1], off scope:SCOPE_SYS
-  global_atomic_add_u32 v[0:1], v2, off scope:SCOPE_SYS
-  global_wb scope:SCOPE_DEV
-  global_wb scope:SCOPE_SYS
-  global_inv scope:SCOPE_DEV
-  global_inv scope:SCOPE_SYS
-.endif
-  s_endpgm
 
 routine trapping
   s_cmp_eq_u32 0, 0
@@ -84,17 +55,36 @@ routine handler
 .if GENERATION == 9
   product mfma_f32_16x16x8_xf32, 2, 4
   product mfma_f32_32x32x4_xf32, 2, 16
+  product mfma_f32_32x32x1_2b_f32, 1, 32
+  product mfma_f32_16x16x1_4b_f32, 1, 16
+  product mfma_f32_4x4x1_16b_f32, 1, 4
+  product mfma_f32_32x32x2_f32, 1, 16
+  product mfma_f32_16x16x4_f32, 1, 4
   product mfma_f32_32x32x4_2b_f16, 2, 32
-  product mfma_f32_4x4x4_16b_bf16, 2, 4
-  product mfma_f32_16x16x16_bf16, 2, 4
+  product mfma_f32_16x16x4_4b_f16, 2, 16
+  product mfma_f32_4x4x4_16b_f16, 2, 4
+  product mfma_f32_32x32x8_f16, 2, 16
+  product mfma_f32_16x16x16_f16, 2, 4
+  product mfma_i32_32x32x4_2b_i8, 1, 32
+  product mfma_i32_16x16x4_4b_i8, 1, 16
+  product mfma_i32_4x4x4_16b_i8, 1, 4
   product mfma_i32_32x32x16_i8, 2, 16
   product mfma_i32_16x16x32_i8, 2, 4
-  product mfma_f32_16x16x32_fp8_bf8, 2, 4
-  product mfma_f32_16x16x32_bf8_bf8, 2, 4
-  product mfma_f32_32x32x16_bf8_fp8, 2, 16
-  product mfma_f32_32x32x16_fp8_fp8, 2, 16
+  product mfma_f32_32x32x4_2b_bf16, 2, 32
+  product mfma_f32_16x16x4_4b_bf16, 2, 16
+  product mfma_f32_4x4x4_16b_bf16, 2, 4
+  product mfma_f32_32x32x8_bf16, 2, 16
+  product mfma_f32_16x16x16_bf16, 2, 4
   product mfma_f64_16x16x4_f64, 2, 8, neg:[1,1,0]
   product mfma_f64_4x4x4_4b_f64, 2, 2
+  product mfma_f32_16x16x32_bf8_bf8, 2, 4
+  product mfma_f32_16x16x32_bf8_fp8, 2, 4
+  product mfma_f32_16x16x32_fp8_bf8, 2, 4
+  product mfma_f32_16x16x32_fp8_fp8, 2, 4
+  product mfma_f32_32x32x16_bf8_bf8, 2, 16
+  product mfma_f32_32x32x16_bf8_fp8, 2, 16
+  product mfma_f32_32x32x16_fp8_bf8, 2, 16
+  product mfma_f32_32x32x16_fp8_fp8, 2, 16
 .elseif GENERATION == 11
   product wmma_f32_16x16x16_f16, 8, 8
   product wmma_f32_16x16x16_bf16, 8, 8, neg_lo:[1,1,0] neg_hi:[1,1,0]
@@ -104,6 +94,7 @@ routine handler
   product wmma_i32_16x16x16_iu4, 2, 8, neg_lo:[1,1,0]
 .elseif GENERATION == 12
   product wmma_f32_16x16x16_f16, 4, 8
+  product wmma_f32_16x16x16_bf16, 4, 8
   product wmma_f16_16x16x16_f16, 4, 4
   product wmma_bf16_16x16x16_bf16, 4, 4
   product wmma_i32_16x16x16_iu8, 2, 8, neg_lo:[1,1,0]
@@ -111,6 +102,8 @@ routine handler
   product wmma_i32_16x16x32_iu4, 2, 8, neg_lo:[1,1,0]
   product wmma_f32_16x16x16_fp8_bf8, 2, 8
   product wmma_f32_16x16x16_bf8_fp8, 2, 8
+  product wmma_f32_16x16x16_fp8_fp8, 2, 8
+  product wmma_f32_16x16x16_bf8_bf8, 2, 8
 .endif
 
 .if GENERATION == 12

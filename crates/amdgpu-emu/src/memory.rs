@@ -28,8 +28,6 @@ pub struct Access {
     pub unit: Unit,
     /// What its cache bits amount to.
     pub scope: Scope,
-    /// Whether `scope` is wider than [`Scope::Local`].
-    pub glc: bool,
     /// The cache bits themselves, from bit 0: `glc`, `slc`, `scc` on gfx90a; `sc0`, `nt`, `sc1` on
     /// gfx942; `glc`, `slc`, `dlc` on gfx10 and gfx11; three of `th` and two of `scope` on gfx12.
     pub bits: u8,
@@ -40,7 +38,6 @@ impl Access {
     pub const fn plain(unit: Unit) -> Self {
         Self {
             unit,
-            glc: false,
             scope: Scope::Local,
             bits: 0,
         }
@@ -83,7 +80,7 @@ pub enum CacheControl {
     WriteBackL2,
     /// `buffer_invl2`, and `buffer_inv` or `global_inv` at system scope.
     InvalidateL2,
-    /// `buffer_wbinvl1*`, `*_gl0_inv`, `*_gl1_inv`, and `buffer_inv` or `global_inv` from device scope on.
+    /// `buffer_wbinvl1*`, `*_gl1_inv`, and `buffer_inv` or `global_inv` from device scope on.
     InvalidateVectorL1,
     /// `s_dcache_inv` and `s_dcache_inv_vol`.
     InvalidateScalar,

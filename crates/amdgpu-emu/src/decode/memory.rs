@@ -36,6 +36,7 @@ impl Decoder<'_, '_> {
             .iter()
             .rfold(0, |bits, &at| bits << 1 | u8::from(fields.bit(at)));
         let is_atomic = matches!(opcode.op.action, Action::Transfer(Transfer::Atomic(_)));
+        let is_load = matches!(opcode.op.action, Action::Transfer(Transfer::Load { .. }));
         let scope = match (self.arch, unit, is_atomic) {
             (Arch::Gfx1201, ..) => {
                 [Scope::Local, Scope::Local, Scope::Device, Scope::System][usize::from(bits >> 3)]
@@ -45,15 +46,12 @@ impl Decoder<'_, '_> {
             }
             (Arch::Gfx942, Unit::Vector, false) if bits & 4 != 0 => Scope::Device,
             (Arch::Gfx942, Unit::Vector, false) => Scope::Local,
+            // With no `dlc`, it may still hit the cache that a shader array shares.
+            (Arch::Gfx1030, Unit::Vector, _) if is_load && bits & 4 == 0 => Scope::Local,
             _ if is_atomic || bits & 1 != 0 => Scope::Device,
             _ => Scope::Local,
         };
-        Access {
-            unit,
-            scope,
-            glc: scope >= Scope::Device,
-            bits,
-        }
+        Access { unit, scope, bits }
     }
 
     /// An instruction with its data and result. The first cache bit makes an atomic return the old value.

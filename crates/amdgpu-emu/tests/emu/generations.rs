@@ -1,33 +1,12 @@
-//! Cache bits, traps, barriers and 8-bit floats, on each generation after gfx90a.
+//! Traps, barriers and 8-bit floats, on each generation after gfx90a.
 
-use amdgpu_emu::Arch::{self, Gfx942, Gfx1030, Gfx1100, Gfx1201};
+use amdgpu_emu::Arch::{self, Gfx942, Gfx1201};
 use amdgpu_emu::{Event, EventKind, GroupConfig, POISON, Stop, TrapCause, TrapHandler, WorkGroup};
 use fastrand::Rng;
 use rustc_apfloat::ieee::{Float8E4M3FN, Float8E5M2, Single};
 use rustc_apfloat::{Float, FloatConvert};
 
 use crate::rig::{LATER, first, later_routines, set_lanes};
-
-#[test]
-fn cache_bits_become_scopes() {
-    for arch in LATER {
-        let mut gpu = later_routines(arch);
-        let address = gpu.ram.allocate(vec![0; 4]);
-        let mut group = gpu.group("scopes", &GroupConfig::new(arch));
-        set_lanes(first(&mut group), 0, |_| address);
-        first(&mut group).set_exec(1);
-        gpu.ram.log = Some(Vec::new());
-        assert_eq!(gpu.run(&mut group), Stop::Finished);
-        // The test's atomic is a load and a store.
-        let expected = match arch {
-            Gfx1030 | Gfx1100 => "Local Device Device InvalidateVectorL1 InvalidateVectorL1",
-            _ => {
-                "Local Device System System WriteBackL2 InvalidateVectorL1 InvalidateL2 InvalidateVectorL1"
-            }
-        };
-        assert_eq!(gpu.ram.log.unwrap().join(" "), expected, "{arch:?}");
-    }
-}
 
 /// The bits are those that ROCr's trap handlers test.
 #[test]

@@ -15,3 +15,4 @@ mod programs;
 mod random;
 mod rig;
 mod rounding;
+mod scopes;

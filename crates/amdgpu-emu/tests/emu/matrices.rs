@@ -1,6 +1,4 @@
-//! MFMA and WMMA against a plain product, with elements placed as AMD documents.
-
-use std::collections::BTreeSet;
+//! MFMA and WMMA against a plain product, with elements placed as AMD's calculator places them.
 
 use amdgpu_emu::{Arch, GroupConfig, Stop, Wave};
 use fastrand::Rng;
@@ -43,42 +41,57 @@ fn put(wave: &mut Wave, base: usize, (item, lane): (usize, usize), (width, bits)
     }
 }
 
-/// The item and lane of element `(i, j)` of a block of C and D.
-fn output_place(is_double: bool, size: usize, block: usize, i: usize, j: usize) -> (usize, usize) {
-    match (is_double, size) {
-        (true, 4) => (0, 16 * i + 4 * block + j),
-        (true, _) => (i / 4, 16 * (i % 4) + j),
-        (_, 4) => (i, 4 * block + j),
-        (_, 16) => (4 * block + i % 4, 16 * (i / 4) + j),
-        _ => (16 * block + 4 * (i / 8) + i % 4, 32 * (i / 4 % 2) + j),
+/// The bits of a lane's number and of a place in that lane, as in `matrix_layouts.txt`.
+#[derive(Clone, Copy)]
+struct Layout<'a>(&'a str);
+
+impl Layout<'_> {
+    fn extent(self, index: char) -> usize {
+        1 << self.0.matches(index).count()
+    }
+
+    fn lanes(self) -> usize {
+        1 << self.0.split(' ').take_while(|&bit| bit != "/").count()
+    }
+
+    /// The items and lanes that hold an element, whose `last` index is its column or its depth.
+    fn places(self, block: usize, row: usize, last: usize) -> Vec<(usize, usize)> {
+        let mut places = vec![0];
+        for (position, bit) in self.0.split(' ').filter(|&bit| bit != "/").enumerate() {
+            let of = |index: usize| index >> bit[1..].parse::<usize>().unwrap() & 1;
+            let values = match &bit[..1] {
+                "*" => vec![0, 1],
+                "0" => vec![0],
+                "b" => vec![of(block)],
+                "i" => vec![of(row)],
+                _ => vec![of(last)],
+            };
+            let with = |value: usize| places.iter().map(move |place| place | value << position);
+            places = values.into_iter().flat_map(with).collect();
+        }
+        let split = |place| (place / self.lanes(), place % self.lanes());
+        places.into_iter().map(split).collect()
     }
 }
 
 /// One instruction's matrices, and where it keeps them.
-#[derive(Clone, Copy)]
 struct Product<'a> {
+    /// Its routine.
     name: &'a str,
     factor_types: [&'a str; 2],
     sum_type: &'a str,
-    size: usize,
-    depth: usize,
-    blocks: usize,
     /// The first registers of A and B.
     bases: [usize; 2],
-    /// The items and lanes of a block's row of A or column of B, at a depth.
-    factor_places: &'a dyn Fn(usize, usize, usize) -> Vec<(usize, usize)>,
-    /// The item and lane of a block's row and column of C and D.
-    sum_place: &'a dyn Fn(usize, usize, usize) -> (usize, usize),
+    factors: Layout<'a>,
+    sums: Layout<'a>,
 }
 
 impl Product<'_> {
     fn check(&self, gpu: &mut Gpu, config: &GroupConfig) {
-        let (
-            Self {
-                name, size, depth, ..
-            },
-            mut rng,
-        ) = (*self, Rng::with_seed(2));
+        let (name, mut rng) = (self.name, Rng::with_seed(2));
+        let [blocks, size, depth] = ['b', 'i', 'k'].map(|index| self.factors.extent(index));
+        // The routines ask gfx11 to put 16-bit sums in the high halves.
+        let half = usize::from(config.arch == Arch::Gfx1100 && self.sum_type.ends_with("16"));
         // Every value must be exact in the narrowest type.
         let is_narrow = self
             .factor_types
@@ -87,7 +100,7 @@ impl Product<'_> {
             || self.sum_type.ends_with("16");
         let limit = if is_narrow { 3 } else { 20 };
         let [mut group, mut expected] = [(); 2].map(|()| gpu.group(name, config));
-        for block in 0..self.blocks {
+        for block in 0..blocks {
             let [a, b] = [0, 1].map(|which| {
                 let (values, ty): (Vec<_>, _) = (
                     (0..size * depth).map(|_| rng.i32(-limit..=limit)).collect(),
@@ -100,7 +113,7 @@ impl Product<'_> {
                     1
                 };
                 for (index, &value) in values.iter().enumerate() {
-                    for place in (self.factor_places)(block, index / depth, index % depth) {
+                    for place in self.factors.places(block, index / depth, index % depth) {
                         put(
                             first(&mut group),
                             self.bases[which],
@@ -112,7 +125,8 @@ impl Product<'_> {
                 values
             });
             for (i, j) in (0..size * size).map(|index| (index / size, index % size)) {
-                let (c, place) = (rng.i32(-99..99), (self.sum_place)(block, i, j));
+                let (item, lane) = self.sums.places(block, i, j)[0];
+                let (c, place) = (rng.i32(-99..99), (item + half, lane));
                 let d = c
                     + (0..depth)
                         .map(|k| a[i * depth + k] * b[j * depth + k])
@@ -135,115 +149,43 @@ impl Product<'_> {
     }
 }
 
-#[test]
-fn every_shape_of_gfx90a_multiplies() {
-    let (mut gpu, source) = (routines(), include_str!("../../kernels/routines.s"));
-    let names: Vec<_> = source
-        .lines()
-        .filter_map(|line| line.strip_prefix("matrix ")?.split(',').next())
-        .collect();
-    assert_eq!(names.len(), 27);
-    for name in names {
-        // As in f32_32x32x4bf16_1k.
-        let parts: Vec<_> = name.split(['_', 'x']).collect();
-        let (depth, factor_type) = parts[3].split_at(parts[3].find(char::is_alphabetic).unwrap());
-        let (sum_type, size, depth): (_, usize, usize) =
-            (parts[0], parts[1].parse().unwrap(), depth.parse().unwrap());
-        let per_lane = match factor_type {
-            "f32" | "f64" => 1,
-            "bf16" if !name.ends_with("_1k") => 2,
-            _ => 4,
-        };
-        let blocks = 64 * per_lane / (size * depth);
-        let product = Product {
-            name,
-            factor_types: [factor_type; 2],
-            sum_type,
-            size,
-            depth,
-            blocks,
-            bases: [0, 2],
-            factor_places: &|block, outer, k| {
-                vec![(
-                    k % per_lane,
-                    outer + size * (block + blocks * (k / per_lane)),
-                )]
-            },
-            sum_place: &|block, i, j| output_place(sum_type == "f64", size, block, i, j),
-        };
-        product.check(&mut gpu, &config());
-    }
+/// The types in a name such as `mfma_f32_32x32x4bf16_1k`: that of the sums, and then the factors'.
+fn types(name: &str) -> Vec<&str> {
+    let is_in_shape = |letter: char| letter.is_ascii_digit() || letter == 'x';
+    let parts = name.split('_').skip(1);
+    let types = parts.map(|part| match part {
+        "xf32" => part,
+        _ => part.trim_start_matches(is_in_shape),
+    });
+    types.filter(|ty| ty.len() > 1).collect()
 }
 
 #[test]
-fn the_shapes_of_later_generations_multiply() {
-    let source = include_str!("../../kernels/generations.s");
-    let names: BTreeSet<_> = source
-        .lines()
-        .filter_map(|line| line.trim().strip_prefix("product ")?.split(',').next())
-        .collect();
+fn every_dense_shape_multiplies() {
+    let lines = include_str!("matrix_layouts.txt").lines();
     let mut checked = 0;
-    for (arch, lanes) in [
-        (Arch::Gfx942, 64),
-        (Arch::Gfx1100, 32),
-        (Arch::Gfx1100, 64),
-        (Arch::Gfx1201, 32),
-        (Arch::Gfx1201, 64),
-    ] {
-        let (mut gpu, mut config) = (later_routines(arch), GroupConfig::new(arch));
-        config.lanes = lanes as u32;
-        for &name in &names {
-            if gpu.module.variable(name).is_none() {
-                continue;
-            }
-            // As in mfma_f32_32x32x4_2b_f16.
-            let parts: Vec<_> = name.split('_').collect();
-            let extents: Vec<usize> = parts[2]
-                .split('x')
-                .map(|size| size.parse().unwrap())
-                .collect();
-            let blocks = parts[3]
-                .strip_suffix('b')
-                .map_or(1, |blocks| blocks.parse().unwrap());
-            let (sum_type, size, depth, types) = (
-                parts[1],
-                extents[0],
-                extents[2],
-                &parts[if blocks > 1 { 4 } else { 3 }..],
-            );
-            let per_lane =
-                (size * depth * blocks / lanes).max(if types[0] == "iu4" { 8 } else { 1 });
-            let product = Product {
-                name,
-                factor_types: [types[0], types[types.len() - 1]],
-                sum_type,
-                size,
-                depth,
-                blocks,
-                bases: [0, 8],
-                factor_places: &|block, outer, k| match arch {
-                    Arch::Gfx1100 => (outer..lanes).step_by(16).map(|lane| (k, lane)).collect(),
-                    _ => vec![(
-                        k % per_lane,
-                        outer + size * (block + blocks * (k / per_lane)),
-                    )],
-                },
-                sum_place: &|block, i, j| match (arch, lanes) {
-                    (Arch::Gfx942, _) => output_place(sum_type == "f64", size, block, i, j),
-                    // The routines put 16-bit sums in the high halves.
-                    (Arch::Gfx1100, _) if sum_type.ends_with("16") => {
-                        ((16 * i + j) / lanes * 2 + 1, (16 * i + j) % lanes)
-                    }
-                    (Arch::Gfx1100, _) => ((16 * i + j) / lanes, (16 * i + j) % lanes),
-                    (_, 32) => (i % 8, 16 * (i / 8) + j),
-                    _ => (i % 4, 32 * (i / 4 % 2) + 16 * (i / 8) + j),
-                },
-            };
-            product.check(&mut gpu, &config);
-            checked += 1;
-        }
+    for line in lines.filter(|line| !line.starts_with('#')) {
+        let columns = Vec::from_iter(line.split('|').map(str::trim));
+        let [chip, name, factors, sums] = columns.try_into().unwrap();
+        let (arch, types) = (Arch::from_name(chip).unwrap(), types(name));
+        let (mut gpu, name, bases) = match arch {
+            Arch::Gfx90a => (routines(), &name["mfma_".len()..], [0, 2]),
+            _ => (later_routines(arch), name, [0, 8]),
+        };
+        let product = Product {
+            name,
+            factor_types: [types[1], types[types.len() - 1]],
+            sum_type: types[0],
+            bases,
+            factors: Layout(factors),
+            sums: Layout(sums),
+        };
+        let mut config = GroupConfig::new(arch);
+        config.lanes = product.sums.lanes() as u32;
+        product.check(&mut gpu, &config);
+        checked += 1;
     }
-    assert_eq!(checked, 13 + 2 * (6 + 8));
+    assert_eq!(checked, 27 + 32 + 2 * (6 + 11));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use amdgpu_emu::{
     Access, Arch, AtomicWidth, CacheControl, Clock, CodeCache, Fault, FaultKind, GroupConfig,
-    Memory, Stop, WorkGroup,
+    Memory, Stop, Unit, WorkGroup,
 };
 use amdgpu_loader::{CodeObject, Descriptor, HostAllocator, HostSegment, Loaded};
 
@@ -36,7 +36,7 @@ pub(crate) fn is_gfx9(arch: Arch) -> bool {
 #[derive(Default)]
 pub(crate) struct Ram {
     blocks: Vec<(u64, Vec<u8>)>,
-    /// If it is there, it gets the scope of each load, and each cache control.
+    /// If it is there, it gets the scope of each vector load, and each cache control.
     pub(crate) log: Option<Vec<String>>,
 }
 
@@ -83,7 +83,7 @@ impl Memory for Ram {
     }
 
     fn load(&mut self, address: u64, bytes: &mut [u8], access: Access) -> Result<(), Fault> {
-        if self.log.is_some() {
+        if self.log.is_some() && access.unit == Unit::Vector {
             self.note(&{ access.scope });
         }
         bytes.copy_from_slice(self.bytes(address, bytes.len())?);

@@ -1,6 +1,6 @@
 //! What a wave sees beyond its work-group.
 
-use amdgpu_emu::{Access, AtomicWidth, CacheControl, Clock, Fault, Memory};
+use amdgpu_emu::{Access, AtomicWidth, CacheControl, Clock, Fault, Memory, Scope};
 
 use crate::gpu::Gpu;
 use crate::machine::Machine;
@@ -45,13 +45,14 @@ impl<'a> Bus<'a> {
         access: Access,
     ) -> Result<(), Fault> {
         // A globally coherent load misses the first-level cache.
-        if !access.glc
+        let is_coherent = access.scope >= Scope::Device;
+        if !is_coherent
             && let Some(hazards) = self.hazards
             && let Some(fence) = hazards.missing_fence(address, bytes.len())
         {
             self.unfenced_load.get_or_insert((address, fence));
         }
-        let intent = if access.glc {
+        let intent = if is_coherent {
             Intent::Poll
         } else {
             Intent::Read
@@ -69,7 +70,7 @@ impl Memory for Bus<'_> {
 
     #[inline]
     fn load(&mut self, address: u64, bytes: &mut [u8], access: Access) -> Result<(), Fault> {
-        if access.glc || self.hazards.is_some() {
+        if access.scope >= Scope::Device || self.hazards.is_some() {
             return self.load_with_care(address, bytes, access);
         }
         self.view.read(address, bytes, Intent::Read)
