@@ -347,7 +347,7 @@ impl AqlQueue {
     ) -> Result<(), Halt> {
         let machine = pass.machine;
         if pass.gpu.executes && packet.releases_system() {
-            pass.gpu.space_mut().evict(..);
+            release_to_system(pass);
         }
         if pass.gpu.executes {
             if packet.releases() {
@@ -375,6 +375,16 @@ impl AqlQueue {
             signal.stamp(started, pass.gpu.ticks());
         }
         signal.complete(machine, &space)
+    }
+}
+
+/// HSA promises only the write-back, and Linux's own fence on gfx10 asks for no more. ROCm leaves
+/// out the system-scope acquire that follows a system-scope release, so for it L2 is emptied too.
+fn release_to_system(pass: &Pass) {
+    if pass.machine.config.strict_flush {
+        pass.gpu.space().write_back();
+    } else {
+        pass.gpu.space_mut().evict(..);
     }
 }
 

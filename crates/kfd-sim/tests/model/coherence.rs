@@ -83,6 +83,25 @@ fn a_kernel_sees_new_data_in_lines_that_it_holds_after_a_system_acquire() {
 }
 
 #[test]
+fn a_strict_release_does_not_stand_in_for_an_acquire() {
+    for (options, without_acquire) in [("", 5), ("strict-flush", 0)] {
+        let client = Client::new(options);
+        let (queue, code) = (Queue::new(&client), Code::new(&client));
+        let (input, out) = (client.buffer(PAGE, VRAM), client.buffer(PAGE, GTT));
+        let sdma = Sdma::new(&client).unwrap();
+        let read = |acquire| {
+            let copy = code.dispatch("copy", 1, &[out.address, input.address]);
+            queue.run(copy.fences(acquire, SYSTEM));
+            out.get(0)
+        };
+        sdma.run(&Sdma::packet(5, input.address, &[0]));
+        assert_eq!(read(SYSTEM), 0);
+        sdma.run(&Sdma::packet(5, input.address, &[5]));
+        assert_eq!([AGENT, SYSTEM].map(read), [without_acquire, 5], "{options}");
+    }
+}
+
+#[test]
 fn a_kernel_reads_anothers_results_after_a_release_and_then_an_acquire() {
     // The writer's release, a barrier's two fences, and the reader's acquire.
     for (release, between, acquire, missing) in [
