@@ -25,6 +25,8 @@ pub(super) struct Image {
     stored_levels: u32,
     /// In texels, if the descriptor gives one.
     pitch: Option<u32>,
+    /// The rows from one slice to the next, which gfx9 states for an image with levels.
+    slice_rows: Option<u32>,
     tiled: bool,
 }
 
@@ -68,6 +70,12 @@ impl Image {
                 "its descriptor names levels or slices that the image lacks",
             ));
         }
+        if major > 9 && stored_levels > 0 && pitch > 0 {
+            return Err(Break::Illegal(
+                "its descriptor gives a pitch to an image with levels",
+            ));
+        }
+        let tiled = w3.bits(24, 20) != 0;
         Ok(Self {
             major,
             base: join(low.0, w1.bits(7, 0)) << 8,
@@ -84,7 +92,9 @@ impl Image {
             levels: (first, last),
             stored_levels: stored_levels + 1,
             pitch: (pitch >= width.max(1) && stored_levels == 0).then_some(pitch + 1),
-            tiled: w3.bits(24, 20) != 0,
+            // This is addrlib's `epitchIsHeight`.
+            slice_rows: (major == 9 && stored_levels > 0 && !tiled).then_some(pitch + 1),
+            tiled,
         })
     }
 
@@ -150,12 +160,11 @@ impl Image {
             level + 1..self.stored_levels
         });
         let [x, y, slice] = [at[0], at[1], at[2] + self.slices.0].map(u64::from);
-        Some(
-            self.base
-                + slice * bytes_of(0..self.stored_levels)
-                + before
-                + y * self.extent(level).0
-                + x * self.format.bytes() as u64,
-        )
+        let row = self.extent(level).0;
+        let slice_bytes = match self.slice_rows {
+            Some(rows) => u64::from(rows) * row,
+            None => bytes_of(0..self.stored_levels),
+        };
+        Some(self.base + slice * slice_bytes + before + y * row + x * self.format.bytes() as u64)
     }
 }

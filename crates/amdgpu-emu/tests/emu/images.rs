@@ -64,7 +64,14 @@ impl Image {
             self.selectors | (8 + kind) << 28,
         );
         let (w1, w2) = (high | width << 30, width >> 2 | height << 14);
-        let w4 = if kind < 2 { self.pitch - 1 } else { depth };
+        // As in Mesa, an image with levels has no pitch, and on gfx9 a slice's rows take its place.
+        let rows = (0..self.levels).map(|level| self.size[1].div_ceil(1 << level));
+        let pitch = match (last, arch) {
+            (0, _) => self.pitch - 1,
+            (_, Gfx90a) => rows.sum::<u32>() - 1,
+            _ => 0,
+        };
+        let w4 = if kind < 2 { pitch } else { depth };
         let [data, number, gfx10, later] = self.format;
         match arch {
             Gfx90a => [
@@ -72,7 +79,7 @@ impl Image {
                 high | data << 20 | number << 26,
                 width | height << 14,
                 w3 | last << 16,
-                depth | (self.pitch - 1) << 13,
+                depth | pitch << 13,
                 last << 28,
                 0,
                 0,
@@ -209,7 +216,7 @@ fn paint(gpu: &mut Gpu, image: &Image) -> [u32; 8] {
     words
 }
 
-/// The offsets are worked out from addrlib's functions for linear surfaces.
+/// The pitches, and the offsets of slices and levels, are what ROCm 6.3's addrlib computes.
 #[test]
 fn texels_lie_where_addrlib_puts_them() {
     let pitched = Image {

@@ -159,6 +159,8 @@ pub(super) struct Image {
     pub(super) shape: ArrayShape,
     /// Bytes between level 0's rows.
     pub(super) pitch: usize,
+    /// Bytes between slices, each of which holds all its levels.
+    pub(super) slice_pitch: usize,
     /// The last level in memory.
     pub(super) last_level: u32,
     /// The levels that can be read.
@@ -166,6 +168,17 @@ pub(super) struct Image {
 }
 
 impl Image {
+    /// Each level of a mipmap has the pitch that its width implies. So Mesa states none, except that
+    /// on gfx9 the field then holds the rows of a slice (addrlib's `epitchIsHeight`).
+    fn pitch_field(&self, generation: Generation) -> u32 {
+        let count = match self.last_level {
+            0 => self.pitch / self.reading.format.size(),
+            _ if generation < Gfx10_1 => self.slice_pitch / self.pitch,
+            _ => 1,
+        };
+        count as u32 - 1
+    }
+
     /// `SQ_IMG_RSRC`.
     pub(super) fn descriptor(&self, generation: Generation) -> Words {
         let Self {
@@ -177,7 +190,7 @@ impl Image {
         } = *self;
         let [x, y, z] = shape.size().map(|side| side as u32 - 1);
         let (first, last) = (*self.levels.start(), *self.levels.end());
-        let pitch = (self.pitch / reading.format.size()) as u32 - 1;
+        let pitch = self.pitch_field(generation);
         let kind = match shape {
             ArrayShape::Line(..) => 8,
             ArrayShape::Plane(..) => 9,
@@ -238,5 +251,31 @@ impl Image {
             five,
         ];
         reading.complete(&hardware, shape.at_level(first).size()[0])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// For this image, addrlib gives gfx9 a pitch of 32 texels, and with three levels 10 rows.
+    #[test]
+    fn a_mipmap_states_no_pitch() {
+        let format = Format::new(Channel::F32, 4).unwrap();
+        let fifth_word = |generation, last_level| {
+            let image = Image {
+                address: 0,
+                reading: Reading::new(format, &Sampling::default()).unwrap(),
+                shape: ArrayShape::Plane(20, 5),
+                pitch: 512,
+                slice_pitch: 5120,
+                last_level,
+                levels: 0..=last_level,
+            };
+            image.descriptor(generation)[4]
+        };
+        let both = |generation| [0, 2].map(|last_level| fifth_word(generation, last_level));
+        assert_eq!(both(Generation::Gfx9), [31 << 13, 9 << 13]);
+        assert_eq!([Gfx10_3, Gfx11, Gfx12].map(both), [[31, 0]; 3]);
     }
 }

@@ -65,3 +65,50 @@ impl Layout {
         self.levels[level as usize]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::ArrayShape::{Cubes, LayeredLine, LayeredPlane, Volume};
+    use super::Generation::{Gfx9, Gfx10_1, Gfx10_3, Gfx11, Gfx12};
+    use super::*;
+    use crate::Channel::{F32, U8};
+
+    /// What ROCm 6.3's addrlib computes on gfx9, on gfx10 and gfx11, and on gfx12: the bytes of a
+    /// slice, and then the offset and pitch of each of three levels.
+    #[test]
+    #[rustfmt::skip]
+    fn levels_lie_where_addrlib_puts_them() {
+        for (channel, channels, shape, [gfx9, gfx10, gfx12]) in [
+            (F32, 4, LayeredPlane(20, 5, 2), [
+                [5120, 0, 512, 2560, 512, 4096, 512],
+                [3840, 1280, 512, 512, 256, 0, 256],
+                [3840, 1280, 384, 512, 256, 0, 128],
+            ]),
+            (F32, 1, LayeredLine(100, 3), [
+                [1536, 0, 512, 512, 512, 1024, 512],
+                [1024, 512, 512, 256, 256, 0, 256],
+                [1024, 512, 512, 256, 256, 0, 128],
+            ]),
+            (U8, 4, Cubes(70, 1), [
+                [62976, 0, 512, 35840, 512, 53760, 512],
+                [49408, 13568, 512, 4608, 256, 0, 256],
+                [49408, 13568, 384, 4608, 256, 0, 128],
+            ]),
+            (U8, 1, Volume(300, 9, 5), [
+                [8704, 0, 512, 4608, 512, 7168, 512],
+                [6656, 2048, 512, 768, 256, 0, 256],
+                [6656, 2048, 384, 768, 256, 0, 128],
+            ]),
+        ] {
+            let format = Format::new(channel, channels).unwrap();
+            for (generation, expected) in [
+                (Gfx9, gfx9), (Gfx10_1, gfx10), (Gfx10_3, gfx10), (Gfx11, gfx10), (Gfx12, gfx12),
+            ] {
+                let layout = Layout::new(generation, format, shape, 3);
+                let mut found = vec![layout.slice_pitch];
+                found.extend(layout.levels.iter().flat_map(|level| [level.offset, level.pitch]));
+                assert_eq!(found, expected, "{shape:?} on {generation:?}");
+            }
+        }
+    }
+}

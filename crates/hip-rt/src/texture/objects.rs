@@ -128,6 +128,7 @@ impl Array {
                 )
             })?,
             pitch: whole.layout.level(0).pitch,
+            slice_pitch: whole.layout.slice_pitch,
             last_level: whole.layout.levels() - 1,
             levels: self.first_level() + first..=self.first_level() + last,
         })
@@ -171,6 +172,7 @@ impl Device {
                     reading: Reading::new(format, sampling)?,
                     shape,
                     pitch,
+                    slice_pitch: pitch * height,
                     last_level: 0,
                     levels: 0..=0,
                 };
