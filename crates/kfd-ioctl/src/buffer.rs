@@ -303,15 +303,25 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        // Its addresses may stay reserved so that a late use faults, which a stale TLB would prevent.
+        let to_flush = self.range.whole().map(|_| self.mapped_on.clone());
         // If the driver keeps the buffer, its addresses must not go to another one.
         if self.release().is_ok() {
             if self.host.is_some() {
                 self.range.vacate();
             }
+            // After a failure, the next mapping flushes.
+            (to_flush.iter().flatten()).for_each(|gpu| drop(await_page_tables(gpu)));
             // SAFETY: the field is not used again.
             unsafe { ManuallyDrop::drop(&mut self.range) };
         }
     }
+}
+
+/// Finishes all changes to `gpu`'s page tables, and flushes its TLB. On most chips the compute driver
+/// does that only when it maps, and a render node never does, so this maps a page.
+fn await_page_tables(gpu: &Arc<Gpu>) -> Result<()> {
+    Buffer::unmapped(gpu, Memory::Host, PAGE_SIZE)?.share_with(gpu)
 }
 
 fn id_address(gpu: &Gpu) -> u64 {

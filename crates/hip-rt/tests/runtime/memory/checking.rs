@@ -100,6 +100,25 @@ fn a_use_after_free_is_a_fault_though_more_was_allocated_since() {
     }
 }
 
+/// Linux flushes the TLB after an unmapping only on gfx9.4, and elsewhere with the next mapping.
+#[test]
+fn a_free_makes_the_driver_flush_the_tlb() {
+    let record = std::env::temp_dir().join(format!("barehip-flush-{}", std::process::id()));
+    let rig = Rig::new(
+        one_gpu()
+            .options(&format!("record={}", record.display()))
+            .unwrap(),
+    );
+    rig.device.runtime().catch_overruns().unwrap();
+    let buffer = rig.device.allocate::<u8>(1).unwrap();
+    let known = std::fs::read_to_string(&record).unwrap().len();
+    drop(buffer);
+    let text = std::fs::read_to_string(&record).unwrap();
+    std::fs::remove_file(record).unwrap();
+    let (_, after) = text[known..].split_once("UNMAP_MEMORY_FROM_GPU").unwrap();
+    assert!(after.contains("MAP_MEMORY_TO_GPU"), "{after}");
+}
+
 #[test]
 fn the_host_loses_freed_memory_too() {
     let source = Some(Placement::Pinned);
