@@ -86,7 +86,7 @@ impl Watch {
             page: Arc::downgrade(page),
             number,
             recorder,
-            dependent: dependent.map(name_of),
+            dependent: dependent.map(|it| (it.device().ordinal(), it.id())),
         });
         self.is_any.store(true, Ordering::Relaxed);
         Ok(())
@@ -129,21 +129,23 @@ impl Watch {
     }
 }
 
-fn name_of(stream: &Stream) -> StreamName {
-    (stream.device().ordinal(), stream.id())
-}
-
 impl Stream {
     /// Fails, once, if it went on because a process that it waited for had ended.
     #[inline]
     #[allow(dead_code)]
     pub(crate) fn check_recorders(&self) -> Result<()> {
-        let watch = &self.device().runtime.0.memory.sharing.watch;
-        watch.check(|name| *name == name_of(self))
+        self.device().check_recorders_of(self.id())
     }
 }
 
 impl Device {
+    /// As [`Stream::check_recorders`], by the stream's id.
+    #[inline]
+    pub(crate) fn check_recorders_of(&self, stream: u64) -> Result<()> {
+        let watch = &self.runtime.0.memory.sharing.watch;
+        watch.check(|name| *name == (self.ordinal(), stream))
+    }
+
     /// As [`Stream::check_recorders`], for all its streams.
     #[inline]
     #[allow(dead_code)]

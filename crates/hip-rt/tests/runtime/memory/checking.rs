@@ -1,6 +1,7 @@
 use hip_rt::ErrorKind::*;
 use hip_rt::raw::Completion;
 use hip_rt::{Memcpy, Placement, Runtime};
+use kfd_sim::SoftwareGpu;
 
 use crate::{Rig, assert_fails, one_gpu};
 
@@ -160,5 +161,17 @@ fn the_runtimes_own_copies_and_fills_stay_within_an_allocation() {
             copy(back.as_mut_ptr().expose_provenance() as u64, first, size);
             assert_eq!(back, bytes);
         }
+    }
+}
+
+#[test]
+fn the_variable_turns_it_on_from_the_start() {
+    // Where the second of two allocations starts in its page.
+    for (value, offset) in [("0", 1024), ("1", 4096 - SIZE), ("underruns", 0)] {
+        let variables = |name: &str| (name == "BAREHIP_CHECK_MEMORY").then(|| value.to_owned());
+        let runtime = Runtime::with_variables(SoftwareGpu::new(one_gpu()).unwrap(), variables);
+        let device = runtime.unwrap().device(0).unwrap();
+        let [_, second] = [(); 2].map(|()| device.allocate_raw(SIZE as usize).unwrap());
+        assert_eq!(second % 4096, offset, "{value}");
     }
 }
