@@ -8,7 +8,7 @@ use loom::cell::UnsafeCell;
 use crate::packet::Packet;
 use crate::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 use crate::sync::{Condvar, Mutex, lock};
-use crate::{Error, Fault, Result};
+use crate::{Error, Result};
 
 /// Small enough for a few packets to wrap and fill both rings. Kernels that take arguments fill
 /// theirs first.
@@ -165,7 +165,7 @@ impl Hardware {
         let mut set = lock(&self.0.event);
         loop {
             if self.0.faulted.load(Ordering::Relaxed) {
-                return Err(Error::Fault(Fault::Reset { gpu_id: 1 }));
+                return Err(Error::Forked);
             }
             if std::mem::take(&mut *set) {
                 return Ok(());

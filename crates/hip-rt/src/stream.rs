@@ -91,7 +91,7 @@ impl Stream {
             None => self.device.poll()?,
         }
         self.device.reclaim_memory();
-        Ok(())
+        self.check_recorders()
     }
 
     /// How threads wait for it. At first that is `Auto`, which leaves it to its device.
@@ -117,13 +117,15 @@ impl Stream {
     pub fn is_idle(&self) -> Result<bool> {
         self.check_is_live()?;
         self.device.poll()?;
-        if self.spans_lanes() {
-            return self.work_of_all_blocking_streams().query();
+        let is_idle = match self.lane.queue() {
+            _ if self.spans_lanes() => self.work_of_all_blocking_streams().query()?,
+            Some(queue) => queue.query(self.end())?,
+            None => true,
+        };
+        if is_idle {
+            self.check_recorders()?;
         }
-        match self.lane.queue() {
-            Some(queue) => Ok(queue.query(self.end())?),
-            None => Ok(true),
-        }
+        Ok(is_idle)
     }
 
     /// Where its work goes in place of its queue, while a graph is captured or built.
