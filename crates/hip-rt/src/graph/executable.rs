@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use aql_queue::{Queue, Scope, spawn_helper};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::memory::MemoryEffect;
 use super::nodes::{Retained, check_replacement};
@@ -20,6 +20,8 @@ use crate::{Device, Result, Stream};
 /// It may be changed or dropped while replays are in flight, which go on as they were.
 pub struct Executable {
     state: Mutex<State>,
+    /// Told when `State::replaced` is `None` again.
+    turn_ended: Condvar,
     device: Device,
 }
 
@@ -29,11 +31,14 @@ struct State {
     /// The task of each node, worked out when one is first named.
     places: HashMap<Node, usize>,
     /// One for each device or queue that needed its own. A change drops them all.
-    programs: Vec<Program>,
+    programs: Vec<Arc<Program>>,
     memory: MemoryEffect,
     frees_on_replay: bool,
     /// Where its latest replay ends.
     latest: Option<(Arc<Queue>, u64)>,
+    /// `Some` while a replay is being submitted without the lock, since it may wait for the GPU.
+    /// It collects the work that changes replace meanwhile, which that replay still needs.
+    replaced: Option<Vec<Tasks>>,
 }
 
 impl Graph {
@@ -44,15 +49,22 @@ impl Graph {
         let tasks = Tasks::of(self)?;
         let order = tasks.order()?;
         let state = Mutex::new(State {
-            programs: Vec::from_iter(Program::build(&tasks.all, &order, &device, None)?),
+            programs: Vec::from_iter(
+                Program::build(&tasks.all, &order, &device, None)?.map(Arc::new),
+            ),
             memory: MemoryEffect::of(&tasks.all, &order),
             tasks,
             order,
             places: HashMap::new(),
             frees_on_replay: false,
             latest: None,
+            replaced: None,
         });
-        Ok(Executable { state, device })
+        Ok(Executable {
+            state,
+            turn_ended: Condvar::new(),
+            device,
+        })
     }
 }
 
@@ -84,23 +96,6 @@ impl State {
         Ok(task)
     }
 
-    /// Drops `objects` once the replays so far have finished.
-    fn release_later(&self, objects: Vec<Retained>) {
-        let in_flight = self
-            .latest
-            .clone()
-            .filter(|(queue, end)| !queue.has_passed(*end));
-        if let Some((queue, end)) = in_flight.filter(|_| !objects.is_empty()) {
-            // Without a thread they leak, which is safer than ending them early.
-            let objects = std::mem::ManuallyDrop::new(objects);
-            let _ = spawn_helper("hip-graph-end", move || {
-                // A failed GPU uses them no more either.
-                let _ = queue.wait_through(end);
-                drop(std::mem::ManuallyDrop::into_inner(objects));
-            });
-        }
-    }
-
     /// Holds `queue` until the latest replay has ended, which may use the same memory.
     fn follow_latest(&self, stream: &Stream, queue: &Arc<Queue>) -> Result<()> {
         if let Some((other, end)) = &self.latest
@@ -110,6 +105,32 @@ impl State {
             stream.end_work(queue.wait_on_device(&mark, Scope::System)?);
         }
         Ok(())
+    }
+}
+
+/// Drops `objects` once the `latest` replay has finished. That may run the program's destructors.
+fn release_after(latest: Option<(Arc<Queue>, u64)>, objects: Vec<Retained>) {
+    let in_flight = latest.filter(|(queue, end)| !queue.has_passed(*end));
+    if let Some((queue, end)) = in_flight.filter(|_| !objects.is_empty()) {
+        // Without a thread they leak, which is safer than ending them early.
+        let objects = std::mem::ManuallyDrop::new(objects);
+        let _ = spawn_helper("hip-graph-end", move || {
+            // A failed GPU uses them no more either.
+            let _ = queue.wait_through(end);
+            drop(std::mem::ManuallyDrop::into_inner(objects));
+        });
+    }
+}
+
+/// Unlocks `state`, and lets go of `old` work once no replay needs it.
+fn retire(mut state: MutexGuard<'_, State>, old: impl IntoIterator<Item = Tasks>) {
+    if let Some(replaced) = &mut state.replaced {
+        return replaced.extend(old);
+    }
+    let latest = state.latest.clone();
+    drop(state);
+    for tasks in old {
+        release_after(latest.clone(), tasks.retained);
     }
 }
 
@@ -137,6 +158,7 @@ impl Executable {
             .map_err(|why| error!(InvalidValue, "the executable cannot take this work: {why}"))?;
         state.tasks.retained.append(&mut new.retained);
         state.programs.clear();
+        retire(state, [new]);
         Ok(())
     }
 
@@ -152,7 +174,7 @@ impl Executable {
         std::mem::swap(&mut state.tasks.retained, &mut new.retained);
         state.memory = MemoryEffect::of(&state.tasks.all, &state.order);
         state.programs.clear();
-        state.release_later(new.retained);
+        retire(state, [new]);
         Ok(Ok(()))
     }
 
@@ -184,7 +206,8 @@ impl State {
             return Ok(index);
         }
         let built = Program::build(&self.tasks.all, &self.order, device, Some(queue))?;
-        self.programs.push(built.expect("a queue was given"));
+        self.programs
+            .push(Arc::new(built.expect("a queue was given")));
         Ok(self.programs.len() - 1)
     }
 }
@@ -203,7 +226,7 @@ impl Stream {
         self.check_runtime(&executable.device, "graph")?;
         // A forked child may have inherited the lock from a thread that it does not have.
         self.device().runtime.0.context.check()?;
-        let state = &mut *executable.state.lock();
+        let mut state = executable.state.lock();
         if let Some(capture) = self.is_capturing().then(|| self.capture_info()).flatten() {
             for object in &state.tasks.retained {
                 capture.graph.retain(object.clone(), 1);
@@ -215,14 +238,28 @@ impl Stream {
             return tasks.try_for_each(|task| self.capture_work(task.work.clone()));
         }
         let queue = self.begin_work()?;
+        while state.replaced.is_some() {
+            executable.turn_ended.wait(&mut state);
+        }
         let program = state.program_for(self.device(), queue)?;
         state.memory.apply(state.frees_on_replay)?;
         state.follow_latest(self, queue)?;
-        // SAFETY: the caller vouches for the work.
-        let submitted = unsafe { state.programs[program].run(&state.tasks.all, self) };
+        // SAFETY: the caller vouches for the work, which `state` keeps.
+        let run = |program: &Program| unsafe { program.run(self) };
+        let submitted = if state.programs[program].needs_host() {
+            let program = state.programs[program].clone();
+            state.replaced = Some(Vec::new());
+            MutexGuard::unlocked(&mut state, move || run(&program))
+        } else {
+            run(&state.programs[program])
+        };
         match &mut state.latest {
             Some((same, end)) if Arc::ptr_eq(same, queue) => *end = self.end().max(*end),
             other => *other = Some((queue.clone(), self.end())),
+        }
+        if let Some(replaced) = state.replaced.take() {
+            executable.turn_ended.notify_all();
+            retire(state, replaced);
         }
         submitted
     }
@@ -238,7 +275,7 @@ impl Stream {
 impl Drop for State {
     fn drop(&mut self) {
         let retained = std::mem::take(&mut self.tasks.retained);
-        self.release_later(retained);
+        release_after(self.latest.take(), retained);
     }
 }
 

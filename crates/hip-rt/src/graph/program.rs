@@ -7,17 +7,17 @@ use std::sync::atomic::Ordering;
 use amdgpu_loader::Segment as _;
 use aql_queue::{Packets, Queue};
 
-use super::Action;
 use super::recorder::Recorder;
 use super::schedule::Task;
+use super::{Action, Work};
 use crate::segment::Segment;
 use crate::{Device, Result, Stream};
 
 enum Step {
     /// Packets that go to the ring as they are.
     Packets(Range<usize>),
-    /// A task that needs the host at every replay.
-    Task(u32),
+    /// Work that needs the host at every replay.
+    Task(Work),
     /// The host waits for all before.
     Pause,
 }
@@ -69,7 +69,7 @@ impl Program {
                 if has_host_work && matches!(task.work.action(), Action::Copy(_)) {
                     steps.push(Step::Pause);
                 }
-                steps.push(Step::Task(index));
+                steps.push(Step::Task(task.work.clone()));
                 // It may send no packet, and so no barrier that later ones could shelter behind.
                 open_level = None;
             } else if end > start {
@@ -98,14 +98,19 @@ impl Program {
         self.device == *device && (self.queue.as_ref()).is_none_or(|only| Arc::ptr_eq(only, queue))
     }
 
+    /// Whether it is more than packets, and so may wait for the GPU.
+    pub(super) fn needs_host(&self) -> bool {
+        !matches!(self.steps[..], [] | [Step::Packets(_)])
+    }
+
     /// # Safety
     ///
-    /// As for [`Stream::replay`]. It was built from `tasks`, and suits the stream.
-    pub(super) unsafe fn run(&self, tasks: &[Task], stream: &Stream) -> Result<()> {
+    /// As for [`Stream::replay`]. The work that it was built from is alive, and it suits the stream.
+    pub(super) unsafe fn run(&self, stream: &Stream) -> Result<()> {
         for step in &self.steps {
             match step {
                 // SAFETY: the caller vouches for the work.
-                Step::Task(index) => unsafe { stream.perform(&tasks[*index as usize].work) }?,
+                Step::Task(work) => unsafe { stream.perform(work) }?,
                 Step::Pause => stream.synchronize()?,
                 Step::Packets(run) => {
                     let queue = stream.begin_work()?;

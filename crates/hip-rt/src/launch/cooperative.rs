@@ -3,7 +3,9 @@
 //! All blocks of a cooperative grid must be resident at once, so it runs on the one queue to which
 //! the driver gives the whole GPU. Its stream waits for that queue, which first waits for the stream.
 
-use aql_queue::{Queue, Scope, Slot};
+use std::sync::Arc;
+
+use aql_queue::{Mark, Queue, Scope, Slot};
 
 use super::{Arguments, Function, Plan};
 use crate::error::error;
@@ -49,6 +51,13 @@ pub struct HostWaits {
     pub before: bool,
     /// After it has launched everything.
     pub after: bool,
+}
+
+/// A cooperative launch's place in its stream.
+struct Turn<'a> {
+    own: &'a Arc<Queue>,
+    /// The end of the work before it, unless that has finished.
+    after: Option<Mark>,
 }
 
 impl Device {
@@ -129,8 +138,15 @@ impl Stream {
         }
         self.prepare_cooperative(plan, config)?;
         let _together = self.device().state.lanes.cooperating.lock();
+        let turn = self.turn()?;
         // SAFETY: the caller's terms are the same.
-        unsafe { self.cooperate(plan, config, GridInfo::default(), write) }
+        unsafe { self.cooperate(turn, plan, config, GridInfo::default(), write) }
+    }
+
+    fn turn(&self) -> Result<Turn<'_>> {
+        let own = self.begin_work()?;
+        let after = own.mark_covering(own.position())?;
+        Ok(Turn { own, after })
     }
 
     /// Does all that can fail for want of memory, before any grid begins to wait for another.
@@ -157,14 +173,15 @@ impl Stream {
     /// As for [`dispatch_cooperative`](Self::dispatch_cooperative). The caller holds `cooperating`.
     unsafe fn cooperate(
         &self,
+        Turn { own, after }: Turn<'_>,
         plan: &Plan,
         config: &LaunchConfig,
         info: GridInfo,
         write: impl FnOnce(*mut u8) -> Result<()>,
     ) -> Result<()> {
         let device = self.device();
-        let (own, queue) = (self.begin_work()?, device.cooperative_queue()?);
-        if let Some(mark) = own.mark_covering(own.position())? {
+        let queue = device.cooperative_queue()?;
+        if let Some(mark) = after {
             queue.wait_on_device(&mark, Scope::None)?;
         }
         let blocks = counts(config).0 as u32;
@@ -188,6 +205,11 @@ impl Stream {
         // for the kernel.
         unsafe {
             plan.hidden.write(kernarg, config, device, queue)?;
+            // Its text is collected from its stream's buffer.
+            if let Some(offset) = plan.hidden.printf_buffer() {
+                let pointer = kernarg.add(offset as usize).cast::<u64>();
+                pointer.write_unaligned(device.printf_buffer(own)?);
+            }
             if let Some(offset) = plan.hidden.grid_sync {
                 let end = kernarg.add(plan.kernarg_size as usize);
                 let place = end.add(end.align_offset(INFO_ALIGNMENT));
@@ -298,12 +320,18 @@ unsafe fn launch_multi_grid(launches: &[DeviceLaunch<'_>], packed: &[Box<[u8]>])
             .iter()
             .map(|device| device.state.lanes.cooperating.lock()),
     );
-    for (launch, bytes) in launches.iter().zip(packed) {
+    // All take their places before any grid starts. A later place could lie behind another thread's
+    // wait for a grid that has started, and that cannot end without the others.
+    let turns = launches.iter().map(|launch| launch.stream.turn());
+    let turns = turns.collect::<Result<Vec<_>>>()?;
+    for ((launch, bytes), turn) in launches.iter().zip(packed).zip(turns) {
         let plan = &*launch.function.plan;
         // SAFETY: the caller's terms are the same.
         unsafe {
             let write = |kernarg| plan.write_arguments(kernarg, Arguments::Packed(bytes));
-            launch.stream.cooperate(plan, &launch.config, info, write)?;
+            launch
+                .stream
+                .cooperate(turn, plan, &launch.config, info, write)?;
         }
         info.rank += 1;
         info.items_before += items(launch);

@@ -99,7 +99,13 @@ impl HiddenArguments {
     }
 
     pub(super) fn needs_printf_buffer(&self) -> bool {
-        (self.others.iter()).any(|field| matches!(field.value, Value::PrintfBuffer))
+        self.printf_buffer().is_some()
+    }
+
+    /// Where the address of the buffer for `printf` lies.
+    pub(super) fn printf_buffer(&self) -> Option<u32> {
+        let is_it = |field: &&Field| matches!(field.value, Value::PrintfBuffer);
+        self.others.iter().find(is_it).map(|field| field.offset)
     }
 
     /// Where the first lies, if there are any.
@@ -180,7 +186,7 @@ impl HiddenArguments {
                 Value::DynamicLds => config.dynamic_lds as u64,
                 Value::Queue => queue()?.descriptor_address(),
                 Value::HostcallBuffer => device.hostcall_buffer(queue()?)?,
-                Value::PrintfBuffer => device.printf_buffer()?,
+                Value::PrintfBuffer => device.printf_buffer(queue()?)?,
             };
             // SAFETY: the loader found the field to be in range, and of this size.
             unsafe {

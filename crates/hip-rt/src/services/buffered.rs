@@ -2,8 +2,9 @@
 //! can be read only when none is running. So, as in ROCm, each such launch is waited for.
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
+use std::sync::Arc;
 
+use aql_queue::Queue;
 use parking_lot::Mutex;
 
 use super::console::Console;
@@ -21,10 +22,16 @@ const SIZE_SHIFT: u32 = 2;
 
 #[derive(Default)]
 pub(super) struct BufferedPrintf {
-    address: OnceLock<u64>,
+    /// Each queue has its own, so that none waits for another's kernels. The key is its descriptor.
+    buffers: Mutex<HashMap<u64, Arc<QueueBuffer>>>,
     /// Constant format strings, by the hash that kernels store in their place.
     formats: Mutex<HashMap<u64, Box<[u8]>>>,
-    /// Held from a launch until its text is out.
+}
+
+struct QueueBuffer {
+    address: u64,
+    /// Held from a launch until its text is out. The queue's next such launch would wait that long
+    /// in any case.
     console: Mutex<Console>,
 }
 
@@ -74,15 +81,28 @@ impl Device {
         formats.lock().extend(entries.filter_map(hashed_format));
     }
 
-    /// The address that kernels are given. It lasts as long as the device.
-    pub(crate) fn printf_buffer(&self) -> Result<u64> {
-        let known = &self.state.services.buffered.address;
-        if let Some(&address) = known.get() {
-            return Ok(address);
+    /// The address that the kernels of `queue`'s streams are given. It lasts as long as the device.
+    pub(crate) fn printf_buffer(&self, queue: &Queue) -> Result<u64> {
+        Ok(self.buffer_of(queue)?.address)
+    }
+
+    fn buffer_of(&self, queue: &Queue) -> Result<Arc<QueueBuffer>> {
+        let (all, key) = (
+            &self.state.services.buffered.buffers,
+            queue.descriptor_address(),
+        );
+        if let Some(known) = all.lock().get(&key) {
+            return Ok(known.clone());
         }
         let segment =
             self.host_segment(BUFFER_SIZE.into(), bytemuck::bytes_of(&[0, BUFFER_SIZE]))?;
-        Ok(*known.get_or_init(|| segment.keep()))
+        // Of two threads that get here, the loser's memory is freed.
+        let mut all = all.lock();
+        let buffer = all.entry(key).or_insert_with(|| {
+            let (address, console) = (segment.keep(), Mutex::default());
+            Arc::new(QueueBuffer { address, console })
+        });
+        Ok(buffer.clone())
     }
 }
 
@@ -98,13 +118,13 @@ impl Stream {
                  compile with -mprintf-kind=hostcall"
             ));
         }
-        let buffered = &self.device().state.services.buffered;
-        let header = self.device().printf_buffer()? as usize;
-        let header = std::ptr::with_exposed_provenance_mut::<Header>(header);
-        self.device().runtime.0.context.check()?;
-        let mut console = buffered.console.lock();
+        // A forked child may have inherited the locks from a thread that it does not have.
+        self.device().check()?;
+        let buffer = self.device().buffer_of(self.begin_work()?)?;
+        let header = std::ptr::with_exposed_provenance_mut::<Header>(buffer.address as usize);
+        let mut console = buffer.console.lock();
         launch()?;
-        self.synchronize()?;
+        self.fence()?.wait()?;
         // SAFETY: the buffer is pinned host memory, and while the lock is held no other kernel
         // that has it is launched.
         let mut calls = unsafe {
@@ -112,8 +132,9 @@ impl Stream {
             let used = (used as usize).min(BUFFER_SIZE as usize - size_of::<Header>());
             std::slice::from_raw_parts(header.add(1).cast::<u8>(), used)
         };
-        let formats = buffered.formats.lock();
-        while let Some(message) = next_message(&mut calls, &formats) {
+        let formats = &self.device().state.services.buffered.formats;
+        // Printing can block, and so is done without that lock.
+        for message in std::iter::from_fn(|| next_message(&mut calls, &formats.lock())) {
             console.print(&message);
         }
         console.flush();
