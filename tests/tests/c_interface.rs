@@ -108,8 +108,11 @@ fn each_bad_call_gives_hips_code_and_its_cause_and_the_next_launch_works() {
         let mut wrong = Vec::new();
         for &(name, code, words) in BAD_CALLS {
             let (given, message) = reports[name];
-            let is_configuration = abi == Abi::HIP_7 && name.ends_with("large block");
-            let code = if is_configuration { 9 } else { code };
+            let code = match abi {
+                Abi::HIP_7 if name.starts_with("module launch") => 1,
+                Abi::HIP_7 if name.ends_with("large block") => 9,
+                _ => code,
+            };
             if given != code || !message.contains(words) {
                 wrong.push((name, given, message));
             }

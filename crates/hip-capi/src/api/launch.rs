@@ -162,6 +162,17 @@ pub(super) unsafe fn launch_loaded(
     }
 }
 
+/// HIP 7's `hipModuleLaunchKernel`, unlike its other launches, calls every bad shape an invalid value.
+#[cold]
+fn module_refusal(failure: impl Into<Failure>) -> Failure {
+    match abi() {
+        Abi::Hip7 => {
+            (failure.into()).recode(HipError::INVALID_CONFIGURATION, HipError::INVALID_VALUE)
+        }
+        _ => failure.into(),
+    }
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn hipModuleLaunchKernel(
     function: Handle,
@@ -185,12 +196,13 @@ extern "C" fn hipModuleLaunchKernel(
         // SAFETY: in HIP the caller answers for its handles, its kernel and the arguments.
         unsafe {
             if !extra.is_null() {
-                return launch_loaded(function, config(), parameters, extra, stream);
+                return launch_loaded(function, config(), parameters, extra, stream)
+                    .map_err(module_refusal);
             }
             let (stream, function) = (launch_stream(stream)?, FUNCTIONS.borrow(function)?);
             stream
                 .launch_raw(function, config(), Arguments::Pointers(parameters))
-                .map_err(refusal)
+                .map_err(module_refusal)
         }
     })
 }
