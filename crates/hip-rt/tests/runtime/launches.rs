@@ -1,4 +1,5 @@
 mod modes;
+mod packets;
 
 use hip_rt::ErrorKind::*;
 use hip_rt::raw::Arguments;

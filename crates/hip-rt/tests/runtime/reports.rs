@@ -1,1 +1,0 @@
-//! Failures that users of AMD's runtime have reported.

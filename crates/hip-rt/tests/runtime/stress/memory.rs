@@ -1,0 +1,115 @@
+//! Steps that get memory of every kind, use it, and give it back.
+
+use std::ptr::NonNull;
+
+use hip_rt::ErrorKind::{PeerAccessAlreadyEnabled, PeerAccessNotEnabled, PeerAccessUnsupported};
+use hip_rt::Placement::*;
+use hip_rt::raw::{Access, Advice, MAPPING_GRANULE, Processor};
+use hip_rt::{PoolSettings, Result};
+
+use super::Worker;
+
+impl Worker {
+    pub(super) fn allocate(&mut self) -> Result<()> {
+        let on_device = [Device, Device, FineGrained, Uncached, Contiguous];
+        let on_host = [Pinned, PinnedCached, PinnedByPolicy, Managed];
+        let placement = self.pick(&[&on_device[..], &on_host].concat());
+        let (device, len) = (self.device(), self.length(23));
+        let buffer = device.allocate_in::<u32>(placement, len)?;
+        self.write_and_fold(buffer.address(), len.min(300))?;
+        let found = device.runtime().allocation_at(buffer.address())?;
+        assert_eq!(found.map(|it| it.size), Some(4 * len as u64));
+        if self.random.bool() {
+            // SAFETY: the buffer gave the memory up, and the host has no view of it.
+            unsafe { device.runtime().free_raw(buffer.into_raw()) }?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn allocate_in_order(&mut self) -> Result<()> {
+        let device = self.device();
+        let own = device.create_pool(PoolSettings::default());
+        let pool = self.pick(&[own, device.current_pool(), self.site().pool.clone()]);
+        for _ in 0..3 {
+            let len = self.pick(&[64, 256]);
+            let address = self.stream.allocate_raw(&pool, 4 * len)?;
+            self.write_and_fold(address, len)?;
+            // SAFETY: only this stream used it.
+            unsafe { self.stream.free_raw(address) }?;
+        }
+        let threshold = self.pick(&[0, u64::MAX]);
+        match self.random.u32(0..4) {
+            0 => pool.trim(0)?,
+            1 => pool.make_current(),
+            _ => pool.configure(|settings| settings.release_threshold = threshold),
+        }
+        Ok(())
+    }
+
+    /// The same memory, at one address and then at the next.
+    pub(super) fn map_virtual_memory(&mut self) -> Result<()> {
+        const SIZE: usize = MAPPING_GRANULE;
+        let device = self.device();
+        let runtime = device.runtime();
+        let start = runtime.reserve_raw(2 * SIZE, 0, 0)?;
+        let (memory, mut words) = (device.create_physical(Device, SIZE, 0)?, Vec::new());
+        for address in [start, start + SIZE as u64] {
+            runtime.map_raw(address, &memory)?;
+            device.set_access_raw(address, SIZE, Access::ReadWrite)?;
+            match address == start {
+                true => words = self.write_and_fold(address, 100)?,
+                false => self.fold_words(address, &words)?,
+            }
+            // SAFETY: no later work uses the range.
+            unsafe { runtime.unmap_raw(address, SIZE) }?;
+        }
+        runtime.unreserve_raw(start, 2 * SIZE)
+    }
+
+    /// The vector may share its first and last page with other threads' memory.
+    pub(super) fn register(&mut self) -> Result<()> {
+        let (device, len) = (self.device(), self.length(10));
+        let mut host = self.words(len);
+        let (before, start) = (host.clone(), NonNull::from(&mut host[..]).cast::<u8>());
+        // SAFETY: the vector outlives the registration.
+        let address = unsafe { device.register_raw(start, 4 * len, 0) }?;
+        self.fold_words(address, &before)?;
+        let after = self.write_and_fold(address, len)?;
+        (device.runtime()).unregister_raw(start.addr().get() as u64)?;
+        assert!(host == after);
+        Ok(())
+    }
+
+    pub(super) fn advise(&mut self) -> Result<()> {
+        let device = self.device();
+        let (runtime, buffer) = (device.runtime(), device.allocate_in::<u32>(Managed, 64)?);
+        let (address, here) = (buffer.address(), Processor::Device(device.ordinal()));
+        let fresh = runtime.advised_raw(address, 256)?;
+        runtime.advise_raw(address, 256, Advice::ReadMostly(true))?;
+        assert_ne!(runtime.advised_raw(address, 256)?, fresh);
+        self.stream.prefetch_raw(address, 256, here)?;
+        self.write_and_fold(address, 64).map(drop)
+    }
+
+    pub(super) fn switch_peer_access(&mut self) -> Result<()> {
+        let (device, other) = (self.device(), self.other_site().device.clone());
+        let (result, if_late) = match self.random.bool() {
+            true => (device.enable_peer_access(&other), PeerAccessAlreadyEnabled),
+            false => (device.disable_peer_access(&other), PeerAccessNotEnabled),
+        };
+        match (result.map_err(|error| error.kind()), device.link_to(&other)) {
+            (result, None) => assert_eq!(result, Err(PeerAccessUnsupported)),
+            (result, Some(_)) => assert!([Ok(()), Err(if_late)].contains(&result)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn ask_about_memory(&mut self) -> Result<()> {
+        let device = self.device();
+        assert!(device.free_memory()? > 0);
+        device.trim_graph_memory()?;
+        let buffer = device.allocate::<u32>(64)?;
+        device.runtime().share_raw(buffer.address())?;
+        self.write_and_fold(buffer.address(), 64).map(drop)
+    }
+}
