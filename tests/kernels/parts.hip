@@ -1,8 +1,8 @@
 // A module with one variable of each kind.
 //
-// build: parts.bundle --offload-arch=gfx90a,gfx942
-// build: parts.zstd.bundle --offload-arch=gfx90a --offload-compress
-// build: parts.outside.gfx90a.co -DOUTSIDE
+// build: parts.bundle --offload-arch=gfx90a,gfx942,gfx1030,gfx1100,gfx1201
+// build: parts.zstd.bundle --offload-arch=gfx90a,gfx942,gfx1030,gfx1100,gfx1201 --offload-compress
+// build: parts.outside.bundle -DOUTSIDE --offload-arch=gfx90a,gfx942,gfx1030,gfx1100,gfx1201 --offload-compress
 
 #define DEVICE __attribute__((device))
 

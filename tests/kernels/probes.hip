@@ -1,7 +1,7 @@
 // For programs/bad_input.c and programs/warm_launches.c.
 //
-// build: probes.bundle --offload-arch=gfx90a
-// build: probes.gfx1100.bundle
+// build: probes.bundle --offload-arch=gfx90a,gfx942,gfx1030,gfx1100,gfx1201
+// build: probes.gfx900.bundle
 
 #define KERNEL extern "C" __attribute__((global)) void
 

@@ -107,6 +107,9 @@ SECTION(properties) {
   hipDeviceProp_t p;
   CODE(hipGetDeviceProperties(nullptr, 0)), CODE(hipGetDeviceProperties(&p, 2));
   CODE(hipGetDeviceProperties(&p, 1));
+  // With no images, AMD's runtime leaves some of their limits uninitialised.
+  if (!has_images() && on_amd())
+    for (int *limits : {p.maxTexture2D, p.maxTexture3D, p.maxTexture3D + 1, p.maxSurface2D, p.maxSurface3D, p.maxSurface3D + 1}) limits[1] = 0;
   VALUE(p.gcnArchName), VALUE(std::string(p.uuid.bytes, 16)), VALUE(*(unsigned *)&p.arch);
   VALUE(p.luidDeviceNodeMask), VALUE(p.totalGlobalMem), VALUE(p.sharedMemPerBlock), VALUE(p.regsPerBlock);
   VALUE(p.warpSize), VALUE(p.memPitch), VALUE(p.maxThreadsPerBlock), EACH(p.maxThreadsDim), EACH(p.maxGridSize);
@@ -137,13 +140,14 @@ SECTION(properties) {
   VALUE(p.clockInstructionRate), VALUE(p.cooperativeMultiDeviceUnmatchedFunc);
   VALUE(p.cooperativeMultiDeviceUnmatchedGridDim), VALUE(p.cooperativeMultiDeviceUnmatchedBlockDim);
   VALUE(p.cooperativeMultiDeviceUnmatchedSharedMem), VALUE(p.isLargeBar), VALUE(p.asicRevision);
-  DIFFERS(p.ECCEnabled, 0, 1, "Properties state what holds for the GPU under this runtime");
+  if (is_radeon()) VALUE(p.ECCEnabled);
+  else DIFFERS(p.ECCEnabled, 0, 1, "Properties state what holds for the GPU under this runtime");
   DIFFERS(p.unifiedAddressing, 0, 1, "Properties state what holds for the GPU under this runtime");
   DIFFERS(p.canUseHostPointerForRegisteredMem, 0, 1, "Properties state what holds for the GPU under this runtime");
   DIFFERS(p.managedMemory, 0, 1, "Properties state what holds for the GPU under this runtime");
   DIFFERS(p.concurrentManagedAccess, 0, 1, "Properties state what holds for the GPU under this runtime");
-  DIFFERS(p.sharedMemPerMultiprocessor, 6815744, 65536, "Properties state what holds for the GPU under this runtime");
-  DIFFERS(p.maxBlocksPerMultiProcessor, 2, 32, "Properties state what holds for the GPU under this runtime");
+  DIFFERS(p.sharedMemPerMultiprocessor == p.multiProcessorCount * p.sharedMemPerBlock, true, false, "Properties state what holds for the GPU under this runtime");
+  DIFFERS(p.maxBlocksPerMultiProcessor == p.maxThreadsPerMultiProcessor / p.warpSize, false, true, "Properties state what holds for the GPU under this runtime");
   DIFFERS(p.hdpMemFlushCntl || p.hdpRegFlushCntl, true, false, "Properties state what holds for the GPU under this runtime");
 }
 
@@ -175,6 +179,8 @@ SECTION(attributes) {
   int64_t value;
   for (int which = -1; which < 10019; which = which == 92 ? 9999 : which + 1) {
     if (which == hipDeviceAttributeClockInstructionRate) continue;
+    if (!has_images() && (which == hipDeviceAttributeMaxTexture2DHeight || which == hipDeviceAttributeMaxTexture3DHeight ||
+                          which == hipDeviceAttributeMaxTexture3DDepth)) continue;
     value = 0;
     hipError_t code = hipDeviceGetAttribute((int *)&value, (hipDeviceAttribute_t)which, 1);
     if (repeats.count(which)) value -= repeats.at(which);

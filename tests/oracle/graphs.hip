@@ -3,9 +3,6 @@
 
 #include <thread>
 
-// Otherwise AMD's runtime maps a graph's memory at each launch, through calls that the software GPU lacks.
-static int plain_graph_memory = setenv("HIP_MEM_POOL_USE_VM", "0", 1);
-
 __device__ unsigned variable[4];
 
 // The order of launches shows in the result.
@@ -201,7 +198,7 @@ SECTION(kernels) {
 
   hipKernelNodeAttrValue value = {}, read = {};
   hipGraphNode_t second = s.add(s.graph, 1);
-  CODE(hipGraphKernelNodeSetAttribute(kernel, hipKernelNodeAttributeCooperative, (value.cooperative = 1, &value)));
+  CODE(hipGraphKernelNodeSetAttribute(kernel, hipKernelNodeAttributeCooperative, (value.cooperative = has_cooperative_launch(), &value)));
   CODE(hipGraphKernelNodeCopyAttributes(kernel, second));
   CODE(hipGraphKernelNodeCopyAttributes(kernel, nullptr));
   CODE(hipGraphKernelNodeGetAttribute(second, hipKernelNodeAttributeCooperative, &read));

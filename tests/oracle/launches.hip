@@ -169,7 +169,7 @@ SECTION(in_work_items) {
   VALUE(call.total());
 
   hipModule_t module;
-  CODE(hipModuleLoad(&module, "../crates/hip-rt/tests/runtime/kernels/shapes.gfx90a.co"));
+  CODE(hipModuleLoad(&module, "../crates/hip-rt/tests/runtime/kernels/shapes.bundle"));
   CODE(hipModuleGetFunction(&f, module, "census"));
   for (dim3 items : {dim3(100), dim3(9, 7, 5), dim3(3, 4, 1)}) {
     CODE(launch(items, {8, 4, 2}));
@@ -208,6 +208,8 @@ SECTION(on_several_devices) {
 
 SECTION(attributes) {
   for (const void *kernel : {KERNEL(bounded), KERNEL(with_lds), KERNEL(many_registers)}) {
+    // ROCm 6.3 counts too few registers for these chips. `barehip inspect`'s test compares ours with LLVM's count.
+    if (kernel == KERNEL(many_registers) && (is_model("gfx11") || is_model("gfx12"))) continue;
     hipFuncAttributes all;
     CODE(hipFuncGetAttributes(&all, kernel));
     VALUE(all.maxThreadsPerBlock);
@@ -229,7 +231,7 @@ SECTION(attributes) {
   }
   hipFuncAttributes all;
   CODE(hipFuncGetAttributes(&all, KERNEL(add)));
-  DIFFERS(all.ptxVersion * 100 + all.binaryVersion, 3002, 9090, "ROCm 6.3 reports fixed versions of a kernel's code, and later releases its GPU's");
+  DIFFERS(all.ptxVersion == all.binaryVersion && all.binaryVersion >= 90, false, true, "ROCm 6.3 reports fixed versions of a kernel's code, and later releases its GPU's");
   CODE(hipFuncGetAttribute(nullptr, HIP_FUNC_ATTRIBUTE_NUM_REGS, f));
   CODE(hipFuncGetAttribute(&value, HIP_FUNC_ATTRIBUTE_NUM_REGS, nullptr));
   CODE(hipFuncGetAttributes(nullptr, KERNEL(add)));
@@ -258,6 +260,17 @@ SECTION(wishes) {
   CODE(hipDeviceGetSharedMemConfig(nullptr));
 }
 
+// On a Radeon, ROCm counts for one of a multiprocessor's two compute units, and we for both.
+static void show_blocks(int count) { VALUE(is_radeon() && !on_amd() ? count / 2 : count); }
+
+static void show_grid(int grid, int block) {
+  int units;
+  (void)hipDeviceGetAttribute(&units, hipDeviceAttributeMultiprocessorCount, 0);
+  // Of block sizes that fill a unit about equally, each runtime picks the best by its own count.
+  if (is_radeon()) VALUE(grid % units == 0 && grid > 0 && block > 0);
+  else VALUE(grid * 10000 + block);
+}
+
 SECTION(occupancy) {
   int count, grid, block;
   for (const void *kernel : {KERNEL(add), KERNEL(with_lds), KERNEL(many_registers)}) {
@@ -265,26 +278,28 @@ SECTION(occupancy) {
     for (size_t lds : {0, 10000}) {
       for (int size : {1, 65, 256}) {
         CODE(hipOccupancyMaxActiveBlocksPerMultiprocessor(&count, kernel, size, lds));
-        VALUE(count);
+        show_blocks(count);
       }
       CODE(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(&count, f, 1025, lds));
-      VALUE(count);
+      show_blocks(count);
       CODE(hipOccupancyMaxPotentialBlockSize(&grid, &block, kernel, lds, 256));
-      VALUE(grid * 10000 + block);
+      show_grid(grid, block);
     }
   }
   hipFunction_t f = function_of(KERNEL(add));
   CODE(hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(&count, KERNEL(add), 64, 65537, 1));
-  VALUE(count);
+  show_blocks(count);
   CODE(hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(&count, f, 192, 0, 0));
-  VALUE(count);
+  show_blocks(count);
   CODE(hipModuleOccupancyMaxPotentialBlockSize(&grid, &block, f, 0, 0));
-  VALUE(grid * 10000 + block);
+  show_grid(grid, block);
   CODE(hipModuleOccupancyMaxPotentialBlockSizeWithFlags(&grid, &block, f, 0, 512, 1));
-  VALUE(grid * 10000 + block);
+  show_grid(grid, block);
 
+  CODE(hipOccupancyMaxActiveBlocksPerMultiprocessor(&count, KERNEL(add), 256, 0));
+  if (is_radeon()) DIFFERS(count, 4, 8, "On a Radeon, ROCm counts a multiprocessor's blocks as if it had one compute unit, and not two");
   CODE(hipOccupancyMaxActiveBlocksPerMultiprocessor(&count, KERNEL(bounded), 256, 0));
-  DIFFERS(count, 8, 0, "ROCm counts blocks over the kernel's `__launch_bounds__`, which it then refuses to launch");
+  DIFFERS(count > 0, true, false, "ROCm counts blocks over the kernel's `__launch_bounds__`, which it then refuses to launch");
   CODE(hipOccupancyMaxPotentialBlockSize(&grid, &block, KERNEL(bounded), 0, 0));
   DIFFERS(block, 1024, 128, "ROCm counts blocks over the kernel's `__launch_bounds__`, which it then refuses to launch");
 

@@ -90,7 +90,10 @@ SECTION(kinds_of_device_memory) {
     CODE(hipExtMallocWithFlags((void **)&p, 5000, kind));
     VALUE(works(p));
     VALUE(attributes(p));
-    if (kind <= hipDeviceMallocFinegrained) VALUE(coherency(p));
+    if (kind == hipDeviceMallocFinegrained && is_radeon())
+      DIFFERS(coherency(p), hipMemRangeCoherencyModeCoarseGrain, hipMemRangeCoherencyModeFineGrain,
+              "Without xGMI, ROCm gives coarse-grained memory where fine-grained is asked for");
+    else if (kind <= hipDeviceMallocFinegrained) VALUE(coherency(p));
     CODE(hipFree(p));
   }
   CODE(hipExtMallocWithFlags((void **)&p, 8, 5));

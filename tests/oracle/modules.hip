@@ -5,8 +5,8 @@
 #define EMBED(name, path) asm(".section .rodata\n.balign 4096\n" #name ": .incbin \"" path "\"\n" #name "_end:\n.text")
 EMBED(parts, "../kernels/parts.bundle");
 EMBED(compressed, "../kernels/parts.zstd.bundle");
-EMBED(importing, "../kernels/parts.outside.gfx90a.co");
-EMBED(foreign, "../kernels/probes.gfx1100.bundle");
+EMBED(importing, "../kernels/parts.outside.bundle");
+EMBED(foreign, "../kernels/probes.gfx900.bundle");
 #endif
 extern "C" const char parts[], parts_end[], compressed[], importing[], foreign[];
 const char junk[4096] = "neither a code object nor a bundle";

@@ -38,6 +38,12 @@
 // For tidying up after a difference.
 inline bool on_amd() { return !dlsym(RTLD_DEFAULT, "barehipGetLastErrorMessage"); }
 
+// The harness defines MODEL as the GPU's name.
+inline bool is_model(const char *start) { return !strncmp(MODEL, start, strlen(start)); }
+inline bool is_radeon() { return is_model("gfx1"); }
+inline bool has_images() { return !is_model("gfx942"); }
+inline bool has_cooperative_launch() { return !is_model("gfx12"); }
+
 namespace oracle {
 
 // Far more than any one step needs: past it, SIGALRM ends a program that hangs.

@@ -43,7 +43,7 @@ SECTION(kernels_events_and_callbacks) {
   int term = 3, priority = -1, calls = 0;
   unsigned flags = 9;
   void *arguments[] = {&memory, &term};
-  CODE(hipLaunchCooperativeKernel((void *)add, 1, 1, arguments, 0, nullptr));
+  if (has_cooperative_launch()) CODE(hipLaunchCooperativeKernel((void *)add, 1, 1, arguments, 0, nullptr));
   CODE(hipDeviceSynchronize());
 
   Obstacle obstacle;
@@ -123,10 +123,11 @@ static bool copies_through(hipArray_t array) {
 }
 
 SECTION(arrays) {
+  if (!has_images()) return;
   hipArray_t array;
   hipChannelFormatDesc format = hipCreateChannelDesc<int>();
   CODE(hipMallocArray(&array, &format, 2, 2));
   Obstacle obstacle;
-  // AMD's runtime copies with image instructions, which the software GPU lacks.
+  // Through AMD's runtime these give wrong values on the software GPU, so only ours are checked.
   VALUE(on_amd() || copies_through(array));
 }

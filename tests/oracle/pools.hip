@@ -254,8 +254,6 @@ SECTION(handles) {
   CODE(hipDestroyExternalMemory(nullptr));
 }
 
-// ROCm maps through the graphics driver, which the software GPU lacks, so programs/shared_memory.c
-// tests what follows a mapping.
 SECTION(virtual_memory) {
   const size_t size = 2 << 20;
   hipMemAllocationProp properties = {}, bad, found;
@@ -329,4 +327,93 @@ SECTION(virtual_memory) {
   CODE(hipMemAddressFree(range, 0));
   CODE(hipMemAddressFree(range, 4 * size));
   AMD_CRASHES(hipMemAddressFree(range, 4 * size), hipErrorInvalidValue);
+}
+
+static hipMemGenericAllocationHandle_t physical(size_t size, int device) {
+  hipMemAllocationProp properties = {hipMemAllocationTypePinned};
+  properties.location = {hipMemLocationTypeDevice, device};
+  properties.requestedHandleType = hipMemHandleTypePosixFileDescriptor;
+  hipMemGenericAllocationHandle_t memory;
+  CODE(hipMemCreate(&memory, size, &properties, 0));
+  return memory;
+}
+
+static hipError_t allow(void *address, size_t size, int device, hipMemAccessFlags flags = hipMemAccessFlagsProtReadWrite) {
+  hipMemAccessDesc wish = {{hipMemLocationTypeDevice, device}, flags};
+  return hipMemSetAccess(address, size, &wish, 1);
+}
+
+static long long access_of(void *address, int device) {
+  hipMemLocation location = {hipMemLocationTypeDevice, device};
+  unsigned long long flags = 0;
+  return hipMemGetAccess(&flags, &location, address) == hipSuccess ? flags : -1;
+}
+
+static unsigned word_at(void *address) {
+  unsigned word = 0;
+  (void)hipMemcpy(&word, address, 4, hipMemcpyDeviceToHost);
+  return word;
+}
+
+SECTION(mappings) {
+  const size_t size = 2 << 20;
+  char *range;
+  CODE(hipMemAddressReserve((void **)&range, 4 * size, 0, nullptr, 0));
+  hipMemGenericAllocationHandle_t first = physical(size, 0), second = physical(size, 0), retained;
+  CODE(hipMemMap(range, size, 0, first, 0));
+  CODE(hipMemMap(range + size, size, 0, second, 0));
+  VALUE(access_of(range, 0));
+  CODE(allow(range, 2 * size, 0));
+  VALUE(access_of(range, 0)), VALUE(access_of(range + size, 0)), VALUE(access_of(range, 1));
+  VALUE(folded((unsigned *)range, nullptr) + folded((unsigned *)(range + size), nullptr));
+  CODE(allow(range, 3 * size, 0));
+  CODE(allow(range, size, 2));
+
+  hipPointerAttribute_t attributes;
+  CODE(hipPointerGetAttributes(&attributes, range + 8));
+  VALUE(attributes.type), VALUE(attributes.device), VALUE((char *)attributes.devicePointer - range);
+  CODE(hipMemRetainAllocationHandle(&retained, range + size));
+  VALUE(retained == second);
+  CODE(hipMemRelease(retained));
+
+  // A copy and a fill across the seam.
+  unsigned words[4] = {1, 2, 3, 4};
+  CODE(hipMemcpy(range + size - 8, words, 16, hipMemcpyHostToDevice));
+  VALUE(word_at(range + size - 4) * 10 + word_at(range + size));
+  CODE(hipMemset(range + size + 4, 7, 4));
+  VALUE(word_at(range + size + 4));
+
+  CODE(allow(range, size, 0, hipMemAccessFlagsProtRead));
+  VALUE(access_of(range, 0)), VALUE(word_at(range));
+  DIFFERS(hipMemcpy(range + 64, words, 4, hipMemcpyHostToDevice), hipSuccess, hipErrorInvalidValue,
+          "Memory that is mapped read-only cannot be written");
+  CODE(allow(range, size, 0, hipMemAccessFlagsProtNone));
+  VALUE(access_of(range, 0));
+
+  // The memory keeps its contents at another address, and outlives its handle there.
+  CODE(hipMemUnmap(range, size));
+  VALUE(access_of(range, 0));
+  CODE(hipMemMap(range + 2 * size, size, 0, first, 0));
+  CODE(hipMemRelease(first));
+  CODE(allow(range + 2 * size, size, 0));
+  VALUE(word_at(range + 2 * size));
+
+  CODE(allow(range + size, size, 1));
+  VALUE(access_of(range + size, 1));
+  CODE(hipSetDevice(1));
+  VALUE(folded((unsigned *)(range + size + 64), nullptr));
+  CODE(hipSetDevice(0));
+  VALUE(word_at(range + size + 64));
+
+  int fd;
+  hipMemGenericAllocationHandle_t imported;
+  CODE(hipMemExportToShareableHandle(&fd, second, hipMemHandleTypePosixFileDescriptor, 0));
+  CODE(hipMemImportFromShareableHandle(&imported, &fd, hipMemHandleTypePosixFileDescriptor));
+  CODE(hipMemMap(range, size, 0, imported, 0));
+  CODE(allow(range, size, 0));
+  VALUE(word_at(range + 64));
+  for (int part = 0; part < 3; part++) CODE(hipMemUnmap(range + part * size, size));
+  CODE(hipMemRelease(imported));
+  CODE(hipMemRelease(second));
+  CODE(hipMemAddressFree(range, 4 * size));
 }

@@ -222,7 +222,7 @@ SECTION(module_references) {
   hipDeviceptr_t address;
   hipMipmappedArray_t mipmap;
   size_t offset;
-  CODE(hipModuleLoad(&module, "kernels/texture_reference.gfx90a.co"));
+  CODE(hipModuleLoad(&module, "kernels/texture_reference.bundle"));
   CODE(hipModuleGetTexRef(&it, module, "reference"));
   VALUE(it->readMode), VALUE(it->format), VALUE(it->numChannels), VALUE(it->addressMode[1]), VALUE(it->filterMode);
   CODE(hipTexRefSetAddress(&offset, it, memory + 64, 256));

@@ -1,5 +1,5 @@
 /* Makes bad calls, and prints for each "name, tab, code, tab, message". A good launch follows each.
- * argv[1] is kernels/probes.bundle and argv[2] is kernels/probes.gfx1100.bundle.
+ * argv[1] is kernels/probes.bundle and argv[2] is kernels/probes.gfx900.bundle.
  * With -DSAFE_FOR_ROCM it leaves out the calls that AMD's runtime accepts, or that crash or wedge it. */
 #include <string.h>
 

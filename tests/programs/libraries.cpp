@@ -34,7 +34,7 @@ static std::vector<char> contents(const char *path) {
 
 static void check_extraction(const char *bundle, const char *compressed) {
   Spans spans, again(3);
-  EXPECT(__hipExtractCodeObjectFromFatBinary(bundle, {"gfx942", "gfx900", "gfx90a+xnack"}, spans) == NO_BINARY);
+  EXPECT(__hipExtractCodeObjectFromFatBinary(bundle, {"gfx942", "gfx906", "gfx90a+xnack"}, spans) == NO_BINARY);
   EXPECT(spans.size() == 3 && !spans[1].first);
   // The processor's number stands in the ELF header's flags.
   EXPECT(((char *)spans[0].first)[48] == 0x4c && ((char *)spans[2].first)[48] == 0x3f);
@@ -90,6 +90,7 @@ int main(int, char **words) {
   EXPECT(!hipModuleLoadFatBinary(&module, bundle.data()) && !hipModuleGetFunctionCount(&count, module) && count == 2);
   // An MI210 has one XCC, 512 registers for a work-item, and the PCI id 0x740f.
   int attribute = 10018, value;
-  for (int expected : {1, 512, 0x740f}) EXPECT(!hipDeviceGetAttribute(&value, attribute++, 0) && value == expected);
+  if (!strcmp(getenv("KFD_SIM_GPUS"), "gfx90a"))
+    for (int expected : {1, 512, 0x740f}) EXPECT(!hipDeviceGetAttribute(&value, attribute++, 0) && value == expected);
   puts("ok");
 }

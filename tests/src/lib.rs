@@ -11,6 +11,7 @@
 //! ```
 
 mod compile;
+mod models;
 mod process;
 mod run;
 
@@ -20,6 +21,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
 pub use compile::{Hip, Program};
+pub use models::{MODELS, chosen_models, clients_of, models_for};
 pub use process::{Outcome, finish, finish_within};
 pub use run::{Run, barehip};
 use xtask::clients::PROFILE_VARIABLE;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use system_tests::{Hip, Outcome, Program, Run, dist, finish, fixture};
+use system_tests::{Hip, MODELS, Outcome, Program, Run, dist, finish, fixture};
 use xtask::abi::{ABIS, Abi};
 
 /// Each bad call, HIP's code for it, and words that our message must hold.
@@ -14,7 +14,7 @@ const BAD_CALLS: &[(&str, i32, &str)] = &[
     (
         "module for another GPU",
         209,
-        "wanted gfx90a:sramecc+:xnack-, found gfx1100",
+        "wanted gfx90a:sramecc+:xnack-, found gfx900",
     ),
     ("program for another GPU", 209, "--offload-arch=gfx90a"),
     ("missing kernel", 500, "no kernel named \"absent\""),
@@ -83,7 +83,7 @@ fn c_program(name: &str, library: PathBuf) -> Program {
 fn bad_input(run: &Run, program: &Program, log_level: &str) -> Outcome {
     let mut command = run.command(program.compile());
     command
-        .args(["probes.bundle", "probes.gfx1100.bundle"].map(|name| fixture("kernels").join(name)));
+        .args(["probes.bundle", "probes.gfx900.bundle"].map(|name| fixture("kernels").join(name)));
     finish(command.env("AMD_LOG_LEVEL", log_level)).succeeded()
 }
 
@@ -100,9 +100,10 @@ fn reports(outcome: &Outcome) -> BTreeMap<&str, (i32, &str)> {
 
 #[test]
 fn each_bad_call_gives_hips_code_and_its_cause_and_the_next_launch_works() {
-    for abi in ABIS {
+    let later = MODELS[1..].iter().map(|&model| (Abi::HIP_6, model));
+    for (abi, model) in ABIS.map(|abi| (abi, MODELS[0])).into_iter().chain(later) {
         let program = c_program("bad_input", dist().hip_library(abi));
-        let outcome = bad_input(&Run::on("gfx90a").options("hostile=1"), &program, "");
+        let outcome = bad_input(&Run::on(model).options("hostile=1"), &program, "");
         let reports = reports(&outcome);
         assert_eq!(reports.len(), BAD_CALLS.len());
         let mut wrong = Vec::new();
@@ -113,11 +114,17 @@ fn each_bad_call_gives_hips_code_and_its_cause_and_the_next_launch_works() {
                 Abi::HIP_7 if name.ends_with("large block") => 9,
                 _ => code,
             };
-            if given != code || !message.contains(words) {
+            let words = match model {
+                "gfx90a" | "gfx942" => words.replace("gfx90a", model),
+                _ => words
+                    .replace(":sramecc+:xnack-", "")
+                    .replace("gfx90a", model),
+            };
+            if given != code || !message.contains(&words) {
                 wrong.push((name, given, message));
             }
         }
-        assert!(wrong.is_empty(), "HIP {}: {wrong:#?}", abi.major);
+        assert!(wrong.is_empty(), "HIP {} on {model}: {wrong:#?}", abi.major);
         assert_eq!(outcome.stderr, "");
     }
 }
@@ -160,16 +167,19 @@ fn the_expected_codes_are_those_of_amds_runtime() {
 #[test]
 fn ten_thousand_warm_launches_make_no_allocation_and_no_system_call() {
     let program = c_program("warm_launches", dist().hip_library(Abi::HIP_6)).link("-pthread");
-    let mut command = Run::on("gfx90a").command(program.compile());
-    let outcome = finish(command.arg(fixture("kernels/probes.bundle"))).succeeded();
-    assert_eq!(
-        outcome.stdout,
-        "control: 10000 allocations, 10000 system calls\n\
+    for model in MODELS {
+        let mut command = Run::on(model).command(program.compile());
+        let outcome = finish(command.arg(fixture("kernels/probes.bundle"))).succeeded();
+        assert_eq!(
+            outcome.stdout,
+            "control: 10000 allocations, 10000 system calls\n\
          module launch, null stream: 0 allocations, 0 system calls\n\
          module launch: 0 allocations, 0 system calls\n\
          <<<>>>: 0 allocations, 0 system calls\n\
-         30003 ran, 0 failed\n"
-    );
+         30003 ran, 0 failed\n",
+            "{model}"
+        );
+    }
 }
 
 #[test]

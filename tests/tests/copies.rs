@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::Value;
-use system_tests::{Hip, Program, Run, finish, fixture};
+use system_tests::{Hip, Program, Run, finish, fixture, models_for};
 
 const COLUMNS: [&str; 4] = ["packets", "signals", "interrupts", "system fences"];
 type Counts = [usize; COLUMNS.len()];
@@ -77,9 +77,14 @@ fn no_copy_costs_the_hardware_more_than_under_amds_runtime() {
 #[test]
 #[ignore = "needs hipcc, clang-19 and HIP 7's headers"]
 fn the_forms_of_hip_5_and_hip_7_copy_what_they_name() {
-    for hip in [Hip::Five, Hip::Seven] {
-        let program = Program::hip(&fixture("programs/copy_forms.hip"), hip).compile();
-        if let Err(outcome) = Run::on("gfx90a,gfx90a").check_client(&program, hip) {
+    let sevens = models_for("copy_forms")
+        .into_iter()
+        .map(|model| (Hip::Seven, model));
+    for (hip, model) in sevens.chain([(Hip::Five, "gfx90a")]) {
+        let program = Program::hip(&fixture("programs/copy_forms.hip"), hip)
+            .targets(model)
+            .compile();
+        if let Err(outcome) = Run::on(&format!("{model},{model}")).check_client(&program, hip) {
             panic!("with {hip:?}: {outcome}");
         }
     }

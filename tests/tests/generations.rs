@@ -1,34 +1,11 @@
 //! Whole programs on the models after gfx90a.
 
-use system_tests::{Hip, Program, Run, barehip, client_names, dist, finish, fixture};
+use system_tests::{Hip, MODELS, Program, Run, barehip, clients_of, dist, finish, fixture};
 
-const MODELS: [&str; 4] = ["gfx942", "gfx1030", "gfx1100", "gfx1201"];
-
-/// These meet what differs most between generations, so every model runs them.
-const ON_EVERY_MODEL: [&str; 2] = ["scratch_growth", "shuffles"];
-
-/// The model that runs a client. The names are listed so that a new client moves no other.
-#[rustfmt::skip]
-fn model_of(client: &str) -> &'static str {
-    match client {
-        "atomics" | "calls" | "device_properties" | "everyday_calls" | "histogram" | "maths_float"
-        | "pinned_memory" | "saxpy" | "stencil" | "variables" => "gfx942",
-        "bad_input" | "copies" | "divergence" | "fills" | "integers" | "matrix_product"
-        | "private_arrays" | "scan" | "streams" | "volumes" => "gfx1030",
-        "blocking_calls" | "events" | "graphs" | "half_packed" | "maths_double" | "null_stream"
-        | "reduction" | "threads" => "gfx1201",
-        _ => "gfx1100",
-    }
-}
-
-/// Runs a model's share of the clients on both runtimes. `$BAREHIP_ALL_MODELS` makes that all.
+/// Runs a model's share of the clients on both runtimes.
 fn check_clients(model: &str) {
-    let runs_all = std::env::var_os("BAREHIP_ALL_MODELS").is_some();
     let mut failed = Vec::new();
-    for name in &client_names() {
-        if !(runs_all || model_of(name) == model || ON_EVERY_MODEL.contains(&&**name)) {
-            continue;
-        }
+    for name in &clients_of(model) {
         let program = Program::client(name, Hip::Six).targets(model).compile();
         for (runtime, run) in [
             ("ours", Run::on(model)),
@@ -72,7 +49,7 @@ fn clients_on_gfx1201() {
 fn each_chip_has_the_attributes_that_amds_runtime_reports() {
     let program = Program::hip(&fixture("programs/attributes.hip"), Hip::Six);
     let chips = ["gfx906", "gfx1010", "gfx1035", "gfx1102"];
-    let gpus = [MODELS, chips].concat().join(",");
+    let gpus = [&MODELS[..], &chips].concat().join(",");
     let program = program.targets(&gpus).compile();
     let runs = [Run::on(&gpus).amd_runtime(Hip::Six), Run::on(&gpus)];
     let [amd, ours] = runs.map(|run| run.program(&program).succeeded().stdout);

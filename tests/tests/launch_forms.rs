@@ -4,11 +4,11 @@ use std::fs;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::Value;
-use system_tests::{Program, Run, dist, finish, fixture};
+use system_tests::{MODELS, Program, Run, dist, finish, fixture};
 use xtask::abi::Abi;
 
 /// Runs one part of the program, and returns the model's record.
-fn run(abi: Abi, part: &str, options: &str, variables: &[(&str, &str)]) -> Vec<Value> {
+fn run(model: &str, abi: Abi, part: &str, options: &str, variables: &[(&str, &str)]) -> Vec<Value> {
     static RUNS: AtomicU32 = AtomicU32::new(0);
     let program = Program::c(&fixture("programs/launch_forms.c"));
     let program = program.flag(format!("-DHIP_{}", abi.major));
@@ -16,7 +16,7 @@ fn run(abi: Abi, part: &str, options: &str, variables: &[(&str, &str)]) -> Vec<V
     let number = RUNS.fetch_add(1, Ordering::Relaxed);
     let record = std::env::temp_dir().join(format!("launch-forms-{}-{number}", std::process::id()));
 
-    let run = Run::on("gfx90a").options(&format!("{options},record={}", record.display()));
+    let run = Run::on(model).options(&format!("{options},record={}", record.display()));
     let mut command = run.command(program);
     command.arg(fixture("kernels/probes.bundle")).arg(part);
     let outcome = finish(command.envs(variables.iter().copied()));
@@ -37,14 +37,19 @@ fn number(value: &Value) -> u64 {
 
 #[test]
 fn the_oldest_and_newest_forms_work() {
-    run(Abi::HIP_5, "launches", "hostile=1", &[]);
-    run(Abi::HIP_7, "launches", "hostile=1", &[]);
-    run(Abi::HIP_7, "streams", "hostile=2", &[]);
+    for model in MODELS {
+        // Among them are cooperative launches, which Linux 6.12 does not offer on gfx12.
+        if model != "gfx1201" {
+            run(model, Abi::HIP_5, "launches", "hostile=1", &[]);
+            run(model, Abi::HIP_7, "launches", "hostile=1", &[]);
+        }
+        run(model, Abi::HIP_7, "streams", "hostile=2", &[]);
+    }
 }
 
 #[test]
 fn priorities_and_masks_reach_the_driver() {
-    let record = run(Abi::HIP_7, "queues", "strict-ring", &[]);
+    let record = run("gfx90a", Abi::HIP_7, "queues", "strict-ring", &[]);
     let priorities =
         requests(&record, "CREATE_QUEUE").map(|queue| number(&queue["queue_priority"]));
     // The numbers that ROCr and libhsakmt give high, normal and low.
@@ -55,23 +60,29 @@ fn priorities_and_masks_reach_the_driver() {
 
 #[test]
 fn a_blocking_launch_has_finished_when_it_returns() {
-    run(
-        Abi::HIP_7,
-        "blocking",
-        "hostile=3",
-        &[("HIP_LAUNCH_BLOCKING", "1")],
-    );
+    for model in MODELS {
+        run(
+            model,
+            Abi::HIP_7,
+            "blocking",
+            "hostile=3",
+            &[("HIP_LAUNCH_BLOCKING", "1")],
+        );
+    }
 }
 
 #[test]
 fn arguments_go_to_device_memory_when_asked_and_the_host_can_reach_it() {
     const VRAM: u64 = 1;
-    for (options, wish, on_device) in [
-        ("hostile=1,no-hdp", "1", true),
-        ("hostile=1,small-bar", "1", false),
-        ("hostile=1", "", false),
+    for (model, options, wish, on_device) in [
+        ("gfx90a", "hostile=1,no-hdp", "1", true),
+        ("gfx90a", "hostile=1,small-bar", "1", false),
+        ("gfx942", "hostile=1", "1", true),
+        ("gfx942", "hostile=1", "", false),
+        ("gfx1100", "hostile=1", "1", false),
     ] {
         let record = run(
+            model,
             Abi::HIP_7,
             "changing_arguments",
             options,

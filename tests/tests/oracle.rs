@@ -1,7 +1,7 @@
 //! The programs in `oracle/` print the same on AMD's runtime and on ours, over the same software GPUs.
 //!
 //! `BAREHIP_ORACLE=copies,streams:priorities` runs one file, and one section of another.
-//! `BAREHIP_ORACLE_MODEL=gfx1100` runs them on another GPU, for which their lists of differences are not written.
+//! Each file runs on gfx90a and one other model; `BAREHIP_MODELS` chooses others.
 //! With `--nocapture`, a chosen file's output on AMD's runtime is shown too.
 
 use std::collections::BTreeSet;
@@ -10,12 +10,14 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::{env, fs};
 
-use system_tests::{Hip, Outcome, Program, Run, dist, finish, fixture, names_in, on_all_cores};
+use system_tests::{
+    Hip, MODELS, Outcome, Program, Run, chosen_models, dist, finish, fixture, models_for, names_in,
+    on_all_cores,
+};
 use xtask::abi::{ABIS, Abi, EXTENSION_NODE, plain_name};
 use xtask::api::{oracle_sources, words};
 
 const CHOICE: &str = "BAREHIP_ORACLE";
-const MODEL: &str = "BAREHIP_ORACLE_MODEL";
 /// The line by which a file asks to be compared with ROCm 5.2 as well.
 const ALSO_HIP_5: &str = "// oracle: also HIP 5";
 const PROGRESS: &str = "reached line ";
@@ -84,19 +86,29 @@ fn compare(path: &Path, source: &str, section: Option<&str>, hip: Hip, model: &s
     let gpus = format!("{model},{model}");
     let program = Program::hip(path, hip)
         .targets(model)
+        .flag(format!("-DMODEL=\"{model}\""))
         .flag("-O1")
         .flag("-w");
     // The host's code only makes calls, and compiles much faster unoptimised.
     let program = program.flag("-Xarch_host").flag("--optimize=0");
     let program = program.link("-ldl").link("-lpthread").compile();
     let [amds, ours] = [Run::on(&gpus).amd_runtime(hip), Run::on(&gpus)]
-        .map(|run| finish(run.command(&program).args(section)));
+        .map(|run| finish(run.options("pcie-peers").command(&program).args(section)));
     if env::var_os(CHOICE).is_some() && env::args().any(|word| word == "--nocapture") {
         print!("{}", amds.stdout);
     }
     differences(&amds.stdout, &ours.stdout)
         + &faults("AMD", &amds, source)
         + &faults("barehip", &ours, source)
+}
+
+/// Whether a model has what a file is about. `textures.rs` and hip-rt's tests cover the refusals.
+fn has_subject(model: &str, file: &str) -> bool {
+    match file {
+        "arrays" | "array_copies" | "textures" => model != "gfx942",
+        "cooperative" => model != "gfx1201",
+        _ => true,
+    }
 }
 
 #[test]
@@ -108,12 +120,18 @@ fn both_runtimes_print_the_same() {
         let (name, section) = (parts.next().unwrap(), parts.next());
         let path = fixture(&format!("oracle/{name}.hip"));
         let source = fs::read_to_string(&path).unwrap_or_else(|error| panic!("{name}: {error}"));
-        let model = env::var(MODEL).unwrap_or_else(|_| "gfx90a".to_owned());
-        let also = (model == "gfx90a" && source.contains(ALSO_HIP_5)).then_some(Hip::Five);
-        for hip in [Hip::Six].into_iter().chain(also) {
-            let report = compare(&path, &source, section, hip, &model);
+        let mut models = match name {
+            // A grid's barrier is in memory on some generations, and in hardware on others.
+            "cooperative" => chosen_models().unwrap_or(MODELS.into()),
+            _ => models_for(name),
+        };
+        models.retain(|model| has_subject(model, name));
+        let hip_5 = models.contains(&"gfx90a") && source.contains(ALSO_HIP_5);
+        let runs = models.into_iter().map(|model| (Hip::Six, model));
+        for (hip, model) in runs.chain(hip_5.then_some((Hip::Five, "gfx90a"))) {
+            let report = compare(&path, &source, section, hip, model);
             if !report.is_empty() {
-                let run = format!("{name}.hip with HIP {}", hip.abi().major);
+                let run = format!("{name}.hip with HIP {} on {model}", hip.abi().major);
                 eprintln!("== {run}\n{report}");
                 failed.push(run);
             }
@@ -122,18 +140,6 @@ fn both_runtimes_print_the_same() {
     })
     .concat();
     assert!(failed.is_empty(), "the runtimes disagree on {failed:?}");
-}
-
-/// A grid's barrier is in memory on some generations, and in hardware on others.
-#[test]
-#[ignore = "needs clang-19 and ROCm"]
-fn cooperative_launches_agree_on_each_model_that_has_them() {
-    let path = fixture("oracle/cooperative.hip");
-    let source = fs::read_to_string(&path).unwrap();
-    for model in ["gfx942", "gfx1030", "gfx1100"] {
-        let report = compare(&path, &source, None, Hip::Six, model);
-        assert!(report.is_empty(), "on {model}:\n{report}");
-    }
 }
 
 /// Why no program here can call a function that we implement, if there is a reason.

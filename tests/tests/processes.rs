@@ -2,19 +2,28 @@
 
 use std::process::Command;
 
-use system_tests::{Hip, Program, Run, dist, finish, fixture};
+use system_tests::{Hip, MODELS, Program, Run, dist, finish, fixture, models_for};
 use xtask::abi::Abi;
 
-const GPUS: &str = "gfx90a,gfx90a";
+/// Two of one model, which reach each other's memory.
+fn pair(model: &str, options: &str) -> Run {
+    Run::on(&format!("{model},{model}")).options(&format!("pcie-peers,{options}"))
+}
 
 #[test]
 fn handles_mappings_and_advice_have_their_effects() {
     let program = Program::c(&fixture("programs/shared_memory.c"))
         .link(dist().hip_library(Abi::HIP_7))
         .compile();
-    let mut command = Run::on(GPUS).command(&program);
-    let outcome = finish(command.arg(fixture("kernels/probes.bundle"))).succeeded();
-    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("done\n", ""));
+    for model in MODELS {
+        let mut command = pair(model, "").command(&program);
+        let outcome = finish(command.arg(fixture("kernels/probes.bundle"))).succeeded();
+        assert_eq!(
+            (&*outcome.stdout, &*outcome.stderr),
+            ("done\n", ""),
+            "{model}"
+        );
+    }
 }
 
 /// What the example prints for the same plate, worked out on the CPU.
@@ -38,9 +47,13 @@ fn checksum_of_plate() -> u32 {
 #[test]
 #[ignore = "needs clang-19, ROCm and Open MPI"]
 fn the_halo_exchange_gives_one_answer_however_it_is_divided() {
+    models_for("halo").into_iter().for_each(check_halo_exchange);
+}
+
+fn check_halo_exchange(model: &str) {
     let mpi_flags = |which| finish(Command::new("mpicc").arg(which)).succeeded().stdout;
     let source = fixture("../examples/halo_exchange/halo_exchange.hip");
-    let mut program = Program::hip(&source, Hip::Six);
+    let mut program = Program::hip(&source, Hip::Six).targets(model);
     program = (mpi_flags("--showme:compile").split_whitespace()).fold(program, Program::flag);
     program = (mpi_flags("--showme:link").split_whitespace()).fold(program, Program::link);
     let (program, checksum) = (program.compile(), checksum_of_plate());
@@ -51,7 +64,7 @@ fn the_halo_exchange_gives_one_answer_however_it_is_divided() {
         (2, "", Some("--no-ipc"), 0),
         (3, "hostile=1", None, 4),
     ] {
-        let rank = Run::on(GPUS).options(options).command(&program);
+        let rank = pair(model, options).command(&program);
         let mut mpirun = Command::new("mpirun");
         mpirun.args("--allow-run-as-root --oversubscribe --bind-to none".split(' '));
         mpirun.args("--mca pml ob1 --mca btl self,vader -np".split(' '));

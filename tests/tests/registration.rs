@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use system_tests::{Hip, Program, Run, dist, finish, fixture};
+use system_tests::{Hip, MODELS, Program, Run, dist, finish, fixture, models_for};
 use xtask::abi::Abi;
 
 /// `programs/host.hip`, and the library that it opens.
-fn host_and_plugin(hip: Hip) -> (PathBuf, PathBuf) {
+fn host_and_plugin(hip: Hip, model: &str) -> (PathBuf, PathBuf) {
     let plugin = |number: u32| {
         Program::hip(&fixture("programs/plugin.hip"), hip)
+            .targets(model)
             .flag("-fPIC")
             .flag("-shared")
             .flag(format!("-DNUMBER={number}"))
@@ -17,6 +18,7 @@ fn host_and_plugin(hip: Hip) -> (PathBuf, PathBuf) {
     let linked = plugin(100);
     let folder = linked.parent().unwrap().display();
     let host = Program::hip(&fixture("programs/host.hip"), hip)
+        .targets(model)
         .flag("-fgpu-rdc")
         .flag("host_part.hip")
         .link(format!("-L{folder}"))
@@ -28,18 +30,20 @@ fn host_and_plugin(hip: Hip) -> (PathBuf, PathBuf) {
 #[test]
 #[ignore = "needs hipcc, clang-19 and ROCm"]
 fn libraries_come_and_go_beside_a_program_of_two_files() {
-    check_libraries(Hip::Six);
-    check_libraries(Hip::Five);
+    for model in models_for("libraries") {
+        check_libraries(Hip::Six, model);
+    }
+    check_libraries(Hip::Five, "gfx90a");
 }
 
-fn check_libraries(hip: Hip) {
-    let (host, plugin) = host_and_plugin(hip);
-    let amd = Run::on("gfx90a").amd_runtime(hip);
+fn check_libraries(hip: Hip, model: &str) {
+    let (host, plugin) = host_and_plugin(hip, model);
+    let amd = Run::on(model).amd_runtime(hip);
     let outcome = finish(amd.command(&host).arg(&plugin)).succeeded();
     assert!(outcome.stdout.starts_with("ok: "), "{outcome}");
 
     for (deferred, state) in [("1", "not loaded"), ("0", "loaded")] {
-        let mut command = Run::on("gfx90a,gfx90a").command(&host);
+        let mut command = Run::on(&format!("{model},{model}")).command(&host);
         command.env("HIP_ENABLE_DEFERRED_LOADING", deferred);
         let outcome = finish(command.arg(&plugin).arg("barehip")).succeeded();
         let start = format!("code is {state}\nok: ");
@@ -84,8 +88,14 @@ fn hip_7_libraries_load_and_old_callers_extract_code_objects() {
     let program = Program::c(&fixture("programs/libraries.cpp"))
         .link(dist().hip_library(Abi::HIP_7))
         .link("-lstdc++");
-    let mut command = Run::on("gfx90a").command(program.compile());
-    let bundles = ["kernels/parts.bundle", "kernels/parts.zstd.bundle"];
-    let outcome = finish(command.args(bundles.map(fixture))).succeeded();
-    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("ok\n", ""));
+    for model in MODELS {
+        let mut command = Run::on(model).command(program.compile());
+        let bundles = ["kernels/parts.bundle", "kernels/parts.zstd.bundle"];
+        let outcome = finish(command.args(bundles.map(fixture))).succeeded();
+        assert_eq!(
+            (&*outcome.stdout, &*outcome.stderr),
+            ("ok\n", ""),
+            "{model}"
+        );
+    }
 }

@@ -1,6 +1,6 @@
 //! What a program sees of device `printf`, `assert` and `abort`, from both compilers.
 
-use system_tests::{Hip, Outcome, Program, Run, finish, fixture};
+use system_tests::{Hip, MODELS, Outcome, Program, Run, finish, fixture, models_for};
 
 const SUCCESS: &str = "hipSuccess hipSuccess 7\n";
 const FAILURE: &str = "hipErrorLaunchFailure hipErrorLaunchFailure 7\n";
@@ -13,14 +13,19 @@ fn each_outcome(mode: &str) -> impl Iterator<Item = Outcome> {
         (Hip::Six, "-O2", "hostile=1"),
         (Hip::Six, "-O0", "small-bar"),
     ];
-    builds
-        .into_iter()
-        .map(move |(hip, level, options)| run(mode, hip, level, options))
+    let on_gfx90a = builds.map(|(hip, level, options)| ("gfx90a", hip, level, options));
+    let on_the_others = MODELS[1..]
+        .iter()
+        .map(|&model| (model, Hip::Six, "-O2", ""));
+    (on_gfx90a.into_iter().chain(on_the_others))
+        .map(move |(model, hip, level, options)| run(mode, model, hip, level, options))
 }
 
-fn run(mode: &str, hip: Hip, level: &str, options: &str) -> Outcome {
-    let program = Program::hip(&fixture("programs/services.hip"), hip).flag(level);
-    let run = Run::on("gfx90a").options(options);
+fn run(mode: &str, model: &str, hip: Hip, level: &str, options: &str) -> Outcome {
+    let program = Program::hip(&fixture("programs/services.hip"), hip)
+        .targets(model)
+        .flag(level);
+    let run = Run::on(model).options(options);
     finish(run.command(program.compile()).arg(mode)).succeeded()
 }
 
@@ -86,10 +91,10 @@ fn a_forked_child_exits_and_repeats_no_output() {
 #[ignore = "needs clang-19 and ROCm"]
 fn without_pcie_atomics_only_a_kernel_that_calls_fails() {
     assert_eq!(
-        run("assert-holds", Hip::Six, "-O0", "no-atomics").stdout,
+        run("assert-holds", "gfx90a", Hip::Six, "-O0", "no-atomics").stdout,
         SUCCESS
     );
-    let outcome = run("strings", Hip::Six, "-O0", "no-atomics");
+    let outcome = run("strings", "gfx90a", Hip::Six, "-O0", "no-atomics");
     assert_eq!(
         outcome.stdout,
         "hipErrorIllegalAddress hipErrorIllegalAddress 7\n"
@@ -99,13 +104,15 @@ fn without_pcie_atomics_only_a_kernel_that_calls_fails() {
 #[test]
 #[ignore = "needs clang-19 and ROCm"]
 fn buffered_output_is_the_hosts_own() {
-    let program = Program::hip(&fixture("programs/services.hip"), Hip::Six);
-    let program = program.flag("-mprintf-kind=buffered").compile();
-    let output = |mode| finish(Run::on("gfx90a").command(&program).arg(mode)).succeeded();
-    let (host, device) = (output("host").stdout, output("twice"));
-    assert_eq!(
-        device.stdout,
-        format!("before\n{host}{host}variable 5\n{SUCCESS}")
-    );
-    assert_eq!(device.stderr, "");
+    for model in models_for("buffered") {
+        let program = Program::hip(&fixture("programs/services.hip"), Hip::Six).targets(model);
+        let program = program.flag("-mprintf-kind=buffered").compile();
+        let output = |mode| finish(Run::on(model).command(&program).arg(mode)).succeeded();
+        let (host, device) = (output("host").stdout, output("twice"));
+        assert_eq!(
+            device.stdout,
+            format!("before\n{host}{host}variable 5\n{SUCCESS}")
+        );
+        assert_eq!(device.stderr, "");
+    }
 }

@@ -19,6 +19,9 @@ pub struct Properties {
     pub total_memory: u64,
     /// Whether the host can map all device memory.
     pub large_bar: bool,
+    /// Whether fine-grained device memory is coherent with the host and peers. As in ROCm, that
+    /// takes xGMI: over PCIe their writes can wait in the GPU's host data path.
+    pub has_fine_grained_memory: bool,
     /// Chiplets with a command processor of their own.
     pub xccs: u32,
     /// Compute units.
@@ -75,6 +78,7 @@ impl Properties {
             revision: node.asic_revision,
             total_memory: node.vram_size,
             large_bar: node.large_bar,
+            has_fine_grained_memory: node.is_in_hive,
             xccs: node.xccs,
             compute_units: node.compute_units,
             units_per_processor: chip.family.units_per_processor,

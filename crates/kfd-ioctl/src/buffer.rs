@@ -1,12 +1,14 @@
 //! Memory that GPUs can reach.
 
 mod dma_buf;
+mod gem;
 
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 pub use dma_buf::DmaBuf;
+pub(crate) use gem::Holders;
 
 use crate::mapping::Mapping;
 use crate::uapi::{self, AllocFlags};
@@ -73,11 +75,17 @@ const USER_PAGES: AllocFlags = AllocFlags::USERPTR.union(AllocFlags::COHERENT);
 ///
 /// Dropping it does not wait for kernels: the owner must know that none still uses it.
 pub struct Buffer {
-    handle: u64,
+    origin: Origin,
     gpu: Arc<Gpu>,
     mapped_on: Vec<Arc<Gpu>>,
     host: Option<NonNull<u8>>,
     range: ManuallyDrop<Mapping>,
+}
+
+enum Origin {
+    /// The compute driver's handle.
+    Allocated(u64),
+    Imported(gem::Imported),
 }
 
 // SAFETY: the host pointer is only handed out raw, and is valid on every thread.
@@ -123,18 +131,13 @@ impl Buffer {
         if flags.intersects(AllocFlags::PUBLIC | AllocFlags::GTT | AllocFlags::USERPTR) {
             buffer.host = Some(buffer.range.start());
         }
-        if !memory.is_on_host() {
-            buffer.secure_export();
-        }
         buffer.share_with(gpu)?;
         Ok(buffer)
     }
 
     /// As [`new`](Self::new), but mapped nowhere: it is there to be [exported](Self::export).
     pub fn unmapped(gpu: &Arc<Gpu>, memory: Memory, size: usize) -> Result<Self> {
-        let (buffer, ..) = Self::of_kind(gpu, memory, Mapping::reserve(size)?)?;
-        buffer.secure_export();
-        Ok(buffer)
+        Ok(Self::of_kind(gpu, memory, Mapping::reserve(size)?)?.0)
     }
 
     fn of_kind(gpu: &Arc<Gpu>, memory: Memory, range: Mapping) -> Result<(Self, AllocFlags, u64)> {
@@ -211,12 +214,15 @@ impl Buffer {
             Error::Request { source, .. } => Error::Allocate { what, size, source },
             other => other,
         })?;
-        Ok((Self::owning(answer.handle, gpu, range), answer.mmap_offset))
+        Ok((
+            Self::owning(Origin::Allocated(answer.handle), gpu, range),
+            answer.mmap_offset,
+        ))
     }
 
-    fn owning(handle: u64, gpu: &Arc<Gpu>, range: Mapping) -> Self {
+    fn owning(origin: Origin, gpu: &Arc<Gpu>, range: Mapping) -> Self {
         Self {
-            handle,
+            origin,
             gpu: gpu.clone(),
             mapped_on: Vec::new(),
             host: None,
@@ -234,8 +240,11 @@ impl Buffer {
         if self.is_shared_with(gpu) {
             return Ok(());
         }
+        let Origin::Allocated(handle) = self.origin else {
+            return self.share_import_with(gpu, true);
+        };
         let mut request = uapi::MapMemoryToGpu {
-            handle: self.handle,
+            handle,
             device_ids_array_ptr: id_address(gpu),
             n_devices: 1,
             n_success: 0,
@@ -266,38 +275,55 @@ impl Buffer {
         self.host
     }
 
-    pub(crate) fn handle(&self) -> u64 {
-        self.handle
+    /// The compute driver's handle. An import has none.
+    pub(crate) fn handle(&self) -> Option<u64> {
+        match self.origin {
+            Origin::Allocated(handle) => Some(handle),
+            Origin::Imported(_) => None,
+        }
     }
 
     /// Unmaps it from `gpu`, if it is mapped there.
     pub fn unshare(&mut self, gpu: &Arc<Gpu>) -> Result<()> {
-        if self.is_shared_with(gpu) {
-            let mut unmap = uapi::UnmapMemoryFromGpu {
-                handle: self.handle,
-                device_ids_array_ptr: id_address(gpu),
-                n_devices: 1,
-                n_success: 0,
-            };
-            // SAFETY: the driver reads one id, which `gpu` holds.
-            let result = unsafe { gpu.kfd().file.request_in_place(&mut unmap) };
-            // The driver can unmap, and then fail while it waits for the page tables.
-            if result.is_ok() || unmap.n_success == 1 {
-                self.mapped_on.retain(|other| !Arc::ptr_eq(other, gpu));
-            }
-            result?;
+        if !self.is_shared_with(gpu) {
+            return Ok(());
         }
-        Ok(())
+        let mut outcome = Ok(());
+        match &mut self.origin {
+            Origin::Imported(imported) => imported.unmap(gpu, &self.range)?,
+            &mut Origin::Allocated(handle) => {
+                let mut unmap = uapi::UnmapMemoryFromGpu {
+                    handle,
+                    device_ids_array_ptr: id_address(gpu),
+                    n_devices: 1,
+                    n_success: 0,
+                };
+                // SAFETY: the driver reads one id, which `gpu` holds.
+                outcome = unsafe { gpu.kfd().file.request_in_place(&mut unmap) };
+                // The driver can unmap, and then fail while it waits for the page tables.
+                if outcome.is_err() && unmap.n_success == 0 {
+                    return outcome;
+                }
+            }
+        }
+        self.mapped_on.retain(|other| !Arc::ptr_eq(other, gpu));
+        outcome
     }
 
     fn release(&mut self) -> Result<()> {
         while let Some(gpu) = self.mapped_on.last().cloned() {
             self.unshare(&gpu)?;
         }
-        let kfd = &self.gpu.kfd().file;
-        let handle = self.handle;
-        // SAFETY: the request holds no address.
-        unsafe { kfd.request(uapi::FreeMemoryOfGpu { handle }) }.map(drop)
+        if let Some(handle) = self.handle() {
+            // SAFETY: the request holds no address.
+            unsafe {
+                self.gpu
+                    .kfd()
+                    .file
+                    .request(uapi::FreeMemoryOfGpu { handle })
+            }?;
+        }
+        Ok(())
     }
 }
 

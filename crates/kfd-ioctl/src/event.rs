@@ -26,7 +26,11 @@ impl EventPage {
             page,
         });
         // The page travels with the first event.
-        Event::create(&this, EventKind::Signal, this.page.handle())?;
+        Event::create(
+            &this,
+            EventKind::Signal,
+            this.page.handle().unwrap_or_default(),
+        )?;
         Ok(this)
     }
 }

@@ -1,5 +1,6 @@
 use std::sync::{Arc, OnceLock};
 
+use crate::buffer::Holders;
 use crate::file::DeviceFile;
 use crate::mapping::Mapping;
 use crate::topology::GpuNode;
@@ -10,6 +11,7 @@ pub struct Gpu {
     /// All of this process's doorbells on the GPU, mapped with its first queue.
     pub(crate) doorbells: OnceLock<Mapping>,
     pub(crate) render_node: DeviceFile,
+    pub(crate) gem_holders: Holders,
     kfd: Arc<Kfd>,
     node: GpuNode,
     chip: &'static Chip,
@@ -47,6 +49,7 @@ impl Gpu {
         Ok(Arc::new(Self {
             doorbells: OnceLock::new(),
             render_node,
+            gem_holders: Holders::default(),
             kfd: kfd.clone(),
             node,
             chip,

@@ -33,8 +33,6 @@ pub struct Kfd {
     relief: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
     /// Whether RUNTIME_ENABLE stands. Relaxed: it guards no data.
     reports_queue_errors: AtomicBool,
-    /// Whether any buffer was exported or imported. Relaxed: it guards no data.
-    pub(crate) shares_buffers: AtomicBool,
 }
 
 impl Kfd {
@@ -55,7 +53,6 @@ impl Kfd {
             version,
             relief: OnceLock::new(),
             reports_queue_errors: AtomicBool::new(false),
-            shares_buffers: AtomicBool::new(false),
         }))
     }
 

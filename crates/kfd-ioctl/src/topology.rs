@@ -60,6 +60,8 @@ pub struct GpuNode {
     pub vram_size: u64,
     /// Whether the host can map all device memory.
     pub large_bar: bool,
+    /// Whether xGMI joins it to other GPUs.
+    pub is_in_hive: bool,
     /// Width of the memory bus, in bits.
     pub memory_bus_width: u32,
     /// Peak memory clock, in MHz.
@@ -139,6 +141,7 @@ impl GpuNode {
             lds_size: node.small("lds_size_in_kb").saturating_mul(1024),
             vram_size: vram.get("size_in_bytes"),
             large_bar: vram.get("heap_type") == HEAP_VISIBLE_VRAM,
+            is_in_hive: node.get("hive_id") != 0,
             memory_bus_width: vram.small("width"),
             memory_clock_mhz: vram.small("mem_clk_max"),
             engine_clock_mhz: node.small("max_engine_clk_fcompute"),

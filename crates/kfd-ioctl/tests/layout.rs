@@ -51,8 +51,8 @@ fn struct_facts() -> Vec<Fact> {
 
 fn number_facts() -> Vec<Fact> {
     macro_rules! requests {
-        ($($name:ident)*) => {
-            [$((format!("AMDKFD_IOC_{}", uapi::$name::NAME), uapi::$name::NUMBER)),*]
+        ($prefix:literal: $($name:ident)*) => {
+            [$((format!("{}{}", $prefix, uapi::$name::NAME), uapi::$name::NUMBER)),*]
         };
     }
     macro_rules! constants {
@@ -60,8 +60,10 @@ fn number_facts() -> Vec<Fact> {
             [$((format!("{}{}", $prefix, stringify!($name)), uapi::$name)),*]
         };
     }
-    let mut facts = vec![("DRM_IOCTL_AMDGPU_INFO".to_owned(), uapi::AmdgpuInfo::NUMBER)];
-    facts.extend(requests!(
+    let mut facts = Vec::from(requests!("DRM_IOCTL_":
+        GemClose PrimeHandleToFd PrimeFdToHandle AmdgpuInfo AmdgpuGemVa
+    ));
+    facts.extend(requests!("AMDKFD_IOC_":
         GetVersion CreateQueue DestroyQueue SetMemoryPolicy GetClockCounters UpdateQueue
         CreateEvent DestroyEvent SetEvent ResetEvent WaitEvents SetScratchBackingVa GetTileConfig
         SetTrapHandler GetProcessAperturesNew AcquireVm AllocMemoryOfGpu FreeMemoryOfGpu
@@ -76,7 +78,10 @@ fn number_facts() -> Vec<Fact> {
     facts.extend(constants!("KFD_":
         MAX_QUEUE_PERCENTAGE MAX_QUEUE_PRIORITY SIGNAL_EVENT_LIMIT RUNTIME_ENABLE_MODE_ENABLE_MASK
     ));
-    facts.extend(constants!("": AMDGPU_INFO_DEV_INFO));
+    facts.extend(constants!("":
+        AMDGPU_INFO_DEV_INFO AMDGPU_VA_OP_MAP AMDGPU_VA_OP_UNMAP
+        AMDGPU_VM_PAGE_READABLE AMDGPU_VM_PAGE_WRITEABLE AMDGPU_VM_PAGE_EXECUTABLE
+    ));
     facts.extend(
         AllocFlags::all()
             .iter_names()
@@ -127,7 +132,11 @@ fn layouts_match_this_systems_header() {
     std::fs::create_dir(include.path().join("drm")).unwrap();
     std::fs::write(include.path().join("drm/drm.h"), "#include <linux/types.h>").unwrap();
     let mut facts = all_facts();
-    facts.retain(|(expression, _)| !expression.to_lowercase().contains("amdgpu"));
+    facts.retain(|(expression, _)| {
+        !["struct drm_", "DRM_", "AMDGPU_"]
+            .iter()
+            .any(|mark| expression.contains(mark))
+    });
     check(facts, "", include.path());
 }
 

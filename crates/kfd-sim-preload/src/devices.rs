@@ -19,6 +19,12 @@ interpose! {
     [mmap, mmap64](address: *mut c_void, length: usize, protection: c_int, flags: c_int, fd: c_int, offset: i64) -> *mut c_void =
         (flags & libc::MAP_ANONYMOUS == 0).then(|| owner(fd)).flatten()
             .map(|model| model.mmap(address, length, protection, flags, fd, offset.cast_unsigned()));
+
+    // libdrm measures a dma-buf by seeking to its end and back, and ours must keep its position.
+    [lseek, lseek64](fd: c_int, offset: i64, whence: c_int) -> i64 =
+        crate::MODEL.get().filter(|_| offset == 0 && matches!(whence, libc::SEEK_END | libc::SEEK_SET))
+            .and_then(|_| SoftwareGpu::dma_buf_size(fd))
+            .map(|size| Ok(if whence == libc::SEEK_END { size.cast_signed() } else { 0 }));
 }
 
 /// libdrm tells GPUs apart by this name, which it would look up by device number in `/sys`.

@@ -82,6 +82,10 @@ impl Failure for c_int {
     const FAILURE: Self = -1;
 }
 
+impl Failure for i64 {
+    const FAILURE: Self = -1;
+}
+
 impl Failure for *mut c_void {
     const FAILURE: Self = libc::MAP_FAILED;
 }

@@ -16,6 +16,7 @@ pub struct Config {
     pub(crate) execute: bool,
     pub(crate) small_bar: bool,
     pub(crate) linux_6_1: bool,
+    pcie_peers: bool,
     pub(crate) strict_ring: bool,
     pub(crate) strict_flush: bool,
     pub(crate) hostile: Option<u64>,
@@ -49,7 +50,7 @@ pub enum ConfigError {
     GpuCount(usize),
     /// An option that is unknown.
     #[error(
-        "{0:?} is not an option of the software GPU; use no-execute, small-bar, linux-6.1, \
+        "{0:?} is not an option of the software GPU; use no-execute, small-bar, linux-6.1, pcie-peers, \
          no-atomics, no-gws, no-hdp, no-sdma, strict-ring, strict-flush, vram=BYTES, \
          hostile=SEED, record=FILE, driver=MAJOR.MINOR or fail=CALL:ERRNO, with commas between them"
     )]
@@ -100,6 +101,7 @@ impl Config {
             execute: true,
             small_bar: false,
             linux_6_1: false,
+            pcie_peers: false,
             strict_ring: false,
             strict_flush: false,
             hostile: None,
@@ -130,7 +132,8 @@ impl Config {
     /// Applies a comma-separated list of `no-execute`, `small-bar`, `linux-6.1`, `strict-ring`,
     /// `strict-flush`, `vram=BYTES`, `hostile=SEED` and `record=FILE`, which stand for the methods
     /// below, and of `no-atomics`, `no-gws`, `no-hdp` and `no-sdma`, which each take away something
-    /// that not all machines have. `driver=MAJOR.MINOR` changes only the version that the driver
+    /// that not all machines have. With `pcie-peers`, GPUs that have no xGMI reach each other over PCIe.
+    /// `driver=MAJOR.MINOR` changes only the version that the driver
     /// states, and `fail=RULE` [makes calls fail](crate::SoftwareGpu::fail). Letter case, spaces
     /// around the parts and empty items do not count.
     pub fn options(self, options: &str) -> Result<Self, ConfigError> {
@@ -171,6 +174,10 @@ impl Config {
             "no-execute" => self.execute(false),
             "small-bar" => self.small_bar(true),
             "linux-6.1" => self.linux_6_1(true),
+            "pcie-peers" => Self {
+                pcie_peers: true,
+                ..self
+            },
             "strict-ring" => self.strict_ring(true),
             "strict-flush" => self.strict_flush(true),
             "no-atomics" => self.lacking(|lacks| &mut lacks.pcie_atomics),
@@ -258,8 +265,12 @@ impl Config {
         (self.vram_bytes.or(self.chips[gpu].vram_bytes)).unwrap_or_else(|| host::memory_bytes() / 2)
     }
 
-    /// Whether two GPUs are joined by xGMI, and so can map each other's memory.
+    /// Whether two GPUs can map each other's memory.
     pub(crate) fn linked(&self, a: usize, b: usize) -> bool {
+        self.have_xgmi(a, b) || a != b && self.pcie_peers && !self.small_bar
+    }
+
+    pub(crate) fn have_xgmi(&self, a: usize, b: usize) -> bool {
         a != b
             && !self.small_bar
             && std::ptr::eq(self.chips[a], self.chips[b])

@@ -151,6 +151,15 @@ impl SoftwareGpu {
             || discovery::relative(path).is_some()
     }
 
+    /// The size of the buffer that `fd` stands for, if a software GPU exported it.
+    #[doc(hidden)]
+    pub fn dma_buf_size(fd: RawFd) -> Option<u64> {
+        // SAFETY: no pointers are involved. Only a file in memory has seals, so no other is read.
+        let is_in_memory = unsafe { libc::fcntl(fd, libc::F_GET_SEALS) } >= 0;
+        let exported = is_in_memory.then(|| driver::Exported::read(fd.cast_unsigned()));
+        Some(exported?.ok()?.size)
+    }
+
     /// The device that `fd` stands for, if a software GPU opened it.
     #[doc(hidden)]
     pub fn device_path(fd: RawFd) -> Option<String> {

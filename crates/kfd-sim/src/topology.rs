@@ -115,7 +115,10 @@ impl Node<'_> {
                 let peers = self.peers();
                 Self::list(rest, peers.len(), |index| self.link(peers[index]))?
             }
-            ["p2p_links"] => numbered(0),
+            ["p2p_links", ref rest @ ..] => {
+                let peers = self.pcie_peers();
+                Self::list(rest, peers.len(), |index| self.link(peers[index]))?
+            }
             _ => return None,
         })
     }
@@ -157,7 +160,7 @@ impl Node<'_> {
             ("mem_banks_count", 1),
             ("caches_count", self.caches().len() as u64),
             ("io_links_count", self.peers().len() as u64),
-            ("p2p_links_count", 0),
+            ("p2p_links_count", self.pcie_peers().len() as u64),
             ("cpu_core_id_base", 0),
             ("simd_id_base", self.simd_id_base()),
             ("max_waves_per_simd", chip(|c| c.waves_per_simd)),
@@ -313,12 +316,25 @@ impl Node<'_> {
             None if self.config.small_bar => Vec::new(),
             None => gpus.map(|gpu| gpu + 1).collect(),
             Some(gpu) => {
-                let linked = gpus.filter(|&peer| self.config.linked(gpu, peer));
+                let linked = gpus.filter(|&peer| self.config.have_xgmi(gpu, peer));
                 std::iter::once(0)
                     .chain(linked.map(|peer| peer + 1))
                     .collect()
             }
         }
+    }
+
+    /// The nodes of the GPUs that this one reaches by way of the CPU's bus.
+    fn pcie_peers(&self) -> Vec<usize> {
+        let config = self.config;
+        let is_peer = |peer: usize| {
+            self.gpu
+                .is_some_and(|gpu| config.linked(gpu, peer) && !config.have_xgmi(gpu, peer))
+        };
+        (0..config.chips.len())
+            .filter(|&peer| is_peer(peer))
+            .map(|peer| peer + 1)
+            .collect()
     }
 
     fn link(&self, to: usize) -> String {
@@ -330,8 +346,10 @@ impl Node<'_> {
         let from = self.gpu.map_or(0, |gpu| gpu + 1);
         let (kind, weight, bandwidth) = if from == 0 || to == 0 {
             (PCIE, 20, 32_000)
-        } else {
+        } else if self.config.have_xgmi(from - 1, to - 1) {
             (XGMI, 15, 50_000)
+        } else {
+            (PCIE, 40, 32_000)
         };
         let mut flags = ENABLED;
         if from == 0 {

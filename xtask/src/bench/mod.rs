@@ -23,6 +23,8 @@ use report::{Figure, Growth, Report, Samples};
 use rows::{ROWS, Row, SCENES, Session};
 
 const COUNTS: &str = "counts";
+const EACH_MODEL: &str = "models";
+const MODELS: [&str; 5] = ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"];
 /// The most rounds of a measurement that takes seconds.
 const FEW_ROUNDS: u32 = 3;
 /// The figures stand between these lines of `docs/performance.md`.
@@ -40,7 +42,8 @@ pub struct Options {
     /// The software GPU.
     #[arg(long, default_value = "gfx90a", value_name = "GPU")]
     sim: String,
-    /// Use the machine's real GPU. The counts of packets, which only the model keeps, are left out.
+    /// Use the machine's own GPU, beside ROCm if that is installed. It has no floors or counts of packets, and
+    /// a missed target is no failure.
     #[arg(long, conflicts_with = "sim")]
     hardware: bool,
     /// Write every figure, with each round's, as JSON.
@@ -59,7 +62,7 @@ pub struct Options {
 
 fn keys() -> PossibleValuesParser {
     let (rows, scenes) = (ROWS.iter().map(|r| r.key), SCENES.iter().map(|s| s.key));
-    PossibleValuesParser::new(rows.chain(scenes).chain([COUNTS]))
+    PossibleValuesParser::new(rows.chain(scenes).chain([COUNTS, EACH_MODEL]))
 }
 
 impl Options {
@@ -77,6 +80,9 @@ impl Options {
 
     fn device(&self) -> String {
         match self.hardware {
+            true if crate::is_model_preloaded() => {
+                "Measured on a preloaded software GPU".to_owned()
+            }
             true => "Measured on a real GPU".to_owned(),
             false => format!(
                 "Host costs on a software {}, with no GPU behind them",
@@ -101,6 +107,15 @@ impl Measured {
         samples.cloned().unwrap_or_default()
     }
 
+    fn figure(&self, row: &'static Row) -> Figure {
+        Figure {
+            row,
+            ours: self.get(Runtime::Ours, row.key),
+            amd: self.get(Runtime::Amd, row.key),
+            floor: self.get(Runtime::Ours, row.floor.unwrap_or_default()),
+        }
+    }
+
     fn run(
         &mut self,
         program: &Program,
@@ -108,7 +123,7 @@ impl Measured {
         session: Session,
         scenes: &[&str],
     ) -> Result<()> {
-        if scenes.is_empty() {
+        if scenes.is_empty() || runtime == Runtime::Amd && !program.has_amd() {
             return Ok(());
         }
         let options = if session == Session::Working {
@@ -134,7 +149,10 @@ fn measure(program: &Program, options: &Options) -> Result<Measured> {
     use Runtime::{Amd, Ours};
     let scenes = |session| Vec::from_iter(options.rows_in(session).map(|row| row.scene));
     let (calls, working) = (scenes(Session::Calls), scenes(Session::Working));
-    let floors = options.rows().filter_map(|row| row.floor);
+    // They write packets behind the runtime's back, with arguments that no kernel should run on.
+    let floors = options
+        .rows()
+        .filter_map(|row| row.floor.filter(|_| !options.hardware));
     let calls_and_floors = Vec::from_iter(calls.iter().copied().chain(floors));
     let mut growth = scenes(Session::Growth);
     growth.extend(
@@ -158,11 +176,28 @@ fn measure(program: &Program, options: &Options) -> Result<Measured> {
         }
     }
     for row in options.rows_in(Session::File) {
-        for runtime in [Ours, Amd] {
+        for runtime in [Ours].into_iter().chain(program.has_amd().then_some(Amd)) {
             measured.add(runtime, row.key, program.stripped_size(runtime)? as f64);
         }
     }
     Ok(measured)
+}
+
+/// A module launch on each model, in turns, so that all meet the machine in the same mood.
+fn launches_by_model(dist: &Dist, rounds: u32) -> Result<Vec<(&'static str, Figure)>> {
+    let programs =
+        MODELS.map(|model| Ok((Program::build(dist, Some(model))?, Measured::default())));
+    let mut programs = programs.into_iter().collect::<Result<Vec<_>>>()?;
+    let row = &ROWS[0];
+    for _ in 0..rounds {
+        for (program, measured) in &mut programs {
+            for runtime in [Runtime::Ours, Runtime::Amd] {
+                measured.run(program, runtime, Session::Calls, &[row.scene])?;
+            }
+        }
+    }
+    let figures = programs.iter().map(|(_, measured)| measured.figure(row));
+    Ok(MODELS.into_iter().zip(figures).collect())
 }
 
 fn setting(options: &Options) -> Result<String> {
@@ -184,12 +219,7 @@ fn setting(options: &Options) -> Result<String> {
 fn report(dist: &Dist, options: &Options) -> Result<Report> {
     let program = Program::build(dist, (!options.hardware).then_some(&options.sim))?;
     let measured = measure(&program, options)?;
-    let figures = options.rows().map(|row| Figure {
-        row,
-        ours: measured.get(Runtime::Ours, row.key),
-        amd: measured.get(Runtime::Amd, row.key),
-        floor: measured.get(Runtime::Ours, row.floor.unwrap_or_default()),
-    });
+    let figures = options.rows().map(|row| measured.figure(row));
     let scenes = SCENES.iter().filter(|scene| options.wants(scene.key));
     let costs = scenes.flat_map(|scene| scene.costs.iter().map(move |&cost| (scene, cost)));
     let growth = costs.map(|(scene, cost)| {
@@ -207,6 +237,10 @@ fn report(dist: &Dist, options: &Options) -> Result<Report> {
         setting: setting(options)?,
         figures: figures.collect(),
         growth: growth.collect(),
+        models: match options.wants(EACH_MODEL) && !options.hardware {
+            true => launches_by_model(dist, options.rounds)?,
+            false => Vec::new(),
+        },
         counts: match options.wants(COUNTS) && !options.hardware {
             true => counts(dist, &options.sim)?,
             false => Vec::new(),
@@ -252,6 +286,10 @@ pub fn run(options: &Options) -> Result<()> {
         publish(&markdown, &chart)?;
     }
     let misses = report.misses();
-    ensure!(misses.is_empty(), "targets missed: {}", misses.join(", "));
+    ensure!(
+        misses.is_empty() || options.hardware,
+        "targets missed: {}",
+        misses.join(", ")
+    );
     Ok(())
 }

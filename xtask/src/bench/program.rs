@@ -34,7 +34,7 @@ impl<'a> Program<'a> {
         };
         let amd = program.library(Runtime::Amd);
         ensure!(
-            amd.exists(),
+            program.has_amd() || model.is_none(),
             "{} is missing; .ci/install-toolchains installs it, or set BAREHIP_ROCM",
             amd.display()
         );
@@ -44,6 +44,11 @@ impl<'a> Program<'a> {
             .arg(workspace_root().join("xtask/bench/host_cost.c"))
             .arg("-ldl"))?;
         Ok(program)
+    }
+
+    /// A machine with a GPU need not have AMD's runtime to compare with.
+    pub(super) fn has_amd(&self) -> bool {
+        self.library(Runtime::Amd).exists()
     }
 
     fn library(&self, runtime: Runtime) -> PathBuf {
@@ -56,7 +61,12 @@ impl<'a> Program<'a> {
     /// The command that makes the measurements which its further arguments name.
     pub(super) fn command(&self, runtime: Runtime, model_options: &str) -> Command {
         let mut command = Command::new(self.folder.path().join("host_cost"));
-        let bundle = workspace_root().join("xtask/bench/kernels/axpy.bundle");
+        // ROCm 6.3.3 loads no generic code, which is all that we have for most real GPUs.
+        let bundle = match (self.model, runtime) {
+            (None, Runtime::Ours) => "axpy.generic.bundle",
+            _ => "axpy.bundle",
+        };
+        let bundle = workspace_root().join("xtask/bench/kernels").join(bundle);
         command.args([self.library(runtime), bundle]);
         if let Some(gpu) = self.model {
             command

@@ -128,6 +128,8 @@ pub(super) struct Report {
     pub(super) setting: String,
     pub(super) figures: Vec<Figure>,
     pub(super) growth: Vec<Growth>,
+    /// A launch on each model.
+    pub(super) models: Vec<(&'static str, Figure)>,
     pub(super) counts: Vec<Counts>,
 }
 
@@ -146,6 +148,12 @@ impl Report {
         let counts = self.counts.iter().filter(|counts| !counts.are_met());
         (figures.map(|figure| figure.row.key.to_owned()))
             .chain(growth.map(|growth| format!("{}:{}", growth.scene.key, growth.cost.0)))
+            .chain(
+                self.models
+                    .iter()
+                    .filter(|(_, figure)| !figure.is_met())
+                    .map(|(model, _)| format!("models:{model}")),
+            )
             .chain(counts.map(|counts| format!("counts:{}", counts.call)))
             .collect()
     }
@@ -162,12 +170,28 @@ impl Report {
                 floors.map_or_else(String::new, |floors| format!("{floors:.1}")),
                 ratio_text(figure.ratio()),
                 figure.target(),
-                verdict(figure.is_met()).to_owned(),
+                // With no figure of ROCm's, a ratio is neither met nor missed.
+                match (figure.row.target, figure.ratio()) {
+                    (Target::Better(_), None) => String::new(),
+                    _ => verdict(figure.is_met()).to_owned(),
+                },
             ]
         });
         let columns = "Work,barehip,ROCm,Floor,barehip ÷ floor,ROCm ÷ barehip,Target,Result";
         let columns = Vec::from_iter(columns.split(','));
         table(&mut text, "Costs", &columns, figures.collect());
+
+        let models = self.models.iter().map(|(model, figure)| {
+            let [ours, amd] = [&figure.ours, &figure.amd].map(|it| it.text(figure.row.unit));
+            vec![(*model).to_owned(), ours, amd, ratio_text(figure.ratio())]
+        });
+        let columns = ["Software GPU", "barehip", "ROCm", "ROCm ÷ barehip"];
+        table(
+            &mut text,
+            "A launch on each model",
+            &columns,
+            models.collect(),
+        );
 
         let counts = self.counts.iter().rev().map(|counts| {
             let row = ROWS.iter().find(|row| row.key == counts.call);
@@ -230,7 +254,11 @@ impl Report {
                 "met": counts.are_met(),
             })
         });
+        let models = self.models.iter().map(|(model, figure)| {
+            json!({"model": model, "barehip": figure.ours.json(), "rocm": figure.amd.json()})
+        });
         json!({
+            "models": Vec::from_iter(models),
             "setting": self.setting, "costs": Vec::from_iter(figures),
             "growth": Vec::from_iter(growth), "counts": Vec::from_iter(counts),
         })
@@ -253,6 +281,7 @@ mod tests {
             setting: String::new(),
             figures: vec![figure],
             growth: vec![],
+            models: vec![],
             counts: vec![],
         };
         let row =

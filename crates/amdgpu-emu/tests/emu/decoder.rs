@@ -68,6 +68,17 @@ fn agrees_with_llvm_on_the_clients() {
         programs.extend(system_tests::on_all_cores(&client_names(), compile));
     }
     check_code_in(Arch::Gfx90a, programs);
+    for &arch in &Arch::ALL[1..] {
+        let compile = |name: &String| {
+            Program::client(name, Hip::Six)
+                .targets(arch.name())
+                .compile()
+        };
+        check_code_in(
+            arch,
+            system_tests::on_all_cores(&system_tests::clients_of(arch.name()), compile),
+        );
+    }
 }
 
 /// The instructions among the candidates that LLVM both reads and assembles.

@@ -1,7 +1,7 @@
 //! Addresses and memory that are allocated apart, and then joined.
 //!
-//! The driver fixes a buffer's address when it is made. So each mapping is a further buffer, made by
-//! exporting the memory as a dma-buf and importing that at the address.
+//! The compute driver fixes a buffer's address when it is made. So each mapping is a further buffer,
+//! made by exporting the memory as a dma-buf and importing that at the address.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -27,7 +27,7 @@ pub enum Access {
     /// Nothing: its kernels fault.
     #[default]
     None,
-    /// Read it. The driver maps all imports writable, so a write is not caught.
+    /// Read it: a kernel that writes faults, and a copy to it is refused.
     Read,
     /// Read and write it.
     ReadWrite,
@@ -216,28 +216,37 @@ impl Device {
         }
     }
 
-    /// Sets what this device may do with a range of whole mappings. Before it takes access away, it
-    /// waits for the device.
+    /// Sets what this device may do with a range of whole mappings. Unless that only gives access
+    /// where there was none, it waits for the device.
     pub fn set_access_raw(&self, address: u64, size: usize, access: Access) -> Result<()> {
         self.runtime.0.context.check()?;
-        if access == Access::None {
+        let range = address..address.saturating_add(size as u64);
+        // A mapping is gone for a moment while its rights change.
+        if access != Access::ReadWrite || self.may_only_read(range) {
             self.synchronize()?;
         }
         let (gpu, reservations) = (&self.state.gpu, &self.runtime.0.memory.reservations);
         reservations.with(address, size, |reservation, range| {
             reservation.check_is_tiled(&range)?;
+            reservation.known_to.clear();
             for (_, mapping) in reservation.mappings.range_mut(range) {
-                if access == Access::None {
-                    reservation.known_to.clear();
-                    mapping.buffer.unshare(gpu)?;
-                } else if !map_if_linked(&mut mapping.buffer, gpu)? {
-                    let (own, holder) = (self.ordinal(), mapping.pages.device);
-                    return Err(error!(
-                        PeerAccessUnsupported,
-                        "device {own} has no link to the memory of device {holder}"
-                    ));
+                let (own, holder) = (self.ordinal(), mapping.pages.device);
+                if access != Access::None && own != holder {
+                    self.check_link(&self.runtime.device(holder)?)?;
                 }
-                mapping.access[self.ordinal()] = access;
+                let before = std::mem::take(&mut mapping.access[own]);
+                match access {
+                    Access::None => mapping.buffer.unshare(gpu)?,
+                    _ if access == before => {}
+                    // A copy may have mapped it already, and kernels may be using that.
+                    Access::ReadWrite if before == Access::None => {
+                        mapping.buffer.share_with(gpu)?
+                    }
+                    _ => mapping
+                        .buffer
+                        .share_import_with(gpu, access == Access::ReadWrite)?,
+                }
+                mapping.access[own] = access;
             }
             Ok(())
         })
@@ -255,6 +264,21 @@ impl Device {
             .find(address, access)
             .flatten())
         .ok_or_else(|| error!(InvalidValue, "nothing is mapped at {address:#x}"))
+    }
+
+    /// Whether it has read-only access to any part of `range`.
+    pub(crate) fn may_only_read(&self, range: Range<u64>) -> bool {
+        let found = self
+            .runtime
+            .0
+            .memory
+            .reservations
+            .find(range.start, |reservation| {
+                let below = reservation.mappings.range(..range.end).rev();
+                let mut within = below.take_while(|(_, mapping)| mapping.end() > range.start);
+                within.any(|(_, mapping)| mapping.access[self.ordinal()] == Access::Read)
+            });
+        found == Some(true)
     }
 
     /// Maps all of `run` for a copy, which needs no access to have been given.

@@ -3,7 +3,7 @@
 use aql_queue::Route;
 
 use super::description::Direction;
-use super::ends::End;
+use super::ends::{End, TARGET};
 use super::shape::copy_on_host;
 use super::{Completion, Extent, Memcpy, Pitched};
 use crate::error::error;
@@ -38,7 +38,7 @@ impl Memcpy {
     #[inline]
     fn resolve(&self, device: &Device) -> Result<Move> {
         let mut job = Move {
-            target: self.target.resolve(device, self.extent, "target")?,
+            target: self.target.resolve(device, self.extent, TARGET)?,
             source: self.source.resolve(device, self.extent, "source")?,
             extent: self.extent,
             direction: self.direction,

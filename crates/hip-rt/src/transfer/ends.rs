@@ -1,6 +1,7 @@
 //! From a place to the checked memory that it names.
 
 use std::fmt;
+use std::ops::Range;
 
 use super::Extent;
 use super::description::{Place, Storage};
@@ -8,6 +9,9 @@ use super::shape::Strided;
 use crate::error::error;
 use crate::memory::{Allocation, MemoryKind};
 use crate::{Device, Error, Result};
+
+/// The role of the end that is written.
+pub(super) const TARGET: &str = "target";
 
 /// One end of a transfer, which lies within its allocation if it has one.
 #[derive(Clone, Copy)]
@@ -123,9 +127,8 @@ impl Place {
                     );
                     return Err(refuse(role, address, why));
                 }
-                if known.is_mapped && !device.runtime.device(known.device)?.reach(known)? {
-                    let why = format_args!("runs over mappings that its device cannot reach");
-                    return Err(refuse(role, address, why));
+                if known.is_mapped {
+                    device.check_mapped(known, address + start..address + end, role)?;
                 }
                 known.device_address + offset
             }
@@ -136,6 +139,24 @@ impl Place {
 }
 
 impl Device {
+    /// Checks a range of virtual memory, and has the device that holds it map it.
+    #[inline(never)]
+    fn check_mapped(&self, run: &Allocation, range: Range<u64>, role: &str) -> Result<()> {
+        let holder = self.runtime.device(run.device)?;
+        let why = if role == TARGET
+            && [self, &holder]
+                .iter()
+                .any(|it| it.may_only_read(range.clone()))
+        {
+            "is mapped read-only; give the device access to write it first"
+        } else if !holder.reach(run)? {
+            "runs over mappings that its device cannot reach"
+        } else {
+            return Ok(());
+        };
+        Err(refuse(role, range.start, format_args!("{why}")))
+    }
+
     /// The address in its kernels of a non-empty box of texels, once it can reach all of them.
     pub(crate) fn reach_texels(&self, place: &Place, extent: Extent) -> Result<u64> {
         let end = place.resolve(self, extent, "texture")?;

@@ -1,6 +1,6 @@
 //! Running a fill.
 
-use super::ends::End;
+use super::ends::{End, TARGET};
 use super::{Completion, Extent, Memset, Pitched};
 use crate::error::error;
 use crate::{Device, Result, Stream};
@@ -42,7 +42,7 @@ impl Memset {
     }
 
     fn resolve(&self, device: &Device) -> Result<End> {
-        let end = self.target.resolve(device, self.extent, "target")?;
+        let end = self.target.resolve(device, self.extent, TARGET)?;
         if end.is_pageable() {
             return Err(error!(
                 InvalidValue,

@@ -2,9 +2,9 @@
 
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use super::Buffer;
+use super::gem::Imported;
+use super::{Buffer, Origin};
 use crate::mapping::Mapping;
 use crate::{AddressRange, Gpu, Kfd, Result, uapi};
 
@@ -23,6 +23,7 @@ pub struct DmaBuf<'a> {
     fd: BorrowedFd<'a>,
     size: usize,
     gpu_id: u32,
+    is_on_host: bool,
 }
 
 impl<'a> DmaBuf<'a> {
@@ -34,8 +35,12 @@ impl<'a> DmaBuf<'a> {
         };
         // SAFETY: the request's one address, for metadata, is null.
         let answer = unsafe { kfd.file.request(query) }?;
-        let (size, gpu_id) = (answer.size as usize, answer.gpu_id);
-        Ok(Self { fd, size, gpu_id })
+        Ok(Self {
+            fd,
+            size: answer.size as usize,
+            gpu_id: answer.gpu_id,
+            is_on_host: answer.flags & uapi::AllocFlags::VRAM.bits() == 0,
+        })
     }
 
     /// The size of the whole buffer, in bytes.
@@ -53,9 +58,12 @@ impl Buffer {
     /// A descriptor for all of the buffer, which keeps its memory allocated. It is closed on `exec`.
     /// The driver exports its own memory only, and not the process's pages.
     pub fn export(&self) -> Result<OwnedFd> {
-        (self.gpu.kfd().shares_buffers).store(true, Ordering::Relaxed);
+        let handle = match &self.origin {
+            Origin::Allocated(handle) => *handle,
+            Origin::Imported(imported) => return imported.export(),
+        };
         let request = uapi::ExportDmabuf {
-            handle: self.handle,
+            handle,
             flags: libc::O_CLOEXEC.cast_unsigned(),
             dmabuf_fd: 0,
         };
@@ -63,18 +71,6 @@ impl Buffer {
         let fd = unsafe { self.gpu.kfd().file.request(request) }?.dmabuf_fd;
         // SAFETY: the driver just opened it for us.
         Ok(unsafe { OwnedFd::from_raw_fd(fd.cast_signed()) })
-    }
-
-    /// Makes the driver settle now what a later export of this new buffer hands out.
-    ///
-    /// Linux 6.12 gives an import the exporter's own GEM handle, and each of them deletes it when
-    /// freed. The second deletion can hit a newer buffer that was given the number meanwhile. Only
-    /// a buffer's first export goes by that number, so it is made before any such free.
-    pub(super) fn secure_export(&self) {
-        if self.gpu.kfd().shares_buffers.load(Ordering::Relaxed) {
-            // The buffer is of use without it, and a real export reports its own failure.
-            let _ = self.export();
-        }
     }
 
     /// The exported memory at a new address, mapped nowhere yet. The host cannot reach it.
@@ -97,15 +93,21 @@ impl Buffer {
     }
 
     fn import_over(gpu: &Arc<Gpu>, memory: DmaBuf<'_>, range: Mapping) -> Result<Self> {
-        gpu.kfd().shares_buffers.store(true, Ordering::Relaxed);
-        let request = uapi::ImportDmabuf {
-            va_addr: range.address(),
-            handle: 0,
-            gpu_id: gpu.node().gpu_id,
-            dmabuf_fd: memory.fd.as_raw_fd().cast_unsigned(),
+        let imported = Imported::open(gpu, memory.fd, memory.is_on_host)?;
+        Ok(Self::owning(Origin::Imported(imported), gpu, range))
+    }
+
+    /// Maps an imported buffer on `gpu` anew, so that its kernels can only read it, or can write it
+    /// too. Any other buffer is always writable, and is left as it is.
+    pub fn share_import_with(&mut self, gpu: &Arc<Gpu>, is_writable: bool) -> Result<()> {
+        if self.handle().is_none() {
+            self.unshare(gpu)?;
+        }
+        let Origin::Imported(imported) = &mut self.origin else {
+            return self.share_with(gpu);
         };
-        // SAFETY: the GPU address is reserved for this buffer.
-        let answer = unsafe { gpu.kfd().file.request(request) }?;
-        Ok(Self::owning(answer.handle, gpu, range))
+        imported.map(gpu, &self.range, is_writable)?;
+        self.mapped_on.push(gpu.clone());
+        Ok(())
     }
 }

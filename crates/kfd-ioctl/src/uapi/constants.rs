@@ -22,6 +22,12 @@ pub const RUNTIME_ENABLE_MODE_ENABLE_MASK: u32 = 1;
 /// The query of [`AmdgpuInfo`](super::AmdgpuInfo) that answers with the device's description.
 pub const AMDGPU_INFO_DEV_INFO: u32 = 0x16;
 
+pub const AMDGPU_VA_OP_MAP: u32 = 1;
+pub const AMDGPU_VA_OP_UNMAP: u32 = 2;
+pub const AMDGPU_VM_PAGE_READABLE: u32 = 1 << 1;
+pub const AMDGPU_VM_PAGE_WRITEABLE: u32 = 1 << 2;
+pub const AMDGPU_VM_PAGE_EXECUTABLE: u32 = 1 << 3;
+
 bitflags::bitflags! {
     /// What kind of memory a buffer is, and how GPUs may use it.
     #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -69,5 +69,9 @@ requests! {
     b'K' 0x23 AVAILABLE_MEMORY GetAvailableMemory READ | WRITE;
     b'K' 0x24 EXPORT_DMABUF ExportDmabuf READ | WRITE;
     b'K' 0x25 RUNTIME_ENABLE RuntimeEnable READ | WRITE;
+    b'd' 0x09 GEM_CLOSE GemClose WRITE;
+    b'd' 0x2d PRIME_HANDLE_TO_FD PrimeHandleToFd READ | WRITE;
+    b'd' 0x2e PRIME_FD_TO_HANDLE PrimeFdToHandle READ | WRITE;
     b'd' 0x45 AMDGPU_INFO AmdgpuInfo WRITE;
+    b'd' 0x48 AMDGPU_GEM_VA AmdgpuGemVa WRITE;
 }

@@ -130,6 +130,13 @@ structs! {
         err_payload_addr: u64, err_event_id: u32, reserved1: u32,
     }
 
+    GemClose = drm_gem_close { handle: u32, pad: u32 }
+    PrimeHandleToFd = drm_prime_handle { handle: u32, flags: u32, fd: i32 }
+    PrimeFdToHandle = drm_prime_handle { handle: u32, flags: u32, fd: i32 }
+    AmdgpuGemVa = drm_amdgpu_gem_va {
+        handle: u32, pad: u32, operation: u32, flags: u32,
+        va_address: u64, offset_in_bo: u64, map_size: u64,
+    }
     /// `selector` is C's nameless union, which only some queries read.
     ///
     AmdgpuInfo = drm_amdgpu_info {

@@ -3,10 +3,12 @@
 //! An exported buffer is a fresh open file on the exporter's store, positioned at the spare page
 //! before the buffer, which describes it. So it can be sent to a model in another process.
 
+use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
-use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd};
-use std::os::unix::fs::FileExt;
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -25,21 +27,33 @@ fn reopen(fd: i32) -> io::Result<File> {
         .open(format!("/proc/self/fd/{fd}"))
 }
 
-struct Exported {
-    offset: u64,
-    size: u64,
-    flags: AllocFlags,
-    gpu_id: u32,
+#[derive(PartialEq, Eq)]
+pub(crate) struct Exported {
+    /// Its store's inode, and where it lies there.
+    place: (u64, u64),
+    pub size: u64,
+    pub(super) flags: AllocFlags,
+    pub(super) gpu_id: u32,
+}
+
+/// A new descriptor for pages whose spare page describes them.
+pub(super) fn descriptor_of(region: &Region, flags: u32) -> io::Result<u32> {
+    let mut file = reopen(region.file.as_raw_fd())?;
+    file.seek(SeekFrom::Start(region.offset - PAGE))?;
+    if flags.cast_signed() & libc::O_CLOEXEC == 0 {
+        // SAFETY: no pointers are involved.
+        unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFD, 0) };
+    }
+    Ok(file.into_raw_fd().cast_unsigned())
 }
 
 impl Exported {
-    fn read(fd: u32) -> io::Result<Self> {
+    pub(crate) fn read(fd: u32) -> io::Result<Self> {
         // SAFETY: no pointers are involved.
         let is_open = unsafe { libc::fcntl(fd.cast_signed(), libc::F_GETFD) } >= 0;
         require(is_open, libc::EBADF)?;
-        // SAFETY: the descriptor is open, and the caller of the ioctl lent it.
-        let mut file =
-            File::from(unsafe { BorrowedFd::borrow_raw(fd.cast_signed()) }.try_clone_to_owned()?);
+        // SAFETY: the descriptor is open and lent by the caller, and this never closes it.
+        let mut file = ManuallyDrop::new(unsafe { File::from_raw_fd(fd.cast_signed()) });
         let mut words = [[0; 8]; 4];
         let position = file.stream_position().map_err(|_| errno(libc::EINVAL))?;
         let read = file.read_exact_at(words.as_flattened_mut(), position);
@@ -47,7 +61,7 @@ impl Exported {
         require(read.is_ok() && magic == MAGIC, libc::EINVAL)?;
         let flags = AllocFlags::from_bits_retain(flags as u32);
         Ok(Self {
-            offset: position + PAGE,
+            place: (file.metadata()?.ino(), position + PAGE),
             size,
             flags,
             gpu_id: gpu_id as u32,
@@ -69,15 +83,9 @@ impl Context {
             words.map(u64::to_le_bytes).as_flattened(),
             region.offset - PAGE,
         )?;
-        let mut file = reopen(region.file.as_raw_fd())?;
-        file.seek(SeekFrom::Start(region.offset - PAGE))?;
-        if arguments.flags.cast_signed() & libc::O_CLOEXEC == 0 {
-            // SAFETY: no pointers are involved.
-            unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFD, 0) };
-        }
         // Read only when the last holder drops the region, which `Arc` orders after this.
         region.shared.store(true, Relaxed);
-        arguments.dmabuf_fd = file.into_raw_fd().cast_unsigned();
+        arguments.dmabuf_fd = descriptor_of(region, arguments.flags)?;
         Ok(())
     }
 
@@ -91,6 +99,19 @@ impl Context {
         Ok(())
     }
 
+    pub(super) fn imported_pages(&self, fd: u32, exported: &Exported) -> io::Result<Arc<Region>> {
+        let (store, offset) = exported.place;
+        // A file of its own, since looking for untouched pages moves the position. One for each
+        // store, since a real import takes no descriptor.
+        let file = match lock(&self.stores).entry(store) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(Arc::new(reopen(fd.cast_signed())?)).clone(),
+        };
+        let mut region = Region::new(file, offset, exported.size)?;
+        *region.shared.get_mut() = true;
+        Ok(Arc::new(region))
+    }
+
     pub(super) fn import_dmabuf(&self, arguments: &mut ImportDmabuf) -> io::Result<()> {
         let gpu = self.bound_gpu(arguments.gpu_id, libc::ENODEV)?;
         let exported = Exported::read(arguments.dmabuf_fd)?;
@@ -101,12 +122,8 @@ impl Context {
             libc::EINVAL,
         )?;
         let owner = self.gpu(exported.gpu_id)?;
-        // A file of its own, since looking for untouched pages moves the position.
-        let file = Arc::new(reopen(arguments.dmabuf_fd.cast_signed())?);
-        let mut region = Region::new(file, exported.offset, exported.size)?;
-        *region.shared.get_mut() = true;
         let flags = exported.flags | AllocFlags::WRITABLE | AllocFlags::EXECUTABLE;
-        let backing = Backing::Pages(Arc::new(region));
+        let backing = Backing::Pages(self.imported_pages(arguments.dmabuf_fd, &exported)?);
         let buffer = Buffer::new(
             owner.index,
             arguments.va_addr,

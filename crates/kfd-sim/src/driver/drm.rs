@@ -1,17 +1,22 @@
-//! The queries that a render node answers: enough for libdrm to open a device and describe it.
+//! A render node's ioctls, and the queries by which libdrm opens a device and describes it.
 
 use std::io;
 
 use kfd_ioctl::uapi::{AMDGPU_INFO_DEV_INFO, AmdgpuInfo, Request};
 use serde_json::json;
 
-use super::{Context, user};
+use super::{Context, DeviceFile, user};
 use crate::gpu::Gpu;
 use crate::host::{errno, require};
 use crate::memory::halves;
 
 const VERSION: u8 = 0x00;
 const GET_CLIENT: u8 = 0x05;
+const GEM_CLOSE: u8 = 0x09;
+const PRIME_HANDLE_TO_FD: u8 = 0x2d;
+const PRIME_FD_TO_HANDLE: u8 = 0x2e;
+const GEM_MMAP: u8 = 0x41;
+const GEM_VA: u8 = 0x48;
 
 const INFO_ACCEL_WORKING: u32 = 0x00;
 const INFO_TIMESTAMP: u32 = 0x05;
@@ -27,7 +32,13 @@ struct Version {
 }
 
 impl Context {
-    pub(super) fn drm_ioctl(&self, gpu: &Gpu, request: u32, argument: u64) -> io::Result<()> {
+    pub(super) fn drm_ioctl(
+        &self,
+        gpu: &Gpu,
+        file: DeviceFile,
+        request: u32,
+        argument: u64,
+    ) -> io::Result<()> {
         require((request >> 8) as u8 == b'd', libc::ENOTTY)?;
         self.machine
             .recorder
@@ -36,6 +47,11 @@ impl Context {
             VERSION => self.drm_version(argument),
             // libdrm cannot see that this is a render node, and asks who has authenticated: nobody.
             GET_CLIENT => user::write(argument, &[0u32; 2]),
+            GEM_CLOSE => self.gem_close(gpu, file, argument),
+            PRIME_HANDLE_TO_FD => self.handle_to_fd(file, argument),
+            PRIME_FD_TO_HANDLE => self.fd_to_handle(file, argument),
+            GEM_MMAP => self.gem_mmap(file, argument),
+            GEM_VA => self.gem_va(gpu, file, argument),
             AmdgpuInfo::COMMAND => info(gpu, user::read::<AmdgpuInfo>(argument, 1)?[0]),
             _ => Err(errno(libc::EINVAL)),
         }

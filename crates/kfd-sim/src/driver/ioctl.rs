@@ -86,7 +86,7 @@ impl Context {
         self.machine.queues.wake();
         if let Some(gpu) = file.gpu {
             self.failures.check(Call::Ioctl(DRM))?;
-            return self.drm_ioctl(&self.machine.gpus[gpu], request, argument as u64);
+            return self.drm_ioctl(&self.machine.gpus[gpu], file, request, argument as u64);
         }
         let command = request as u8;
         // Linux 6.1 ends before EXPORT_DMABUF, and 6.12 after DBG_TRAP.

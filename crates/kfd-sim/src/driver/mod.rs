@@ -4,6 +4,7 @@ mod buffers;
 mod dmabuf;
 mod drm;
 mod files;
+mod gem;
 mod holdings;
 mod ioctl;
 mod mmap;
@@ -13,12 +14,14 @@ pub(crate) mod user;
 mod waiting;
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io;
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
+pub(crate) use dmabuf::Exported;
 pub(crate) use files::DeviceFile;
 pub use holdings::Holdings;
 pub(crate) use ioctl::REQUESTS;
@@ -39,6 +42,8 @@ pub(crate) struct Context {
     /// The offset in the store of what was last mapped at each address of the host's.
     host_mappings: Mutex<HashMap<u64, u64>>,
     state: Mutex<State>,
+    /// The stores that memory was imported from, by inode.
+    stores: Mutex<HashMap<u64, Arc<File>>>,
     /// Picks the waits that a signal cuts short.
     interruptions: Mutex<Schedule>,
 }
@@ -48,6 +53,7 @@ struct State {
     /// For each GPU, the render node that ACQUIRE_VM gave it.
     acquired: Vec<Option<DeviceFile>>,
     buffers: buffers::Buffers,
+    objects: gem::Objects,
     /// The handle of the buffer that serves as the event page.
     event_page: Option<u64>,
     /// The command processor, which starts with the first queue.
@@ -74,6 +80,7 @@ impl Context {
             machine: Arc::new(Machine::new(config)?),
             process: std::process::id(),
             state: Mutex::new(state),
+            stores: Mutex::default(),
         }))
     }
 

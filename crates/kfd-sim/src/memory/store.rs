@@ -69,6 +69,13 @@ impl Region {
         })
     }
 
+    /// Another view of some of the pages, which outlive it.
+    pub(crate) fn shared_part(&self, offset: u64, size: u64) -> io::Result<Self> {
+        let mut part = Self::new(self.file.clone(), self.offset + offset, size)?;
+        *part.shared.get_mut() = true;
+        Ok(part)
+    }
+
     pub(crate) fn base(&self) -> *mut u8 {
         self.view as *mut u8
     }

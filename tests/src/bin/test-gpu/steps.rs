@@ -35,7 +35,7 @@ pub(crate) enum Step {
     CopyEngine,
     /// The demo, then the programs in tests/clients. Those need hipcc, or the toolchains of `cargo xtask clients`.
     Suite,
-    /// What the commonest calls cost, beside ROCm 6.3.3 if that is installed.
+    /// What the commonest calls cost, beside the ROCm in $BAREHIP_ROCM if there is one.
     Benchmark,
     /// On purpose: a kernel that traps.
     Trap,

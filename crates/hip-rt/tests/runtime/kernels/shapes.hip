@@ -1,6 +1,6 @@
 // Kernels that accept a partial last block, and others with demands of their launch.
 //
-// build: shapes.gfx90a.co -fno-offload-uniform-block
+// build: shapes.bundle --offload-arch=gfx90a,gfx942,gfx1030,gfx1100,gfx1201 --offload-compress -fno-offload-uniform-block
 
 #define KERNEL extern "C" __attribute__((global)) void
 

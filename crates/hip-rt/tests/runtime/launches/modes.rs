@@ -10,7 +10,7 @@ use crate::{Rig, assert_fails, folded, launch, one_gpu};
 fn shape_kernel(rig: &Rig, name: &str) -> Function {
     let module = rig
         .device
-        .load_module(include_bytes!("../kernels/shapes.gfx90a.co"));
+        .load_module(include_bytes!("../kernels/shapes.bundle"));
     module.unwrap().function(name).unwrap()
 }
 

@@ -105,6 +105,51 @@ fn a_kernel_faults_once_its_access_is_taken_away() {
 }
 
 #[test]
+fn read_only_memory_can_be_read_and_made_writable_again() {
+    let rig = Rig::new(one_gpu());
+    let start = rig.device.runtime().reserve_raw(2 * STEP, 0, 0).unwrap();
+    let second = start + STEP as u64;
+    [start, second]
+        .into_iter()
+        .for_each(|at| rig.map(at, &rig.physical()));
+    rig.run(&rig.null, "store", &[&second, &5u32]);
+    rig.device
+        .set_access_raw(second, STEP, Access::Read)
+        .unwrap();
+    assert_eq!(rig.word_for_kernels(second), 5);
+    rig.copy(second - 4, second, 4).unwrap();
+    assert_fails(rig.copy(second - 4, start, 8), InvalidValue, &["read-only"]);
+    rig.device
+        .set_access_raw(second, STEP, Access::ReadWrite)
+        .unwrap();
+    rig.run(&rig.null, "store", &[&second, &6u32]);
+    assert_eq!(rig.word_for_kernels(second), 6);
+}
+
+/// A render node has one handle for both, which the first close would end.
+#[test]
+fn one_mapping_of_some_memory_outlives_another() {
+    let rig = Rig::new(one_gpu());
+    let start = rig.device.runtime().reserve_raw(2 * STEP, 0, 0).unwrap();
+    let second = start + STEP as u64;
+    rig.run(
+        &rig.null,
+        "store",
+        &[&rig.device.allocate_raw(4).unwrap(), &0u32],
+    );
+    let before = rig.gpu.counters().live_buffers;
+    let memory = rig.physical();
+    [start, second]
+        .into_iter()
+        .for_each(|at| rig.map(at, &memory));
+    drop(memory);
+    rig.unmap(start, STEP).unwrap();
+    rig.run(&rig.null, "store", &[&second, &5u32]);
+    rig.unmap(second, STEP).unwrap();
+    assert_eq!(rig.gpu.counters().live_buffers, before);
+}
+
+#[test]
 fn an_old_driver_is_named_as_the_cause() {
     let rig = Rig::new(one_gpu().linux_6_1(true));
     let address = rig.device.allocate_raw(1).unwrap();
