@@ -1,16 +1,20 @@
 //! Streams whose work becomes the nodes of a graph.
 
+mod events;
+mod submissions;
+
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::ThreadId;
 
 use parking_lot::Mutex;
 
+pub(crate) use events::CapturedPoint;
+
 use super::diversion::Target;
-use super::{Action, CaptureMode, Graph, GraphAllocation, Node, Work};
+use super::{CaptureMode, Graph, GraphAllocation, Node, Work};
 use crate::error::error;
-use crate::{Error, Event, Function, LaunchConfig, Result, Runtime, Stream, StreamKind};
-use crate::{Memcpy, MemoryPool, Memset};
+use crate::{Error, Result, Runtime, Stream, StreamKind};
 
 /// What a capturing stream tells of its capture.
 #[derive(Debug, Clone)]
@@ -55,14 +59,6 @@ struct Member {
 pub(super) struct Membership {
     pub(super) capture: Arc<Capture>,
     member: usize,
-}
-
-/// Where an event was recorded, if that was last done in a capture.
-#[derive(Default)]
-pub(crate) struct CapturedPoint {
-    /// Spares ordinary events the lock. Relaxed: `point` is only used under that.
-    is_set: AtomicBool,
-    point: Mutex<Option<(Arc<Capture>, Vec<Node>)>>,
 }
 
 impl Capture {
@@ -167,40 +163,12 @@ impl Drop for Membership {
     }
 }
 
-impl CapturedPoint {
-    fn set(&self, point: Option<(Arc<Capture>, Vec<Node>)>) {
-        self.is_set.store(point.is_some(), Ordering::Relaxed);
-        *self.point.lock() = point;
-    }
-
-    #[inline]
-    fn is_set(&self) -> bool {
-        self.is_set.load(Ordering::Relaxed)
-    }
-
-    #[inline]
-    fn get(&self) -> Option<(Arc<Capture>, Vec<Node>)> {
-        let point = self.is_set().then(|| self.point.lock().clone())??;
-        let is_going = point.0.state.lock().is_some();
-        is_going.then_some(point)
-    }
-}
-
-impl Event {
-    #[inline]
-    pub(crate) fn check_is_not_captured(&self) -> Result<()> {
-        self.1.get().map_or(Ok(()), |(capture, _)| {
-            Err(capture.spoil(error!(
-                CapturedEvent,
-                "the event was recorded in a capture, where it only makes edges; nothing will reach it"
-            )))
-        })
-    }
-}
-
 impl Stream {
     /// The graph of what `work` submits to this stream, and to those that wait for its events.
     /// None of it runs. Such other streams must be waited for again before `work` returns.
+    ///
+    /// The capture ends even if `work` fails or panics. Calls that wait, such as `download`, are
+    /// errors within it, and the null stream cannot capture.
     pub fn capture(&self, work: impl FnOnce() -> Result<()>) -> Result<Graph> {
         /// Ends the capture even if `work` panics.
         struct End<'a>(&'a Stream, Arc<Capture>);
@@ -318,110 +286,5 @@ impl Stream {
     fn with_capture<T>(&self, work: impl FnOnce(&mut State, usize) -> Result<T>) -> Result<T> {
         let (capture, member) = self.membership()?;
         capture.with(|state| work(state, member))
-    }
-
-    pub(super) fn capture_work(&self, work: Work) -> Result<()> {
-        self.with_capture(|state, member| state.add(member, work))
-    }
-
-    pub(crate) fn capture_launch(
-        &self,
-        function: &Function,
-        config: LaunchConfig,
-        arguments: Box<[u8]>,
-    ) -> Result<()> {
-        function.check_on(self.device(), &config, &arguments)?;
-        self.capture_work(Action::Kernel(function.clone(), config, arguments.into()).into())
-    }
-
-    pub(crate) fn capture_copy(&self, copy: Memcpy) -> Result<()> {
-        self.capture_work(copy.into())
-    }
-
-    pub(crate) fn capture_fill(&self, fill: Memset) -> Result<()> {
-        self.capture_work(fill.into())
-    }
-
-    /// The memory is the graph's, but lies where the pool's does and has its access.
-    pub(crate) fn capture_allocation(&self, pool: &MemoryPool, size: usize) -> Result<u64> {
-        let home = pool.device();
-        self.with_capture(|state, member| {
-            let freed = &mut state.members[member].freed;
-            let sizes = size..=size.saturating_mul(2);
-            let fits = |old: &GraphAllocation| old.device() == home && sizes.contains(&old.room());
-            let memory = match freed.iter().rposition(fits) {
-                Some(index) => freed.swap_remove(index).reuse(size),
-                None => GraphAllocation::new(home, size)?,
-            };
-            for guest in home.runtime().devices() {
-                if pool.is_accessible_by(&guest) {
-                    memory.share_with(&guest)?;
-                }
-            }
-            state.add(member, Action::Allocate(memory.clone()).into())?;
-            Ok(memory.address())
-        })
-    }
-
-    pub(crate) fn capture_free(&self, address: u64) -> Result<()> {
-        let memory = self.device().runtime().graph_allocation_at(address)?;
-        self.with_capture(|state, member| {
-            state.add(member, Action::Free(memory.clone()).into())?;
-            state.members[member].freed.push(memory);
-            Ok(())
-        })
-    }
-
-    /// Returns whether recording `event` was the capture's business.
-    #[inline]
-    pub(crate) fn capture_record(&self, event: &Event) -> Result<bool> {
-        if !self.is_capturing() {
-            if event.1.is_set() {
-                event.1.set(None);
-            }
-            return Ok(false);
-        }
-        let (capture, member) = self.membership()?;
-        let nodes = capture.with(|state| Ok(state.members[member].dependencies.clone()))?;
-        event.1.set(Some((capture, nodes)));
-        Ok(true)
-    }
-
-    /// Returns whether waiting for `event` was the capture's business.
-    pub(crate) fn capture_wait(&self, event: &Event) -> Result<bool> {
-        let Some((capture, nodes)) = event.1.get() else {
-            let is_capturing = self.is_capturing();
-            // ROCm lets a capture wait for outside work. Here the first replay does that.
-            if is_capturing && !event.is_reached()? {
-                self.capture_work(Action::Wait(Arc::new(event.snapshot())).into())?;
-            }
-            return Ok(is_capturing);
-        };
-        if self.kind().is_none() {
-            return Err(capture.spoil(error!(
-                CaptureImplicit,
-                "the null stream cannot join a capture"
-            )));
-        }
-        let member = self.diversion().with(|target| match target {
-            Some(Target::Capture(own)) if Arc::ptr_eq(&own.capture, &capture) => Ok(own.member),
-            Some(Target::Capture(own)) => {
-                let cause = error!(
-                    CaptureMerge,
-                    "the event belongs to another capture than the stream"
-                );
-                Err(capture.spoil(own.capture.spoil(cause)))
-            }
-            _ => capture.with(|state| {
-                self.check_runtime(state.graph.device(), "event")?;
-                let (capture, member) = (capture.clone(), state.join(self));
-                *target = Some(Target::Capture(Membership { capture, member }));
-                Ok(member)
-            }),
-        })?;
-        capture.with(|state| {
-            state.depend_on(member, &nodes);
-            Ok(true)
-        })
     }
 }

@@ -1,4 +1,7 @@
-//! A graph's nodes and edges.
+//! A graph, and its nodes.
+
+mod copies;
+mod edges;
 
 use std::any::Any;
 use std::fmt;
@@ -10,9 +13,6 @@ use parking_lot::{Mutex, MutexGuard};
 use super::{Action, Work};
 use crate::error::error;
 use crate::{Device, Result};
-
-/// How deep child graphs may lie.
-const MAX_DEPTH: u32 = 64;
 
 /// Pieces of work, and which must finish before which. Clones refer to the same graph.
 #[derive(Clone)]
@@ -60,30 +60,6 @@ pub(super) struct Entry {
 impl Contents {
     pub(super) fn entries(&self) -> impl Iterator<Item = (u32, &Entry)> {
         std::iter::zip(0.., &self.nodes).filter_map(|(index, entry)| Some((index, entry.as_ref()?)))
-    }
-
-    /// Edges only ever join nodes that exist.
-    fn end(&mut self, index: u32) -> &mut Entry {
-        (self.nodes[index as usize].as_mut()).expect("an edge ends at a node")
-    }
-
-    fn has_edge(&mut self, from: u32, to: u32) -> bool {
-        // The shorter list keeps a wide fan linear.
-        if self.end(from).after.len() < self.end(to).before.len() {
-            self.end(from).after.contains(&to)
-        } else {
-            self.end(to).before.contains(&from)
-        }
-    }
-
-    fn link(&mut self, from: u32, to: u32) {
-        self.end(from).after.push(to);
-        self.end(to).before.push(from);
-    }
-
-    fn unlink(&mut self, from: u32, to: u32) {
-        self.end(from).after.retain(|&other| other != to);
-        self.end(to).before.retain(|&other| other != from);
     }
 }
 
@@ -163,9 +139,9 @@ impl Graph {
         for &node in after {
             self.entry(&mut contents, node)?;
         }
-        let mut before = Vec::from_iter(after.iter().map(|node| node.index));
-        before.sort_unstable();
-        if before.windows(2).any(|pair| pair[0] == pair[1]) {
+        let mut sorted = Vec::from_iter(after.iter().map(|node| node.index));
+        sorted.sort_unstable();
+        if sorted.windows(2).any(|pair| pair[0] == pair[1]) {
             return Err(error!(InvalidValue, "a dependency is listed twice"));
         }
         if contents.nodes.len() == Self::MAX_NODES {
@@ -175,12 +151,10 @@ impl Graph {
             memory.claim(matches!(work.action(), Action::Allocate(_)))?;
         }
         let index = contents.nodes.len() as u32;
-        before.clear();
-        let after_it = Vec::new();
         contents.nodes.push(Some(Entry {
             work,
-            before,
-            after: after_it,
+            before: Vec::new(),
+            after: Vec::new(),
         }));
         for node in after {
             contents.link(node.index, index);
@@ -222,119 +196,9 @@ impl Graph {
         Ok(())
     }
 
-    /// Makes the second node of each pair wait for the first. It adds all or none. A cycle is
-    /// found only by [`instantiate`](Self::instantiate).
-    pub fn add_edges(&self, edges: &[(Node, Node)]) -> Result<()> {
-        self.change_edges(edges, true)
-    }
-
-    /// Removes all of `edges`, or none.
-    pub fn remove_edges(&self, edges: &[(Node, Node)]) -> Result<()> {
-        self.change_edges(edges, false)
-    }
-
-    fn change_edges(&self, edges: &[(Node, Node)], is_wanted: bool) -> Result<()> {
-        let mut contents = self.contents();
-        let mut seen = std::collections::HashSet::new();
-        for &(from, to) in edges {
-            self.entry(&mut contents, from)?;
-            self.entry(&mut contents, to)?;
-            let (from, to) = (from.index, to.index);
-            let why = match contents.has_edge(from, to) {
-                _ if from == to => "would be a cycle",
-                _ if !seen.insert((from, to)) => "is listed twice",
-                true if is_wanted => "exists already",
-                false if !is_wanted => "does not exist",
-                _ => continue,
-            };
-            return Err(error!(
-                InvalidValue,
-                "the edge from node {from} to node {to} {why}"
-            ));
-        }
-        let change = if is_wanted {
-            Contents::link
-        } else {
-            Contents::unlink
-        };
-        for (from, to) in edges {
-            change(&mut contents, from.index, to.index);
-        }
-        Ok(())
-    }
-
     /// Its nodes, oldest first.
     pub fn nodes(&self) -> Vec<Node> {
         (self.contents().entries().map(|(index, _)| self.node(index))).collect()
-    }
-
-    /// Its nodes that depend on none.
-    pub fn roots(&self) -> Vec<Node> {
-        let contents = self.contents();
-        let roots = contents
-            .entries()
-            .filter(|(_, entry)| entry.before.is_empty());
-        roots.map(|(index, _)| self.node(index)).collect()
-    }
-
-    /// Its edges, each from the earlier node to the later.
-    pub fn edges(&self) -> Vec<(Node, Node)> {
-        let contents = self.contents();
-        let edges = (contents.entries())
-            .flat_map(|(from, entry)| entry.after.iter().map(move |&to| (from, to)));
-        edges
-            .map(|(from, to)| (self.node(from), self.node(to)))
-            .collect()
-    }
-
-    /// The nodes that `node` waits for.
-    pub fn dependencies(&self, node: Node) -> Result<Vec<Node>> {
-        Ok(self.nodes_at(&self.entry(&mut self.contents(), node)?.before))
-    }
-
-    /// The nodes that wait for `node`.
-    pub fn dependents(&self, node: Node) -> Result<Vec<Node>> {
-        Ok(self.nodes_at(&self.entry(&mut self.contents(), node)?.after))
-    }
-
-    fn nodes_at(&self, indices: &[u32]) -> Vec<Node> {
-        indices.iter().map(|&index| self.node(index)).collect()
-    }
-
-    /// A separate graph with the same nodes and edges. One that allocates or frees has none.
-    pub fn duplicate(&self) -> Result<Self> {
-        self.copy_at(0, &mut { Self::MAX_NODES })
-    }
-
-    fn copy_at(&self, depth: u32, allowance: &mut usize) -> Result<Self> {
-        if depth > MAX_DEPTH {
-            return Err(error!(
-                InvalidValue,
-                "child graphs may lie at most {MAX_DEPTH} deep"
-            ));
-        }
-        let mut contents = self.contents().clone();
-        *allowance = (allowance.checked_sub(contents.nodes.len())).ok_or_else(too_many_nodes)?;
-        for entry in contents.nodes.iter_mut().flatten() {
-            refuse_memory(&entry.work, "copied")?;
-            entry.work = (entry.work).map_child(|child| child.copy_at(depth + 1, allowance))?;
-        }
-        let original = Some((self.id(), contents.nodes.len()));
-        Ok(Self::with(self.device(), depth, original, contents))
-    }
-
-    /// This graph's copy of `original`, a node of the graph that it was duplicated from.
-    pub fn copy_of(&self, original: Node) -> Result<Node> {
-        let was_copied =
-            |(graph, given)| graph == original.graph && (original.index as usize) < given;
-        if !self.0.original.is_some_and(was_copied) {
-            return Err(error!(
-                InvalidValue,
-                "the graph was not copied from one that had this node"
-            ));
-        }
-        let copy = self.node(original.index);
-        self.entry(&mut self.contents(), copy).map(|_| copy)
     }
 
     /// Counts `count` more references to `object`, which then lives as long as the graph, its

@@ -1,0 +1,46 @@
+//! Copies of a graph: duplicates, and the children of other graphs.
+
+use super::{Graph, Node, refuse_memory, too_many_nodes};
+use crate::Result;
+use crate::error::error;
+
+/// How deep child graphs may lie.
+const MAX_DEPTH: u32 = 64;
+
+impl Graph {
+    /// A separate graph with the same nodes and edges. One that allocates or frees has none.
+    pub fn duplicate(&self) -> Result<Self> {
+        self.copy_at(0, &mut { Self::MAX_NODES })
+    }
+
+    pub(super) fn copy_at(&self, depth: u32, allowance: &mut usize) -> Result<Self> {
+        if depth > MAX_DEPTH {
+            return Err(error!(
+                InvalidValue,
+                "child graphs may lie at most {MAX_DEPTH} deep"
+            ));
+        }
+        let mut contents = self.contents().clone();
+        *allowance = (allowance.checked_sub(contents.nodes.len())).ok_or_else(too_many_nodes)?;
+        for entry in contents.nodes.iter_mut().flatten() {
+            refuse_memory(&entry.work, "copied")?;
+            entry.work = (entry.work).map_child(|child| child.copy_at(depth + 1, allowance))?;
+        }
+        let original = Some((self.id(), contents.nodes.len()));
+        Ok(Self::with(self.device(), depth, original, contents))
+    }
+
+    /// This graph's copy of `original`, a node of the graph that it was duplicated from.
+    pub fn copy_of(&self, original: Node) -> Result<Node> {
+        let was_copied =
+            |(graph, given)| graph == original.graph && (original.index as usize) < given;
+        if !self.0.original.is_some_and(was_copied) {
+            return Err(error!(
+                InvalidValue,
+                "the graph was not copied from one that had this node"
+            ));
+        }
+        let copy = self.node(original.index);
+        self.entry(&mut self.contents(), copy).map(|_| copy)
+    }
+}
