@@ -1,0 +1,1 @@
+constexpr unsigned BLOCK = 256;
