@@ -6,13 +6,14 @@ use parking_lot::Mutex;
 
 use crate::error::error;
 use crate::graph::CapturedPoint;
-use crate::{Device, Result, SharedEvent, Stream};
+use crate::wait::Point;
+use crate::{Device, Result, SharedEvent, Stream, Wait};
 
 /// A point in a stream, which the host and other streams can wait for, and which the GPU stamps
 /// with its clock. One that was never recorded counts as reached.
 #[derive(Default)]
 pub struct Event(
-    Mutex<Option<Recording>>,
+    Mutex<Option<Point>>,
     pub(crate) CapturedPoint,
     Traits,
     Option<Arc<SharedEvent>>,
@@ -23,13 +24,6 @@ struct Traits {
     is_untimed: bool,
     sleeps: bool,
     is_unfenced: bool,
-}
-
-#[derive(Clone)]
-struct Recording {
-    mark: Mark,
-    queue: Arc<Queue>,
-    device: Device,
 }
 
 impl Event {
@@ -96,7 +90,7 @@ impl Event {
             // The usual case, which touches no count that other threads share.
             (Some(old), Some(mark)) if Arc::ptr_eq(&old.queue, queue) => old.mark = mark,
             (place, mark) => {
-                *place = mark.map(|mark| Recording {
+                *place = mark.map(|mark| Point {
                     mark,
                     queue: queue.clone(),
                     device: device.clone(),
@@ -105,7 +99,7 @@ impl Event {
         }
     }
 
-    fn recording(&self) -> Option<Recording> {
+    fn recording(&self) -> Option<Point> {
         self.0.lock().clone()
     }
 
@@ -137,6 +131,15 @@ impl Event {
         }
         at.device.reclaim_memory();
         Ok(())
+    }
+
+    /// A future for the point where it is recorded now: [`synchronize`](Self::synchronize) for
+    /// `async` code.
+    pub fn reached(&self) -> Wait {
+        match (self.check_is_not_captured(), &self.3) {
+            (Ok(()), Some(shared)) => Wait::until_shared(shared.clone()),
+            (checked, _) => Wait::until(checked.map(|()| self.recording())),
+        }
     }
 
     /// The GPU's time from `start` to this event, which is negative if this one came first. Both
@@ -241,6 +244,9 @@ impl Stream {
         } else {
             queue.wait_on_device(&at.mark, Scope::System)?
         };
+        if at.device == *self.device() {
+            self.note_wait(queue, position, &at.queue, at.mark.position());
+        }
         self.end_work(position);
         Ok(())
     }

@@ -1,24 +1,39 @@
 //! A HIP runtime that talks straight to AMD's kernel driver.
 //!
-//! ```no_run
+//! ```
 //! use hip_rt::{LaunchConfig, Runtime};
 //!
-//! let device = Runtime::open()?.device(0)?;
-//! let saxpy = device.load_module_file("saxpy.co")?.function("saxpy")?;
+//! # const KERNELS: &[u8] = include_bytes!("../examples/kernels/examples.bundle");
+//! // `Runtime::open()?` gives the machine's own GPUs.
+//! let device = Runtime::with_driver(kfd_sim::SoftwareGpu::from_env()?)?.device(0)?;
+//! let add = device.load_module(KERNELS)?.function("add")?;
 //! let stream = device.default_stream();
-//! let x = stream.upload(&[1.0f32; 1000])?;
-//! let y = stream.upload(&[2.0f32; 1000])?;
-//! let config = LaunchConfig::new(4, 256);
-//! // SAFETY: the kernel stays within the first 1000 elements of each buffer.
-//! unsafe { stream.launch(&saxpy, config, &[&3.0f32, &x, &y, &1000u32]) }?;
-//! assert_eq!(stream.download(&y)?, [5.0; 1000]);
-//! # Ok::<(), hip_rt::Error>(())
+//! let (a, b) = (stream.upload(&[1.0f32; 1000])?, stream.upload(&[2.0f32; 1000])?);
+//! let mut sum = stream.zeros::<f32>(1000)?;
+//! let config = LaunchConfig::for_elements(1000);
+//! // SAFETY: the kernel takes three arrays of floats, and stays within their common length.
+//! unsafe { stream.launch(&add, config, &[&a, &b, &mut sum, &1000usize]) }?;
+//! assert_eq!(stream.download(&sum)?, [3.0; 1000]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! To run with no GPU, give [`Runtime::with_driver`] the software GPU of the `kfd-sim` crate.
+//! The `hip-build` crate compiles `KERNELS` from `build.rs`, and `kfd-sim` is the software GPU.
 //!
-//! Every value keeps alive what it needs. Buffers and modules can be dropped while kernels that use
-//! them are in flight: their memory is reused only after those have finished.
+//! | To | See |
+//! |---|---|
+//! | Hold data | [`DeviceBuffer`], [`DeviceView`], [`DeviceViewMut`], [`PinnedBuffer`] |
+//! | Copy, fill and launch | [`Stream`], [`Arg`], [`LaunchConfig`] |
+//! | Await | [`Stream::finished`], [`Event::reached`], [`Transfer`] |
+//! | Replay work | [`Stream::capture`], [`Graph`], [`Executable`] |
+//! | Sample images | [`Array`], [`Texture`] |
+//! | See what the compiler refuses | [`misuse`] |
+//!
+//! Only running a kernel is `unsafe`, and [`Stream::launch`] says why. Every value keeps alive what
+//! it needs. Buffers and modules can be dropped while kernels that use them are in flight: their
+//! memory is reused only after those have finished.
+//!
+//! What these pages show follows semantic versioning. Hidden items serve barehip's C library and
+//! command line, and may change in any release.
 
 mod device;
 mod error;
@@ -29,6 +44,7 @@ mod ipc;
 mod lanes;
 mod launch;
 mod memory;
+pub mod misuse;
 mod module;
 mod properties;
 mod runtime;
@@ -37,6 +53,7 @@ mod services;
 mod stream;
 mod texture;
 mod transfer;
+mod wait;
 
 pub use bytemuck::Pod;
 pub use device::{Device, WaitPolicy};
@@ -50,8 +67,8 @@ pub use ipc::{IpcHandle, SharedEvent};
 pub use kfd_ioctl::Driver;
 pub use launch::{Arg, Dim3, Function, FunctionAttributes, LaunchConfig};
 pub use memory::{
-    DeviceBuffer, MemoryPool, PeerLink, PhysicalMemory, PinnedBuffer, Placement, PoolSettings,
-    PoolUsage,
+    DeviceBuffer, DeviceView, DeviceViewMut, MemoryPool, PeerLink, PhysicalMemory, PinnedBuffer,
+    Placement, PoolSettings, PoolUsage,
 };
 pub use module::{Global, Module};
 pub use properties::Properties;
@@ -63,9 +80,11 @@ pub use texture::{
     AddressMode, Array, ArrayShape, Channel, Filter, Format, Sampling, Surface, TEXTURE_ALIGNMENT,
     Texels, Texture, View,
 };
-pub use transfer::{Direction, Extent, Memcpy, Memset, Place, Storage};
+pub use transfer::{Direction, Extent, Memcpy, Memset, Place, Storage, Transfer};
+pub use wait::Wait;
 
 /// What the methods that work on bare addresses take and return, as C's HIP does.
+#[doc(hidden)]
 pub mod raw {
     pub use crate::launch::raw::*;
     pub use crate::memory::raw::*;

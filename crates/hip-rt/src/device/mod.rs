@@ -47,6 +47,7 @@ pub(crate) struct DeviceState {
     pub(crate) gpu: Arc<Gpu>,
     pub(crate) memory: crate::memory::DeviceMemory,
     pub(crate) graphs: crate::graph::DeviceGraphs,
+    pub(crate) watchers: crate::wait::Watchers,
     // These wait for their first use, which keeps start-up short.
     pub(crate) code: OnceLock<CodeMemory>,
     pub(crate) transfer_kernels: OnceLock<Kernels>,
@@ -86,6 +87,7 @@ impl DeviceState {
             memory: Default::default(),
             engines: Default::default(),
             graphs: Default::default(),
+            watchers: Default::default(),
             code: OnceLock::new(),
             transfer_kernels: OnceLock::new(),
             timestamp_khz: OnceLock::new(),

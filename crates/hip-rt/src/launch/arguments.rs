@@ -7,9 +7,14 @@ use bytemuck::Pod;
 use super::Plan;
 use super::plan::Parameter;
 use crate::error::error;
-use crate::{Device, DeviceBuffer, Error, PinnedBuffer, Result};
+use crate::{Device, DeviceBuffer, DeviceView, DeviceViewMut, Error, PinnedBuffer, Result};
 
-/// What can be passed to a kernel: any plain value, or a buffer for a pointer.
+/// What can be passed to a kernel: any [`Pod`] value, or a buffer or view for a pointer.
+///
+/// A `#[repr(C)]` struct is one once it implements `Pod`. A slice or `Vec` of the host's is none.
+#[diagnostic::on_unimplemented(
+    note = "a kernel takes `Pod` values, buffers and views; `Stream::upload` makes a buffer of a slice"
+)]
 pub trait Arg: sealed::Bytes {}
 
 mod sealed {
@@ -28,6 +33,18 @@ impl<T: Pod> sealed::Bytes for T {
 }
 
 impl<T> sealed::Bytes for DeviceBuffer<T> {
+    fn bytes(&self) -> (&[u8], Option<&Device>) {
+        (self.address_bytes(), Some(self.device()))
+    }
+}
+
+impl<T> sealed::Bytes for DeviceView<'_, T> {
+    fn bytes(&self) -> (&[u8], Option<&Device>) {
+        (self.address_bytes(), Some(self.device()))
+    }
+}
+
+impl<T> sealed::Bytes for DeviceViewMut<'_, T> {
     fn bytes(&self) -> (&[u8], Option<&Device>) {
         (self.address_bytes(), Some(self.device()))
     }
@@ -66,11 +83,13 @@ impl Plan {
                     bytes.len()
                 ));
             }
-            if let Some(home) = home.filter(|&home| home != device) {
+            if let Some(home) = home.filter(|&home| home != device)
+                && !device.is_guest_at(home, bytemuck::pod_read_unaligned(bytes))?
+            {
                 return Err(error!(
                     InvalidDevice,
                     "{} of kernel {:?} is a buffer of device {}, which the stream's device \
-                     cannot reach; copy it over first",
+                     cannot reach; copy it over first, or call enable_peer_access",
                     self.describe(index),
                     self.kernel.name,
                     home.ordinal()

@@ -2,10 +2,12 @@ use std::array::from_fn;
 
 /// A size in three dimensions. It converts from a number, a pair or a triple.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the names say it all")]
 pub struct Dim3 {
+    /// The width, along which neighbours share a wave.
     pub x: u32,
+    /// The height.
     pub y: u32,
+    /// The depth.
     pub z: u32,
 }
 
@@ -73,6 +75,16 @@ impl LaunchConfig {
             any_order: false,
             missing: [0; 3],
         }
+    }
+
+    /// At least one work-item for each of `count` elements, in blocks of 256. The kernel must skip
+    /// those past the end.
+    #[inline]
+    pub fn for_elements(count: usize) -> Self {
+        const BLOCK: u32 = 256;
+        // The launch refuses a grid that is too large, where a cast would run only part of it.
+        let blocks = u32::try_from(count.div_ceil(BLOCK as usize)).unwrap_or(u32::MAX);
+        Self::new(blocks.max(1), BLOCK)
     }
 
     /// Exactly `items` work-items, in blocks of `block`. The last block of each dimension may be

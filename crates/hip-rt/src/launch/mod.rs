@@ -41,8 +41,14 @@ impl Stream {
     ///
     /// # Safety
     ///
-    /// Nothing can check what the kernel does. It must stay within the memory that it is given,
-    /// take the arguments as the types that they are, and not race with the host on pinned memory.
+    /// A kernel is foreign code, as a C function is, and it can write this process's pinned memory.
+    /// Its metadata gives the arguments' sizes, but not their types or what it does with them. So
+    /// the caller promises that the kernel:
+    ///
+    /// - takes each argument as the type that it is;
+    /// - stays within the memory that it is given, whatever other streams write there meanwhile;
+    /// - does not race with the host on a [`PinnedBuffer`](crate::PinnedBuffer). The borrow ends
+    ///   when this returns, so wait for the stream before the host uses that buffer again.
     #[inline]
     pub unsafe fn launch(
         &self,

@@ -1,10 +1,15 @@
 //! Typed, owned memory.
 
+mod view;
+
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use bytemuck::Pod;
+
+pub use view::{DeviceView, DeviceViewMut};
 
 use super::MemoryKind;
 use super::heap::ALIGNMENT;
@@ -55,12 +60,14 @@ impl<T> Drop for Owned<T> {
     }
 }
 
-/// An array in a device's memory.
+/// An array in a device's memory, which the host reaches through a [`Stream`]'s copies. Its parts
+/// are [`DeviceView`]s and [`DeviceViewMut`]s.
 ///
 /// It may be dropped while kernels use it: the memory is kept until they have finished.
 pub struct DeviceBuffer<T>(Owned<T>);
 
-/// An array in pinned host memory, which kernels of every device can use in place.
+/// An array in pinned host memory, which kernels of every device can use in place. The host uses
+/// it as a slice, and [`Stream::write_pinned`] and [`Stream::read_pinned`] copy it while the host goes on.
 ///
 /// It may be dropped while kernels use it: the memory is kept until they have finished.
 pub struct PinnedBuffer<T>(Owned<T>);
@@ -176,7 +183,24 @@ impl<T: Pod> DeviceBuffer<T> {
     }
 }
 
+impl Device {
+    /// Whether its kernels may use `home`'s memory at `address`, which this maps if it is a pool's.
+    #[cold]
+    pub(crate) fn is_guest_at(&self, home: &Self, address: u64) -> Result<bool> {
+        let guests = &home.state.memory.peers.guests;
+        if !(guests.lock().iter()).any(|guest| Arc::ptr_eq(guest, &self.state.gpu)) {
+            return Ok(false);
+        }
+        // An empty view at a buffer's end lies in no allocation, and has nothing to map.
+        (self.runtime.allocation_at(address)?).map_or(Ok(true), |found| self.reach(&found))
+    }
+}
+
 impl<T> PinnedBuffer<T> {
+    pub(crate) fn device(&self) -> &Device {
+        &self.0.device
+    }
+
     fn start(&self) -> *mut T {
         std::ptr::with_exposed_provenance_mut(self.0.address as usize)
     }

@@ -18,7 +18,7 @@ mod virtual_memory;
 
 use std::sync::OnceLock;
 
-pub use buffer::{DeviceBuffer, PinnedBuffer};
+pub use buffer::{DeviceBuffer, DeviceView, DeviceViewMut, PinnedBuffer};
 pub(crate) use heap::{Heap, Piece};
 pub(crate) use lease::Lease;
 pub use peer::PeerLink;

@@ -7,6 +7,7 @@ mod engines;
 mod fill;
 mod kernels;
 mod peers;
+mod pinned;
 mod pinning;
 mod shape;
 mod shortcut;
@@ -16,6 +17,7 @@ mod typed;
 pub use description::{Direction, Memcpy, Memset, Place, Storage};
 pub(crate) use engines::Engines;
 pub(crate) use kernels::Kernels;
+pub use pinned::Transfer;
 pub use shape::Extent;
 pub(crate) use shape::Pitched;
 

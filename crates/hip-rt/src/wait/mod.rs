@@ -1,0 +1,165 @@
+//! Futures for streams and events, which work on any executor.
+
+mod watcher;
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use aql_queue::{Mark, Queue};
+
+use watcher::Slot;
+pub(crate) use watcher::Watchers;
+
+use crate::{Device, Result, SharedEvent, Stream};
+
+/// The future of [`Stream::finished`] and [`Event::reached`](crate::Event::reached).
+///
+/// It needs no particular executor, and never spins: a helper thread sleeps in the driver and
+/// calls the waker. The stream goes on meanwhile. A GPU fault resolves it with the error, and
+/// dropping it only ends the waiting.
+#[must_use = "a future waits for nothing until it is awaited"]
+pub struct Wait {
+    goal: Goal,
+    /// Set by the first poll that finds the goal not reached.
+    slot: Option<Arc<Slot>>,
+    /// The id of the stream that it waits for, if it is not an event's.
+    stream: Option<u64>,
+}
+
+enum Goal {
+    Known(Result<()>),
+    Point(Point),
+    Shared(Arc<SharedEvent>),
+}
+
+/// A mark, and where it lies.
+#[derive(Clone)]
+pub(crate) struct Point {
+    pub(crate) mark: Mark,
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) device: Device,
+}
+
+impl Point {
+    /// Sleeps until it is reached, and looks for faults even if it is already.
+    fn finish(&self) -> Result<()> {
+        let reached = || watcher::is_passed(&self.queue, &self.mark);
+        self.queue.wait_until(reached, aql_queue::Patience::Sleep)?;
+        self.device.reclaim_memory();
+        Ok(())
+    }
+}
+
+impl Wait {
+    fn of(goal: Goal) -> Self {
+        Self {
+            goal,
+            slot: None,
+            stream: None,
+        }
+    }
+
+    /// `None` stands for a point that was already passed.
+    pub(crate) fn until(point: Result<Option<Point>>) -> Self {
+        Self::of(match point {
+            Ok(Some(point)) => Goal::Point(point),
+            other => Goal::Known(other.map(drop)),
+        })
+    }
+
+    pub(crate) fn until_shared(event: Arc<SharedEvent>) -> Self {
+        Self::of(Goal::Shared(event))
+    }
+
+    /// Waits on this thread instead.
+    pub(crate) fn block(&self) -> Result<()> {
+        match &self.goal {
+            Goal::Known(outcome) => outcome.clone(),
+            Goal::Point(point) => {
+                point.finish()?;
+                (self.stream).map_or(Ok(()), |id| point.device.check_recorders_of(id))
+            }
+            Goal::Shared(event) => event.synchronize(),
+        }
+    }
+
+    /// Hands the goal to a helper thread, unless it is reached.
+    fn watch(&self) -> Result<Option<Arc<Slot>>> {
+        match &self.goal {
+            Goal::Point(point) => {
+                // A forked child has neither the signal's memory nor the helper threads.
+                point.device.check()?;
+                point.device.state.watchers.watch(&point.queue, &point.mark)
+            }
+            Goal::Shared(event) if !event.is_reached()? => {
+                watcher::watch_shared(event.clone()).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+impl Future for Wait {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        if self.slot.is_none() {
+            self.slot = self.watch()?;
+        }
+        if let Some(slot) = &self.slot {
+            std::task::ready!(slot.poll(context.waker()))?;
+        }
+        Poll::Ready(match self.goal {
+            // It may have been recorded again since, which is not this future's business.
+            Goal::Shared(_) => Ok(()),
+            _ => self.block(),
+        })
+    }
+}
+
+impl Drop for Wait {
+    fn drop(&mut self) {
+        let Some(slot) = &self.slot else { return };
+        match &self.goal {
+            Goal::Point(point) if point.device.runtime.is_forked() => {}
+            Goal::Point(point) => {
+                (point.device.state.watchers).forget(&point.queue, &point.mark, slot)
+            }
+            _ => slot.settle_quietly(),
+        }
+    }
+}
+
+impl fmt::Debug for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Wait").finish_non_exhaustive()
+    }
+}
+
+impl Stream {
+    /// A future for the stream's work so far: [`synchronize`](Self::synchronize) for `async` code.
+    /// Work that is submitted after this call is not waited for.
+    ///
+    /// Like a launch, the call itself waits for room if 16,384 packets are in flight.
+    pub fn finished(&self) -> Wait {
+        let mut wait = Wait::until(self.last_point());
+        wait.stream = Some(self.id());
+        wait
+    }
+
+    fn last_point(&self) -> Result<Option<Point>> {
+        if self.is_idle()? {
+            return Ok(None);
+        }
+        // This puts the null stream's queue behind all blocking streams, for which it answers too.
+        let queue = self.begin_work()?;
+        let end = self.kind().map_or_else(|| queue.position(), |_| self.end());
+        Ok(queue.mark_covering(end)?.map(|mark| Point {
+            mark,
+            queue: queue.clone(),
+            device: self.device().clone(),
+        }))
+    }
+}

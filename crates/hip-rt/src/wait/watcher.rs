@@ -1,0 +1,155 @@
+//! The threads that sleep for pending futures: one for each queue that has any.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use aql_queue::{Mark, Patience, Queue, spawn_helper};
+use parking_lot::{Condvar, Mutex};
+
+use crate::error::error;
+use crate::{Result, SharedEvent};
+
+/// How long an idle thread stays, so that a loop of awaits does not start one each time.
+const LINGER: Duration = Duration::from_millis(100);
+
+/// Where a future and its thread meet.
+#[derive(Default)]
+pub(super) struct Slot(Mutex<(Option<Result<()>>, Option<Waker>)>);
+
+impl Slot {
+    pub(super) fn poll(&self, waker: &Waker) -> Poll<Result<()>> {
+        // A waker's clone and drop are the executor's code, which runs with no lock held.
+        let mut spare = Some(waker.clone());
+        let mut slot = self.0.lock();
+        std::mem::swap(&mut slot.1, &mut spare);
+        slot.0.clone().map_or(Poll::Pending, Poll::Ready)
+    }
+
+    fn settle(&self, outcome: Result<()>) {
+        let (_, waker) = std::mem::replace(&mut *self.0.lock(), (Some(outcome), None));
+        // The panic has been printed, and must not leave other futures pending for ever.
+        let _ = catch_unwind(AssertUnwindSafe(|| waker.map(Waker::wake)));
+    }
+
+    /// Lets go of the waker, for a future that was dropped.
+    pub(super) fn settle_quietly(&self) {
+        let waker = self.0.lock().1.take();
+        drop(waker);
+    }
+}
+
+/// A device's watched queues.
+#[derive(Default)]
+pub(crate) struct Watchers(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    /// By the queue's address. An entry exists for as long as its thread does.
+    queues: Mutex<BTreeMap<usize, Pending>>,
+    arrived: Condvar,
+}
+
+/// By position and the slot's address. A queue passes them in that order.
+type Pending = BTreeMap<(u64, usize), Waiter>;
+
+struct Waiter {
+    queue: Arc<Queue>,
+    mark: Mark,
+    slot: Arc<Slot>,
+}
+
+/// A mark from before a reset is never reached, but its position counts as passed.
+pub(super) fn is_passed(queue: &Queue, mark: &Mark) -> bool {
+    mark.is_reached() || queue.has_passed(mark.position())
+}
+
+fn address<T>(shared: &Arc<T>) -> usize {
+    Arc::as_ptr(shared).addr()
+}
+
+fn start(work: impl FnOnce() + Send + 'static) -> Result<()> {
+    spawn_helper("hip-await", work).map(drop).map_err(|why| {
+        error!(
+            OutOfMemory,
+            "cannot start a thread for futures: {why}; raise the limit on threads, or synchronize"
+        )
+    })
+}
+
+impl Watchers {
+    /// The slot that is settled when `queue` passes `mark`, or `None` if it has.
+    pub(super) fn watch(&self, queue: &Arc<Queue>, mark: &Mark) -> Result<Option<Arc<Slot>>> {
+        let mut queues = self.0.queues.lock();
+        // Asked under the lock: if it is not passed now, its interrupt finds the waiter listed.
+        if is_passed(queue, mark) {
+            return Ok(None);
+        }
+        let (key, slot) = (address(queue), Arc::<Slot>::default());
+        if !queues.contains_key(&key) {
+            let shared = self.0.clone();
+            start(move || shared.serve(key))?;
+        }
+        let waiter = Waiter {
+            queue: queue.clone(),
+            mark: mark.clone(),
+            slot: slot.clone(),
+        };
+        (queues.entry(key).or_default()).insert((mark.position(), address(&slot)), waiter);
+        self.0.arrived.notify_all();
+        Ok(Some(slot))
+    }
+
+    pub(super) fn forget(&self, queue: &Arc<Queue>, mark: &Mark, slot: &Arc<Slot>) {
+        let place = (mark.position(), address(slot));
+        let mut queues = self.0.queues.lock();
+        (queues.get_mut(&address(queue))).and_then(|pending| pending.remove(&place));
+    }
+}
+
+impl Shared {
+    fn serve(&self, key: usize) {
+        let is_due = |waiter: &Waiter| is_passed(&waiter.queue, &waiter.mark);
+        while let Some(queue) = self.next_job(key) {
+            let has_news = || {
+                let queues = self.queues.lock();
+                let first = queues[&key].values().next();
+                first.is_none_or(is_due)
+            };
+            let outcome = (queue.wait_until(has_news, Patience::Sleep)).map_err(Into::into);
+            drop(queue);
+            let take_first = || {
+                let mut queues = self.queues.lock();
+                let first = queues.get_mut(&key)?.first_entry()?;
+                (outcome.is_err() || is_due(first.get())).then(|| first.remove())
+            };
+            // Collected first, so that a future that a waker makes is not given this outcome.
+            for waiter in Vec::from_iter(std::iter::from_fn(take_first)) {
+                let Waiter { slot, queue, mark } = waiter;
+                drop((mark, queue));
+                slot.settle(outcome.clone());
+            }
+        }
+    }
+
+    /// The queue, once it has a waiter. `None` ends the thread.
+    fn next_job(&self, key: usize) -> Option<Arc<Queue>> {
+        let mut queues = self.queues.lock();
+        (self.arrived).wait_while_for(&mut queues, |all| all[&key].is_empty(), LINGER);
+        let queue = queues[&key].values().next().map(|it| it.queue.clone());
+        if queue.is_none() {
+            queues.remove(&key);
+        }
+        queue
+    }
+}
+
+/// Another process's event has no mark here, and so takes a thread of its own until it is reached.
+pub(super) fn watch_shared(event: Arc<SharedEvent>) -> Result<Arc<Slot>> {
+    let slot = Arc::<Slot>::default();
+    let theirs = slot.clone();
+    start(move || theirs.settle(event.synchronize()))?;
+    Ok(slot)
+}
