@@ -39,7 +39,15 @@ impl<'a> Package<'a> {
             package.add_filled(&format!("lib/cmake/barehip/{name}"), name, DEFAULT_ABI)?;
         }
 
-        let mut texts = Vec::from(["README.md", "LICENSE-APACHE", "LICENSE-MIT"].map(String::from));
+        let mut texts = Vec::from(
+            [
+                "README.md",
+                "CONTRIBUTING.md",
+                "LICENSE-APACHE",
+                "LICENSE-MIT",
+            ]
+            .map(String::from),
+        );
         for page in workspace_root().join("docs").read_dir()? {
             texts.push(format!("docs/{}", page?.file_name().display()));
         }

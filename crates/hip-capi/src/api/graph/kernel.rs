@@ -5,7 +5,7 @@ use std::cell::Cell;
 use hip_rt::{Action, Function, LaunchConfig, Work};
 
 use super::handles;
-use super::nodes::{other_kind, work_of};
+use super::queries::{other_kind, work_of};
 use crate::abi::graphs::{
     AccessPolicyWindow, KernelNodeParameters, access_property, kernel_attribute,
 };

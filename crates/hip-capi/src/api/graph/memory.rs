@@ -2,7 +2,7 @@
 
 use hip_rt::{Action, GraphAllocation, Work};
 
-use super::nodes::{other_kind, work_of};
+use super::queries::{other_kind, work_of};
 use crate::abi::HipError;
 use crate::abi::graphs::{AllocationNodeParameters, memory_attribute};
 use crate::abi::memory::only_choice;

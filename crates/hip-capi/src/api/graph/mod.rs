@@ -3,11 +3,13 @@
 mod capture;
 mod executable;
 mod handles;
+mod hazards;
 mod kernel;
 mod memory;
 mod nodes;
+mod queries;
 mod structure;
 mod user_object;
 
-pub(crate) use capture::refuse_during_capture;
+pub(crate) use hazards::refuse_during_capture;
 pub(super) use nodes::host_work;
