@@ -330,7 +330,8 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         // Its addresses may stay reserved so that a late use faults, which a stale TLB would prevent.
-        let to_flush = self.range.whole().map(|_| self.mapped_on.clone());
+        let has_margins = self.handle().is_some() && self.range.whole().is_some();
+        let to_flush = has_margins.then(|| self.mapped_on.clone());
         // If the driver keeps the buffer, its addresses must not go to another one.
         if self.release().is_ok() {
             if self.host.is_some() {
@@ -345,7 +346,7 @@ impl Drop for Buffer {
 }
 
 /// Finishes all changes to `gpu`'s page tables, and flushes its TLB. On most chips the compute driver
-/// does that only when it maps, and a render node never does, so this maps a page.
+/// does that only when it maps, and a render node only queues its changes, so this maps a page.
 fn await_page_tables(gpu: &Arc<Gpu>) -> Result<()> {
     Buffer::unmapped(gpu, Memory::Host, PAGE_SIZE)?.share_with(gpu)
 }

@@ -164,7 +164,7 @@ impl Runtime {
             .find(address)
             .filter(|it| it.address == address)
         {
-            self.device(found.device)?.synchronize()?;
+            self.device(found.device)?.settle()?;
         }
         // SAFETY: the caller's terms are the same.
         unsafe { self.free_later_raw(address) }

@@ -83,6 +83,14 @@ impl Device {
         }
     }
 
+    /// As [`synchronize`](Self::synchronize), but the failure of a shared event is left for that.
+    pub(super) fn settle(&self) -> Result<()> {
+        self.poll()?;
+        self.work_in_flight().wait()?;
+        self.reclaim_memory();
+        Ok(())
+    }
+
     /// Bytes of device memory that the runtime holds, and would use for any new allocation.
     pub(crate) fn unused_memory(&self) -> u64 {
         self.reclaim_memory();

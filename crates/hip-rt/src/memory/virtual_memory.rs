@@ -3,49 +3,26 @@
 //! The compute driver fixes a buffer's address when it is made. So each mapping is a further buffer,
 //! made by exporting the memory as a dma-buf and importing that at the address.
 
+mod access;
+mod physical;
+
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::Range;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use kfd_ioctl::{AddressRange, Buffer, DmaBuf, PAGE_SIZE};
 use parking_lot::Mutex;
 
-use super::heap::as_visible_as_can_be;
-use super::peer::map_if_linked;
-use super::{Allocation, MemoryKind, Placement};
+pub use self::access::Access;
+use self::physical::Pages;
+pub use self::physical::PhysicalMemory;
+use super::{Allocation, MemoryKind};
 use crate::error::error;
-use crate::{Device, Error, Result, Runtime};
+use crate::{Error, Result, Runtime};
 
 /// What divides the address and size of every reservation and mapping.
 pub const MAPPING_GRANULE: usize = PAGE_SIZE;
-
-/// What a device may do with mapped memory.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Access {
-    /// Nothing: its kernels fault.
-    #[default]
-    None,
-    /// Read it: a kernel that writes faults, and a copy to it is refused.
-    Read,
-    /// Read and write it.
-    ReadWrite,
-}
-
-/// Device memory with no address. Clones refer to the same memory, which lasts until they and its
-/// mappings are gone.
-#[derive(Clone)]
-pub struct PhysicalMemory {
-    pages: Arc<Pages>,
-    device: Device,
-}
-
-struct Pages {
-    buffer: Buffer,
-    device: usize,
-    tag: u32,
-}
 
 #[derive(Default)]
 pub(super) struct Reservations(Mutex<BTreeMap<u64, Reservation>>);
@@ -134,170 +111,6 @@ impl Reservations {
                 InvalidValue,
                 "{size} bytes at {address:#x} are not in one reservation"
             ))
-        })
-    }
-}
-
-impl PhysicalMemory {
-    /// Its size in bytes.
-    pub fn size(&self) -> usize {
-        self.pages.buffer.size()
-    }
-
-    /// The device that holds it.
-    pub fn device(&self) -> &Device {
-        &self.device
-    }
-
-    /// The note that it was made with.
-    pub fn tag(&self) -> u32 {
-        self.pages.tag
-    }
-
-    /// A number that no other living `PhysicalMemory` has, but for its clones.
-    pub fn id(&self) -> u64 {
-        self.pages.buffer.address()
-    }
-
-    /// A dma-buf for [`Device::import_physical`], in this process or another.
-    pub fn export(&self) -> Result<OwnedFd> {
-        self.device.check_sharing()?;
-        Ok(self.pages.buffer.export()?)
-    }
-}
-
-impl fmt::Debug for PhysicalMemory {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "PhysicalMemory({} on {:?})", self.size(), self.device)
-    }
-}
-
-impl Device {
-    /// Allocates `size` bytes of device memory, a multiple of [`MAPPING_GRANULE`], to be mapped with
-    /// [`Runtime::map_raw`]. `tag` is kept with it.
-    pub fn create_physical(
-        &self,
-        placement: Placement,
-        size: usize,
-        tag: u32,
-    ) -> Result<PhysicalMemory> {
-        self.check_sharing()?;
-        check_size(size)?;
-        if placement.is_on_host() {
-            return Err(error!(
-                NotSupported,
-                "only device memory can be mapped at a chosen address"
-            ));
-        }
-        let gpu = &self.state.gpu;
-        let memory = as_visible_as_can_be(placement.memory(), gpu);
-        let allocate = || Buffer::unmapped(gpu, memory, size).map_err(Error::from);
-        let buffer = self.making_room(placement, size as u64, allocate);
-        Ok(self.physical(buffer?, tag))
-    }
-
-    /// The memory behind a dma-buf. It counts as this device's if the runtime does not have the GPU
-    /// that holds it. `tag` is kept with it.
-    pub fn import_physical(&self, dma_buf: BorrowedFd<'_>, tag: u32) -> Result<PhysicalMemory> {
-        self.check_sharing()?;
-        let (memory, holder) = self.examine(dma_buf)?;
-        Ok(holder.physical(Buffer::import(&holder.state.gpu, memory)?, tag))
-    }
-
-    fn physical(&self, buffer: Buffer, tag: u32) -> PhysicalMemory {
-        let device = self.ordinal();
-        PhysicalMemory {
-            pages: Arc::new(Pages {
-                buffer,
-                device,
-                tag,
-            }),
-            device: self.clone(),
-        }
-    }
-
-    /// Sets what this device may do with a range of whole mappings. Unless that only gives access
-    /// where there was none, it waits for the device.
-    pub fn set_access_raw(&self, address: u64, size: usize, access: Access) -> Result<()> {
-        self.runtime.0.context.check()?;
-        let range = address..address.saturating_add(size as u64);
-        // A mapping is gone for a moment while its rights change.
-        if access != Access::ReadWrite || self.may_only_read(range) {
-            self.synchronize()?;
-        }
-        let (gpu, reservations) = (&self.state.gpu, &self.runtime.0.memory.reservations);
-        reservations.with(address, size, |reservation, range| {
-            reservation.check_is_tiled(&range)?;
-            reservation.known_to.clear();
-            for (_, mapping) in reservation.mappings.range_mut(range) {
-                let (own, holder) = (self.ordinal(), mapping.pages.device);
-                if access != Access::None && own != holder {
-                    self.check_link(&self.runtime.device(holder)?)?;
-                }
-                let before = std::mem::take(&mut mapping.access[own]);
-                match access {
-                    Access::None => mapping.buffer.unshare(gpu)?,
-                    _ if access == before => {}
-                    // A copy may have mapped it already, and kernels may be using that.
-                    Access::ReadWrite if before == Access::None => {
-                        mapping.buffer.share_with(gpu)?
-                    }
-                    _ => mapping
-                        .buffer
-                        .share_import_with(gpu, access == Access::ReadWrite)?,
-                }
-                mapping.access[own] = access;
-            }
-            Ok(())
-        })
-    }
-
-    /// What this device may do with the mapping that `address` lies in.
-    pub fn access_raw(&self, address: u64) -> Result<Access> {
-        self.runtime.check_not_forked()?;
-        let access = |it: &mut Reservation| Some(it.mapping_at(address)?.access[self.ordinal()]);
-        (self
-            .runtime
-            .0
-            .memory
-            .reservations
-            .find(address, access)
-            .flatten())
-        .ok_or_else(|| error!(InvalidValue, "nothing is mapped at {address:#x}"))
-    }
-
-    /// Whether it has read-only access to any part of `range`.
-    pub(crate) fn may_only_read(&self, range: Range<u64>) -> bool {
-        let found = self
-            .runtime
-            .0
-            .memory
-            .reservations
-            .find(range.start, |reservation| {
-                let below = reservation.mappings.range(..range.end).rev();
-                let mut within = below.take_while(|(_, mapping)| mapping.end() > range.start);
-                within.any(|(_, mapping)| mapping.access[self.ordinal()] == Access::Read)
-            });
-        found == Some(true)
-    }
-
-    /// Maps all of `run` for a copy, which needs no access to have been given.
-    pub(super) fn reach_run(&self, run: &Allocation) -> Result<bool> {
-        let reservations = &self.runtime.0.memory.reservations;
-        reservations.with(run.address, run.size as usize, |reservation, range| {
-            if reservation.known_to.contains(&self.ordinal()) {
-                return Ok(true);
-            }
-            for (_, mapping) in reservation.mappings.range_mut(range) {
-                if !map_if_linked(&mut mapping.buffer, &self.state.gpu)? {
-                    return Ok(false);
-                }
-            }
-            let mut all = reservation.mappings.values();
-            if all.all(|mapping| mapping.buffer.is_shared_with(&self.state.gpu)) {
-                reservation.known_to.push(self.ordinal());
-            }
-            Ok(true)
         })
     }
 }

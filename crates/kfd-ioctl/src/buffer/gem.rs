@@ -7,9 +7,9 @@ use std::collections::HashMap;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::{Buffer, Memory};
+use super::await_page_tables;
 use crate::mapping::Mapping;
-use crate::{Error, Gpu, PAGE_SIZE, Result, uapi};
+use crate::{Error, Gpu, Result, uapi};
 
 /// How many [`Handle`]s have each number. A render node gives the same memory the same number
 /// every time, and forgets it at the first close.
@@ -145,10 +145,4 @@ impl Imported {
         let _ = await_page_tables(gpu);
         Ok(())
     }
-}
-
-/// A render node only queues a change to the page tables. The compute driver queues its own behind
-/// that, waits for them, and flushes the TLB, so mapping any page through it finishes both.
-fn await_page_tables(gpu: &Arc<Gpu>) -> Result<()> {
-    Buffer::unmapped(gpu, Memory::Host, PAGE_SIZE)?.share_with(gpu)
 }

@@ -1,0 +1,108 @@
+//! Which devices may use a mapping, and how.
+
+use std::ops::Range;
+
+use super::Reservation;
+use crate::error::error;
+use crate::memory::Allocation;
+use crate::memory::peer::map_if_linked;
+use crate::{Device, Result};
+
+/// What a device may do with mapped memory.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Access {
+    /// Nothing: its kernels fault.
+    #[default]
+    None,
+    /// Read it: a kernel that writes faults, and a copy to it is refused.
+    Read,
+    /// Read and write it.
+    ReadWrite,
+}
+
+impl Device {
+    /// Sets what this device may do with a range of whole mappings. Unless that only gives access
+    /// where there was none, it waits for the device.
+    pub fn set_access_raw(&self, address: u64, size: usize, access: Access) -> Result<()> {
+        self.check()?;
+        let range = address..address.saturating_add(size as u64);
+        // A mapping is gone for a moment while its rights change.
+        if access != Access::ReadWrite || self.may_only_read(range) {
+            self.settle()?;
+        }
+        let (gpu, reservations) = (&self.state.gpu, &self.runtime.0.memory.reservations);
+        reservations.with(address, size, |reservation, range| {
+            reservation.check_is_tiled(&range)?;
+            reservation.known_to.clear();
+            for (_, mapping) in reservation.mappings.range_mut(range) {
+                let (own, holder) = (self.ordinal(), mapping.pages.device);
+                if access != Access::None && own != holder {
+                    self.check_link(&self.runtime.device(holder)?)?;
+                }
+                let before = std::mem::take(&mut mapping.access[own]);
+                match access {
+                    Access::None => mapping.buffer.unshare(gpu)?,
+                    _ if access == before => {}
+                    // A copy may have mapped it already, and kernels may be using that.
+                    Access::ReadWrite if before == Access::None => {
+                        mapping.buffer.share_with(gpu)?
+                    }
+                    _ => mapping
+                        .buffer
+                        .share_import_with(gpu, access == Access::ReadWrite)?,
+                }
+                mapping.access[own] = access;
+            }
+            Ok(())
+        })
+    }
+
+    /// What this device may do with the mapping that `address` lies in.
+    pub fn access_raw(&self, address: u64) -> Result<Access> {
+        self.runtime.check_not_forked()?;
+        let access = |it: &mut Reservation| Some(it.mapping_at(address)?.access[self.ordinal()]);
+        (self
+            .runtime
+            .0
+            .memory
+            .reservations
+            .find(address, access)
+            .flatten())
+        .ok_or_else(|| error!(InvalidValue, "nothing is mapped at {address:#x}"))
+    }
+
+    /// Whether it has read-only access to any part of `range`.
+    pub(crate) fn may_only_read(&self, range: Range<u64>) -> bool {
+        let found = self
+            .runtime
+            .0
+            .memory
+            .reservations
+            .find(range.start, |reservation| {
+                let below = reservation.mappings.range(..range.end).rev();
+                let mut within = below.take_while(|(_, mapping)| mapping.end() > range.start);
+                within.any(|(_, mapping)| mapping.access[self.ordinal()] == Access::Read)
+            });
+        found == Some(true)
+    }
+
+    /// Maps all of `run` for a copy, which needs no access to have been given.
+    pub(in crate::memory) fn reach_run(&self, run: &Allocation) -> Result<bool> {
+        let reservations = &self.runtime.0.memory.reservations;
+        reservations.with(run.address, run.size as usize, |reservation, range| {
+            if reservation.known_to.contains(&self.ordinal()) {
+                return Ok(true);
+            }
+            for (_, mapping) in reservation.mappings.range_mut(range) {
+                if !map_if_linked(&mut mapping.buffer, &self.state.gpu)? {
+                    return Ok(false);
+                }
+            }
+            let mut all = reservation.mappings.values();
+            if all.all(|mapping| mapping.buffer.is_shared_with(&self.state.gpu)) {
+                reservation.known_to.push(self.ordinal());
+            }
+            Ok(true)
+        })
+    }
+}
