@@ -149,6 +149,8 @@ impl Device {
                 .any(|it| it.may_only_read(range.clone()))
         {
             "is mapped read-only; give the device access to write it first"
+        } else if self.runtime.is_partly_sealed(range.clone()) {
+            "is mapped, but no device has access to it; give one access (hipMemSetAccess) first"
         } else if !holder.reach(run)? {
             "runs over mappings that its device cannot reach"
         } else {

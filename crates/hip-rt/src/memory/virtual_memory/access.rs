@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::Reservation;
+use super::{Mapping, Reservation};
 use crate::error::error;
 use crate::memory::Allocation;
 use crate::memory::peer::map_if_linked;
-use crate::{Device, Result};
+use crate::{Device, Result, Runtime};
 
 /// What a device may do with mapped memory.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -18,6 +18,28 @@ pub enum Access {
     Read,
     /// Read and write it.
     ReadWrite,
+}
+
+impl Mapping {
+    fn is_sealed(&self) -> bool {
+        self.access.iter().all(|&access| access == Access::None)
+    }
+}
+
+impl Runtime {
+    /// Whether any part of `range` is a mapping that no device has access to.
+    pub(crate) fn is_partly_sealed(&self, range: Range<u64>) -> bool {
+        self.any_mapping(range, Mapping::is_sealed)
+    }
+
+    fn any_mapping(&self, range: Range<u64>, is_meant: impl Fn(&Mapping) -> bool) -> bool {
+        let found = self.0.memory.reservations.find(range.start, |reservation| {
+            let below = reservation.mappings.range(..range.end).rev();
+            let mut within = below.take_while(|(_, mapping)| mapping.end() > range.start);
+            within.any(|(_, mapping)| is_meant(mapping))
+        });
+        found == Some(true)
+    }
 }
 
 impl Device {
@@ -73,20 +95,10 @@ impl Device {
 
     /// Whether it has read-only access to any part of `range`.
     pub(crate) fn may_only_read(&self, range: Range<u64>) -> bool {
-        let found = self
-            .runtime
-            .0
-            .memory
-            .reservations
-            .find(range.start, |reservation| {
-                let below = reservation.mappings.range(..range.end).rev();
-                let mut within = below.take_while(|(_, mapping)| mapping.end() > range.start);
-                within.any(|(_, mapping)| mapping.access[self.ordinal()] == Access::Read)
-            });
-        found == Some(true)
+        (self.runtime).any_mapping(range, |it| it.access[self.ordinal()] == Access::Read)
     }
 
-    /// Maps all of `run` for a copy, which needs no access to have been given.
+    /// Maps `run` for a copy, which can use any part that some device has access to.
     pub(in crate::memory) fn reach_run(&self, run: &Allocation) -> Result<bool> {
         let reservations = &self.runtime.0.memory.reservations;
         reservations.with(run.address, run.size as usize, |reservation, range| {
@@ -94,12 +106,12 @@ impl Device {
                 return Ok(true);
             }
             for (_, mapping) in reservation.mappings.range_mut(range) {
-                if !map_if_linked(&mut mapping.buffer, &self.state.gpu)? {
+                if !mapping.is_sealed() && !map_if_linked(&mut mapping.buffer, &self.state.gpu)? {
                     return Ok(false);
                 }
             }
             let mut all = reservation.mappings.values();
-            if all.all(|mapping| mapping.buffer.is_shared_with(&self.state.gpu)) {
+            if all.all(|it| it.is_sealed() || it.buffer.is_shared_with(&self.state.gpu)) {
                 reservation.known_to.push(self.ordinal());
             }
             Ok(true)

@@ -105,6 +105,60 @@ fn a_kernel_faults_once_its_access_is_taken_away() {
 }
 
 #[test]
+fn a_mapping_with_no_access_stays_closed_though_its_neighbour_is_copied() {
+    let mut rig = Rig::new(one_gpu());
+    rig.expects_diagnostics = true;
+    let start = rig.device.runtime().reserve_raw(2 * STEP, 0, 0).unwrap();
+    let closed = start + STEP as u64;
+    rig.map(start, &rig.physical());
+    rig.device
+        .runtime()
+        .map_raw(closed, &rig.physical())
+        .unwrap();
+    rig.copy(closed - 4, start, 4).unwrap();
+    assert_fails(
+        rig.copy(closed - 4, start, 8),
+        InvalidValue,
+        &["no device has access"],
+    );
+    assert_fails(
+        rig.copy(start, closed, 4),
+        InvalidValue,
+        &["no device has access"],
+    );
+    rig.run(&rig.null, "store", &[&closed, &1u32]);
+    assert_fails(rig.null.synchronize(), IllegalAddress, &[]);
+}
+
+#[test]
+fn a_kernel_that_writes_read_only_memory_faults() {
+    let mut rig = Rig::new(one_gpu());
+    rig.expects_diagnostics = true;
+    let start = rig.device.runtime().reserve_raw(STEP, 0, 0).unwrap();
+    rig.map(start, &rig.physical());
+    rig.device
+        .set_access_raw(start, STEP, Access::Read)
+        .unwrap();
+    rig.run(&rig.null, "store", &[&start, &1u32]);
+    assert_fails(rig.null.synchronize(), IllegalAddress, &["read-only"]);
+}
+
+/// The model loses an export as Linux 6.12 does, if the compute driver's import was used.
+#[test]
+fn memory_can_be_mapped_after_older_memory_was_unmapped_and_released() {
+    let rig = Rig::new(one_gpu());
+    let start = rig.device.runtime().reserve_raw(STEP, 0, 0).unwrap();
+    let older = rig.physical();
+    rig.map(start, &older);
+    rig.unmap(start, STEP).unwrap();
+    let newer = rig.physical();
+    drop(older);
+    rig.map(start, &newer);
+    rig.run(&rig.null, "store", &[&start, &3u32]);
+    assert_eq!(rig.word_for_kernels(start), 3);
+}
+
+#[test]
 fn read_only_memory_can_be_read_and_made_writable_again() {
     let rig = Rig::new(one_gpu());
     let start = rig.device.runtime().reserve_raw(2 * STEP, 0, 0).unwrap();
