@@ -67,10 +67,13 @@ impl Shared {
         }
     }
 
+    pub(crate) fn signal(&self, handle: u64) -> std::sync::Arc<AtomicI64> {
+        self.signals.lock().unwrap()[&handle].clone()
+    }
+
     /// Decrements a signal and interrupts.
     pub(crate) fn complete(&self, handle: u64) {
-        let signal = self.signals.lock().unwrap()[&handle].clone();
-        assert_eq!(signal.fetch_sub(1, Ordering::Release), 1);
+        assert_eq!(self.signal(handle).fetch_sub(1, Ordering::Release), 1);
         self.interrupt();
     }
 
@@ -106,7 +109,7 @@ impl Hardware {
 
     pub(crate) fn ring_doorbell(&self, last_packet: u64) {
         let before = std::mem::replace(&mut *lock(&self.0.doorbell), last_packet + 1);
-        assert_eq!(before, last_packet, "doorbell values only grow");
+        assert!(before <= last_packet, "doorbell values only grow");
         self.0.rung.notify_one();
     }
 

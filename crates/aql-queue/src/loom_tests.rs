@@ -8,7 +8,7 @@ use loom::thread;
 use crate::hardware::{Hardware, SLOTS, Shared};
 use crate::packet::Packet;
 use crate::sync::atomic::Ordering;
-use crate::{Dispatch, Needs, Queue, Scope};
+use crate::{Dispatch, Needs, Packets, Queue, Scope};
 
 fn check(test: impl Fn(Arc<Shared>, Arc<Queue>) + Send + Sync + 'static) {
     check_within(2, test);
@@ -29,6 +29,19 @@ fn check_within(
     });
 }
 
+/// Its LDS size tells the processor whether it has an argument.
+fn dispatch(number: u64, kernarg_size: u32) -> Dispatch {
+    Dispatch {
+        kernel: number,
+        grid: [1; 3],
+        group: [1; 3],
+        private_size: 0,
+        lds_size: kernarg_size,
+        acquire: Scope::Agent,
+        in_order: true,
+    }
+}
+
 /// Launches a kernel whose one argument, if it has any, is its own number.
 fn launch(shared: &Shared, queue: &Queue, number: u64, kernarg_size: u32) {
     let needs = Needs {
@@ -41,30 +54,48 @@ fn launch(shared: &Shared, queue: &Queue, number: u64, kernarg_size: u32) {
         // SAFETY: loom reports it if the kernel that had this memory may still read it.
         argument.with_mut(|argument| unsafe { *argument = number });
     }
-    let dispatch = Dispatch {
-        kernel: number,
-        grid: [1; 3],
-        group: [1; 3],
-        private_size: 0,
-        lds_size: kernarg_size,
-        acquire: Scope::Agent,
-        in_order: true,
-    };
     // SAFETY: no GPU is behind this queue.
-    unsafe { slot.dispatch_alone(&dispatch, |_| ()) };
+    unsafe { slot.dispatch_alone(&dispatch(number, kernarg_size), |_| ()) };
 }
 
-/// A command processor that frees each slot before it runs the packet.
+/// Plain memory, which only the queue's protocol orders.
+#[derive(Default)]
+struct Word(UnsafeCell<u32>);
+
+// SAFETY: loom itself checks every access to the cell.
+unsafe impl Sync for Word {}
+
+impl Word {
+    fn get(&self) -> u32 {
+        // SAFETY: loom reports it if a write is not ordered with this.
+        self.0.with(|word| unsafe { *word })
+    }
+
+    fn set(&self, value: u32) {
+        // SAFETY: loom reports it if any other access is not ordered with this.
+        self.0.with_mut(|word| unsafe { *word = value });
+    }
+}
+
+/// A command processor.
 struct Processor<'a> {
     shared: &'a Shared,
     next: u64,
+    read_index: u64,
     ran: Vec<u64>,
+    /// Whether it keeps slots until it is told, and does not give each back before its packet runs.
+    is_late: bool,
 }
 
 impl<'a> Processor<'a> {
     fn new(shared: &'a Shared) -> Self {
-        let (next, ran) = (0, Vec::new());
-        Self { shared, next, ran }
+        Self {
+            shared,
+            next: 0,
+            read_index: 0,
+            ran: Vec::new(),
+            is_late: false,
+        }
     }
 
     fn step(&mut self) {
@@ -81,13 +112,11 @@ impl<'a> Processor<'a> {
             assert!(!covered, "the write index covers an unwritten slot");
             thread::yield_now();
         }
-        // SAFETY: loom reports it if a producer may be writing the slot.
-        let Packet(words) = shared.bodies[slot].with(|body| unsafe { *body });
-        shared.headers[slot].store(Packet::EMPTY_HEADER, Ordering::Relaxed);
+        let [header, _, _, sizes, kernel, kernarg, _, signal] = self.packet(self.next);
         self.next += 1;
-        shared.read_index.store(self.next, Ordering::Release);
-
-        let [header, _, _, sizes, kernel, kernarg, _, signal] = words;
+        if !self.is_late {
+            self.give_slots_back();
+        }
         if header & 0xff == 2 {
             if sizes != 0 {
                 let argument = shared.arguments(kernarg as usize);
@@ -99,6 +128,32 @@ impl<'a> Processor<'a> {
         if signal != 0 {
             shared.complete(signal);
         }
+    }
+
+    fn packet(&self, index: u64) -> [u64; 8] {
+        let body = &self.shared.bodies[(index % SLOTS) as usize];
+        // SAFETY: loom reports it if a producer may be writing the slot.
+        body.with(|body| unsafe { *body }).0
+    }
+
+    /// It may read them up to this moment.
+    fn give_slots_back(&mut self) {
+        for index in std::mem::replace(&mut self.read_index, self.next)..self.next {
+            self.packet(index);
+            let header = &self.shared.headers[(index % SLOTS) as usize];
+            header.store(Packet::EMPTY_HEADER, Ordering::Relaxed);
+        }
+        (self.shared.read_index).store(self.next, Ordering::Release);
+    }
+
+    /// Waits until the next packet, a barrier, finds its signal zero. That is one of `owner`'s.
+    fn pass_barrier(&mut self, owner: &Shared) {
+        self.shared.await_doorbell(self.next);
+        let signal = owner.signal(self.packet(self.next)[1]);
+        while signal.load(Ordering::Acquire) != 0 {
+            thread::yield_now();
+        }
+        self.poll();
     }
 
     fn run_kernels(shared: &'a Shared, count: usize) -> Vec<u64> {
@@ -172,24 +227,18 @@ fn arguments_are_reused_only_after_their_kernel() {
 
 #[test]
 fn two_sleepers_both_wake_and_see_the_results() {
-    struct Results([UnsafeCell<u32>; 2]);
-    // SAFETY: loom itself checks every access to the cells.
-    unsafe impl Sync for Results {}
-
     check(|shared, queue| {
-        let results = Arc::new(Results([0, 0].map(UnsafeCell::new)));
+        let results = Arc::new(<[Word; 2]>::default());
         let sleepers = [0, 1].map(|index| {
             let (mark, results) = (queue.mark().unwrap(), results.clone());
             spawn(&shared, &queue, move |_, queue| {
                 queue.wait(&mark).unwrap();
-                // SAFETY: loom reports it if the wait did not order this after the write.
-                results.0[index].with(|result| unsafe { *result })
+                results[index].get()
             })
         });
         let mut processor = Processor::new(&shared);
-        for result in &results.0 {
-            // SAFETY: as above.
-            result.with_mut(|result| unsafe { *result = 7 });
+        for result in &*results {
+            result.set(7);
             processor.step();
         }
         assert_eq!(sleepers.map(|sleeper| sleeper.join().unwrap()), [7, 7]);
@@ -232,5 +281,85 @@ fn a_fault_wakes_every_sleeper() {
         shared.faulted.store(true, Ordering::Relaxed);
         shared.interrupt();
         assert_eq!(sleepers.map(|sleeper| sleeper.join().unwrap()), [true; 2]);
+    });
+}
+
+#[test]
+fn a_slot_is_reused_only_after_the_read_index_though_its_signal_came_first() {
+    check_within(1, |shared, queue| {
+        let marks = Vec::from_iter((1..SLOTS).map(|_| queue.mark().unwrap()));
+        let gpu = spawn(&shared, &queue, |shared, _| {
+            let mut processor = Processor::new(shared);
+            processor.is_late = true;
+            (1..SLOTS).for_each(|_| processor.step());
+            processor.give_slots_back();
+        });
+        queue.wait(marks.last().unwrap()).unwrap();
+        // The second of these takes the first slot again.
+        queue.mark().and_then(|_| queue.mark()).unwrap();
+        gpu.join().unwrap();
+    });
+}
+
+#[test]
+fn packets_that_share_a_doorbell_stay_together_beside_another_producer() {
+    check(|shared, queue| {
+        let other = spawn(&shared, &queue, |shared, queue| launch(shared, queue, 3, 0));
+        let mut packets = Packets::default();
+        for number in [1, 2] {
+            packets.push(&dispatch(number, 0), 0, 0);
+        }
+        // SAFETY: no GPU is behind this queue.
+        unsafe { queue.replay(&packets, 0..2, 0, |_| ()) }.unwrap();
+        let ran = Processor::run_kernels(&shared, 3);
+        other.join().unwrap();
+        assert!(ran == [1, 2, 3] || ran == [3, 1, 2], "{ran:?}");
+    });
+}
+
+#[test]
+fn what_one_thread_saw_finished_another_can_read() {
+    check(|shared, queue| {
+        let (mark, result) = (queue.mark().unwrap(), Arc::<Word>::default());
+        let theirs = result.clone();
+        let onlooker = spawn(&shared, &queue, move |_, queue| {
+            queue.has_passed(1).then(|| theirs.get())
+        });
+        result.set(7);
+        Processor::new(&shared).step();
+        queue.wait(&mark).unwrap();
+        assert!(matches!(onlooker.join().unwrap(), None | Some(7)));
+    });
+}
+
+#[test]
+fn the_end_of_a_hold_publishes_the_hosts_work() {
+    check(|shared, queue| {
+        let ((hold, _), result) = (queue.hold().unwrap(), Arc::<Word>::default());
+        let theirs = result.clone();
+        let gpu = spawn(&shared, &queue, move |shared, _| {
+            Processor::new(shared).pass_barrier(shared);
+            theirs.get()
+        });
+        result.set(7);
+        drop(hold);
+        assert_eq!(gpu.join().unwrap(), 7);
+    });
+}
+
+#[test]
+fn a_signal_is_not_armed_again_under_another_queues_barrier() {
+    check(|shared, queue| {
+        let other = Shared::new();
+        let follower = Arc::new(Queue::over(Hardware(other.clone())).unwrap());
+        (follower.wait_on_device(&queue.mark().unwrap(), Scope::None)).unwrap();
+        let owner = shared.clone();
+        let gpu = spawn(&other, &follower, move |other, _| {
+            Processor::new(other).pass_barrier(&owner);
+        });
+        Processor::new(&shared).step();
+        // This one never completes: a barrier that took it for its own would wait for ever.
+        assert!(!queue.mark().unwrap().is_reached());
+        gpu.join().unwrap();
     });
 }
