@@ -6,7 +6,7 @@ use hip_rt::{Direction, Extent, Memcpy, Place};
 use super::stream::{borrow_stream, with_stream};
 use crate::abi::HipError;
 use crate::abi::memcpy_kind::*;
-use crate::call::{Result, call, failure};
+use crate::call::{Failure, Result, call, failure};
 use crate::handles::Handle;
 use crate::process::{Abi, abi, device};
 
@@ -115,13 +115,18 @@ pub(super) fn copy(
     Turn(stream, completion).copy_inline(&linear_copy(target, source, size, kind)?)
 }
 
+/// The calls differ in their code for it.
+pub(super) fn short_pitch(code: HipError, pitch: usize, width: usize) -> Failure {
+    Failure::new(
+        code,
+        format_args!("a pitch of {pitch} is less than the width, {width}"),
+    )
+}
+
 /// Rows of `width` bytes, as the calls with a `2D` in their name take them.
 pub(super) fn rows_at(address: u64, pitch: usize, width: usize) -> Result<Place> {
     if pitch < width {
-        return Err(failure!(
-            INVALID_PITCH_VALUE,
-            "a pitch of {pitch} is less than the width, {width}"
-        ));
+        return Err(short_pitch(HipError::INVALID_PITCH_VALUE, pitch, width));
     }
     Ok(Place::pitched(address, pitch, 0))
 }

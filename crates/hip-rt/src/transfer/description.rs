@@ -97,6 +97,39 @@ impl From<&Array> for Place {
     }
 }
 
+impl Array {
+    /// Cuts `size` bytes that run on from row to row into boxes: the rest of the first row, whole rows,
+    /// and the start of the last. Each has its place here, and in the linear memory at `address`.
+    #[doc(hidden)]
+    pub fn split_run(
+        &self,
+        [mut x, mut y]: [usize; 2],
+        mut address: u64,
+        mut size: usize,
+    ) -> Result<Vec<(Place, Place, Extent)>> {
+        let Extent { width, rows, .. } = self.extent();
+        if x >= width || y >= rows || size > (rows - y) * width - x {
+            return Err(error!(
+                InvalidValue,
+                "{size} bytes from byte {x} of row {y} run past {rows} rows of {width} bytes"
+            ));
+        }
+        let mut parts = Vec::new();
+        while size > 0 {
+            let part = match size / width {
+                whole @ 1.. if x == 0 => Extent::plane(width, whole),
+                _ => Extent::linear(size.min(width - x)),
+            };
+            let linear = Place::pitched(address, width, 0);
+            parts.push((Place::from(self).at([x, y, 0]), linear, part));
+            let bytes = part.width * part.rows;
+            (x, y, size) = (0, y + part.rows, size - bytes);
+            address = address.saturating_add(bytes as u64);
+        }
+        Ok(parts)
+    }
+}
+
 /// Which way a copy is said to go. The addresses decide, and a wrong direction is forgiven. But an
 /// unknown address that is said to be a device's may be freed memory, which is refused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -35,36 +35,14 @@ fn copy_line(
     turn.copy(&Memcpy::linear(to, from, size).going(way))
 }
 
-/// Copies `size` bytes that run on from row to row of an array: the rest of the first row, whole
-/// rows, and the start of the last. `copy` gets the array's place and the other end's.
+/// Copies `size` bytes that run on from row to row of an array. `copy` gets the array's place and the other end's.
 fn copy_run(
-    (handle, mut x, mut y): (usize, usize, usize),
-    (mut address, mut size): (u64, usize),
+    (handle, x, y): (usize, usize, usize),
+    (address, size): (u64, usize),
     copy: impl Fn(Place, Place, Extent) -> Memcpy,
 ) -> Result {
-    let array = array(handle)?;
-    let Extent { width, rows, .. } = array.extent();
-    if x >= width || y >= rows || size > (rows - y) * width - x {
-        return Err(failure!(
-            INVALID_VALUE,
-            "{size} bytes from byte {x} of row {y} run past {rows} rows of {width} bytes"
-        ));
-    }
-    let mut parts = Vec::new();
-    while size > 0 {
-        let part = match size / width {
-            whole @ 1.. if x == 0 => Extent::plane(width, whole),
-            _ => Extent::linear(size.min(width - x)),
-        };
-        let other = Place::pitched(address, width, 0);
-        parts.push(copy(Place::from(&array).at([x, y, 0]), other, part));
-        let bytes = part.width * part.rows;
-        (x, y, size) = (0, y + part.rows, size - bytes);
-        address = address.saturating_add(bytes as u64);
-    }
-    parts
-        .iter()
-        .try_for_each(|part| Turn::blocking().copy(part))
+    let mut parts = array(handle)?.split_run([x, y], address, size)?.into_iter();
+    parts.try_for_each(|(array, other, part)| Turn::blocking().copy(&copy(array, other, part)))
 }
 
 blocking_and_async! {

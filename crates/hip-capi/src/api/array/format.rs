@@ -5,6 +5,7 @@ use hip_rt::{Channel, Format};
 use crate::abi::transfers::textures::mode;
 use crate::abi::transfers::{ChannelFormat, array_format, channel_kind};
 use crate::call::{Result, failure};
+use crate::foreign::required;
 
 /// Each type of channel, its `hipArray_Format` and its `hipChannelFormatKind`.
 const CHANNELS: [(Channel, i32, i32); 8] = [
@@ -51,7 +52,7 @@ pub(in crate::api) fn code_of(format: Format) -> i32 {
 }
 
 pub(in crate::api) fn format_from_channels(given: Option<&ChannelFormat>) -> Result<Format> {
-    let given = given.ok_or_else(|| failure!(INVALID_VALUE, "the channel format is null"))?;
+    let given = required(given, "the channel format")?;
     let mut formats = (CHANNELS.iter())
         .flat_map(|row| [1, 2, 4].map(|channels| Format::new(row.0, channels)))
         .flatten();

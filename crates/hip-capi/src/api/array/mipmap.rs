@@ -6,14 +6,14 @@ use hip_rt::{Array, Device, Format};
 use parking_lot::Mutex;
 
 use super::{
-    channels_of, code_of, described, extent_of, format_from_channels, format_from_code, handle_of,
-    publish, shape, withdraw,
+    channels_of, code_of, extent_of, format_from_channels, format_from_code, handle_of, publish,
+    shape, withdraw,
 };
 use crate::abi::transfers::textures::MipmapHeader;
 use crate::abi::transfers::{ArrayDescriptor3d, ChannelFormat};
 use crate::abi::{Extent3, HipError};
 use crate::call::{Result, call, failure};
-use crate::foreign::Out;
+use crate::foreign::{Out, required};
 use crate::process::current_device;
 
 static MIPMAPS: Mutex<BTreeMap<usize, (Box<MipmapHeader>, Array)>> = Mutex::new(BTreeMap::new());
@@ -102,7 +102,7 @@ extern "C" fn hipMipmappedArrayCreate(
     levels: u32,
 ) -> HipError {
     call("hipMipmappedArrayCreate", || {
-        let given = described(given)?;
+        let given = required(given, "the descriptor")?;
         let format = format_from_code(given.format, given.channels)?;
         create(result, format, extent_of(given), given.flags, levels)
     })

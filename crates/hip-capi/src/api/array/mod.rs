@@ -18,7 +18,7 @@ use crate::abi::transfers::{
 };
 use crate::abi::{Extent3, HipError};
 use crate::call::{Result, call, failure};
-use crate::foreign::Out;
+use crate::foreign::{Out, required};
 use crate::process::current_device;
 
 struct Entry {
@@ -183,10 +183,6 @@ fn extent_of(descriptor: &ArrayDescriptor3d) -> Extent3 {
     }
 }
 
-pub(super) fn described<T>(descriptor: Option<&T>) -> Result<&T> {
-    descriptor.ok_or_else(|| failure!(INVALID_VALUE, "the descriptor is null"))
-}
-
 #[unsafe(no_mangle)]
 extern "C" fn hipMallocArray(
     result: Out<usize>,
@@ -220,7 +216,7 @@ extern "C" fn hipMalloc3DArray(
 #[unsafe(no_mangle)]
 extern "C" fn hipArrayCreate(result: Out<usize>, given: Option<&ArrayDescriptor>) -> HipError {
     call("hipArrayCreate", || {
-        let given = described(given)?;
+        let given = required(given, "the descriptor")?;
         let format = format_from_code(given.format, given.channels)?;
         create(result, format, plane(given.width, given.height), 0)
     })
@@ -229,7 +225,7 @@ extern "C" fn hipArrayCreate(result: Out<usize>, given: Option<&ArrayDescriptor>
 #[unsafe(no_mangle)]
 extern "C" fn hipArray3DCreate(result: Out<usize>, given: Option<&ArrayDescriptor3d>) -> HipError {
     call("hipArray3DCreate", || {
-        let given = described(given)?;
+        let given = required(given, "the descriptor")?;
         let format = format_from_code(given.format, given.channels)?;
         create(result, format, extent_of(given), given.flags)
     })

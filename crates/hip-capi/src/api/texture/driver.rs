@@ -7,9 +7,9 @@ use crate::abi::transfers::textures::{
     DriverResource, DriverTextureDescription, Resource, ResourceView, Source, TextureDescription,
     flag, mode,
 };
-use crate::api::array::{channels_of, code_of, described, format_from_channels, format_from_code};
+use crate::api::array::{channels_of, code_of, format_from_channels, format_from_code};
 use crate::call::call;
-use crate::foreign::Out;
+use crate::foreign::{Out, required};
 
 /// A read mode, whether coordinates are normalised, and whether texels are sRGB.
 pub(super) fn modes_from_flags(flags: u32) -> [i32; 3] {
@@ -110,8 +110,8 @@ extern "C" fn hipTexObjectCreate(
 ) -> HipError {
     call("hipTexObjectCreate", || {
         (result.required()?).set(create(Description {
-            resource: resource_from(described(resource)?),
-            texture: texture_from(described(texture)?),
+            resource: resource_from(required(resource, "the resource")?),
+            texture: texture_from(required(texture, "the texture's description")?),
             view: view.copied(),
             format: None,
         })?)

@@ -11,11 +11,11 @@ use description::Description;
 use hip_rt::{Device, Surface, Texture};
 use parking_lot::Mutex;
 
-use super::array::{described, surface_array};
+use super::array::surface_array;
 use crate::abi::HipError;
 use crate::abi::transfers::textures::{Resource, ResourceView, TextureDescription, mode};
 use crate::call::{Result, call, failure};
-use crate::foreign::Out;
+use crate::foreign::{Out, required};
 use crate::process::current_device;
 
 /// Objects by their handles, each with its device's number.
@@ -81,8 +81,8 @@ extern "C" fn hipCreateTextureObject(
     call("hipCreateTextureObject", || {
         image_device()?;
         (result.required()?).set(create(Description {
-            resource: *described(resource)?,
-            texture: *described(texture)?,
+            resource: *required(resource, "the resource")?,
+            texture: *required(texture, "the texture's description")?,
             view: view.copied(),
             format: None,
         })?)
@@ -115,8 +115,11 @@ descriptions! {
 #[unsafe(no_mangle)]
 extern "C" fn hipCreateSurfaceObject(result: Out<u64>, resource: Option<&Resource>) -> HipError {
     call("hipCreateSurfaceObject", || {
-        let (device, result, resource) =
-            (image_device()?, result.required()?, described(resource)?);
+        let (device, result, resource) = (
+            image_device()?,
+            result.required()?,
+            required(resource, "the resource")?,
+        );
         if resource.kind != mode::ARRAY {
             return Err(failure!(INVALID_VALUE, "only an array can be a surface"));
         }

@@ -7,7 +7,7 @@ use hip_rt::{Direction, Extent, Memcpy, Place, Storage};
 use crate::abi::transfers::{DriverCopy2d, DriverCopy3d, DriverCopy3dHip5};
 use crate::abi::{HipError, memory_type, memory_type_hip5};
 use crate::api::array::{array, handle_of};
-use crate::api::copy::{Turn, blocking_and_async};
+use crate::api::copy::{Turn, blocking_and_async, short_pitch};
 use crate::call::{Result, call, failure};
 use crate::foreign::required;
 use crate::handles::Handle;
@@ -63,12 +63,7 @@ impl Side {
         let pitch = match pitch {
             0 => width,
             _ if pitch >= width => pitch,
-            _ => {
-                return Err(failure!(
-                    INVALID_VALUE,
-                    "a pitch of {pitch} is less than the width, {width}"
-                ));
-            }
+            _ => return Err(short_pitch(HipError::INVALID_VALUE, pitch, width)),
         };
         Ok((
             Place::pitched(address as u64, pitch, self.rows).at(self.origin),

@@ -7,7 +7,7 @@ pub(super) use driver::{DriverCopy, copy_from_driver};
 use hip_rt::{Extent, Memcpy, Place, Storage};
 
 use super::array::{array, handle_of};
-use super::copy::{Turn, blocking_and_async, direction, kind};
+use super::copy::{Turn, blocking_and_async, direction, kind, short_pitch};
 use super::memory::allocate_rows;
 use crate::abi::transfers::PeerCopy3d;
 use crate::abi::{Extent3, HipError, Memcpy3dParameters, PitchedPointer, Position, memcpy_kind};
@@ -52,10 +52,7 @@ fn place(array: usize, at: Position, memory: PitchedPointer) -> Result<Place> {
     } = memory;
     match (array, memory.address as u64) {
         (1.., 0) => in_array(array, at),
-        (0, 1..) if pitch < width => Err(failure!(
-            INVALID_PITCH_VALUE,
-            "a pitch of {pitch} is less than the width, {width}"
-        )),
+        (0, 1..) if pitch < width => Err(short_pitch(HipError::INVALID_PITCH_VALUE, pitch, width)),
         (0, address @ 1..) => Ok(Place {
             storage: Storage::Linear {
                 address,

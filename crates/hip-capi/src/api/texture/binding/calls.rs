@@ -4,10 +4,9 @@ use super::{BINDINGS, Binding, FormatPointer, Pointer, key, release, usable};
 use crate::abi::HipError;
 use crate::abi::transfers::ArrayDescriptor;
 use crate::abi::transfers::textures::{Source, flag, mode};
-use crate::api::array::{
-    array, channels_of, described, format_from_channels, format_from_code, mipmap,
-};
+use crate::api::array::{array, channels_of, format_from_channels, format_from_code, mipmap};
 use crate::call::{Result, call, failure};
+use crate::foreign::required;
 use crate::process::{Abi, abi};
 
 fn check_override(flags: u32) -> Result {
@@ -122,7 +121,10 @@ extern "C" fn hipTexRefSetAddress2D(
     pitch: usize,
 ) -> HipError {
     call("hipTexRefSetAddress2D", || {
-        let (given, binding) = (described(given)?, Binding::of_module(reference)?);
+        let (given, binding) = (
+            required(given, "the descriptor")?,
+            Binding::of_module(reference)?,
+        );
         let format = channels_of(format_from_code(given.format, given.channels)?);
         let sizes = [given.width, given.height, pitch];
         binding.bind_memory(

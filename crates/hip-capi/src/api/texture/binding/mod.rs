@@ -19,9 +19,10 @@ use crate::abi::transfers::ChannelFormat;
 use crate::abi::transfers::textures::{
     Resource, Source, TextureDescription, TextureReference, mode,
 };
-use crate::api::array::{code_of, described, format_from_channels};
+use crate::api::array::{code_of, format_from_channels};
 use crate::api::copy::copy;
 use crate::call::{Result, failure};
+use crate::foreign::required;
 use crate::handles::Handle;
 use crate::process::current_device;
 
@@ -67,7 +68,7 @@ struct FormatPointer(*const ChannelFormat);
 impl FormatPointer {
     fn read(self) -> Result<ChannelFormat> {
         // SAFETY: the C caller gave us the format, and nothing has borrowed it yet.
-        described(unsafe { self.0.as_ref() }).copied()
+        required(unsafe { self.0.as_ref() }, "the format").copied()
     }
 }
 
