@@ -91,9 +91,9 @@ fn destination(
     }
 }
 
-/// The whole file, given the functions that hip-capi defines.
+/// The whole file, given the functions that hip-capi defines. `barehip doctor` reads its list of stubs.
 pub(crate) fn assembly(abi: Abi, defined: &BTreeSet<String>) -> String {
-    let [mut gates, mut code, mut slots, mut lines] = [const { String::new() }; 4];
+    let [mut gates, mut code, mut slots, mut lines, mut stubs] = [const { String::new() }; 5];
     for (index, (symbol, _)) in abi.symbols().into_iter().enumerate() {
         writeln!(
             gates,
@@ -109,6 +109,9 @@ pub(crate) fn assembly(abi: Abi, defined: &BTreeSet<String>) -> String {
         writeln!(slots, ".quad {label}").unwrap();
         let signature = signatures::of(abi, symbol).unwrap_or_default();
         writeln!(lines, ".ascii \"{symbol} {signature}\\n\"").unwrap();
+        if !works(plain_name(symbol), defined) {
+            writeln!(stubs, ".asciz \"{symbol}\"").unwrap();
+        }
     }
     let (major, record_size) = (abi.major, signatures::record_size(abi));
     format!(
@@ -118,6 +121,7 @@ pub(crate) fn assembly(abi: Abi, defined: &BTreeSet<String>) -> String {
          .globl {INITIALISER}; {INITIALISER}: lea library(%rip), %rdi; jmp barehip_load
          .cfi_endproc {WATCH}
          .section .rodata; lines: {lines} .byte 0
+         .section .barehip.stubs, \"\", @progbits; .byte 0; {stubs}
          .data; .balign 8; slots: {slots}
          library: .quad {major}, {record_size}, .Lgates, slots, lines\n"
     )

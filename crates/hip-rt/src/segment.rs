@@ -126,7 +126,8 @@ impl Device {
     }
 
     /// The code for the processor that this device passes for, or else for its own.
-    pub(crate) fn select<'a>(&self, image: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+    #[doc(hidden)]
+    pub fn select<'a>(&self, image: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         use amdgpu_loader::{Error::NoCodeForTarget, select};
         let own = &self.state.target;
         let chosen = match self.state.passes_for.map(|other| select(image, &other)) {

@@ -28,6 +28,6 @@ mod rtc;
 mod stream;
 mod symbol;
 mod texture;
-mod tools;
+pub(crate) mod tools;
 mod virtual_memory;
 mod volume;

@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 
 use crate::abi::HipError;
 use crate::address_map::AddressMap;
+use crate::api::tools::trace;
 use crate::call::{Failure, Result, failure};
 use crate::foreign::Text;
 pub(crate) use functions::*;
@@ -269,10 +270,13 @@ impl Image {
                 .find_map(|variable| (variable.name == name).then_some(variable.address)),
             Import::Undefined(_) => None,
         };
+        let start = trace::Start::now();
         // SAFETY: the program keeps its image until it unregisters it.
         let code = (self.unpacked).code_for(device, || unsafe { image_at(self.start) })?;
         // SAFETY: the program answers for its code.
-        Ok(unsafe { device.link_module_raw(&code, import) }?)
+        let module = unsafe { device.link_module_raw(&code, import) }?;
+        trace::end_load(start, device, code.len());
+        Ok(module)
     }
 }
 

@@ -14,6 +14,7 @@ use hip_rt::{Device, Function};
 use parking_lot::Mutex;
 
 use crate::abi::HipError;
+use crate::api::tools::trace;
 use crate::call::{Result, call, failure};
 use crate::fat_binary;
 pub(crate) use crate::fat_binary::{FUNCTIONS, function_name};
@@ -52,8 +53,10 @@ fn load(device: &Device, image: &[u8]) -> Result<Handle> {
         Import::Undefined(name) => fat_binary::variable_named(name, device),
         Import::Managed(_) => None,
     };
+    let start = trace::Start::now();
     // SAFETY: in HIP the caller answers for the code that it loads.
     let module = unsafe { device.link_module_raw(image, import) }?;
+    trace::end_load(start, device, image.len());
     let functions = Mutex::new(Some(HashSet::new()));
     MODULES.insert(Module { module, functions })
 }

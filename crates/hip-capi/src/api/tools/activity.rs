@@ -5,16 +5,18 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use hip_rt::{Device, Event};
 use parking_lot::Mutex;
 
-use super::names::{hipKernelNameRef, hipKernelNameRefByPtr, lasting};
+use super::names::{command_name, hipKernelNameRef, hipKernelNameRefByPtr, lasting};
+use super::trace::Start;
 use super::{Observer, Tools, Tracer};
 use crate::abi::memcpy_kind::*;
 use crate::abi::tools::{ActivityRecord, COPY, Command, DISPATCH, OPERATIONS, OPERATIONS_DOMAIN};
 use crate::api::stream::with_stream;
+use crate::fat_binary;
 use crate::handles::Handle;
 use crate::process::gates::Arguments;
 use crate::process::{Abi, abi, open_runtime};
@@ -40,19 +42,53 @@ pub(super) struct Work {
     operation: u32,
     bytes_or_name: u64,
     stream: Handle,
+    /// Tells apart the streams of threads, which share a handle.
+    stream_id: u64,
     device: Device,
     events: [Event; 2],
     /// The call's correlation number, if the tracer wants the work.
     traced: Option<u64>,
     /// The work's own number, if the observer wants it.
     observed: Option<u64>,
+    /// The call, if the launcher's trace wants the work.
+    cause: Option<Start>,
 }
 
 /// Each device's and stream's work, oldest first.
 static UNREPORTED: Mutex<BTreeMap<(usize, u64), VecDeque<Work>>> = Mutex::new(BTreeMap::new());
 
+/// Work on its way there. No tool runs under this lock, so a launch never waits for one.
+static SUBMITTED: Mutex<Vec<Work>> = Mutex::new(Vec::new());
+
+/// The process whose work that is, or 0. Relaxed: a fork copies all that its thread has seen.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+
+/// Whether this is a fork of a process that had timed work. Its events and locks are then not ours.
+pub(super) fn is_inherited() -> bool {
+    let owner = OWNER.load(Ordering::Relaxed);
+    owner != 0 && owner != std::process::id()
+}
+
+/// Completes the launcher's trace for a program that ends with no call after its last work.
+extern "C" fn deliver_at_exit() {
+    if !is_inherited() {
+        deliver(
+            &Audience {
+                tracer: None,
+                observers: [None; OPERATIONS],
+            },
+            true,
+        );
+    }
+}
+
 /// Marks the start of the work that this call asks for, if there is any and a tool wants it.
-pub(super) fn begin(audience: &Audience, arguments: &Arguments, correlation: u64) -> Option<Work> {
+pub(super) fn begin(
+    audience: &Audience,
+    arguments: &Arguments,
+    correlation: u64,
+    cause: Option<Start>,
+) -> Option<Work> {
     /// Relaxed: it only has to be different each time.
     static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
 
@@ -63,18 +99,26 @@ pub(super) fn begin(audience: &Audience, arguments: &Arguments, correlation: u64
     let wants = |tracer: Tracer| tracer(OPERATIONS_DOMAIN, operation, std::ptr::null_mut()) == 0;
     let traced = audience.tracer.is_some_and(wants).then_some(correlation);
     let observer = audience.observers[operation as usize];
-    if traced.is_none() && observer.is_none() {
+    if traced.is_none() && observer.is_none() && cause.is_none() {
         return None;
+    }
+    if OWNER.swap(std::process::id(), Ordering::Relaxed) == 0 && super::trace::is_on() {
+        // SAFETY: the library is never unloaded.
+        unsafe { libc::atexit(deliver_at_exit) };
     }
 
     let stream = Handle(arguments.named(&["stream", "hStream"]).unwrap_or(0));
     let events = [Event::new(), Event::new()];
     // Captured work does not run now. A failure here is one that the call is about to report.
     let started = with_stream(stream, |stream| {
+        // A kernel's first launch loads its code, which is no part of the kernel's time.
+        if let Some(stand_in) = arguments.named(&["f", "function_address"]) {
+            let _ = fat_binary::function(stand_in as usize, stream.device());
+        }
         let runs = !stream.is_capturing() && stream.record(&events[0]).is_ok();
-        Ok(runs.then(|| stream.device().clone()))
+        Ok(runs.then(|| (stream.device().clone(), stream.id())))
     });
-    let device = started.ok()??;
+    let (device, stream_id) = started.ok()??;
     let observed = observer.map(|observer| {
         let number = NEXT_NUMBER.fetch_add(1, Ordering::Relaxed);
         observer.announce.inspect(|announce| announce(number));
@@ -85,19 +129,24 @@ pub(super) fn begin(audience: &Audience, arguments: &Arguments, correlation: u64
         operation,
         bytes_or_name,
         stream,
+        stream_id,
         device,
         events,
         traced,
         observed,
+        cause,
     })
 }
 
 impl Work {
-    pub(super) fn end(self) {
-        if with_stream(self.stream, |stream| Ok(stream.record(&self.events[1])?)).is_ok() {
-            let key = (self.device.ordinal(), self.stream.0);
-            UNREPORTED.lock().entry(key).or_default().push_back(self);
+    /// Marks its end, and says whether that worked.
+    pub(super) fn end(self) -> bool {
+        let is_marked =
+            with_stream(self.stream, |stream| Ok(stream.record(&self.events[1])?)).is_ok();
+        if is_marked {
+            SUBMITTED.lock().push(self);
         }
+        is_marked
     }
 
     fn record(&self, correlation: u64) -> Option<ActivityRecord> {
@@ -122,7 +171,23 @@ impl Work {
         })
     }
 
+    fn add_to_trace(&self, cause: Start, record: &ActivityRecord) {
+        let (kind, bytes, name) = match self.command {
+            // SAFETY: `dispatch` gave the address of a name that lasts.
+            Command::Kernel => ("kernel", 0, unsafe {
+                CStr::from_ptr(self.bytes_or_name as *const _)
+            }),
+            Command::Task => ("graph", 0, c"Graph"),
+            other => ("transfer", self.bytes_or_name, command_name(other as u32)),
+        };
+        let place = format!("GPU {}, stream {}", self.device.ordinal(), self.stream_id);
+        cause.end_work(kind, [record.begin, record.end], place, bytes, name);
+    }
+
     fn report(&self, audience: &Audience) {
+        if let Some((cause, record)) = self.cause.and_then(|cause| Some((cause, self.record(0)?))) {
+            self.add_to_trace(cause, &record);
+        }
         let record = |number: Option<u64>| self.record(number?);
         if let Some((tracer, mut record)) = audience.tracer.zip(record(self.traced)) {
             tracer(OPERATIONS_DOMAIN, self.operation, (&raw mut record).cast());
@@ -135,10 +200,29 @@ impl Work {
     }
 }
 
+/// Whether a program learns from this call that work has finished.
+pub(super) fn waits(call: &str) -> bool {
+    let is_blocking_copy =
+        call.contains("Memcpy") && !call.contains("Async") && !call.contains("Graph");
+    is_blocking_copy || call.ends_with("Synchronize") || call.ends_with("Query")
+}
+
 /// Reports the work that has finished. What a fault has stopped is forgotten.
-pub(super) fn deliver(audience: &Audience) {
+pub(super) fn deliver(audience: &Audience, has_waited: bool) {
     // Held meanwhile, so that no thread returns from a wait while another still reports its work.
-    UNREPORTED.lock().retain(|_, stream| {
+    // Other calls leave it to that thread, whose tool may be waiting for a lock of their caller's.
+    let Some(mut unreported) = (if has_waited {
+        Some(UNREPORTED.lock())
+    } else {
+        UNREPORTED.try_lock()
+    }) else {
+        return;
+    };
+    for work in SUBMITTED.lock().drain(..) {
+        let key = (work.device.ordinal(), work.stream_id);
+        unreported.entry(key).or_default().push_back(work);
+    }
+    unreported.retain(|_, stream| {
         while let Some(work) =
             stream.pop_front_if(|work| work.events[1].is_reached().unwrap_or(true))
         {

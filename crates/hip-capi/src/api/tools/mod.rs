@@ -2,6 +2,7 @@
 
 mod activity;
 mod names;
+pub(crate) mod trace;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -57,6 +58,7 @@ fn change(work: impl FnOnce(&mut Tools)) {
         || !tools.records.is_empty()
         || tools.observed.contains(&true)
         || tools.tracer.is_some()
+        || trace::is_on()
         || log::shows_calls();
     if std::mem::replace(&mut tools.is_watching, is_wanted) != is_wanted {
         gates::watch(is_wanted);

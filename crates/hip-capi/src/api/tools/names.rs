@@ -40,12 +40,14 @@ pub(super) extern "C" fn hipKernelNameRefByPtr(stand_in: usize, _stream: Handle)
 
 #[unsafe(no_mangle)]
 extern "C" fn hipGetCmdName(command: u32) -> *const c_char {
+    command_name(command).as_ptr()
+}
+
+pub(super) fn command_name(command: u32) -> &'static CStr {
     let found = Command::NAMES
         .iter()
         .find(|(known, _)| *known as u32 == command);
-    found
-        .map_or(c"Unknown command kind", |(_, name)| name)
-        .as_ptr()
+    found.map_or(c"Unknown command kind", |(_, name)| name)
 }
 
 // AMD's debugger prints these three.

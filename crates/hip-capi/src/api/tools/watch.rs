@@ -1,11 +1,13 @@
 //! What happens around a call while a tool or the log wants to see it.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
-use super::activity::{self, Audience};
+use super::activity::{self, Audience, Work};
+use super::trace::Start;
 use super::{ApiCallback, RecordCallback, TOOLS, Tracer};
 use crate::abi::HipError;
 use crate::abi::tools::{CALLS_DOMAIN, CallHeader, EXIT_PHASE, TracerTrailer};
@@ -40,7 +42,7 @@ unsafe extern "C" fn barehip_watch(
     let pass_to = |address| unsafe { arguments.pass_to(address) };
     match (plain, gate.id) {
         (Some(plain), _) => per_thread::on_own_stream(gate.name, || pass_to(plain.address)),
-        (None, Some(id)) if !IS_IN_TOOL.get() => {
+        (None, Some(id)) if !IS_IN_TOOL.get() && !activity::is_inherited() => {
             show(id, &arguments, || logged(&arguments, || pass_to(gate.body)))
         }
         _ => pass_to(gate.body),
@@ -53,6 +55,7 @@ fn show(id: u32, arguments: &Arguments, body: impl FnOnce() -> u64) -> u64 {
     let (audience, is_paused) = (Audience::of(&tools), tools.is_paused);
     drop(tools);
 
+    let start = Start::now().filter(|_| !is_paused);
     let begun = in_tool(|| {
         (!is_paused).then(|| {
             let traced = audience
@@ -65,17 +68,19 @@ fn show(id: u32, arguments: &Arguments, body: impl FnOnce() -> u64) -> u64 {
             (
                 traced,
                 called,
-                activity::begin(&audience, arguments, correlation),
+                activity::begin(&audience, arguments, correlation, start),
             )
         })
     });
     let result = body();
     in_tool(|| {
         let (traced, called, work) = begun.unwrap_or_default();
-        if let Some(work) = work.filter(|_| HipError(result as i32) == HipError::SUCCESS) {
-            work.end();
+        let work = work.filter(|_| HipError(result as i32) == HipError::SUCCESS);
+        let asked_for_work = work.is_some_and(Work::end);
+        if let Some(start) = start {
+            start.end_call(arguments, &result_name(arguments, result), asked_for_work);
         }
-        activity::deliver(&audience);
+        activity::deliver(&audience, activity::waits(arguments.gate.name));
         called.into_iter().for_each(|called| called.exit(id));
         traced.into_iter().for_each(|traced| traced.exit(id));
     });
@@ -218,13 +223,17 @@ fn logged(arguments: &Arguments, body: impl FnOnce() -> u64) -> u64 {
         true => format!(" after {} us", start.elapsed().as_micros()),
         false => String::new(),
     };
-    // The one function with a number that returns no code.
-    let code = match name {
-        "hipGetErrorString" => "text".into(),
-        _ => HipError(result as i32).name().to_string_lossy(),
-    };
+    let code = result_name(arguments, result);
     log::write(format_args!("[{thread}] {name} returned {code}{duration}"));
     result
+}
+
+fn result_name(arguments: &Arguments, result: u64) -> Cow<'static, str> {
+    match arguments.gate.name {
+        // The one function with a number that returns no code.
+        "hipGetErrorString" => "text".into(),
+        _ => HipError(result as i32).name().to_string_lossy(),
+    }
 }
 
 impl fmt::Display for Arguments {
