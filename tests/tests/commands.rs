@@ -1,6 +1,10 @@
 //! `barehip info` and `barehip demo`.
 
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::FromRawFd;
 use std::path::Path;
+use std::ptr::{null, null_mut};
 
 use system_tests::{Run, barehip, dist, finish};
 
@@ -87,5 +91,87 @@ fn the_demo_fails_when_the_gpu_does_not_do_the_work() {
             .stderr
             .starts_with("barehip: Matrix product: result 0 is "),
         "{outcome}"
+    );
+}
+
+#[test]
+fn info_reports_as_json_however_the_gpus_are_typed() {
+    let outcome =
+        finish(barehip().args(["info", "--json", "--sim", " GFX90A, gfx1100,\r"])).succeeded();
+    let report: serde_json::Value = serde_json::from_str(&outcome.stdout).unwrap();
+    let gpus = report["gpus"].as_array().unwrap();
+    assert_eq!(
+        Vec::from_iter(gpus.iter().map(|gpu| &gpu["wave_size"])),
+        [64, 32]
+    );
+    assert_eq!(
+        (&gpus[1]["target"], &report["software"]),
+        (&"gfx1100".into(), &true.into())
+    );
+
+    let empty = finish(barehip().args(["info", "--sim", " , "]));
+    assert!(empty.stderr.contains("--sim: name 1 to 16"), "{empty}");
+}
+
+#[test]
+fn every_command_has_examples_and_exit_statuses_in_its_help() {
+    let overview = finish(barehip().arg("--help")).succeeded().stdout;
+    let listed = overview
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1);
+    let names = listed.map_while(|line| line.split_whitespace().next());
+    let names = Vec::from_iter(names.filter(|name| *name != "help"));
+    assert!(names.len() >= 5, "{overview}");
+    for name in names {
+        let help = finish(barehip().args([name, "--help"])).succeeded().stdout;
+        assert!(
+            help.contains(&format!("  barehip {name} "))
+                && help.to_lowercase().contains("exit status"),
+            "{help}"
+        );
+        assert_eq!(
+            finish(barehip().args([name, "--no-such-option"]))
+                .status
+                .code(),
+            Some(2)
+        );
+    }
+}
+
+#[test]
+fn only_a_terminal_that_wants_colour_gets_it() {
+    let has_colour = |is_terminal: bool, no_color: &str| {
+        let (mut near, mut far) = (0, 0);
+        // SAFETY: both places are valid, and the descriptors are new.
+        let (near, far) = unsafe {
+            assert_eq!(
+                libc::openpty(&mut near, &mut far, null_mut(), null(), null()),
+                0
+            );
+            (File::from_raw_fd(near), File::from_raw_fd(far))
+        };
+        let mut doctor = barehip();
+        doctor
+            .args(["doctor", "--sim", "gfx90a"])
+            .env_clear()
+            .envs([("TERM", "xterm"), ("NO_COLOR", no_color)]);
+        if !is_terminal {
+            return doctor.output().unwrap().stdout.contains(&0x1b);
+        }
+        assert!(doctor.stdout(far).status().unwrap().success());
+        drop(doctor);
+        // A terminal whose other end is closed ends with an error.
+        let mut shown = Vec::new();
+        let _ = (&near).read_to_end(&mut shown);
+        shown.contains(&0x1b)
+    };
+    assert_eq!(
+        [
+            has_colour(true, ""),
+            has_colour(true, "1"),
+            has_colour(false, "")
+        ],
+        [true, false, false]
     );
 }

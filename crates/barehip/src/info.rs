@@ -1,47 +1,73 @@
 //! `barehip info`: the GPUs, as a HIP program would find them.
 
-use anyhow::{Result, anyhow};
-use hip_rt::{Device, Runtime};
+use anyhow::Result;
+use hip_rt::Device;
+use serde_json::{Value, json};
 
+use crate::output::{HEADING, plain, print_json};
 use crate::sim;
 
+const HELP: &str = "\
+Examples:
+  barehip info
+  barehip info --sim gfx90a,gfx1100 --json
+
+Exit status: 0 if a GPU can be used, 1 if none can, 2 for a wrong option.";
+
 #[derive(clap::Args)]
+#[command(after_help = HELP)]
 pub(crate) struct Arguments {
     /// List one software GPU for each name, such as gfx90a, in place of the real ones.
     #[arg(long, value_name = "GPU[,GPU...]")]
     sim: Option<String>,
+    /// Report as JSON.
+    #[arg(long)]
+    json: bool,
 }
 
 pub(crate) fn print(arguments: &Arguments) -> Result<()> {
-    let runtime = match &arguments.sim {
-        Some(names) => sim::runtime(sim::config(names)?)?,
-        None => Runtime::open()
-            .map_err(|error| anyhow!("{error}\nFor a software GPU, add `--sim gfx90a`."))?,
-    };
-    let kind = if arguments.sim.is_some() || sim::is_preloaded() {
-        " (software GPU)"
-    } else {
-        ""
-    };
-    for device in runtime.devices() {
-        println!(
-            "GPU {}: {}{kind}",
-            device.ordinal(),
-            device.properties().name
+    let runtime = sim::open(arguments.sim.as_deref())?;
+    let is_software = sim::is_in_use(arguments.sim.as_deref());
+    if arguments.json {
+        let gpus: Result<Vec<_>> = runtime.devices().map(|device| as_json(&device)).collect();
+        return print_json(
+            &json!({"software": is_software, "gpus": gpus?, "left_out": runtime.left_out()}),
         );
+    }
+    let kind = if is_software { " (software GPU)" } else { "" };
+    for device in runtime.devices() {
+        let (ordinal, name) = (device.ordinal(), device.properties().name);
+        anstream::println!("{HEADING}GPU {ordinal}: {name}{HEADING:#}{kind}");
         for (label, value) in facts(&device)? {
             println!("  {label:<15}{value}");
         }
     }
     for reason in runtime.left_out() {
-        println!("Left out: {reason}");
+        println!("Left out: {}", plain(reason));
     }
     Ok(())
 }
 
+fn as_json(device: &Device) -> Result<Value> {
+    let gpu = device.properties();
+    Ok(json!({
+        "name": gpu.name,
+        "target": gpu.target,
+        "compute_units": gpu.compute_units,
+        "clock_mhz": gpu.clock_mhz,
+        "wave_size": gpu.wave_size,
+        "max_block_size": gpu.max_block_size,
+        "lds_bytes": gpu.lds_size,
+        "memory_bytes": gpu.total_memory,
+        "free_bytes": device.free_memory()?,
+        "large_bar": gpu.large_bar,
+        "l2_cache_bytes": device.l2_cache_size(),
+        "pci_address": gpu.pci_bus_id(),
+    }))
+}
+
 fn facts(device: &Device) -> Result<[(&'static str, String); 8]> {
     let gpu = device.properties();
-    let [domain, bus, slot, function] = gpu.pci_address;
     let bar = if gpu.large_bar {
         "all (large BAR)"
     } else {
@@ -72,9 +98,6 @@ fn facts(device: &Device) -> Result<[(&'static str, String); 8]> {
         ),
         ("Host can map", bar.into()),
         ("L2 cache", format!("{} KiB", device.l2_cache_size() >> 10)),
-        (
-            "PCI address",
-            format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"),
-        ),
+        ("PCI address", gpu.pci_bus_id()),
     ])
 }

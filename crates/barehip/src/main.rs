@@ -1,9 +1,12 @@
 //! The `barehip` command.
 
 mod demo;
+mod destination;
+mod doctor;
+mod images;
 mod info;
 mod inspect;
-#[allow(dead_code, reason = "its users are on their way")]
+mod launch;
 mod output;
 mod run;
 mod sim;
@@ -12,9 +15,17 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+const HELP: &str = "\
+Examples:
+  barehip demo
+  barehip doctor ./program
+  barehip run --sim gfx90a -- ./program
+
+`barehip help COMMAND` has more examples, and each command's exit statuses.";
+
 /// A HIP runtime that talks straight to AMD's kernel driver, and a software GPU to try it on.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = HELP)]
 enum Command {
     /// Run some kernels, check them against the CPU, and time a launch.
     Demo(demo::Arguments),
@@ -24,7 +35,14 @@ enum Command {
     Info(info::Arguments),
     /// List the GPU code in a file: targets, kernels, registers and occupancy.
     Inspect(inspect::Arguments),
+    /// Run one kernel from a file, on numbers and arrays that you give it.
+    Launch(launch::Arguments),
+    /// Say why the GPU cannot be used or a program cannot run, and how to fix it.
+    Doctor(doctor::Arguments),
 }
+
+/// What `--check-memory` sets.
+const CHECK_MEMORY: (&str, &str) = ("BAREHIP_CHECK_MEMORY", "1");
 
 fn main() -> ExitCode {
     // End quietly under `barehip info | head`, where Rust's default makes println! panic.
@@ -32,14 +50,18 @@ fn main() -> ExitCode {
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
 
     let result = match Command::parse() {
-        Command::Demo(arguments) => demo::run(&arguments).map_err(|error| (error, 1)),
-        Command::Run(arguments) => Err(run::exec(&arguments)),
-        Command::Inspect(arguments) => inspect::run(&arguments).map_err(|error| (error, 1)),
-        Command::Info(arguments) => info::print(&arguments).map_err(|error| (error, 1)),
+        Command::Demo(arguments) => demo::run(&arguments),
+        Command::Run(arguments) => return run::run(&arguments).into(),
+        Command::Info(arguments) => info::print(&arguments),
+        Command::Inspect(arguments) => inspect::run(&arguments),
+        Command::Launch(arguments) => launch::run(&arguments),
+        Command::Doctor(arguments) => doctor::run(&arguments),
     };
-    let Err((error, status)) = result else {
-        return ExitCode::SUCCESS;
-    };
-    eprintln!("barehip: {error:#}");
-    ExitCode::from(status)
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::print_error(&error);
+            ExitCode::FAILURE
+        }
+    }
 }

@@ -57,6 +57,16 @@ pub(crate) fn demangled(symbol: &str) -> String {
     }
 }
 
+/// Says on standard error why a command failed.
+pub(crate) fn print_error(error: &anyhow::Error) {
+    let lines = Vec::from_iter(format!("{error:#}").lines().map(plain));
+    let _ = writeln!(
+        anstream::stderr(),
+        "{BAD}barehip:{BAD:#} {}",
+        lines.join("\n")
+    );
+}
+
 /// Writes a report to standard output.
 pub(crate) fn print_json(report: &serde_json::Value) -> Result<()> {
     writeln!(io::stdout(), "{report:#}").context("cannot write to standard output")

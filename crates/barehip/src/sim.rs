@@ -1,13 +1,14 @@
 //! What `--sim` means, for every command that takes it.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use hip_rt::Runtime;
+use hip_rt::raw::tidy;
 use kfd_sim::{Config, SoftwareGpu};
 
 /// The software GPUs of these names, with the options in `KFD_SIM_OPTIONS`.
 pub(crate) fn config(names: &str) -> Result<Config> {
     let options = std::env::var_os("KFD_SIM_OPTIONS").unwrap_or_default();
-    let config = Config::new(names).context("--sim")?;
+    let config = Config::new(tidy(names)).context("--sim")?;
     config
         .options(&options.to_string_lossy())
         .context("KFD_SIM_OPTIONS")
@@ -17,6 +18,21 @@ pub(crate) fn config(names: &str) -> Result<Config> {
 pub(crate) fn runtime(config: Config) -> Result<Runtime> {
     let gpu = SoftwareGpu::new(config).context("cannot start the software GPU")?;
     Ok(Runtime::with_driver(gpu)?)
+}
+
+/// The GPUs that `--sim` names, or else the real ones.
+pub(crate) fn open(names: Option<&str>) -> Result<Runtime> {
+    match names {
+        Some(names) => runtime(config(names)?),
+        None => Runtime::open().map_err(|error| {
+            anyhow!("{error}\n`barehip doctor` says more. For a software GPU, add `--sim gfx90a`.")
+        }),
+    }
+}
+
+/// Whether [`open`] gives software GPUs.
+pub(crate) fn is_in_use(names: Option<&str>) -> bool {
+    names.is_some() || is_preloaded()
 }
 
 /// Whether `/dev/kfd` is itself the software GPU, as it is under `barehip run --sim`.

@@ -1,13 +1,13 @@
 //! The demo's picture. The GPU follows each pixel's orbit; the CPU checks it and picks the colour.
 
-use std::fs::File;
-use std::io::BufWriter;
+use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use hip_rt::{LaunchConfig, Module};
 
 use super::{TILE, compare};
+use crate::destination::Destination;
 
 const WIDTH: u32 = 50 * TILE;
 const HEIGHT: u32 = 40 * TILE;
@@ -57,8 +57,8 @@ pub(super) fn draw(module: &Module, file: &Path) -> Result<String> {
         escape(pixel as u32 % WIDTH, pixel as u32 / WIDTH)
     })?;
     let rgb: Vec<u8> = escapes.into_iter().flat_map(colour).collect();
-    save_png(file, &rgb)
-        .with_context(|| format!("cannot write {file:?}; choose another place with --picture"))?;
+    let destination = Destination::check(file).context("choose another place with --picture")?;
+    destination.stage(|out| write_png(out, &rgb))?.commit()?;
     Ok(format!(
         "{WIDTH} x {HEIGHT} pixels, saved as {}",
         file.display()
@@ -88,8 +88,8 @@ fn colour((steps, distance): Escape) -> [u8; 3] {
     std::array::from_fn(|i| (from[i] + (to[i] - from[i]) * (shade - index as f32)) as u8)
 }
 
-fn save_png(file: &Path, rgb: &[u8]) -> Result<()> {
-    let mut encoder = png::Encoder::new(BufWriter::new(File::create(file)?), WIDTH, HEIGHT);
+fn write_png(out: &mut dyn Write, rgb: &[u8]) -> io::Result<()> {
+    let mut encoder = png::Encoder::new(out, WIDTH, HEIGHT);
     encoder.set_color(png::ColorType::Rgb);
     let mut writer = encoder.write_header()?;
     writer.write_image_data(rgb)?;

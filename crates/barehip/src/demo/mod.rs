@@ -11,7 +11,9 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use hip_rt::{Module, Runtime};
 use kfd_sim::Config;
+use serde_json::json;
 
+use crate::output::{GOOD, plain, print_json, with_progress};
 use crate::sim;
 
 const KERNELS: &[u8] = include_bytes!("../../kernels/demo.bundle");
@@ -20,7 +22,15 @@ const DEFAULT_SOFTWARE_GPU: &str = "gfx90a";
 /// The side of a work-group in the two-dimensional kernels.
 const TILE: u32 = 16;
 
+const HELP: &str = "\
+Examples:
+  barehip demo
+  barehip demo --sim gfx1100 --picture /tmp/mandelbrot.png
+
+Exit status: 0 if every result matches the CPU's, 1 if not, 2 for a wrong option.";
+
 #[derive(clap::Args)]
+#[command(after_help = HELP)]
 pub(crate) struct Arguments {
     /// Use this software GPU, such as gfx90a, even if there is a real one.
     #[arg(long, value_name = "GPU")]
@@ -28,66 +38,89 @@ pub(crate) struct Arguments {
     /// Where to save the Mandelbrot picture.
     #[arg(long, value_name = "FILE", default_value = "mandelbrot.png")]
     picture: PathBuf,
+    /// Report as JSON.
+    #[arg(long)]
+    json: bool,
 }
+
+/// A part of the demo, which checks itself and describes what it did.
+type Part<'a> = &'a dyn Fn(&Module) -> Result<String>;
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    let say = |line: String| {
+        if !arguments.json {
+            anstream::println!("{line}");
+        }
+    };
     let (module, software) = choose_gpu(arguments)?;
     let gpu = module.device().properties();
-    println!(
+    say(match &software {
+        None => "Using a real GPU, through /dev/kfd.".into(),
+        Some((_, reason)) => format!(
+            "Using the software GPU, because {reason}\n\
+             It runs real GPU machine code on the CPU, so the kernels' times say nothing of hardware."
+        ),
+    });
+    say(format!(
         "GPU: {}, {}, {} compute units\n",
         gpu.name, gpu.target, gpu.compute_units
-    );
+    ));
 
-    report("Matrix product", || arithmetic::matrix_product(&module))?;
-    report("Reduction", || arithmetic::reduction(&module))?;
-    report("Mandelbrot", || {
-        mandelbrot::draw(&module, &arguments.picture)
-    })?;
+    let parts: [(_, Part); 3] = [
+        ("Matrix product", &arithmetic::matrix_product),
+        ("Reduction", &arithmetic::reduction),
+        ("Mandelbrot", &|module| {
+            mandelbrot::draw(module, &arguments.picture)
+        }),
+    ];
+    let mut checks = Vec::new();
+    for (title, part) in parts {
+        let start = Instant::now();
+        let description = with_progress(title, || part(&module)).context(title)?;
+        let milliseconds = start.elapsed().as_millis() as u64;
+        say(format!(
+            "{title:<16}{GOOD}matches the CPU{GOOD:#} {milliseconds:>6} ms   {}",
+            plain(&description)
+        ));
+        checks.push(json!({"name": title, "milliseconds": milliseconds}));
+    }
 
-    let (timed, device) = match software {
-        Some(config) => (
-            load(&sim::runtime(config.execute(false))?)?,
+    let (timed, device) = match &software {
+        Some((config, _)) => (
+            load(&sim::runtime(config.clone().execute(false))?)?,
             "a software GPU that retires packets without running them",
         ),
-        None => (module, "the same GPU"),
+        None => (module.clone(), "the same GPU"),
     };
-    launch_cost::print(&timed, device)
+    let costs = with_progress("Timing launches", || launch_cost::measure(&timed))?;
+    say(launch_cost::describe(costs, device));
+    if arguments.json {
+        print_json(&json!({
+            "target": gpu.target, "software": software.is_some(), "checks": checks, "launch_nanoseconds": costs[1],
+        }))?;
+    }
+    Ok(())
 }
 
-/// Loads the kernels on the GPU to use, and says why it is that one. A software GPU comes with its settings.
-fn choose_gpu(arguments: &Arguments) -> Result<(Module, Option<Config>)> {
+/// Loads the kernels on the GPU to use. A software GPU comes with its settings, and the reason for it.
+fn choose_gpu(arguments: &Arguments) -> Result<(Module, Option<(Config, String)>)> {
     let reason = match &arguments.sim {
         Some(_) => "--sim asks for it".into(),
         None if sim::is_preloaded() => "it is preloaded in place of /dev/kfd".into(),
         None => match Runtime::open().and_then(|runtime| load(&runtime)) {
-            Ok(module) => {
-                println!("Using a real GPU, through /dev/kfd.");
-                return Ok((module, None));
-            }
+            Ok(module) => return Ok((module, None)),
             Err(error) => format!("no real one can be used: {error}"),
         },
     };
     let config = sim::config(arguments.sim.as_deref().unwrap_or(DEFAULT_SOFTWARE_GPU))?;
-    println!("Using the software GPU, because {reason}");
-    println!(
-        "It runs real GPU machine code on the CPU, so the kernels' times say nothing of hardware."
-    );
-    Ok((load(&sim::runtime(config.clone())?)?, Some(config)))
+    Ok((
+        load(&sim::runtime(config.clone())?)?,
+        Some((config, reason)),
+    ))
 }
 
 fn load(runtime: &Runtime) -> hip_rt::Result<Module> {
     runtime.device(0)?.load_module(KERNELS)
-}
-
-/// Runs one part, which checks itself and describes what it did.
-fn report(title: &'static str, part: impl FnOnce() -> Result<String>) -> Result<()> {
-    let start = Instant::now();
-    let description = part().context(title)?;
-    println!(
-        "{title:<16}matches the CPU {:>6} ms   {description}",
-        start.elapsed().as_millis()
-    );
-    Ok(())
 }
 
 fn compare<T: PartialEq + Debug>(from_gpu: &[T], on_cpu: impl Fn(usize) -> T) -> Result<()> {

@@ -12,23 +12,23 @@ use object::elf::FileHeader64;
 use object::read::ReadCache;
 use object::read::elf::{FileHeader, ProgramHeader};
 
+pub(crate) const HIP_LIBRARY: &str = "libamdhip64.so";
+
+/// A library's soname, and its file unless none was found.
+pub(crate) type Needed = (String, Option<PathBuf>);
+
 /// The sonames, when `search_path` is the `LD_LIBRARY_PATH`. There are none for a script, a static
 /// program or a file that cannot be read: whether such a file runs is for exec to say.
 pub(super) fn hip_libraries(program: &OsStr, search_path: &OsStr) -> Vec<String> {
-    let listing = locate(program)
-        .and_then(|file| list_libraries(&file, search_path))
-        .unwrap_or_default();
-    let sonames = listing
-        .lines()
-        .filter_map(|line| Some(line.split_once(" => ")?.0.trim()));
+    let all = locate(program).and_then(|file| libraries(&file, &file, search_path));
+    let sonames = all.into_iter().flatten().map(|(soname, _)| soname);
     sonames
-        .filter(|soname| soname.starts_with("libamdhip64.so"))
-        .map(String::from)
+        .filter(|soname| soname.starts_with(HIP_LIBRARY))
         .collect()
 }
 
 /// The file that exec will choose. Links are resolved, as they are for the program's `$ORIGIN`.
-fn locate(program: &OsStr) -> Option<PathBuf> {
+pub(crate) fn locate(program: &OsStr) -> Option<PathBuf> {
     if program.as_bytes().contains(&b'/') {
         return Path::new(program).canonicalize().ok();
     }
@@ -44,9 +44,9 @@ fn locate(program: &OsStr) -> Option<PathBuf> {
         .ok()
 }
 
-/// Asks the program's own dynamic loader, as ldd does. No code of the program runs.
-fn list_libraries(file: &Path, search_path: &OsStr) -> Option<String> {
-    let loader = interpreter(file)?;
+/// Asks the dynamic loader of the program `loader_of` what `file` loads, as ldd does. No code of the file runs.
+pub(crate) fn libraries(file: &Path, loader_of: &Path, search_path: &OsStr) -> Option<Vec<Needed>> {
+    let loader = interpreter(loader_of)?;
     // Only glibc's loader obeys the variable; another would run the program.
     if !loader.file_name()?.as_bytes().starts_with(b"ld-linux") {
         return None;
@@ -56,7 +56,24 @@ fn list_libraries(file: &Path, search_path: &OsStr) -> Option<String> {
         .env("LD_TRACE_LOADED_OBJECTS", "1")
         .env("LD_LIBRARY_PATH", search_path)
         .stdin(Stdio::null());
-    Some(String::from_utf8_lossy(&list.output().ok()?.stdout).into_owned())
+    let listing = list.output().ok()?.stdout;
+    let needed = |line: &str| {
+        let found = line.rsplit_once(" (0x").map(|(found, _)| found);
+        match found.unwrap_or(line).trim().split_once(" => ") {
+            Some((soname, path)) => Some((soname.into(), found.map(|_| path.into()))),
+            // A library that is named by its path.
+            None => found
+                .map(str::trim)
+                .filter(|path| path.contains('/'))
+                .map(|path| (path.into(), Some(path.into()))),
+        }
+    };
+    Some(
+        String::from_utf8_lossy(&listing)
+            .lines()
+            .filter_map(needed)
+            .collect(),
+    )
 }
 
 fn interpreter(file: &Path) -> Option<PathBuf> {

@@ -1,0 +1,160 @@
+//! NumPy's `.npy` format, for arrays of numbers in C's order.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::number::Type;
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+/// NumPy's own limits.
+const MAX_HEADER: usize = 10_000;
+const MAX_DIMENSIONS: usize = 64;
+
+/// What an array is, apart from its data.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Layout {
+    pub(super) element: Type,
+    pub(super) shape: Vec<usize>,
+}
+
+pub(super) fn is_named_so(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
+}
+
+pub(super) fn has_magic(file: &[u8]) -> bool {
+    file.starts_with(MAGIC)
+}
+
+fn code(element: Type) -> String {
+    format!("{}{}", element.class as u8 as char, element.size)
+}
+
+impl Layout {
+    /// The bytes of its data.
+    pub(super) fn size(&self) -> Result<usize> {
+        ensure!(
+            self.shape.len() <= MAX_DIMENSIONS,
+            "an array has at most {MAX_DIMENSIONS} dimensions"
+        );
+        let size = self
+            .shape
+            .iter()
+            .try_fold(self.element.size, |size, &side| size.checked_mul(side));
+        size.context("the array is larger than any memory")
+    }
+
+    /// What comes before the data in a file.
+    pub(super) fn header(&self) -> Vec<u8> {
+        let sides = String::from_iter(self.shape.iter().map(|side| format!("{side},")));
+        let text = format!(
+            "{{'descr': '<{}', 'fortran_order': False, 'shape': ({sides})}}",
+            code(self.element)
+        );
+        // The data starts at a multiple of 64.
+        let width = (text.len() + 11).next_multiple_of(64) - 11;
+        let text = format!("{text:width$}\n");
+        [
+            MAGIC,
+            &[1, 0],
+            &(text.len() as u16).to_le_bytes(),
+            text.as_bytes(),
+        ]
+        .concat()
+    }
+
+    /// The layout of a whole file, and where its data starts.
+    pub(super) fn read(file: &[u8]) -> Result<(Self, usize)> {
+        let (length, start) = match file.strip_prefix(MAGIC) {
+            Some(&[1, _, a, b, ..]) => (u16::from_le_bytes([a, b]).into(), 10),
+            Some(&[2 | 3, _, a, b, c, d, ..]) => (u32::from_le_bytes([a, b, c, d]) as usize, 12),
+            _ => bail!(
+                "it is not a .npy file of version 1 to 3; write it with numpy.save, or give raw data another name"
+            ),
+        };
+        let header = file
+            .get(start..start + length)
+            .filter(|_| length <= MAX_HEADER);
+        let layout = Self::parse(header.and_then(dictionary).as_ref().unwrap_or(&Value::Null))?;
+        let (wanted, found) = (layout.size()?, file.len() - start - length);
+        ensure!(
+            wanted == found,
+            "its header promises {wanted} bytes of data, but it has {found}; save it again"
+        );
+        Ok((layout, start + length))
+    }
+
+    fn parse(header: &Value) -> Result<Self> {
+        let sides = header["shape"].as_array();
+        let shape: Option<Vec<_>> = sides.and_then(|sides| {
+            sides
+                .iter()
+                .map(|side| Some(side.as_u64()? as usize))
+                .collect()
+        });
+        let (Some(shape), Some(is_fortran)) = (shape, header["fortran_order"].as_bool()) else {
+            bail!("its header is damaged; save it again with numpy.save");
+        };
+        let description = header["descr"].as_str().unwrap_or("a structure");
+        let element = Type::all()
+            .find(|&known| description.trim_start_matches(['<', '>', '|', '=']) == code(known));
+        let element = element.with_context(|| {
+            format!("its elements are {description:.40?}, not numbers that a kernel has; convert it with a.astype, or write raw bytes with a.tofile")
+        })?;
+        ensure!(
+            element.size == 1 || !description.starts_with('>'),
+            "it is big-endian; save a.astype(a.dtype.newbyteorder('<'))"
+        );
+        ensure!(
+            !is_fortran || shape.iter().filter(|&&side| side > 1).count() <= 1,
+            "it is in Fortran's order; save numpy.ascontiguousarray(a), or a.T to keep the bytes as they are"
+        );
+        Ok(Self { element, shape })
+    }
+}
+
+/// The header is a Python literal, which for arrays of numbers is JSON but for its punctuation.
+fn dictionary(header: &[u8]) -> Option<Value> {
+    let text = String::from_iter(str::from_utf8(header).ok()?.split_whitespace());
+    let changes = [
+        ("'", "\""),
+        ("(", "["),
+        (")", "]"),
+        (",]", "]"),
+        (",}", "}"),
+        ("True", "true"),
+        ("False", "false"),
+    ];
+    let text = changes
+        .iter()
+        .fold(text, |text, (from, to)| text.replace(from, to));
+    serde_json::from_str(&text).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn damaged_files_never_give_data_of_another_size() {
+        let layout = Layout {
+            element: "f32".parse().unwrap(),
+            shape: vec![2, 3],
+        };
+        let file = [layout.header(), vec![0; 24]].concat();
+        assert_eq!(Layout::read(&file).unwrap(), (layout, 128));
+        for length in 0..file.len() {
+            assert!(Layout::read(&file[..length]).is_err(), "{length}");
+        }
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let mut damaged = file.clone();
+            damaged[random.usize(..70)] = random.u8(..);
+            if let Ok((layout, start)) = Layout::read(&damaged) {
+                assert_eq!(layout.size().unwrap(), damaged.len() - start);
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! `barehip run --trace`: the library appends records to a scratch file, and we convert them at the end.
+
+mod records;
+mod summary;
+mod timeline;
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+
+use crate::destination::Destination;
+use crate::output::with_progress;
+use summary::Summary;
+use timeline::Timeline;
+
+pub(super) struct Trace {
+    file: PathBuf,
+    destination: Destination,
+    records: NamedTempFile,
+}
+
+impl Trace {
+    /// Makes `command` record a trace for `file`.
+    pub(super) fn begin(file: &Path, command: &mut Command) -> Result<Self> {
+        let destination = Destination::check(file).context("--trace")?;
+        let records = destination
+            .scratch_file()
+            .context("--trace has no place for its records")?;
+        command.env(records::VARIABLE, records.path());
+        Ok(Self {
+            file: file.into(),
+            destination,
+            records,
+        })
+    }
+
+    /// Writes the timeline, and prints the table.
+    pub(super) fn end(self) -> Result<()> {
+        // With the name gone, children that outlive the program stop adding to the records.
+        let records = BufReader::new(self.records.into_file());
+        let mut summary = Summary::default();
+        with_progress("Writing the trace", || {
+            self.destination
+                .stage(|out| convert(records, out, &mut summary))?
+                .commit()
+        })?;
+        // A closed standard error must not change the exit status.
+        let _ = writeln!(
+            anstream::stderr(),
+            "{summary}barehip: wrote {:?}, which https://ui.perfetto.dev opens",
+            self.file
+        );
+        Ok(())
+    }
+}
+
+fn convert(records: impl BufRead, out: &mut dyn Write, summary: &mut Summary) -> io::Result<()> {
+    let mut timeline = Timeline::begin(out)?;
+    summary.damaged = records::read(records, |record| {
+        summary.add(record);
+        timeline.add(record)
+    })?;
+    timeline.end()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    fn converted(records: &[u8]) -> (Vec<Value>, String) {
+        let (mut out, mut summary) = (Vec::new(), Summary::default());
+        convert(records, &mut out, &mut summary).unwrap();
+        let trace: Value = serde_json::from_slice(&out).unwrap();
+        let summary = anstream::adapter::strip_str(&summary.to_string()).to_string();
+        (trace["traceEvents"].as_array().unwrap().clone(), summary)
+    }
+
+    #[test]
+    fn names_stay_text() {
+        let (events, summary) =
+            converted(b"kernel\t1\t1\t2000\t5000\t1000\tGPU 0\t0\t\"}]\t\x1b[2J\xff\n\0");
+        assert_eq!(events[1]["name"], "\"}]\t\x1b[2J\u{fffd}\n");
+        assert!(
+            summary.contains("\"}]\\t\\u{1b}[2J\u{fffd}\\n\n"),
+            "{summary}"
+        );
+    }
+
+    #[test]
+    fn slices_never_overlap_and_the_table_keeps_their_true_times() {
+        let (events, summary) = converted(
+            b"kernel\t1\t1\t2000\t5000\t1000\tGPU 0\t0\t_Z1kv\0kernel\t1\t1\t4000\t9000\t1500\tGPU 0\t0\t_Z1kv\0",
+        );
+        assert_eq!([&events[2]["ts"], &events[2]["dur"]], [5.002, 3.998]);
+        let row = summary.lines().nth(1).unwrap();
+        assert_eq!(
+            Vec::from_iter(row.split_whitespace()),
+            ["0.008", "100.0%", "2", "4.0", "5.0", "k()"]
+        );
+    }
+
+    #[test]
+    fn damaged_records_are_counted_and_left_out() {
+        let (events, summary) = converted(b"junk\0call\t1\t1\t9\t5\t0\t\t\tbackwards\0call\t1\t1\t5\t9\t0\t\t\twhole\0call\t1\t1\t5\t9\t0\t\t\tcut");
+        assert_eq!((events.len(), &events[0]["name"]), (1, &"whole".into()));
+        assert!(summary.contains("left out: 3."), "{summary}");
+    }
+}

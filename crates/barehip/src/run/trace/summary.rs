@@ -1,0 +1,103 @@
+//! The table of time per kernel.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::records::{Kind, Record};
+use crate::output::{demangled, table};
+
+#[derive(Default)]
+pub(super) struct Summary {
+    /// Kernels first, and then copies, fills and graphs.
+    rows: BTreeMap<(bool, String), Times>,
+    calls: u64,
+    asked_for: u64,
+    pub(super) damaged: u64,
+}
+
+/// In nanoseconds.
+#[derive(Default)]
+struct Times {
+    count: u64,
+    total: u64,
+    longest: u64,
+}
+
+impl Summary {
+    pub(super) fn add(&mut self, record: &Record) {
+        match record.kind {
+            Kind::Process | Kind::Load => {}
+            Kind::Call => {
+                self.calls += 1;
+                self.asked_for += u64::from(record.cause != 0);
+            }
+            Kind::Kernel | Kind::Graph | Kind::Transfer => {
+                let row = self
+                    .rows
+                    .entry((record.kind != Kind::Kernel, record.name.into()));
+                let (times, time) = (row.or_default(), record.end - record.begin);
+                times.count += 1;
+                times.total = times.total.saturating_add(time);
+                times.longest = times.longest.max(time);
+            }
+        }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all: f64 = self.rows.values().map(|times| times.total as f64).sum();
+        let mut rows = Vec::from_iter(&self.rows);
+        rows.sort_by_key(|((is_other, _), times)| (*is_other, Reverse(times.total)));
+        let cells = rows.iter().map(|((is_other, name), times)| {
+            let total = times.total as f64;
+            [
+                format!("{:.3}", total / 1e6),
+                format!("{:.1}%", 100.0 * total / all.max(1.0)),
+                times.count.to_string(),
+                format!("{:.1}", total / 1e3 / times.count as f64),
+                format!("{:.1}", times.longest as f64 / 1e3),
+                if *is_other {
+                    format!("[{name}]")
+                } else {
+                    demangled(name)
+                },
+            ]
+        });
+        if !rows.is_empty() {
+            f.write_str(&table(
+                [
+                    ">Total ms",
+                    ">Share",
+                    ">Count",
+                    ">Mean us",
+                    ">Longest us",
+                    "Kernel",
+                ],
+                cells,
+            ))?;
+        }
+        if self.calls == 0 {
+            writeln!(
+                f,
+                "No HIP call was recorded: only calls to barehip's libamdhip64 are."
+            )?;
+        }
+        let timed = self.rows.values().map(|times| times.count).sum();
+        if let lost @ 1.. = self.asked_for.saturating_sub(timed) {
+            writeln!(
+                f,
+                "Launches or copies with no time: {lost}. Their process ended, or the GPU faulted, before a wait for them."
+            )?;
+        }
+        if self.damaged > 0 {
+            writeln!(
+                f,
+                "Damaged records left out: {}. Did the disk fill up?",
+                self.damaged
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,249 @@
+//! `barehip doctor`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use system_tests::{Program, Run, barehip, dist, finish, fixture};
+
+/// Checks that these are all the findings that are not "ok": each one's status and check, and a
+/// piece of its message or fix. Returns the whole report.
+#[track_caller]
+fn assert_finds(command: &mut Command, expected: &[(&str, &str)]) -> String {
+    let outcome = finish(command.arg("--json"));
+    let report: Value =
+        serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome}"));
+    let findings = report["findings"].as_array().unwrap().iter();
+    let found = Vec::from_iter(findings.filter(|finding| finding["status"] != "ok"));
+    assert_eq!(found.len(), expected.len(), "{outcome}");
+    for (finding, (kind, piece)) in found.iter().zip(expected) {
+        let [status, check, message, fix] =
+            ["status", "check", "message", "fix"].map(|field| finding[field].as_str().unwrap());
+        assert!(
+            format!("{status} {check}").starts_with(kind)
+                && format!("{message} {fix}").contains(piece),
+            "{outcome}"
+        );
+    }
+    let has_problem = expected.iter().any(|(kind, _)| kind.starts_with("problem"));
+    assert_eq!(outcome.status.code(), Some(has_problem.into()), "{outcome}");
+    outcome.stdout
+}
+
+/// The model is preloaded, so the doctor takes the path that it does on a real machine.
+fn on_machine(gpus: &str, options: &str) -> Command {
+    let mut command = Run::on(gpus).options(options).command(dist().launcher());
+    command.arg("doctor");
+    command
+}
+
+fn of_program(gpus: &str, program: &Path) -> Command {
+    let mut command = barehip();
+    command.args(["doctor", "--sim", gpus]).arg(program);
+    command
+}
+
+#[test]
+fn each_fault_of_a_machine_is_found() {
+    let report = assert_finds(&mut on_machine("gfx90a", ""), &[]);
+    for fact in ["version 1.17", "gfx90a:sramecc+:xnack-", "can map all"] {
+        assert!(report.contains(fact), "{report}");
+    }
+    for (gpus, options, kind, piece) in [
+        (
+            "gfx90a",
+            "fail=/dev/kfd:ENOENT",
+            "problem container",
+            "/dev/dri",
+        ),
+        (
+            "gfx90a",
+            "fail=/dev/kfd:EPERM",
+            "problem container",
+            "cgroup",
+        ),
+        (
+            "gfx90a",
+            "fail=/dev/kfd:EACCES",
+            "problem",
+            "Permission denied",
+        ),
+        (
+            "gfx90a",
+            "fail=/dev/dri/renderD128:ENOENT",
+            "problem container",
+            "renderD128",
+        ),
+        (
+            "gfx90a,gfx90a",
+            "fail=/dev/dri/renderD129:EACCES",
+            "warning",
+            "renderD129",
+        ),
+        ("gfx90a", "driver=1.10", "problem driver", "Linux 6.1"),
+        ("gfx90a", "small-bar", "warning bar", "Resizable BAR"),
+        ("gfx803", "", "problem gpu", "use one of gfx900"),
+    ] {
+        assert_finds(&mut on_machine(gpus, options), &[(kind, piece)]);
+    }
+}
+
+#[test]
+fn variables_that_hide_gpus_are_named_but_no_serial_number_is() {
+    let with = |name, value| {
+        let mut command = on_machine("gfx90a,gfx90a", "");
+        command.env(name, value);
+        command
+    };
+    assert_finds(
+        &mut with("HIP_VISIBLE_DEVICES", "1"),
+        &[("warning variables", "leaves 1 of 2")],
+    );
+    assert_finds(
+        &mut with("HSA_OVERRIDE_GFX_VERSION", "gfx90a"),
+        &[("problem", "as 9.0.10")],
+    );
+    assert_finds(
+        &mut with("hip_launch_blocking", "1"),
+        &[("warning variables", "spell it HIP_LAUNCH_BLOCKING")],
+    );
+    assert_finds(
+        &mut with("GPU_MAX_HW_QUEUES", "many"),
+        &[
+            ("warning variables", "at least 1"),
+            ("problem runtime", "GPU_MAX_HW_QUEUES"),
+        ],
+    );
+    assert!(
+        assert_finds(&mut with("AMD_LOG_LEVEL_FILE", "/secret"), &[])
+            .contains("AMD_LOG_LEVEL_FILE is a path")
+    );
+    let report = assert_finds(
+        &mut with("ROCR_VISIBLE_DEVICES", "GPU-5eba11ed"),
+        &[("problem", "leaves 0 of 2")],
+    );
+    assert!(!report.contains("5eba11ed"), "{report}");
+}
+
+fn importing(function: &str) -> Program {
+    Program::c(&fixture("programs/imports.c")).flag(format!("-DIMPORT={function}"))
+}
+
+fn ours() -> PathBuf {
+    dist().lib().join("libamdhip64.so.6")
+}
+
+/// Builds a library into `folder`.
+fn library(source: Program, folder: &Path, soname: &str) -> PathBuf {
+    let built = source
+        .flag("-shared")
+        .flag("-fPIC")
+        .link(format!("-Wl,-soname,{soname}"))
+        .compile();
+    std::fs::copy(built, folder.join(soname)).unwrap();
+    folder.join(soname)
+}
+
+fn exporting(function: &str, folder: &Path, soname: &str) -> PathBuf {
+    library(
+        Program::c(&fixture("programs/imports.c")).flag(format!("-DEXPORT={function}")),
+        folder,
+        soname,
+    )
+}
+
+#[test]
+fn a_programs_code_is_compared_with_each_gpu() {
+    let carrying = || {
+        importing("hipInit")
+            .flag(format!("-DFATBIN={:?}", fixture("kernels/probes.bundle")))
+            .link(ours())
+    };
+    let program = carrying().compile();
+    let report = assert_finds(&mut of_program("gfx90a", &program), &[]);
+    assert!(
+        report.contains("has code for gfx90a") && report.contains("all 1 HIP functions"),
+        "{report}"
+    );
+    assert!(
+        !report.contains(program.parent().unwrap().to_str().unwrap()),
+        "{report}"
+    );
+    assert_finds(
+        &mut of_program(" GFX90A, gfx1100,", &program),
+        &[("problem code", "--offload-arch=gfx1100")],
+    );
+
+    let mixed = carrying().flag(format!(
+        "-DSECOND_FATBIN={:?}",
+        fixture("kernels/probes.gfx1100.bundle")
+    ));
+    assert_finds(
+        &mut of_program("gfx90a", &mixed.compile()),
+        &[("warning code", "1 of the 2 bundles")],
+    );
+}
+
+#[test]
+fn imports_that_we_lack_are_named_with_the_file_that_has_them() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = scratch.path();
+    let exports = xtask::abi::Abi::HIP_6.symbols();
+    let is_stub = |name: &&str| name.starts_with("hip") && !dist().implements(name);
+    let stub = exports.iter().map(|(name, _)| *name).find(is_stub).unwrap();
+
+    let user = library(importing(stub).link(ours()), folder, "libuser.so");
+    let blas = exporting("hipblasCreate", folder, "libblas.so");
+    let program = importing("hipblasCreate")
+        .link("-Wl,--no-as-needed")
+        .link(ours())
+        .link(&user)
+        .link(blas)
+        .compile();
+    let lacking = format!("libuser.so imports what barehip does not implement: {stub} ");
+    assert_finds(
+        of_program("gfx90a", &program).env("LD_LIBRARY_PATH", folder),
+        &[("warning imports", &lacking)],
+    );
+    assert_finds(
+        &mut of_program("gfx90a", &user),
+        &[("warning imports", &lacking)],
+    );
+    assert_finds(
+        &mut of_program("gfx90a", &program),
+        &[
+            ("problem program", "libuser.so"),
+            ("problem program", "libblas.so"),
+            ("problem imports", "hipblasCreate"),
+        ],
+    );
+
+    let newer = importing("hipNovelty").link(exporting("hipNovelty", folder, "libamdhip64.so.6"));
+    assert_finds(
+        &mut of_program("gfx90a", &newer.compile()),
+        &[("problem imports", "does not export: hipNovelty")],
+    );
+}
+
+#[test]
+fn a_release_that_we_lack_and_a_file_that_is_no_hip_program_are_told_apart() {
+    let folder = tempfile::tempdir().unwrap();
+    let old = || {
+        importing("hipInit")
+            .link("-Wl,--no-as-needed")
+            .link(exporting("hipInit", folder.path(), "libamdhip64.so.4"))
+    };
+    for (program, kind, piece) in [
+        (
+            old().compile(),
+            "problem abi",
+            "libamdhip64.so.4, which barehip lacks",
+        ),
+        (old().link(ours()).compile(), "problem abi", "together"),
+        ("sh".into(), "warning abi", "does not load"),
+        (fixture("Cargo.toml"), "problem program", "not a 64-bit ELF"),
+        ("./absent".into(), "problem program", "cannot find"),
+    ] {
+        assert_finds(&mut of_program("gfx90a", &program), &[(kind, piece)]);
+    }
+}
