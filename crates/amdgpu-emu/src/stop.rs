@@ -32,8 +32,8 @@ pub struct Event {
 
 /// What an instruction did.
 ///
-/// After [`Trap`](Self::Trap) and [`Message`](Self::Message) the wave stands at the next
-/// instruction. After the others it stays where it is, so running it again repeats the event.
+/// After a fault, a violation or an illegal instruction the wave stays where it is, so running it
+/// again repeats the event. After the others it stands at the next instruction.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EventKind {
     /// `s_trap`. Call [`Wave::enter_trap_handler`](crate::Wave::enter_trap_handler), or run on to
@@ -66,6 +66,21 @@ pub enum EventKind {
         /// The address.
         address: u64,
     },
+    /// Arithmetic exceptions that the wave has enabled.
+    #[error("arithmetic exceptions {flags:#04x}")]
+    Arithmetic {
+        /// In the order of MODE's enable bits.
+        flags: u8,
+        /// The first lane that raised one.
+        lane: u8,
+    },
+    /// A wave's first store past [the end of its stack](crate::Wave::set_stack_end).
+    /// Hardware does not notice.
+    #[error("a store overruns the stack into another wave's; raise the stack size")]
+    StackOverrun {
+        /// The first lane that made one.
+        lane: u8,
+    },
     /// Bytes that are no instruction, or one that cannot be executed.
     #[error("cannot execute {instruction}: {reason}")]
     IllegalInstruction {
@@ -74,4 +89,15 @@ pub enum EventKind {
         /// Why not.
         reason: &'static str,
     },
+}
+
+impl EventKind {
+    /// The lane that caused it, where one can be told.
+    pub fn lane(&self) -> Option<u8> {
+        match *self {
+            Self::MemoryFault { lane, .. } => lane,
+            Self::Arithmetic { lane, .. } | Self::StackOverrun { lane, .. } => Some(lane),
+            _ => None,
+        }
+    }
 }

@@ -54,6 +54,10 @@ pub enum TrapCause {
     IllegalInstruction,
     /// The instruction at which the wave stands made an access outside every aperture.
     MemoryViolation,
+    /// The page tables refused an access of that instruction, and it is not to be retried.
+    PageFault,
+    /// The instruction before it raised an arithmetic exception that is enabled.
+    Arithmetic,
 }
 
 /// The registers of one wave.
@@ -70,6 +74,9 @@ pub struct Wave {
     /// The bits of STATUS that follow from nothing else.
     pub(crate) status: u32,
     pub(crate) trap_status: u32,
+    /// gfx12's EXCP_FLAG_USER.
+    pub(crate) arithmetic_flags: u32,
+    pub(crate) stack_end: u64,
     pub(crate) hardware_id: u32,
     pub(crate) state: State,
     /// Set while it waits for the global wave sync unit.
@@ -116,6 +123,8 @@ impl Wave {
             mode: Mode(0),
             status: status::VALID,
             trap_status: 0,
+            arithmetic_flags: 0,
+            stack_end: u64::MAX,
             hardware_id: config.hardware_id & !slots
                 | config.hardware_id.wrapping_add(index) & slots,
             state: State::Running,
@@ -163,17 +172,37 @@ impl Wave {
         self.mode = Mode(match self.arch.major() {
             9 => mode,
             10 | 11 => current,
-            _ => current & !Mode::IEEE | Mode::DX10_CLAMP,
+            _ => {
+                let kept = self.mode.0 & Mode::EXCEPTIONS | Mode::DX10_CLAMP;
+                current & !(Mode::IEEE | Mode::EXCEPTIONS) | kept
+            }
         });
+    }
+
+    /// Makes these arithmetic exceptions trap, and no others, as a kernel descriptor does.
+    pub fn enable_exceptions(&mut self, flags: u8) {
+        self.mode.0 = self.mode.0 & !Mode::EXCEPTIONS | u32::from(flags) << 12 & Mode::EXCEPTIONS;
+    }
+
+    pub(crate) fn note_exceptions(&mut self, flags: u8) {
+        match self.arch.major() {
+            12 => self.arithmetic_flags |= u32::from(flags),
+            _ => self.trap_status |= u32::from(flags),
+        }
     }
 
     pub(crate) fn mode_register(&self) -> u32 {
         self.mode.0
             & !if self.arch.major() == 12 {
-                Mode::DX10_CLAMP
+                Mode::DX10_CLAMP | Mode::EXCEPTIONS
             } else {
                 0
             }
+    }
+
+    /// Says where another wave's scratch begins, so that a store there becomes an event.
+    pub fn set_stack_end(&mut self, address: u64) {
+        self.stack_end = address;
     }
 
     /// Sets the address of this wave's own scratch, as the hardware does where flat scratch is
@@ -239,11 +268,17 @@ impl Wave {
     /// until `s_rfe_b64`.
     pub fn enter_trap_handler(&mut self, handler: TrapHandler, cause: TrapCause) {
         let is_gfx12 = self.arch.major() == 12;
-        let (id_shift, illegal, violation) = if is_gfx12 { (60, 6, 4) } else { (48, 11, 8) };
+        let (id_shift, illegal, violation, xnack_error) = if is_gfx12 {
+            (60, 6, 4, 12)
+        } else {
+            (48, 11, 8, 28)
+        };
         let (pc, id, exception) = match cause {
             TrapCause::Trap(id) => (self.pc.wrapping_sub(4), id, 0),
             TrapCause::IllegalInstruction => (self.pc, 0, 1 << illegal),
             TrapCause::MemoryViolation => (self.pc, 0, 1 << violation),
+            TrapCause::PageFault => (self.pc, 0, 1 << violation | 1 << xnack_error),
+            TrapCause::Arithmetic => (self.pc, 0, 0),
         };
         self.trap_status |= exception;
         self.set_pair(sreg::TTMP, pc & Self::PC_MASK | u64::from(id) << id_shift);

@@ -83,13 +83,16 @@ impl Machine {
         self.events.raise(EVENT_MEMORY, data);
     }
 
-    /// Stops the GPU, and tells the process as `kfd_signal_reset_event` does after a hang.
+    /// Tells the process as `kfd_signal_reset_event` does after a hang. Every GPU stops:
+    /// `kgd2kfd_pre_reset` evicts all queues of all processes, and nothing restores them.
     pub(crate) fn reset(&self, gpu: &Gpu) {
         const MEMORY_LOST: u64 = 1;
-        gpu.faulted.store(true, SeqCst);
+        self.gpus
+            .iter()
+            .for_each(|it| it.faulted.store(true, SeqCst));
         // Waits out the packets and the time slices that are under way.
         drop(self.queues.lock());
-        drop(gpu.space_mut());
+        self.gpus.iter().for_each(|it| drop(it.space_mut()));
         let data = [0, MEMORY_LOST | u64::from(gpu.id) << 32, 0, 0];
         self.events.raise(EVENT_HW_EXCEPTION, data);
     }

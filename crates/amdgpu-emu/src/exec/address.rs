@@ -82,6 +82,22 @@ impl Records {
         self.descriptor.interleave.is_some()
     }
 
+    /// If this is scratch, the first lane whose `bytes` do not all lie before the address `end`.
+    #[inline(always)]
+    pub(super) fn first_beyond(&self, end: u64, bytes: u32) -> Option<u8> {
+        let Descriptor {
+            base,
+            interleave,
+            per_lane,
+            ..
+        } = self.descriptor;
+        let shift = interleave.filter(|_| per_lane)?.trailing_zeros();
+        let room = u32::try_from(end.saturating_sub(base) >> shift).ok()?;
+        let is_beyond = |lane: usize| self.offsets[lane].saturating_add(bytes) > room;
+        let beyond = Row::from_fn(|lane| u32::from(is_beyond(lane)).wrapping_neg());
+        Some(lanes_of(beyond.to_mask() & self.lanes).next()? as u8)
+    }
+
     /// The address of the `bytes` that lie `skip` into each lane's datum, and the lanes for which
     /// they are in range.
     #[inline(always)]

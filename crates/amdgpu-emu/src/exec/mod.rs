@@ -1,6 +1,7 @@
 //! The interpreter: runs one wave, and gives operations their operands.
 
 mod address;
+mod exceptions;
 mod lds;
 mod port;
 mod scalar_memory;
@@ -35,6 +36,9 @@ pub(crate) enum Break {
     Message(u16),
     Fault(Fault, Option<u8>),
     Violation(u64),
+    /// The flags and the lane. The instruction is complete, as it is for the next.
+    Arithmetic(u8, u8),
+    StackOverrun(u8),
     Illegal(&'static str),
 }
 
@@ -63,6 +67,7 @@ pub(crate) struct Workspace {
     /// What a memory instruction has loaded.
     loaded: [Row; 4],
     staging: port::Staging,
+    raised: exceptions::Raised,
 }
 
 impl Default for Workspace {
@@ -76,6 +81,7 @@ impl Default for Workspace {
             low_element: Row::ZERO,
             loaded: [Row::ZERO; 4],
             staging: port::Staging::new(),
+            raised: exceptions::Raised::default(),
         }
     }
 }
@@ -227,6 +233,8 @@ impl Context<'_> {
             },
             Break::Fault(fault, lane) => EventKind::MemoryFault { fault, lane },
             Break::Violation(address) => EventKind::MemoryViolation { address },
+            Break::Arithmetic(flags, lane) => EventKind::Arithmetic { flags, lane },
+            Break::StackOverrun(lane) => EventKind::StackOverrun { lane },
             Break::Illegal(reason) => EventKind::IllegalInstruction {
                 instruction: inst.to_string(),
                 reason,
@@ -245,10 +253,17 @@ impl Context<'_> {
             return Err(Break::BEYOND_DESCRIPTOR);
         }
         let indexed;
-        let inst = if self.wave.mode.has(Mode::INDEX_VGPRS | Mode::SKIP_VECTOR) {
+        let inst = if self
+            .wave
+            .mode
+            .has(Mode::INDEX_VGPRS | Mode::SKIP_VECTOR | Mode::EXCEPTIONS)
+        {
             let Some(changed) = self.in_unusual_mode(inst) else {
                 return Ok(());
             };
+            if self.wave.mode.has(Mode::EXCEPTIONS) && matches!(changed.action, Action::Lanes(_)) {
+                return self.compute_and_raise(&changed);
+            }
             indexed = changed;
             &indexed
         } else {
@@ -308,6 +323,7 @@ impl Context<'_> {
             Form::Memory(addressing) if addressing.space == Space::Scalar => return Some(inst),
             _ if self.wave.mode.has(Mode::SKIP_VECTOR) => return None,
             Form::Memory(_) | Form::Image(_) => return Some(inst),
+            _ if !self.wave.mode.has(Mode::INDEX_VGPRS) => return Some(inst),
             _ => {}
         }
         let m0 = self.wave.m0();

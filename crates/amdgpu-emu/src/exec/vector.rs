@@ -104,6 +104,9 @@ impl Context<'_> {
             unsafe { (op.all)(&env, &inputs, outputs, self.config.lanes as usize) };
         } else {
             one_by_one(op, env, &inputs, outputs, lanes);
+            if mode.has(Mode::EXCEPTIONS) {
+                workspace.raised.add(inst, op, env, &inputs, lanes);
+            }
         }
         if needs_finish(inst, mode) {
             finish(&mut outputs.value, &env, inst);

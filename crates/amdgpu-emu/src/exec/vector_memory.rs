@@ -30,7 +30,13 @@ impl Context<'_> {
                     self.load(&targets, bytes.into(), addressing.access)?
                 }
                 Transfer::Store { bytes, part } => {
-                    self.store(inst, &targets, bytes.into(), part, addressing.access)?
+                    self.store(inst, &targets, bytes.into(), part, addressing.access)?;
+                    if let Some(records) = &targets.records
+                        && let Some(lane) = records.first_beyond(self.wave.stack_end, bytes.into())
+                    {
+                        self.wave.stack_end = u64::MAX;
+                        return Err(Break::StackOverrun(lane));
+                    }
                 }
                 Transfer::Atomic(atomic) => {
                     self.atomic(inst, &targets, atomic, addressing.access)?

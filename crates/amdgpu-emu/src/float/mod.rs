@@ -180,9 +180,11 @@ pub(crate) fn power_of_two(power: i32) -> f64 {
 pub(crate) struct Mode(pub(crate) u32);
 
 impl Mode {
-    const ROUNDING: u32 = 0xF;
+    pub(crate) const ROUNDING: u32 = 0xF;
     pub(crate) const DX10_CLAMP: u32 = 1 << 8;
     pub(crate) const IEEE: u32 = 1 << 9;
+    /// Which arithmetic exceptions trap. gfx12 shows these in TRAP_CTRL instead.
+    pub(crate) const EXCEPTIONS: u32 = 0x7F << 12;
     pub(crate) const FP16_OVERFLOW: u32 = 1 << 23;
     pub(crate) const INDEX_VGPRS: u32 = 1 << 27;
     pub(crate) const SKIP_VECTOR: u32 = 1 << 28;
@@ -190,6 +192,10 @@ impl Mode {
     #[inline(always)]
     pub(crate) fn has(self, bits: u32) -> bool {
         self.0 & bits != 0
+    }
+
+    pub(crate) fn enabled_exceptions(self) -> u8 {
+        ((self.0 & Self::EXCEPTIONS) >> 12) as u8
     }
 
     /// Single precision has the low two bits of each field; half and double share the high two.
@@ -236,10 +242,13 @@ impl Env {
         }
     }
 
-    /// Whether results round and overflow as the host's do.
+    /// Whether results round and overflow as the host's do, and nothing traps.
     #[inline(always)]
     pub(crate) fn is_default(&self) -> bool {
-        !self.saturate && !self.mode.has(Mode::ROUNDING | Mode::FP16_OVERFLOW)
+        !self.saturate
+            && !self
+                .mode
+                .has(Mode::ROUNDING | Mode::FP16_OVERFLOW | Mode::EXCEPTIONS)
     }
 
     /// One lane's view of an environment that [`is_default`](Self::is_default), in a form that

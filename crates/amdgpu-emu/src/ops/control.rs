@@ -8,7 +8,7 @@ use crate::instruction::{Instruction, Operand, Place};
 use crate::op::{Action, Op, Type};
 use crate::wave::{Wave, sreg, status};
 
-/// Every access completes at once, and there is no priority, trace or exception flag to keep.
+/// Every access completes at once, and there is no priority or trace to keep.
 pub(crate) fn no_effect() -> Op {
     Op::bare(Action::Nothing)
 }

@@ -34,6 +34,10 @@ enum Register {
     State,
     /// TRAPSTS, or gfx12's EXCP_FLAG_PRIV.
     Exceptions,
+    /// gfx12's EXCP_FLAG_USER.
+    ArithmeticFlags,
+    /// gfx12's TRAP_CTRL.
+    TrapControl,
     HardwareId,
     XccId,
     GprAlloc,
@@ -42,7 +46,7 @@ enum Register {
     /// One word of a 64-bit value, by its shift.
     Scratch(u32),
     Cycles(u32),
-    /// It counts outstanding accesses, or holds what a debugger or an arithmetic exception sets.
+    /// It counts outstanding accesses, or holds what no wave here has.
     Zero,
 }
 
@@ -57,7 +61,9 @@ fn field(arch: Arch, immediate: u64) -> Result<(Register, u32, u32), Break> {
         (4, 12) => Register::State,
         (5, _) => Register::GprAlloc,
         (6, _) => Register::LdsAlloc,
-        (7, _) | (18 | 19, 12) | (24, 10..) => Register::Zero,
+        (18, 12) => Register::ArithmeticFlags,
+        (19, 12) => Register::TrapControl,
+        (7, _) | (24, 10..) => Register::Zero,
         (15, ..=11) => Register::MemoryBases,
         (20, _) if arch == Arch::Gfx942 => Register::XccId,
         (number @ (20 | 21), 10..) => Register::Scratch(32 * (number - 20)),
@@ -82,6 +88,8 @@ fn read(cx: &mut Context, register: Register) -> u32 {
         Register::Status => wave.status_register(),
         Register::State => wave.state_register(),
         Register::Exceptions => wave.trap_status,
+        Register::ArithmeticFlags => wave.arithmetic_flags,
+        Register::TrapControl => wave.mode.enabled_exceptions().into(),
         Register::HardwareId => wave.hardware_id,
         Register::XccId => config.xcc_id,
         Register::GprAlloc => match major {
@@ -106,6 +114,8 @@ fn write(wave: &mut Wave, register: Register, value: u32) {
     match register {
         Register::Mode => wave.set_mode(value),
         Register::Exceptions if privileged || major < 12 => wave.trap_status = value,
+        Register::ArithmeticFlags => wave.arithmetic_flags = value,
+        Register::TrapControl if privileged => wave.enable_exceptions(value as u8),
         Register::Status if privileged && major < 12 => {
             wave.scc = value & status::SCC != 0;
             wave.status = value & !(status::SCC | status::EXECZ | status::VCCZ) | status::PRIV;

@@ -1,14 +1,17 @@
 //! A running kernel: its work-groups, taken in time slices by any number of threads.
 
+mod traps;
+
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 
-use amdgpu_emu::{Event, EventKind, Stop, TrapCause, WorkGroup};
+use amdgpu_emu::{Stop, WorkGroup};
 
+use self::traps::Scene;
 use super::bus::Bus;
 use super::kernel::{Kernel, successor};
-use super::port::{Halt, Port, QueueError};
+use super::port::{Halt, Port};
 use super::schedule::{Delay, Schedule};
 use crate::host::lock;
 use crate::machine::Machine;
@@ -22,10 +25,6 @@ const SWITCH: u64 = 64;
 /// writes, and shows its own, without a fence.
 const SLICES_BETWEEN_EVICTIONS: u64 = 128;
 
-const ABORT_TRAP: u8 = 2;
-const DEBUG_TRAP: u8 = 3;
-const INTERRUPT_MESSAGE: u16 = 1;
-
 pub(crate) struct Dispatch {
     pub(super) port: Arc<Port>,
     pub(super) kernel: Kernel,
@@ -36,6 +35,8 @@ pub(crate) struct Dispatch {
     finished: AtomicBool,
     /// One report is enough when every wave does the same.
     reported: AtomicBool,
+    /// The same for traps and for stack overruns, which no other report may hide.
+    reported_events: [Once; 2],
 }
 
 struct Progress {
@@ -93,6 +94,7 @@ impl Dispatch {
             slices: AtomicU64::new(0),
             finished: AtomicBool::new(empty),
             reported: AtomicBool::new(false),
+            reported_events: [Once::new(), Once::new()],
         }
     }
 
@@ -184,11 +186,10 @@ impl Dispatch {
             let before = resident.group.executed();
             let stop = resident.group.run(&gpu.code.decoded, &mut bus, budget);
             if let Some(address) = bus.lost_atomic.take() {
-                self.report_once(machine, &format!("an atomic operation on host memory at {address:#x}, over a link with no atomics"));
+                self.report_once(machine, || format!("an atomic operation on host memory at {address:#x}, over a link with no atomics"));
             }
             if let Some((address, fence)) = bus.unfenced_load.take() {
-                let reader = self.describe(&resident);
-                self.report_once(machine, &format!("{reader} read {address:#x}, which an earlier kernel wrote, with no agent-scope {fence} between them"));
+                self.report_once(machine, || format!("{} read {address:#x}, which an earlier kernel wrote, with no agent-scope {fence} between them", self.describe(space, &resident)));
             }
             let executed = resident.group.executed() - before;
             machine.tally.wave_instructions.add(executed);
@@ -206,12 +207,19 @@ impl Dispatch {
                     }
                 }
                 // It keeps its place for ever, and the dispatch never completes.
-                Stop::Halted => {
-                    self.report_once(machine, &format!("{} has halted", self.describe(&resident)))
-                }
+                Stop::Halted if self.reported_events[0].is_completed() => {}
+                Stop::Halted => self.report_once(machine, || {
+                    format!("{} has halted", self.describe(space, &resident))
+                }),
                 Stop::Yielded | Stop::Sleeping => lock(&self.progress).parked.push_back(resident),
-                Stop::Event(event) => {
-                    self.attend(machine, space, &mut resident, &event);
+                Stop::Event(ref event) => {
+                    let scene = Scene {
+                        machine,
+                        space,
+                        resident: &mut resident,
+                        event,
+                    };
+                    self.attend(scene, &mut bus);
                     lock(&self.progress).parked.push_front(resident);
                 }
             }
@@ -219,103 +227,9 @@ impl Dispatch {
         outcome
     }
 
-    fn describe(&self, resident: &Resident) -> String {
-        format!(
-            "work-group {:?} of the kernel whose code starts at {:#x}",
-            resident.id, self.kernel.entry
-        )
-    }
-
-    fn report_once(&self, machine: &Machine, message: &str) {
+    fn report_once(&self, machine: &Machine, message: impl FnOnce() -> String) {
         if !self.reported.swap(true, SeqCst) {
-            self.port.report(machine, message);
-        }
-    }
-
-    /// Does for one wave what the hardware and the driver's first-level trap handler would.
-    fn attend(
-        &self,
-        machine: &Machine,
-        space: &AddressSpace,
-        resident: &mut Resident,
-        event: &Event,
-    ) {
-        let trapped = resident.trapped & 1 << event.wave != 0;
-        // The workaround is the debugger's, which Linux 6.1 does not have.
-        let privileged =
-            machine.gpus[self.port.gpu].chip.has_privileged_waves() && !machine.config.linux_6_1;
-        let cause = match event.kind {
-            EventKind::Message { message, m0 } => {
-                if message & 0xf == INTERRUPT_MESSAGE {
-                    self.interrupt(machine, m0, trapped || privileged);
-                }
-                return;
-            }
-            EventKind::MemoryFault { fault, lane } => {
-                let lane = lane
-                    .map(|lane| format!("lane {lane} of "))
-                    .unwrap_or_default();
-                let culprit = format!(
-                    "{lane}wave {} at pc {:#x}, in {}",
-                    event.wave,
-                    event.pc,
-                    self.describe(resident)
-                );
-                return self.port.halt(machine, space, fault.into(), &culprit);
-            }
-            // LLVM knows this as the bug that makes `s_trap 2` a no-op.
-            EventKind::Trap { id: ABORT_TRAP } if privileged && !trapped => return,
-            EventKind::Trap { id } => TrapCause::Trap(id),
-            EventKind::MemoryViolation { .. } => TrapCause::MemoryViolation,
-            EventKind::IllegalInstruction { .. } => TrapCause::IllegalInstruction,
-        };
-        let what = format!("{event}, in {}", self.describe(resident));
-        let fatal = cause != TrapCause::Trap(DEBUG_TRAP);
-        let handler = lock(&machine.gpus[self.port.gpu].trap_handler).filter(|_| !trapped);
-        let wave = &mut resident.group.waves_mut()[event.wave];
-        match (handler, cause) {
-            (Some(handler), _) => {
-                if fatal {
-                    resident.trapped |= 1 << event.wave;
-                    self.report_once(machine, &what);
-                }
-                wave.enter_trap_handler(handler, cause);
-            }
-            (None, TrapCause::Trap(_)) if !fatal => {}
-            (None, TrapCause::Trap(_)) => self.report_once(
-                machine,
-                &format!("with no trap handler, this is stepped over: {what}"),
-            ),
-            (None, TrapCause::MemoryViolation) => {
-                self.report_once(
-                    machine,
-                    &format!("with no trap handler, this halts the wave: {what}"),
-                );
-                wave.halt();
-            }
-            // It may be a gap in the emulator, so it must not pass for a kernel that hangs.
-            (None, TrapCause::IllegalInstruction) => {
-                self.port.halt(
-                    machine,
-                    space,
-                    Halt::Error(QueueError::IllegalInstruction, what),
-                    "",
-                );
-            }
-        }
-    }
-
-    /// From a privileged wave, the payload holds a doorbell and exception bits (`kfd_int_process_v9.c`).
-    fn interrupt(&self, machine: &Machine, payload: u32, privileged: bool) {
-        let exceptions = u64::from(payload >> 10 & 0x3f);
-        if privileged
-            && exceptions != 0
-            && payload & 0x3ff == self.port.doorbell
-            && machine.runtime_enabled.load(SeqCst)
-        {
-            self.port.send_exceptions(machine, exceptions);
-        } else {
-            machine.interrupt(payload & 0xff_ffff);
+            self.port.report(machine, &message());
         }
     }
 }

@@ -40,7 +40,7 @@ pub(super) struct Kernel {
     user_sgprs: Vec<u32>,
     /// If the dispatch uses any.
     scratch: Option<Scratch>,
-    lanes: u32,
+    pub lanes: u32,
     chip: &'static Chip,
 }
 
@@ -190,6 +190,22 @@ impl Kernel {
         })
     }
 
+    pub(super) fn descriptor_address(&self) -> u64 {
+        self.packet.kernel_object
+    }
+
+    /// The last group of an axis may be partial.
+    fn size_of_group(&self, id: [u32; 3]) -> [u32; 3] {
+        let DispatchPacket { group, grid, .. } = self.packet;
+        std::array::from_fn(|axis| group[axis].min(grid[axis] - id[axis] * group[axis]))
+    }
+
+    /// Which work-item of work-group `id` a lane of one of its waves is.
+    pub(super) fn work_item(&self, id: [u32; 3], wave: u32, lane: u32) -> [u32; 3] {
+        let ([width, height, _], flat) = (self.size_of_group(id), wave * self.lanes + lane);
+        [flat % width, flat / width % height, flat / width / height]
+    }
+
     /// Starts work-group `id` in place `slot`, in the allocations of `spare` if there is one.
     pub(super) fn start(
         &self,
@@ -197,10 +213,7 @@ impl Kernel {
         slot: u32,
         spare: Option<WorkGroup>,
     ) -> Result<WorkGroup, Halt> {
-        let DispatchPacket { group, grid, .. } = self.packet;
-        // The last group of an axis may be partial.
-        let size: [u32; 3] =
-            std::array::from_fn(|axis| group[axis].min(grid[axis] - id[axis] * group[axis]));
+        let size = self.size_of_group(id);
         let items: u32 = size.iter().product();
         let mut config = self.config.clone();
         config.waves = items.div_ceil(self.lanes);
@@ -222,16 +235,17 @@ impl Kernel {
             let lanes = self.lanes.min(items - index * self.lanes);
             wave.set_pc(self.entry);
             wave.set_mode(mode);
+            wave.enable_exceptions((self.descriptor.rsrc2() >> 24) as u8);
             wave.set_exec(u64::MAX >> (64 - lanes));
             wave.ttmps_mut().fill(0);
             let group_info = u32::from(index == 0) << 31 | config.waves;
-            self.set_scalars(
-                wave,
-                id,
-                index,
-                group_info,
-                self.scratch_offset(slot, index),
-            );
+            let scratch_offset = self.scratch_offset(slot, index);
+            if let Some(scratch) = self.scratch {
+                wave.set_stack_end(
+                    scratch.address + scratch_offset + u64::from(scratch.wave_bytes),
+                );
+            }
+            self.set_scalars(wave, id, index, group_info, scratch_offset);
             item = self.set_item_ids(wave, lanes as usize, item, size);
         }
         Ok(started)

@@ -6,6 +6,7 @@ mod descriptor;
 mod dispatch;
 mod firmware;
 mod icache;
+mod image;
 mod kernel;
 mod launch;
 mod packet;
@@ -16,6 +17,7 @@ mod schedule;
 mod sdma;
 mod shaders;
 mod signal;
+mod source;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};

@@ -200,9 +200,9 @@ fn linux_6_1_leaves_them_to_the_inactive_signal() {
 }
 
 #[test]
-fn a_reset_stops_one_gpu_and_sets_every_hardware_exception_event() {
+fn a_reset_stops_every_gpu_and_sets_every_hardware_exception_event() {
     let client = Client::bare("gfx90a,gfx90a", "").ready();
-    let (spared, queue) = (Queue::new(&client), Queue::on_second_gpu(&client));
+    let (other, queue) = (Queue::new(&client), Queue::on_second_gpu(&client));
     let (events, memory_event) = ([client.event(3), client.event(3)], client.event(8));
     let (gate, out) = (Gate::new(&client), client.buffer(PAGE, GTT));
     let arguments = [out.address, gate.0.address, gate.0.address];
@@ -217,9 +217,10 @@ fn a_reset_stops_one_gpu_and_sets_every_hardware_exception_event() {
 
     gate.open();
     let later = Queue::on_second_gpu(&client).start(Packet::barrier());
-    spared.run(Packet::barrier());
+    let elsewhere = other.start(Packet::barrier());
     linger();
     assert_eq!((running.value(), later.value(), out.get(0)), (1, 1, 0));
+    assert_eq!(elsewhere.value(), 1);
     client.expect_silence();
     let error = client.model.reset(2).unwrap_err();
     assert_eq!(error.raw_os_error(), Some(libc::ENODEV));
