@@ -12,6 +12,7 @@
 #[cfg(not(loom))]
 mod copy_engine;
 mod error;
+mod fault;
 mod habit;
 #[cfg_attr(loom, path = "loom_hardware.rs")]
 mod hardware;
@@ -30,9 +31,10 @@ mod timeline;
 
 #[cfg(not(loom))]
 pub use copy_engine::{CopyEngines, Route};
-pub use error::{Error, Fault, Result};
+pub use error::{Error, Result};
+pub use fault::{Exception, Failure, Fault, Refusal};
 #[cfg(not(loom))]
-pub use hardware::{Context, HostDoorbell};
+pub use hardware::{Context, Health, HostDoorbell, Watcher};
 pub use helper_thread::spawn_helper;
 pub use kernarg::KERNARG_ALIGNMENT;
 pub use packet::{Dispatch, Scope};

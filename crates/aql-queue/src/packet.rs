@@ -89,6 +89,23 @@ impl Packet {
         self
     }
 
+    /// The descriptor of the kernel that it runs, if it is a dispatch. Like the next two, this goes
+    /// by the body, since the command processor spoils the header of a packet that it has begun.
+    pub(crate) fn kernel(&self) -> Option<u64> {
+        Some(self.0[4]).filter(|&address| address != 0)
+    }
+
+    /// The signal that it waits for, if it is a barrier.
+    pub(crate) fn dependency(&self) -> Option<u64> {
+        Some(self.0[1]).filter(|&signal| signal != 0 && self.0[2..7] == [0; 5])
+    }
+
+    /// The signal that tells of its end. That of a PM4 packet tells nothing.
+    pub(crate) fn completion(&self) -> Option<u64> {
+        let is_pm4 = self.kernel().is_none() && self.0[2] != 0;
+        Some(self.0[7]).filter(|&signal| signal != 0 && !is_pm4)
+    }
+
     /// AMD's vendor packet that runs `words` words of PM4 commands at `commands`.
     pub(crate) fn run_pm4(commands: u64, words: u32, completion: u64) -> Self {
         const FORMAT_PM4: u64 = 1;

@@ -1,7 +1,7 @@
 // What a wave runs after a trap or an exception.
 //
 // The driver's own handler runs first, and jumps here unless the wave is only being preempted. A
-// fatal cause is written to host memory, where it sets an event, and the wave then halts for good.
+// fatal cause and the PC are written to host memory, an event is set, and the wave halts for good.
 // The driver's queue errors are not used, since Linux 6.1 has none.
 //
 // build: trap_handler.gfx9.co -mcpu=gfx90a
@@ -21,9 +21,8 @@
 
 .set GFX, .amdgcn.gfx_generation_number * 10 + .amdgcn.gfx_generation_minor
 
-.set REPORT_CAUSES, 0
-.set REPORT_EVENT_ID, 4
-.set REPORT_MAILBOX, 8
+.set REPORT_EVENT_ID, 8
+.set REPORT_MAILBOX, 16
 
 // The driver's exception codes, as the bits that it would set for them.
 .set CAUSE_ABORT, 1 << 0
@@ -32,18 +31,24 @@
 .set CAUSE_ILLEGAL_INSTRUCTION, 1 << 3
 .set CAUSE_PAGE_FAULT, 1 << 4
 .set CAUSE_APERTURE, 1 << 5
+// The driver counts this as a trap.
+.set CAUSE_WATCH, 1 << 6
 
 .if GFX < 120
   .set FLAG_MEMORY_VIOLATION, 8
   .set FLAG_ILLEGAL_INSTRUCTION, 11
   .set FLAG_XNACK_ERROR, 28
+  .set FLAGS_WATCH, 1 << 7 | 7 << 12
   .set STATUS_HALT, 13
 .else
   .set FLAG_MEMORY_VIOLATION, 4
   .set FLAG_ILLEGAL_INSTRUCTION, 6
   .set FLAG_XNACK_ERROR, 12
+  .set FLAGS_WATCH, 0xf
+  .set FLAGS_STOP, 1 << 8 | 1 << 9 | 1 << 11
   .set STATUS_HALT, 14
 .endif
+.set ENABLE_WATCH, 7
 .set STATUS_NO_VGPRS, 24
 .set SENT_BY_HOST, 24
 .set ABORT_TRAP, 2
@@ -64,23 +69,25 @@
   .endif
 .endm
 
-// Stores a word in host memory, and waits until it is there. Plain stores need no PCIe atomics.
-.macro publish value, address, offset
+// Stores two words in host memory at once, and waits until they are there. Plain stores need no
+// PCIe atomics.
+.macro publish pair, low, high, address
   .if GFX < 103
-    s_store_dword \value, \address, \offset glc
+    s_store_dwordx2 \pair, \address, 0 glc
     await_scalar
     s_dcache_wb
     await_scalar
   .else
     // There are no scalar stores. The wave will not go on, so its registers are free.
     s_mov_b64 exec, 1
-    v_mov_b32 v0, \offset
-    v_mov_b32 v1, \value
+    v_mov_b32 v0, \low
+    v_mov_b32 v1, \high
+    v_mov_b32 v2, 0
     .if GFX < 120
-      global_store_dword v0, v1, \address glc slc
+      global_store_dwordx2 v2, v[0:1], \address glc slc
       s_waitcnt_vscnt null, 0
     .else
-      global_store_b32 v0, v1, \address scope:SCOPE_SYS
+      global_store_b64 v2, v[0:1], \address scope:SCOPE_SYS
       s_wait_storecnt 0
     .endif
   .endif
@@ -92,37 +99,46 @@
 .type trap_handler, @object
 .p2align 8
 trap_handler:
-  // Arithmetic flags are always recorded, and count only where the kernel enabled them.
+  // ttmp2 gets the cause, and ttmp4 its detail. Arithmetic and watch flags are always recorded, and
+  // count only where they are enabled, which ttmp5 says.
 .if GFX < 120
   s_getreg_b32 ttmp3, hwreg(HW_REG_TRAPSTS)
-  s_getreg_b32 ttmp2, hwreg(HW_REG_MODE, 12, 7)
-  s_and_b32 ttmp2, ttmp2, ttmp3
+  s_getreg_b32 ttmp4, hwreg(HW_REG_TRAPSTS, 0, 7)
+  s_getreg_b32 ttmp5, hwreg(HW_REG_MODE, 12, 8)
 .else
-  s_getreg_b32 ttmp3, hwreg(HW_REG_EXCP_FLAG_USER, 0, 7)
-  s_getreg_b32 ttmp2, hwreg(HW_REG_TRAP_CTRL, 0, 7)
-  s_and_b32 ttmp2, ttmp2, ttmp3
   s_getreg_b32 ttmp3, hwreg(HW_REG_EXCP_FLAG_PRIV)
+  s_getreg_b32 ttmp4, hwreg(HW_REG_EXCP_FLAG_USER, 0, 7)
+  s_getreg_b32 ttmp5, hwreg(HW_REG_TRAP_CTRL, 0, 8)
 .endif
-  s_cselect_b32 ttmp2, CAUSE_ARITHMETIC, 0
+  s_and_b32 ttmp2, ttmp3, FLAGS_WATCH
+  s_cselect_b32 ttmp2, CAUSE_WATCH, 0
+  s_bitcmp1_b32 ttmp5, ENABLE_WATCH
+  s_cselect_b32 ttmp2, ttmp2, 0
+  s_and_b32 ttmp4, ttmp4, ttmp5
+  s_cselect_b32 ttmp2, CAUSE_ARITHMETIC, ttmp2
   blame FLAG_ILLEGAL_INSTRUCTION, CAUSE_ILLEGAL_INSTRUCTION
   blame FLAG_MEMORY_VIOLATION, CAUSE_APERTURE
   blame FLAG_XNACK_ERROR, CAUSE_PAGE_FAULT
   s_cmp_lg_u32 ttmp2, 0
   s_cbranch_scc1 .Lreport
 
-  // Profilers interrupt waves, which go on where they were.
+  // Profilers interrupt waves, which go on where they were. What else has no number is one of a
+  // debugger's stops: at a wave's start or end, or after a step.
 .if GFX < 120
   s_bitcmp1_b32 ttmp1, SENT_BY_HOST
   s_cbranch_scc1 .Lreturn
-  s_bfe_u32 ttmp3, ttmp1, 16 | 8 << 16
+  s_bfe_u32 ttmp4, ttmp1, 16 | 8 << 16
 .else
-  s_lshr_b32 ttmp3, ttmp1, 28
+  s_lshr_b32 ttmp4, ttmp1, 28
+  s_cbranch_scc1 .Lnumbered
+  s_and_b32 ttmp3, ttmp3, FLAGS_STOP
   s_cbranch_scc0 .Lreturn
+.Lnumbered:
 .endif
 
-  s_cmp_eq_u32 ttmp3, ABORT_TRAP
+  s_cmp_eq_u32 ttmp4, ABORT_TRAP
   s_cselect_b32 ttmp2, CAUSE_ABORT, CAUSE_TRAP
-  s_cmp_lg_u32 ttmp3, DEBUG_TRAP
+  s_cmp_lg_u32 ttmp4, DEBUG_TRAP
   s_cbranch_scc1 .Lreport
 
   // With no debugger, a debug trap is stepped over.
@@ -139,17 +155,23 @@ trap_handler:
   s_sendmsg_rtn_b32 ttmp3, sendmsg(MSG_RTN_GET_DOORBELL)
   await_scalar
   s_and_b32 ttmp3, ttmp3, (1 << DOORBELL_BITS) - 1
+  s_cmp_eq_u32 ttmp2, CAUSE_WATCH
+  s_cselect_b32 ttmp2, CAUSE_TRAP, ttmp2
   s_lshl_b32 ttmp2, ttmp2, DOORBELL_BITS
   s_or_b32 ttmp3, ttmp3, ttmp2
   s_branch .Linterrupt
 .Lstore:
 .endif
-  // Of several waves' causes, any one will do.
-  publish ttmp2, ttmp[14:15], REPORT_CAUSES
-  s_load_dword ttmp3, ttmp[14:15], REPORT_EVENT_ID
+  // Of several waves' reports, any one will do.
+  s_lshl_b32 ttmp2, ttmp2, 8
+  s_or_b32 ttmp2, ttmp2, ttmp4
+  s_pack_ll_b32_b16 ttmp1, ttmp1, ttmp2
+  publish ttmp[0:1], ttmp0, ttmp1, ttmp[14:15]
+  s_load_dwordx2 ttmp[2:3], ttmp[14:15], REPORT_EVENT_ID
   s_load_dwordx2 ttmp[4:5], ttmp[14:15], REPORT_MAILBOX
   await_scalar
-  publish ttmp3, ttmp[4:5], 0
+  publish ttmp[2:3], ttmp2, ttmp3, ttmp[4:5]
+  s_mov_b32 ttmp3, ttmp2
 .Linterrupt:
   s_mov_b32 m0, ttmp3
   s_nop 0

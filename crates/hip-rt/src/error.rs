@@ -41,22 +41,10 @@ pub enum ErrorKind {
     NotReady,
     /// The host memory is not registered.
     NotRegistered,
-    /// A pitch that is less than its width, or over the limit.
-    InvalidPitch,
     /// A handle from another process that names nothing, or no longer does.
     InvalidHandle,
     /// The call does not suit the state that its object is in.
     IllegalState,
-    /// The host memory is registered already.
-    AlreadyRegistered,
-    /// The address range is mapped already.
-    AlreadyMapped,
-    /// The address range is not mapped.
-    NotMapped,
-    /// Memory could not be mapped.
-    MapFailed,
-    /// The device has no such limit.
-    UnsupportedLimit,
     /// The one device cannot reach the other's memory.
     PeerAccessUnsupported,
     /// Peer access is on already.
@@ -75,8 +63,6 @@ pub enum ErrorKind {
     CaptureUnmatched,
     /// A capture ended before its first stream had waited for the others.
     CaptureUnjoined,
-    /// Captured work would depend on work outside the capture.
-    CaptureIsolation,
     /// The null stream would wait for a blocking stream that is capturing.
     CaptureImplicit,
     /// The event was last recorded in a capture.
@@ -85,9 +71,10 @@ pub enum ErrorKind {
     CaptureWrongThread,
     /// This version cannot do that.
     NotSupported,
-    /// A kernel made a bad memory access. All later calls fail too.
+    /// A kernel made a bad memory access. All later work on its device fails too.
     IllegalAddress,
-    /// A kernel trapped, or a queue or the GPU stopped. All later calls fail too.
+    /// A kernel trapped, or a queue or the GPU stopped. All later work on its device fails too,
+    /// until [`Device::reset`](crate::Device::reset) succeeds.
     LaunchFailure,
     /// The process is a fork of the one that opened the runtime.
     Forked,
@@ -151,8 +138,11 @@ impl From<aql_queue::Error> for Error {
     fn from(error: aql_queue::Error) -> Self {
         let kind = match error {
             aql_queue::Error::Driver(error) => return error.into(),
-            aql_queue::Error::Fault(Fault::Memory { .. }) => ErrorKind::IllegalAddress,
-            aql_queue::Error::Fault(_) => ErrorKind::LaunchFailure,
+            aql_queue::Error::Fault(ref failure) => match failure.origin() {
+                Fault::Memory { .. } => ErrorKind::IllegalAddress,
+                _ => ErrorKind::LaunchFailure,
+            },
+            aql_queue::Error::Thread(_) => ErrorKind::OutOfMemory,
             aql_queue::Error::Forked => ErrorKind::Forked,
             _ => ErrorKind::OutOfResources,
         };

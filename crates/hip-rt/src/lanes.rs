@@ -203,7 +203,7 @@ impl Lanes {
     #[cold]
     fn create_queue<'a>(&self, lane: &'a Lane) -> Result<&'a Arc<Queue>> {
         // A forked child may have inherited the lock from a thread that it does not have.
-        self.context.check()?;
+        self.context.health(&self.gpu).check()?;
         let patience = self.patience.lock();
         if let Some(queue) = lane.queue() {
             return Ok(queue);
@@ -228,9 +228,32 @@ impl Lanes {
         }
     }
 
-    pub(crate) fn queues(&self) -> impl Iterator<Item = &Arc<Queue>> {
+    fn all(&self) -> impl Iterator<Item = &Arc<Lane>> {
         let fixed = [&self.null, &self.private, &self.cooperative];
-        (fixed.into_iter().chain(self.beside_null())).filter_map(|lane| lane.queue())
+        fixed.into_iter().chain(self.beside_null())
+    }
+
+    pub(crate) fn queues(&self) -> impl Iterator<Item = &Arc<Queue>> {
+        self.all().filter_map(|lane| lane.queue())
+    }
+
+    /// Waits until every host function that was submitted has returned.
+    pub(crate) fn finish_host_work(&self) {
+        self.all().for_each(|lane| lane.host_worker.finish());
+    }
+
+    /// For when their queues have started again from zero.
+    pub(crate) fn forget_positions(&self) {
+        for lane in self.all() {
+            for position in [
+                &lane.blocking_work,
+                &lane.awaited_by_null,
+                &lane.null_awaited,
+            ] {
+                // Relaxed: see `StreamState::end`.
+                position.store(0, Ordering::Relaxed);
+            }
+        }
     }
 }
 

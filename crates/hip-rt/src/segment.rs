@@ -74,7 +74,7 @@ impl Device {
 
     /// Loads the part of `image` that suits this device.
     pub(crate) fn load_code(&self, image: &[u8], resolve: Resolve) -> Result<Code> {
-        self.runtime.0.context.check()?;
+        self.check()?;
         let elf = self.select(image)?;
         if self.code_memory().flush.is_some() {
             let mut allocator = Allocator(self, Route::Window);
@@ -156,7 +156,9 @@ impl Device {
         self.learn_printf_formats(object.printf_entries());
         // No wave can run before this, and a device that runs none needs no handler.
         self.install_trap_handler()?;
-        object.load(allocator, resolve)
+        let loaded = object.load(allocator, resolve)?;
+        self.note_loaded(elf, &loaded);
+        Ok(loaded)
     }
 
     fn heap_for(&self, route: Route) -> &Heap {
@@ -256,6 +258,7 @@ impl Drop for Segment {
         if let Some(piece) = self.piece
             && !device.runtime.0.context.is_forked()
         {
+            device.note_unloaded(self.address);
             let in_flight = device.work_in_flight();
             device.heap_for(self.route).free(piece, in_flight);
         }

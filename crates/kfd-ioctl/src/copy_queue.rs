@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::queue::destroy;
+use crate::queue::DriverQueue;
 use crate::{Buffer, Doorbell, Gpu, Memory, PAGE_SIZE, Result, uapi};
 
 /// `KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID`, and the version of the driver that brought it.
@@ -40,8 +40,7 @@ impl CopyEngine {
 
 /// A ring of copy-engine packets. Its pointers count bytes since it was made, and only grow.
 pub struct CopyQueue {
-    gpu: Arc<Gpu>,
-    id: u32,
+    _queue: DriverQueue,
     doorbell: Doorbell,
     ring: Buffer,
     pointers: Buffer,
@@ -75,12 +74,9 @@ impl CopyQueue {
             ..Default::default()
         };
         // SAFETY: every address is in a buffer that the queue owns until it is destroyed.
-        let created = unsafe { gpu.kfd().file.request(request) }?;
-        let doorbell = Doorbell::map(gpu, created.doorbell_offset)
-            .inspect_err(|_| destroy(gpu, created.queue_id))?;
+        let (queue, doorbell) = unsafe { DriverQueue::create(gpu, request) }?;
         Ok(Self {
-            gpu: gpu.clone(),
-            id: created.queue_id,
+            _queue: queue,
             doorbell,
             ring,
             pointers,
@@ -118,11 +114,4 @@ fn start_of(buffer: &Buffer) -> NonNull<u8> {
 fn pointer(page: &Buffer, offset: usize) -> &AtomicU64 {
     // SAFETY: both offsets are aligned and inside the page, whose words are only used atomically.
     unsafe { start_of(page).add(offset).cast().as_ref() }
-}
-
-impl Drop for CopyQueue {
-    /// The buffers follow, since the driver refuses to unmap them before.
-    fn drop(&mut self) {
-        destroy(&self.gpu, self.id);
-    }
 }

@@ -41,9 +41,7 @@ impl EventPage {
 pub enum EventKind {
     /// The GPU, through the event's mailbox. The wait that sees it clears it.
     Signal,
-    /// As `Signal`, but it stays set, so that every waiter sees it.
-    Latch,
-    /// A bad access by any GPU of the process. It stays set.
+    /// A bad access by any GPU of the process. It stays set, and tells of the latest.
     MemoryFault,
     /// A reset of any GPU of the process. It stays set.
     Reset,
@@ -77,7 +75,7 @@ impl Event {
         let request = uapi::CreateEvent {
             event_page_offset: new_page,
             event_type: match kind {
-                EventKind::Signal | EventKind::Latch => uapi::EVENT_SIGNAL,
+                EventKind::Signal => uapi::EVENT_SIGNAL,
                 EventKind::MemoryFault => uapi::EVENT_MEMORY,
                 EventKind::Reset => uapi::EVENT_HW_EXCEPTION,
             },
@@ -142,15 +140,14 @@ impl Event {
         let may_be = |kind| events.iter().any(|event| event.kind == kind);
         let is_bare_reset = answer.wait_result == uapi::WAIT_RESULT_COMPLETE
             && may_be(EventKind::Reset)
-            && !may_be(EventKind::Signal)
-            && !may_be(EventKind::Latch);
+            && !may_be(EventKind::Signal);
         Ok(report.or(is_bare_reset.then(|| Report::Reset(Default::default()))))
     }
 
     /// The driver fills a payload only for an event that is set, and no GPU's id is zero.
     fn report(&self, payload: [u64; 4]) -> Option<Report> {
         match self.kind {
-            EventKind::Signal | EventKind::Latch => None,
+            EventKind::Signal => None,
             EventKind::MemoryFault => {
                 // SAFETY: the struct is 32 bytes of plain integers.
                 let fault: uapi::MemoryException = unsafe { std::mem::transmute(payload) };

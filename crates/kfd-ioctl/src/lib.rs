@@ -28,7 +28,7 @@ pub use event::{Event, EventKind, EventPage, Report};
 pub use gpu::Gpu;
 pub use kfd::{Kfd, Version};
 pub use mapping::{AddressRange, ForkSentinel, PAGE_SIZE};
-pub use queue::{ComputeQueue, Doorbell, Priority, QueueSetup};
+pub use queue::{ComputeQueue, Doorbell, Priority, QueueSetup, QueueSwitch};
 
 /// Works out a queue's sizes from a node of the topology, for `fuzz/`.
 #[cfg(fuzzing)]

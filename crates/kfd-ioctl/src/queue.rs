@@ -1,8 +1,7 @@
 //! Hardware queues and their doorbells.
 
-use std::ptr::NonNull;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::mapping::Mapping;
 use crate::save_area::SaveArea;
@@ -40,12 +39,93 @@ pub struct QueueSetup {
 
 /// An AQL queue, with every buffer that the driver holds while it exists.
 pub struct ComputeQueue {
-    gpu: Arc<Gpu>,
-    id: u32,
+    switch: Arc<QueueSwitch>,
     doorbell: Doorbell,
+    request: uapi::CreateQueue,
     _setup: QueueSetup,
     _end_of_pipe: Buffer,
     _save_area: Buffer,
+}
+
+/// Lets any thread take a [`ComputeQueue`] off its GPU.
+pub struct QueueSwitch {
+    gpu: Arc<Gpu>,
+    state: Mutex<QueueState>,
+}
+
+#[derive(Default)]
+struct QueueState {
+    /// `None` while it is stopped.
+    running: Option<DriverQueue>,
+    compute_units: Option<Box<[u32]>>,
+    is_cooperative: bool,
+}
+
+impl QueueSwitch {
+    /// Destroys the driver's queue, with its waves. The buffers stay.
+    pub fn stop(&self) {
+        self.state().running = None;
+    }
+
+    fn state(&self) -> MutexGuard<'_, QueueState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A queue of the driver's. It must be dropped before its buffers, which the driver refuses to
+/// unmap until then.
+pub(crate) struct DriverQueue {
+    gpu: Arc<Gpu>,
+    id: u32,
+}
+
+impl DriverQueue {
+    /// # Safety
+    ///
+    /// Every address in `request` is in a buffer that outlives the queue.
+    pub(crate) unsafe fn create(
+        gpu: &Arc<Gpu>,
+        request: uapi::CreateQueue,
+    ) -> Result<(Self, Doorbell)> {
+        // SAFETY: the caller's terms are the same.
+        let created = unsafe { gpu.kfd().file.request(request) }?;
+        let this = Self {
+            gpu: gpu.clone(),
+            id: created.queue_id,
+        };
+        Ok((this, Doorbell::map(gpu, created.doorbell_offset)?))
+    }
+
+    fn set_compute_units(&self, mask: &[u32]) -> Result<()> {
+        let request = uapi::SetCuMask {
+            queue_id: self.id,
+            num_cu_mask: u32::try_from(mask.len() * 32).unwrap_or(0),
+            cu_mask_ptr: mask.as_ptr().expose_provenance() as u64,
+        };
+        // SAFETY: the driver reads that many bits, which `mask` holds.
+        unsafe { self.gpu.kfd().file.request(request) }.map(drop)
+    }
+
+    fn make_cooperative(&self) -> Result<()> {
+        let request = uapi::AllocQueueGws {
+            queue_id: self.id,
+            num_gws: 1,
+            ..Default::default()
+        };
+        // SAFETY: the request holds no address.
+        unsafe { self.gpu.kfd().file.request(request) }.map(drop)
+    }
+}
+
+impl Drop for DriverQueue {
+    fn drop(&mut self) {
+        let request = uapi::DestroyQueue {
+            queue_id: self.id,
+            pad: 0,
+        };
+        // SAFETY: the request holds no address. If it fails, the queue goes with the process.
+        let _ = unsafe { self.gpu.kfd().file.request(request) };
+    }
 }
 
 impl ComputeQueue {
@@ -87,13 +167,18 @@ impl ComputeQueue {
             ..Default::default()
         };
         // SAFETY: every address is in a buffer that the queue owns until it is destroyed.
-        let created = unsafe { gpu.kfd().file.request(request) }?;
-        let doorbell = Doorbell::map(gpu, created.doorbell_offset)
-            .inspect_err(|_| destroy(gpu, created.queue_id))?;
+        let (queue, doorbell) = unsafe { DriverQueue::create(gpu, request) }?;
+        let state = Mutex::new(QueueState {
+            running: Some(queue),
+            ..QueueState::default()
+        });
         Ok(Self {
-            gpu: gpu.clone(),
-            id: created.queue_id,
+            switch: Arc::new(QueueSwitch {
+                gpu: gpu.clone(),
+                state,
+            }),
             doorbell,
+            request,
             _setup: setup,
             _end_of_pipe: end_of_pipe,
             _save_area: save_area,
@@ -102,30 +187,51 @@ impl ComputeQueue {
 
     /// The GPU that it runs on.
     pub fn gpu(&self) -> &Arc<Gpu> {
-        &self.gpu
+        &self.switch.gpu
+    }
+
+    /// The means to stop it.
+    pub fn switch(&self) -> &Arc<QueueSwitch> {
+        &self.switch
+    }
+
+    /// Makes the driver's queue anew, over the same buffers and with the same settings.
+    ///
+    /// # Safety
+    ///
+    /// It is stopped, nobody rings its doorbell meanwhile, and its ring and control page are as
+    /// [`new`](Self::new) needs them.
+    pub unsafe fn restart(&self) -> Result<()> {
+        let mut state = self.switch.state();
+        // SAFETY: the buffers are still the queue's.
+        let (queue, doorbell) = unsafe { DriverQueue::create(self.gpu(), self.request) }?;
+        // Relaxed: whoever rings next is ordered after this call.
+        (self.doorbell.0).store(doorbell.0.into_inner(), Ordering::Relaxed);
+        if let Some(mask) = &state.compute_units {
+            queue.set_compute_units(mask)?;
+        }
+        if state.is_cooperative {
+            queue.make_cooperative()?;
+        }
+        state.running = Some(queue);
+        Ok(())
     }
 
     /// Keeps its later waves to the compute units whose bits are set, counted from bit 0 of word 0.
     pub fn set_compute_units(&self, mask: &[u32]) -> Result<()> {
-        let request = uapi::SetCuMask {
-            queue_id: self.id,
-            num_cu_mask: u32::try_from(mask.len() * 32).unwrap_or(0),
-            cu_mask_ptr: mask.as_ptr().expose_provenance() as u64,
-        };
-        // SAFETY: the driver reads that many bits, which `mask` holds.
-        unsafe { self.gpu.kfd().file.request(request) }.map(drop)
+        let mut state = self.switch.state();
+        (state.running.iter()).try_for_each(|queue| queue.set_compute_units(mask))?;
+        state.compute_units = Some(mask.into());
+        Ok(())
     }
 
     /// Gives it the GPU to itself while it has work, and the hardware's barrier between work-groups.
     /// One queue of a process can have that on each GPU.
     pub fn make_cooperative(&self) -> Result<()> {
-        let request = uapi::AllocQueueGws {
-            queue_id: self.id,
-            num_gws: 1,
-            ..Default::default()
-        };
-        // SAFETY: the request holds no address.
-        unsafe { self.gpu.kfd().file.request(request) }.map(drop)
+        let mut state = self.switch.state();
+        (state.running.iter()).try_for_each(DriverQueue::make_cooperative)?;
+        state.is_cooperative = true;
+        Ok(())
     }
 
     /// Its doorbell.
@@ -136,28 +242,17 @@ impl ComputeQueue {
 }
 
 impl Drop for ComputeQueue {
-    /// The buffers follow, since the driver refuses to unmap them before.
+    /// Others may still hold the switch, and the buffers are about to go.
     fn drop(&mut self) {
-        destroy(&self.gpu, self.id);
+        self.switch.stop();
     }
 }
 
-pub(crate) fn destroy(gpu: &Gpu, queue_id: u32) {
-    let request = uapi::DestroyQueue { queue_id, pad: 0 };
-    // SAFETY: the request holds no address. If it fails, the queue goes with the process.
-    let _ = unsafe { gpu.kfd().file.request(request) };
-}
-
 /// The register that tells the command processor of new packets.
-pub struct Doorbell(NonNull<AtomicU64>);
-
-// SAFETY: the register is only written atomically, and its queue keeps the mapping alive.
-unsafe impl Send for Doorbell {}
-// SAFETY: as above.
-unsafe impl Sync for Doorbell {}
+pub struct Doorbell(AtomicPtr<AtomicU64>);
 
 impl Doorbell {
-    pub(crate) fn map(gpu: &Gpu, offset: u64) -> Result<Self> {
+    fn map(gpu: &Gpu, offset: u64) -> Result<Self> {
         let within = offset % DOORBELL_MAPPING_SIZE;
         let mapping = match gpu.doorbells.get() {
             Some(mapping) => mapping,
@@ -168,7 +263,8 @@ impl Doorbell {
             }
         };
         // SAFETY: `within` is less than the mapping's size.
-        Ok(Self(unsafe { mapping.start().add(within as usize).cast() }))
+        let register = unsafe { mapping.start().add(within as usize) };
+        Ok(Self(AtomicPtr::new(register.cast().as_ptr())))
     }
 
     /// Rings, after all of this thread's earlier stores. An AQL queue takes the index of its last
@@ -177,7 +273,8 @@ impl Doorbell {
     pub fn ring(&self, value: u64) {
         store_fence();
         // SAFETY: the driver aligns doorbells, and the mapping outlives `self`.
-        let register = unsafe { self.0.as_ref() };
+        // Relaxed: the address changes only while nobody rings.
+        let register = unsafe { &*self.0.load(Ordering::Relaxed) };
         // Release: pairs with the command processor's read of the doorbell.
         register.store(value, Ordering::Release);
     }

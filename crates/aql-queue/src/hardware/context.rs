@@ -1,62 +1,86 @@
-//! What all queues of a process share: the driver's events, and whether a GPU has failed.
+//! What all queues of a process share: the driver's events, and the watch for faults.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use kfd_ioctl::{Event, EventKind, EventPage, ForkSentinel, Gpu, Report};
+use kfd_ioctl::{Event, EventKind, EventPage, Gpu, Report};
 
-use super::control_page::ControlPage;
-use super::trap_page::{Trap, TrapPage};
+use super::code_list::CodeList;
+use super::health::{Health, Status};
+use super::trap_page::Trap;
 use crate::sync::lock;
-use crate::{Error, Fault, Result};
-
-/// The values of the status word. A fork wipes it to zero.
-const HEALTHY: u32 = 1;
-const FAILED: u32 = 2;
+use crate::{Error, Failure, Fault, Refusal, Result};
 
 /// How often callers that do not sleep ask the driver about faults.
 const POLL_INTERVAL_MS: u64 = 20;
 /// Bounds the cost of a fault or a completion whose interrupt was lost.
 const LONGEST_SLEEP: Duration = Duration::from_millis(50);
+/// How long after a wave's page fault the driver may take to give its address.
+const ADDRESS_DELAY: Duration = Duration::from_secs(1);
 
 /// A fault is noticed within 100 ms, even if both waits come one after the other.
 const _: () = assert!(LONGEST_SLEEP.as_millis() + POLL_INTERVAL_MS as u128 <= 100);
 
+/// Knows what a context's GPUs are doing. They are numbered as in [`Context::gpus`].
+///
+/// It is called within any wait or query, and must make none itself.
+pub trait Watcher: Send + Sync {
+    /// Is told of a fault before any caller is, and returns their message. `pc` is where a wave
+    /// stopped.
+    fn on_fault(&self, gpu: usize, fault: &Fault, pc: Option<u64>) -> String;
+
+    /// Whether the work of `gpu` may never end without `failed`, whose fault may be `is_new`.
+    fn depends(&self, gpu: usize, failed: usize, is_new: bool) -> bool;
+}
+
 /// The GPUs of a process, made ready for queues.
 ///
-/// The driver reports faults for the whole process, so the first one fails all of them, for good.
+/// A fault fails its own GPU and those whose work depends on it. A reset fails all.
 pub struct Context {
-    status: ForkSentinel,
-    fault: OnceLock<Fault>,
+    /// Failed when every GPU is.
+    status: Status,
     next_poll_ms: AtomicU64,
     gpus: Vec<Arc<Gpu>>,
+    healths: Vec<Arc<Health>>,
     event_page: Arc<EventPage>,
-    memory_fault: Event,
+    memory_fault: Mutex<Arc<Event>>,
     reset: Event,
-    queue_error: Arc<Event>,
-    /// A queue can be stuck behind another one's error, so every waiter looks at all of them.
-    queues: Mutex<Vec<ControlPage>>,
-    trap_pages: Mutex<Vec<TrapPage>>,
+    /// Held while any status changes.
+    judging: Mutex<()>,
+    watcher: OnceLock<Box<dyn Watcher>>,
+    code: CodeList,
 }
 
 impl Context {
     /// Sets up events and error reports for `first` and `others`, which share one driver. That is
     /// possible once in a process.
     pub fn new(first: &Arc<Gpu>, others: &[Arc<Gpu>]) -> Result<Arc<Self>> {
-        first.kfd().report_queue_errors()?;
-        let event_page = EventPage::new(first, others)?;
+        Self::with_event_page(EventPage::new(first, others)?, first, others)
+    }
+
+    /// As [`new`](Self::new), with the page that the driver takes only once. So it can be tried again.
+    pub fn with_event_page(
+        event_page: Arc<EventPage>,
+        first: &Arc<Gpu>,
+        others: &[Arc<Gpu>],
+    ) -> Result<Arc<Self>> {
+        let code = CodeList::new();
+        // SAFETY: the list lives as long as the context, which every queue keeps alive.
+        unsafe { first.kfd().report_queue_errors_with(code.address()) }?;
+        let gpus = [std::slice::from_ref(first), others].concat();
+        let healths = gpus.iter().map(|gpu| Health::new(gpu, &event_page));
         Ok(Arc::new(Self {
-            status: ForkSentinel::new(HEALTHY)?,
-            fault: OnceLock::new(),
+            status: Status::new()?,
             next_poll_ms: AtomicU64::new(0),
-            gpus: [std::slice::from_ref(first), others].concat(),
-            memory_fault: Event::new(&event_page, EventKind::MemoryFault)?,
+            memory_fault: Mutex::new(Arc::new(Event::new(&event_page, EventKind::MemoryFault)?)),
             reset: Event::new(&event_page, EventKind::Reset)?,
-            queue_error: Arc::new(Event::new(&event_page, EventKind::Latch)?),
+            healths: healths.collect::<Result<_>>()?,
+            gpus,
             event_page,
-            queues: Mutex::default(),
-            trap_pages: Mutex::default(),
+            judging: Mutex::default(),
+            watcher: OnceLock::new(),
+            code,
         }))
     }
 
@@ -65,48 +89,39 @@ impl Context {
         &self.gpus
     }
 
-    /// Makes `code` the trap handler of `gpu`, so that a wave's trap or exception becomes a
-    /// [`Fault`]. Without one, a trap is stepped over and an exception hangs its queue.
+    /// The state of `gpu`.
     ///
-    /// # Safety
+    /// # Panics
     ///
-    /// `code` is a position-independent handler for the GPU, which takes a `TrapReport`.
-    pub unsafe fn set_trap_handler(&self, gpu: &Arc<Gpu>, code: &[u8]) -> Result<()> {
-        self.check()?;
-        // SAFETY: the caller vouches for the code. The page lives as long as this context, which
-        // every queue keeps alive.
-        let page = unsafe { TrapPage::install(gpu, code, &self.queue_error) }?;
-        lock(&self.trap_pages).push(page);
-        Ok(())
+    /// If that is not one of its GPUs.
+    pub fn health(&self, gpu: &Arc<Gpu>) -> &Arc<Health> {
+        &self.healths[self.number_of(gpu)]
     }
 
-    /// Fails if a fault was already noticed, or this is a forked child. It is one load.
+    fn number_of(&self, gpu: &Arc<Gpu>) -> usize {
+        let found = self.gpus.iter().position(|own| Arc::ptr_eq(own, gpu));
+        found.expect("the GPU is one of the context's")
+    }
+
+    /// Only the first counts.
+    pub fn set_watcher(&self, watcher: impl Watcher + 'static) {
+        self.watcher.get_or_init(|| Box::new(watcher));
+    }
+
+    /// Shows debuggers that `elf` is loaded at this address.
+    pub fn list_code(&self, load_address: u64, elf: Box<[u8]>) {
+        self.code.add(load_address, elf);
+    }
+
+    /// Undoes [`list_code`](Self::list_code), if that was called.
+    pub fn unlist_code(&self, load_address: u64) {
+        self.code.remove(load_address);
+    }
+
+    /// Fails if every GPU is known to have failed, or this is a forked child. It is one load.
     #[inline]
     pub fn check(&self) -> Result<()> {
-        if self.is_healthy() {
-            Ok(())
-        } else {
-            Err(self.failure())
-        }
-    }
-
-    #[inline]
-    pub(super) fn is_healthy(&self) -> bool {
-        self.status() == HEALTHY
-    }
-
-    #[inline]
-    fn status(&self) -> u32 {
-        // Relaxed: `fault` synchronises its own contents.
-        self.status.word().load(Ordering::Relaxed)
-    }
-
-    #[cold]
-    fn failure(&self) -> Error {
-        match self.status() {
-            FAILED => Error::Fault(*self.fault.wait()),
-            _ => Error::Forked,
-        }
+        self.status.check()
     }
 
     /// Whether this process is a fork of the one that made the context.
@@ -116,7 +131,17 @@ impl Context {
 
     /// As [`check`](Self::check), but also asks the driver, if nobody has in the last 20 ms.
     pub fn poll(&self) -> Result<()> {
-        self.check()?;
+        self.poll_status(&self.status)
+    }
+
+    /// As [`poll`](Self::poll), for one GPU.
+    pub fn poll_gpu(&self, health: &Health) -> Result<()> {
+        self.poll_status(&health.status)
+    }
+
+    #[inline]
+    fn poll_status(&self, status: &Status) -> Result<()> {
+        status.check()?;
         let now = coarse_milliseconds();
         // Relaxed: this only paces the calls, and one too many does no harm.
         if now < self.next_poll_ms.load(Ordering::Relaxed) {
@@ -124,67 +149,167 @@ impl Context {
         }
         let next = now + POLL_INTERVAL_MS;
         self.next_poll_ms.store(next, Ordering::Relaxed);
-        self.examine(Event::wait_any(
-            [&self.memory_fault, &self.reset],
-            Duration::ZERO,
-        )?)
+        self.ask_driver()?;
+        status.check()
     }
 
-    pub(super) fn sleep(&self, signal: &Event) -> Result<()> {
-        self.check()?;
-        let events = [signal, &self.memory_fault, &self.reset, &self.queue_error];
+    fn ask_driver(&self) -> Result<()> {
+        let events = [&self.reset, &*self.memory_event()];
+        self.examine(Event::wait_any(events, Duration::ZERO)?)
+    }
+
+    pub(super) fn sleep(&self, health: &Health, signal: &Event) -> Result<()> {
+        health.check()?;
+        let events = [signal, &self.reset, &self.memory_event(), &health.alarm];
         self.examine(Event::wait_any(events, LONGEST_SLEEP)?)?;
         // An older driver's reset cannot be told from a signal, except by asking for faults alone.
-        self.poll()
+        self.poll_gpu(health)
     }
 
+    fn memory_event(&self) -> Arc<Event> {
+        lock(&self.memory_fault).clone()
+    }
+
+    fn healthy(&self) -> impl Iterator<Item = (usize, &Arc<Health>)> {
+        (self.healths.iter().enumerate()).filter(|(_, health)| health.status.is_healthy())
+    }
+
+    /// Fails each GPU of which the driver, a trap handler or a queue has something to say.
     fn examine(&self, report: Option<Report>) -> Result<()> {
-        let trap = lock(&self.trap_pages).iter().find_map(TrapPage::trap);
-        // A page fault traps its wave too, but only the driver knows the address.
-        let report = match (report, trap) {
-            (None, Some(trap)) if trap.is_page_fault() => {
-                Event::wait_any([&self.memory_fault], LONGEST_SLEEP)?
+        report.map_or(Ok(()), |report| self.accept(report))?;
+        for (gpu, health) in self.healthy() {
+            if health.trap().is_some_and(Trap::is_page_fault) {
+                self.await_address(health)?;
             }
-            _ => report,
-        };
-        let fault = match report {
-            Some(Report::MemoryFault(fault)) => Some(Fault::Memory {
-                gpu_id: fault.gpu_id,
-                page: fault.va,
-                read_only: fault.read_only != 0,
-                no_execute: fault.no_execute != 0,
-            }),
-            Some(Report::Reset(reset)) => Some(Fault::Reset {
-                gpu_id: reset.gpu_id,
-            }),
-            _ => (trap.map(Trap::fault))
-                .or_else(|| lock(&self.queues).iter().find_map(ControlPage::fault)),
-        };
-        fault.map_or(Ok(()), |fault| Err(self.fail(fault)))
+            self.judge(gpu, || match health.trap() {
+                Some(trap) => Some(trap.fault()),
+                None => health.queue_fault(),
+            });
+        }
+        // Work that was submitted since may wait for a GPU that failed before.
+        (0..self.healths.len()).for_each(|gpu| self.spread(gpu, false));
+        Ok(())
     }
 
-    /// Records a fault, unless one came first, and returns the error that all calls now give.
-    pub(super) fn fail(&self, fault: Fault) -> Error {
-        let first = *self.fault.get_or_init(|| fault);
-        // Relaxed: see `status`.
-        self.status.word().store(FAILED, Ordering::Relaxed);
-        Error::Fault(first)
+    /// A page fault traps its wave too, but only the driver knows the address.
+    #[cold]
+    fn await_address(&self, health: &Health) -> Result<()> {
+        let start = Instant::now();
+        while health.status.is_healthy() && start.elapsed() < ADDRESS_DELAY {
+            let report = Event::wait_any([&*self.memory_event()], LONGEST_SLEEP)?;
+            report.map_or(Ok(()), |report| self.accept(report))?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn accept(&self, report: Report) -> Result<()> {
+        self.blame(report);
+        if matches!(report, Report::MemoryFault(_)) && self.status.is_healthy() {
+            // The event cannot be cleared, and the other GPUs' threads must sleep again. One that
+            // clears itself would lose a fault that comes just as a wait times out.
+            let fresh = Arc::new(Event::new(&self.event_page, EventKind::MemoryFault)?);
+            let spent = std::mem::replace(&mut *lock(&self.memory_fault), fresh);
+            if let Some(latest) = Event::wait_any([&*spent], Duration::ZERO)? {
+                self.blame(latest);
+            }
+        }
+        Ok(())
+    }
+
+    fn blame(&self, report: Report) {
+        for (gpu, health) in self.healths.iter().enumerate() {
+            self.judge(gpu, || match report {
+                Report::MemoryFault(it) if it.gpu_id != health.gpu.node().gpu_id => None,
+                Report::MemoryFault(it) if it.error_type != 0 => Some(Fault::Corruption),
+                Report::MemoryFault(it) => Some(Fault::Memory {
+                    page: Some(it.va),
+                    refusal: match (it.read_only, it.no_execute) {
+                        (0, 0) => Refusal::NotMapped,
+                        (0, _) => Refusal::NotExecutable,
+                        _ => Refusal::ReadOnly,
+                    },
+                }),
+                _ => Some(Fault::Reset),
+            });
+        }
+    }
+
+    /// Fails `gpu`, for a cause that only the host knows.
+    pub(super) fn fail(&self, gpu: &Arc<Gpu>, fault: Fault) {
+        self.judge(self.number_of(gpu), || Some(fault));
+    }
+
+    /// Records the fault that `find` gives. It is called under the lock, so that a fault from
+    /// before a recovery is not taken for a new one.
+    fn judge(&self, gpu: usize, find: impl FnOnce() -> Option<Fault>) {
+        let judging = lock(&self.judging);
+        let (health, Some(fault)) = (&self.healths[gpu], find()) else {
+            return;
+        };
+        // The first stays, unless it promised a recovery that this one rules out.
+        let earlier = health.status.failure();
+        if earlier.is_some_and(|earlier| earlier.fault.is_final() || !fault.is_final()) {
+            return;
+        }
+        // Callers free their memory once they have the error, so no kernel may go on.
+        if !fault.is_final() {
+            health.stop_queues();
+        }
+        let text = match self.watcher.get() {
+            Some(watcher) => watcher.on_fault(gpu, &fault, health.trap().map(Trap::pc)),
+            None => fault.to_string(),
+        };
+        let failure = Some(Arc::new(Failure { fault, text }));
+        health.status.set(failure.clone());
+        if self.healthy().next().is_none() {
+            self.status.set(failure);
+        }
+        drop(judging);
+        // If this fails, sleepers still wake when their time is up.
+        let _ = health.alarm.set();
+        self.spread(gpu, true);
+    }
+
+    /// If `failed` is, fails the GPUs that would wait for it for ever.
+    fn spread(&self, failed: usize, is_new: bool) {
+        let status = &self.healths[failed].status;
+        let Some(watcher) = self.watcher.get().filter(|_| !status.is_healthy()) else {
+            return;
+        };
+        for (gpu, _) in self.healthy() {
+            self.judge(gpu, || {
+                let failure = status.failure()?;
+                // A reset is about to reach them all in its own name.
+                let is_shared = matches!(failure.fault, Fault::Reset);
+                (!is_shared && watcher.depends(gpu, failed, is_new))
+                    .then_some(Fault::Elsewhere(failure))
+            });
+        }
+    }
+
+    /// Makes a failed GPU usable again, if the driver allows that. `restart` must
+    /// [restart](crate::Queue::restart) all of its queues, and make no wait or query.
+    pub fn recover(&self, health: &Health, restart: impl FnOnce() -> Result<()>) -> Result<()> {
+        if self.is_forked() {
+            return Err(Error::Forked);
+        }
+        // A worse fault may have followed, and no other GPU may go on as if this one had finished.
+        self.ask_driver()?;
+        let _judging = lock(&self.judging);
+        match health.status.failure() {
+            None => return Ok(()),
+            Some(failure) if failure.fault.is_final() => return Err(Error::Fault(failure)),
+            Some(_) => restart()?,
+        }
+        health.forget_traps();
+        health.status.set(None);
+        self.status.set(None);
+        Ok(())
     }
 
     pub(super) fn new_signal_event(&self) -> Result<Event> {
         Ok(Event::new(&self.event_page, EventKind::Signal)?)
-    }
-
-    pub(super) fn error_event(&self) -> &Arc<Event> {
-        &self.queue_error
-    }
-
-    pub(super) fn watch(&self, queue: ControlPage) {
-        lock(&self.queues).push(queue);
-    }
-
-    pub(super) fn unwatch(&self, queue: ControlPage) {
-        lock(&self.queues).retain(|other| *other != queue);
     }
 }
 

@@ -10,8 +10,8 @@ use kfd_ioctl::{Buffer, Chip, Event, Gpu, QueueSetup};
 use super::SLOTS;
 use super::scratch::ScratchRegisters;
 use super::signal_memory::AmdSignal;
-use crate::Fault;
 use crate::packet::Packet;
+use crate::{Exception, Fault};
 
 /// `amd_queue_t`. The firmware finds it from the address of `read_index`.
 #[repr(C, align(64))]
@@ -74,7 +74,6 @@ struct Layout {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct ControlPage {
     page: NonNull<Layout>,
-    gpu_id: u32,
 }
 
 // SAFETY: what others change in the page is read atomically; `end_stall` states its own terms.
@@ -93,10 +92,7 @@ impl ControlPage {
         inactive: &Event,
     ) -> Self {
         let (node, apertures) = (gpu.node(), gpu.apertures());
-        let this = Self {
-            page: start.cast(),
-            gpu_id: node.gpu_id,
-        };
+        let this = Self { page: start.cast() };
         let mut layout = Layout {
             queue: AmdQueue {
                 kind: MULTI_PRODUCER,
@@ -161,8 +157,24 @@ impl ControlPage {
         )
     }
 
-    pub(super) fn gpu_id(&self) -> u32 {
-        self.gpu_id
+    /// Describes a new queue again.
+    ///
+    /// # Safety
+    ///
+    /// The queue is stopped, and no other thread submits to it or answers its stalls.
+    pub(super) unsafe fn rewind(&self, chip: &Chip) {
+        // Relaxed: the driver's call that starts the queue publishes these.
+        for word in [self.write_index(), self.read_index(), self.error_word()] {
+            word.store(0, Ordering::Relaxed);
+        }
+        self.inactive().store(0, Ordering::Relaxed);
+        // SAFETY: the caller's terms are stricter.
+        unsafe { self.set_scratch(&ScratchRegisters::none(chip)) };
+    }
+
+    fn error_word(&self) -> &AtomicU64 {
+        // SAFETY: the page is live, and this borrows only an atomic.
+        unsafe { &(*self.page.as_ptr()).error_word }
     }
 
     fn inactive(&self) -> &AtomicI64 {
@@ -191,7 +203,7 @@ impl ControlPage {
 
     /// # Safety
     ///
-    /// The queue is stalled or not yet created, and no other thread calls this.
+    /// The queue is stalled or does not run, and no other thread calls this.
     unsafe fn set_scratch(&self, registers: &ScratchRegisters) {
         let page = self.page.as_ptr();
         // SAFETY: the page is live, and nobody else uses these fields now.
@@ -206,19 +218,17 @@ impl ControlPage {
 
     /// The error that the driver or the firmware has reported here, if any.
     pub(super) fn fault(&self) -> Option<Fault> {
-        // SAFETY: the page is live, and this borrows only an atomic.
-        let error_word = unsafe { &(*self.page.as_ptr()).error_word };
         // Relaxed: each word is the whole report.
-        let errors = error_word.load(Ordering::Relaxed);
+        let errors = self.error_word().load(Ordering::Relaxed);
         let inactive = self.inactive().load(Ordering::Relaxed) & !WANTS_SCRATCH;
-        let gpu_id = self.gpu_id;
         let has = |code: u32| errors & 1 << (code - 1) != 0;
         let what = match () {
             () if errors == 0 && inactive == 0 => return None,
-            () if has(4) => return Some(Fault::IllegalInstruction { gpu_id }),
-            () if has(5) || has(6) => "a wave's access outside its memory apertures",
-            () if has(1) || has(2) => return Some(Fault::Trap { gpu_id }),
-            () if has(3) => "a wave's arithmetic exception",
+            () if has(4) => return Some(Fault::Wave(Exception::IllegalInstruction)),
+            () if has(5) || has(6) => return Some(Fault::Wave(Exception::Violation)),
+            () if has(1) => return Some(Fault::Wave(Exception::Abort)),
+            () if has(2) => return Some(Fault::Wave(Exception::Trap(None))),
+            () if has(3) => return Some(Fault::Wave(Exception::Arithmetic(0))),
             () if has(16) || inactive & 2 != 0 => "a dispatch with bad dimensions",
             () if has(17) || inactive & 4 != 0 => "a dispatch with too much LDS",
             () if has(18) || inactive & 8 != 0 => "a dispatch with a bad kernel address",
@@ -227,6 +237,6 @@ impl ControlPage {
             () if has(22) || inactive & 128 != 0 => "a dispatch that needs too many registers",
             () => "an error that it did not name",
         };
-        Some(Fault::Queue { gpu_id, what })
+        Some(Fault::Queue(what))
     }
 }

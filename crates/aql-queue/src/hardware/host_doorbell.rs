@@ -16,19 +16,19 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 pub struct HostDoorbell {
     signal: SignalMemory,
     event: Event,
-    gpu_id: u32,
+    gpu: Arc<Gpu>,
     context: Arc<Context>,
 }
 
 impl HostDoorbell {
     /// One for the kernels of `gpu`.
     pub fn new(context: &Arc<Context>, gpu: &Arc<Gpu>) -> Result<Self> {
-        context.check()?;
+        context.health(gpu).check()?;
         let event = context.new_signal_event()?;
         Ok(Self {
             signal: SignalSlabs::new(gpu, &[], &event).take()?,
             event,
-            gpu_id: gpu.node().gpu_id,
+            gpu: gpu.clone(),
             context: context.clone(),
         })
     }
@@ -39,9 +39,8 @@ impl HostDoorbell {
     }
 
     /// Sleeps until it is rung, unless it was since the last sleep. It may return early.
-    pub fn sleep(&self) -> Result<()> {
-        Event::wait_any([&self.event], LONGEST_SLEEP)?;
-        Ok(())
+    pub fn sleep(&self) {
+        super::doze(&self.event, LONGEST_SLEEP);
     }
 
     /// Rings it from the host.
@@ -49,10 +48,9 @@ impl HostDoorbell {
         Ok(self.event.set()?)
     }
 
-    /// Fails the context, because `what` will never be answered and so its kernel never end.
+    /// Fails the GPU, because `what` will never be answered and so its kernel never end.
     pub fn give_up(&self, what: &'static str) {
-        let gpu_id = self.gpu_id;
-        self.context.fail(Fault::Queue { gpu_id, what });
+        self.context.fail(&self.gpu, Fault::Queue(what));
     }
 
     /// Whether this process is a fork of the one that made it.

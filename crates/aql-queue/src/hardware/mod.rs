@@ -1,8 +1,10 @@
 //! The memory and driver objects behind a queue.
 
 mod arguments;
+mod code_list;
 mod context;
 mod control_page;
+mod health;
 mod host_doorbell;
 mod scratch;
 mod signal_memory;
@@ -11,18 +13,19 @@ mod trap_page;
 
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use kfd_ioctl::{Buffer, ComputeQueue, Event, Gpu, Memory, PAGE_SIZE};
 
 use arguments::ArgumentMemory;
-pub use context::Context;
+pub use context::{Context, Watcher};
 use control_page::ControlPage;
+pub use health::Health;
 pub use host_doorbell::HostDoorbell;
 use scratch::Scratch;
 pub(crate) use signal_memory::SignalMemory;
-use signal_memory::SignalSlabs;
+use signal_memory::{AmdSignal, SignalSlabs};
 use stalls::Stalls;
 
 use crate::packet::Packet;
@@ -47,6 +50,7 @@ pub(crate) struct Hardware {
     stalls: Stalls,
     signals: Arc<SignalSlabs>,
     event: Event,
+    health: Arc<Health>,
     context: Arc<Context>,
 }
 
@@ -63,13 +67,21 @@ fn host_buffer(gpu: &Arc<Gpu>, size: usize) -> Result<(Buffer, NonNull<u8>)> {
     Ok((buffer, start))
 }
 
+/// Sleeps on `event`, for a thread that has nobody to tell if the driver refuses. It then polls.
+fn doze(event: &Event, longest: Duration) {
+    if Event::wait_any([event], longest).is_err() {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
 impl Hardware {
     pub(crate) fn new(
         context: &Arc<Context>,
         gpu: &Arc<Gpu>,
         options: QueueOptions,
     ) -> Result<Self> {
-        context.check()?;
+        let health = context.health(gpu);
+        health.check()?;
         let (ring, slots) = host_buffer(gpu, SLOTS as usize * size_of::<Packet>())?;
         let slots = slots.cast::<Packet>();
         for slot in 0..SLOTS as usize {
@@ -78,18 +90,18 @@ impl Hardware {
         }
         let arguments = ArgumentMemory::new(gpu, options.arguments_on_device)?;
         let event = context.new_signal_event()?;
-        let stalls = Stalls::new(context)?;
+        let stalls = Stalls::new(context, gpu)?;
 
         let (page, start) = host_buffer(gpu, PAGE_SIZE)?;
         // SAFETY: the page is fresh, and `queue` owns it for as long as `control` is used.
         let control = unsafe { ControlPage::new(start, gpu, &ring, stalls.event()) };
-        let setup = ControlPage::setup(ring, page, context.error_event().clone());
+        let setup = ControlPage::setup(ring, page, health.alarm.clone());
         // SAFETY: the offsets are those of the control page, and the ring holds no packet.
         let queue = unsafe { ComputeQueue::new(gpu, setup, options.priority) }?;
         if options.cooperative {
             queue.make_cooperative()?;
         }
-        context.watch(control);
+        health.watch(control, queue.switch());
         Ok(Self {
             queue,
             slots,
@@ -98,6 +110,7 @@ impl Hardware {
             stalls,
             signals: SignalSlabs::new(gpu, context.gpus(), &event),
             event,
+            health: health.clone(),
             context: context.clone(),
         })
     }
@@ -124,6 +137,48 @@ impl Hardware {
     pub(crate) fn header(&self, slot: usize) -> &AtomicU64 {
         // SAFETY: the slot is aligned and lives with `self`, and we only use its header atomically.
         unsafe { self.slot(slot).cast().as_ref() }
+    }
+
+    /// What the slot of packet number `index` holds now.
+    pub(crate) fn packet(&self, index: u64) -> Packet {
+        let words = self.slot((index % SLOTS) as usize).cast::<u64>();
+        // SAFETY: each word is inside the slot, and aligned, so that it is read in one piece.
+        Packet(std::array::from_fn(|word| unsafe {
+            words.add(word).read_volatile()
+        }))
+    }
+
+    /// The value of the signal that `packet` completes.
+    ///
+    /// # Safety
+    ///
+    /// The packet is from this ring.
+    pub(crate) unsafe fn completion_of(&self, packet: &Packet) -> Option<&AtomicI64> {
+        let signal = std::ptr::with_exposed_provenance::<AmdSignal>(packet.completion()? as usize);
+        // SAFETY: the ring names only this queue's signals, whose memory lasts as long as it does.
+        Some(unsafe { &(*signal).value })
+    }
+
+    /// Takes the queue off the GPU, which ends its waves.
+    pub(crate) fn stop(&self) {
+        self.queue.switch().stop();
+    }
+
+    /// Puts it back, empty.
+    ///
+    /// # Safety
+    ///
+    /// It is stopped, and nobody submits to it meanwhile. The next packet is number 0.
+    pub(crate) unsafe fn restart(&self) -> Result<()> {
+        for slot in 0..SLOTS as usize {
+            // Relaxed: the driver's call publishes this.
+            (self.header(slot)).store(Packet::EMPTY_HEADER, Ordering::Relaxed);
+        }
+        // SAFETY: the caller's terms are the same, and stalls are held off meanwhile.
+        let rewind = || unsafe { self.control.rewind(self.queue.gpu().chip()) };
+        self.stalls.start_afresh(rewind);
+        // SAFETY: the ring holds no packet, and its indices say so.
+        Ok(unsafe { self.queue.restart() }?)
     }
 
     #[inline]
@@ -202,16 +257,16 @@ impl Hardware {
 
     #[inline]
     pub(crate) fn is_healthy(&self) -> bool {
-        self.context.is_healthy()
+        self.health.status.is_healthy()
     }
 
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        self.context.check()
+        self.health.check()
     }
 
     pub(crate) fn poll_faults(&self) -> Result<()> {
-        self.context.poll()
+        self.context.poll_gpu(&self.health)
     }
 
     /// Whether `done` came to hold within a short spin.
@@ -240,13 +295,13 @@ impl Hardware {
 
     /// Sleeps until a signal of this queue completes, a GPU faults, or a while has passed.
     pub(crate) fn sleep(&self) -> Result<()> {
-        self.context.sleep(&self.event)
+        self.context.sleep(&self.health, &self.event)
     }
 }
 
 impl Drop for Hardware {
     fn drop(&mut self) {
         self.stalls.stop();
-        self.context.unwatch(self.control);
+        self.health.unwatch(self.control);
     }
 }

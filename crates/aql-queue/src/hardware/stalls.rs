@@ -7,11 +7,12 @@
 //! launch, which is the only place that could report a failure.
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use kfd_ioctl::Event;
+use kfd_ioctl::{Event, Gpu};
 
 use super::Context;
 use super::control_page::ControlPage;
@@ -32,6 +33,7 @@ struct Shared {
     /// Set through the inactive signal.
     event: Event,
     context: Arc<Context>,
+    gpu: Arc<Gpu>,
     state: Mutex<State>,
 }
 
@@ -43,10 +45,11 @@ struct State {
 }
 
 impl Stalls {
-    pub(super) fn new(context: &Arc<Context>) -> Result<Self> {
+    pub(super) fn new(context: &Arc<Context>, gpu: &Arc<Gpu>) -> Result<Self> {
         let shared = Arc::new(Shared {
             event: context.new_signal_event()?,
             context: context.clone(),
+            gpu: gpu.clone(),
             state: Mutex::default(),
         });
         let thread = Mutex::default();
@@ -70,11 +73,19 @@ impl Stalls {
     fn spawn(&self, control: ControlPage) -> io::Result<JoinHandle<()>> {
         let shared = self.shared.clone();
         spawn_helper("hip-scratch", move || {
-            if let Err(what) = shared.answer(control) {
-                let gpu_id = control.gpu_id();
-                shared.context.fail(Fault::Queue { gpu_id, what });
+            while catch_unwind(AssertUnwindSafe(|| shared.answer(control))).is_err() {
+                let what = "a bug in barehip's thread for scratch memory";
+                shared.context.fail(&shared.gpu, Fault::Queue(what));
+                super::doze(&shared.event, LONGEST_SLEEP);
             }
         })
+    }
+
+    /// Lets `rewind` make the stopped queue as new, and frees its scratch memory.
+    pub(super) fn start_afresh(&self, rewind: impl FnOnce()) {
+        let mut state = lock(&self.shared.state);
+        rewind();
+        *state = State::default();
     }
 
     /// Ends the thread, which must happen before the control page goes.
@@ -94,24 +105,28 @@ impl Stalls {
 }
 
 impl Shared {
-    /// Answers stalls until it is told to stop, or says why it cannot.
-    fn answer(&self, control: ControlPage) -> std::result::Result<(), &'static str> {
+    /// Answers stalls until it is told to stop.
+    fn answer(&self, control: ControlPage) {
         loop {
             let mut state = lock(&self.state);
             if state.is_stopping {
-                return Ok(());
+                return;
             }
-            if control.is_stalled() {
-                let scratch = (state.offered.take())
-                    .ok_or("a dispatch for which the firmware wants yet more scratch memory")?;
+            let is_stalled = control.is_stalled();
+            let offered = state.offered.take_if(|_| is_stalled);
+            let is_stuck = is_stalled && offered.is_none();
+            if let Some(scratch) = offered {
                 // SAFETY: the firmware is stalled, and only this thread answers it.
                 unsafe { control.end_stall(&scratch.registers) };
                 // No wave is left that could use the old memory.
                 state.installed = Some(scratch);
             }
             drop(state);
-            Event::wait_any([&self.event], LONGEST_SLEEP)
-                .map_err(|_| "a wait for scratch requests, which the driver refused")?;
+            if is_stuck {
+                let what = "a dispatch for which the firmware wants yet more scratch memory";
+                self.context.fail(&self.gpu, Fault::Queue(what));
+            }
+            super::doze(&self.event, LONGEST_SLEEP);
         }
     }
 }

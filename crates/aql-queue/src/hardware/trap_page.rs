@@ -2,36 +2,38 @@
 
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use kfd_ioctl::{Buffer, Event, Gpu};
 
-use crate::{Fault, Result};
+use crate::{Exception, Fault, Refusal, Result};
 
 /// Where the handler starts. It is aligned as a kernel's entry is.
 const CODE_OFFSET: usize = 256;
 /// Waves fetch instructions ahead, which must not take them off the buffer.
 const PREFETCH_BYTES: usize = 1024;
 
-/// The bits of the driver's exception codes 3 to 6. Codes 1 and 2 are traps.
-const ARITHMETIC: u32 = 1 << 2;
-const ILLEGAL_INSTRUCTION: u32 = 1 << 3;
-const PAGE_FAULT: u32 = 1 << 4;
-const APERTURE: u32 = 1 << 5;
+/// The handler's causes: the bits of the driver's exception codes 1 to 6, and one of its own.
+const ABORT: u8 = 1 << 0;
+const TRAP: u8 = 1 << 1;
+const ARITHMETIC: u8 = 1 << 2;
+const ILLEGAL_INSTRUCTION: u8 = 1 << 3;
+const PAGE_FAULT: u8 = 1 << 4;
+const APERTURE: u8 = 1 << 5;
+const WATCH: u8 = 1 << 6;
 
-/// The handler writes `cause`, and then sets the event as a signal would.
+/// The handler writes `trap`, and then sets the event as a signal would.
 #[repr(C)]
 struct TrapReport {
-    cause: AtomicU32,
+    trap: AtomicU64,
     /// Under 1,024, being one of the first. The driver takes higher bits of a trap handler's
     /// interrupt for a queue's error.
-    event_id: u32,
+    event_id: u64,
     mailbox: u64,
 }
 
 pub(super) struct TrapPage {
     report: NonNull<TrapReport>,
-    gpu_id: u32,
     _buffer: Buffer,
 }
 
@@ -48,8 +50,8 @@ impl TrapPage {
         // SAFETY: the buffer is new, aligned and large enough. The caller vouches for the rest.
         unsafe {
             report.write(TrapReport {
-                cause: AtomicU32::new(0),
-                event_id: event.id(),
+                trap: AtomicU64::new(0),
+                event_id: event.id().into(),
                 mailbox: event.mailbox(),
             });
             (start.add(CODE_OFFSET).as_ptr()).copy_from_nonoverlapping(code.as_ptr(), code.len());
@@ -57,42 +59,58 @@ impl TrapPage {
         }
         Ok(Self {
             report,
-            gpu_id: gpu.node().gpu_id,
             _buffer: buffer,
         })
     }
 
+    fn word(&self) -> &AtomicU64 {
+        // SAFETY: the report was initialised with the buffer, which `self` keeps alive.
+        unsafe { &self.report.as_ref().trap }
+    }
+
     /// What halted a wave, if anything has.
     pub(super) fn trap(&self) -> Option<Trap> {
-        // SAFETY: the report was initialised with the buffer, which `self` keeps alive.
-        let report = unsafe { self.report.as_ref() };
         // Relaxed: the word is the whole report.
-        let cause = report.cause.load(Ordering::Relaxed);
-        let gpu_id = self.gpu_id;
-        (cause != 0).then_some(Trap { gpu_id, cause })
+        Some(Trap(self.word().load(Ordering::Relaxed))).filter(|trap| trap.cause() != 0)
+    }
+
+    pub(super) fn clear(&self) {
+        // Relaxed: the next dispatch's packet publishes this.
+        self.word().store(0, Ordering::Relaxed);
     }
 }
 
+/// Six bytes of PC, one of detail and one of cause. Being one store, it is all of one wave.
 #[derive(Clone, Copy)]
-pub(super) struct Trap {
-    gpu_id: u32,
-    cause: u32,
-}
+pub(super) struct Trap(u64);
 
 impl Trap {
+    pub(super) fn pc(self) -> u64 {
+        self.0 << 16 >> 16
+    }
+
+    fn cause(self) -> u8 {
+        self.0.to_le_bytes()[7]
+    }
+
     pub(super) fn is_page_fault(self) -> bool {
-        self.cause == PAGE_FAULT
+        self.cause() == PAGE_FAULT
     }
 
     pub(super) fn fault(self) -> Fault {
-        let gpu_id = self.gpu_id;
-        let what = match self.cause {
-            ILLEGAL_INSTRUCTION => return Fault::IllegalInstruction { gpu_id },
-            ARITHMETIC => "a wave's arithmetic exception",
-            PAGE_FAULT => "a wave's access to memory that is not mapped for it",
-            APERTURE => "a wave's memory violation, such as a misaligned atomic or an LDS overrun",
-            _ => return Fault::Trap { gpu_id },
-        };
-        Fault::Queue { gpu_id, what }
+        let detail = self.0.to_le_bytes()[6];
+        Fault::Wave(match self.cause() {
+            ABORT => Exception::Abort,
+            TRAP if detail != 0 => Exception::Trap(Some(detail)),
+            ARITHMETIC => Exception::Arithmetic(detail),
+            ILLEGAL_INSTRUCTION => Exception::IllegalInstruction,
+            APERTURE => Exception::Violation,
+            WATCH => Exception::Watch,
+            PAGE_FAULT => {
+                let (page, refusal) = (None, Refusal::NotMapped);
+                return Fault::Memory { page, refusal };
+            }
+            _ => Exception::Stop,
+        })
     }
 }

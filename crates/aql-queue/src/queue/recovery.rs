@@ -1,1 +1,69 @@
-//! What a queue can tell and do after a fault.
+//! What a fault left unfinished in a queue, and a new start after it.
+
+use super::{Producer, Queue};
+use crate::Result;
+use crate::packet::Packet;
+use crate::sync::atomic::Ordering;
+
+impl Queue {
+    /// The packets after the last one that is known to have finished, with their indices. It takes
+    /// no lock, so while the queue still runs it may give some that are being replaced.
+    fn unfinished(&self) -> Vec<(u64, Packet)> {
+        // Relaxed: an older value only makes the search longer.
+        let indices = self.finished.load(Ordering::Relaxed)..self.position();
+        let newest_first = indices
+            .rev()
+            .map(|index| (index, self.hardware.packet(index)));
+        let is_pending = |(_, packet): &(u64, Packet)| {
+            // SAFETY: the packet is from this queue's ring.
+            let signal = unsafe { self.hardware.completion_of(packet) };
+            // Relaxed: nothing is read that the packet wrote.
+            signal.is_none_or(|value| value.load(Ordering::Relaxed) > 0)
+        };
+        Vec::from_iter(newest_first.take_while(is_pending))
+    }
+
+    /// The descriptors of the kernels that are not known to have finished. Those come first that
+    /// lie nearest to where the command processor stands.
+    pub fn unfinished_kernels(&self) -> Vec<u64> {
+        // Relaxed: it is only a hint, since it can both lag and pass a running kernel.
+        let running = (self.hardware.read_index().load(Ordering::Relaxed)).saturating_sub(1);
+        let mut packets = self.unfinished();
+        packets.sort_by_key(|(index, _)| (index.abs_diff(running), *index));
+        Vec::from_iter(packets.iter().filter_map(|(_, packet)| packet.kernel()))
+    }
+
+    /// Whether one of its barriers waits for a mark that `other` has not reached.
+    pub fn waits_for(&self, other: &Self) -> bool {
+        let owed = other.unfinished().into_iter();
+        let mut owed = Vec::from_iter(owed.filter_map(|(_, packet)| packet.completion()));
+        owed.sort_unstable();
+        let is_owed = |signal| owed.binary_search(&signal).is_ok();
+        !owed.is_empty()
+            && (self.unfinished().iter()).any(|(_, it)| it.dependency().is_some_and(is_owed))
+    }
+
+    /// Gives up all work of a failed GPU's `queues`, and makes them as new. Their marks count as
+    /// reached, and their positions start again from zero. No copy engine may still wait for them.
+    pub fn restart(queues: &[&Self]) -> Result<()> {
+        // All at once, since each may get the doorbell that a late launch on another still rings.
+        let mut producers = Vec::from_iter(queues.iter().map(|queue| queue.producer.lock()));
+        queues.iter().for_each(|queue| queue.hardware.stop());
+        for (queue, producer) in queues.iter().zip(&mut producers) {
+            let fresh = Producer::new(&queue.hardware)?;
+            for (_, packet) in queue.unfinished() {
+                // SAFETY: the packet is from this queue's ring.
+                if let Some(value) = unsafe { queue.hardware.completion_of(&packet) } {
+                    // Relaxed: the work that it stands for has no results to publish.
+                    value.store(0, Ordering::Relaxed);
+                }
+            }
+            **producer = fresh;
+            // Relaxed: as above.
+            queue.finished.store(0, Ordering::Relaxed);
+            // SAFETY: the queue is stopped and locked, and its producer starts from zero.
+            unsafe { queue.hardware.restart() }?;
+        }
+        Ok(())
+    }
+}

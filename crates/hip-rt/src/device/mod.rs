@@ -1,3 +1,5 @@
+mod catalogue;
+mod faults;
 mod settings;
 
 use std::fmt;
@@ -6,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use amdgpu_loader::Target;
-use aql_queue::Context;
+use aql_queue::{Context, Health};
 use kfd_ioctl::{Chip, Gpu, Memory};
 
 use crate::error::error;
@@ -45,6 +47,8 @@ pub(crate) struct DeviceState {
     heap_size: AtomicU64,
     pub(crate) heap: Heap,
     pub(crate) gpu: Arc<Gpu>,
+    pub(crate) health: Arc<Health>,
+    catalogue: catalogue::Catalogue,
     pub(crate) memory: crate::memory::DeviceMemory,
     pub(crate) graphs: crate::graph::DeviceGraphs,
     pub(crate) watchers: crate::wait::Watchers,
@@ -84,6 +88,8 @@ impl DeviceState {
             heap_size: AtomicU64::new(DEFAULT_HEAP_SIZE),
             heap: Heap::new(Memory::Device, gpu, &[]),
             gpu: gpu.clone(),
+            health: context.health(gpu).clone(),
+            catalogue: Default::default(),
             memory: Default::default(),
             engines: Default::default(),
             graphs: Default::default(),
@@ -173,19 +179,19 @@ impl Device {
         self.poll()?;
         self.work_in_flight().wait()?;
         self.reclaim_memory();
-        Ok(())
+        self.check_recorders()
     }
 
     /// Fails if it is known to have had a fault, or this is a forked child.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        Ok(self.runtime.0.context.check()?)
+        Ok(self.state.health.check()?)
     }
 
     /// As [`check`](Self::check), but now and then also asks the driver.
     #[inline]
     pub(crate) fn poll(&self) -> Result<()> {
-        Ok(self.runtime.0.context.poll()?)
+        Ok(self.runtime.0.context.poll_gpu(&self.state.health)?)
     }
 
     /// All work that its queues may still be doing.

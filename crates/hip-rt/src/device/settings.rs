@@ -81,13 +81,14 @@ impl Device {
         });
     }
 
-    /// Waits for the device, frees all memory that was allocated on it, and restores its settings.
-    /// Modules stay loaded, and a fault stays.
+    /// As [`reset`](Self::reset), and then frees all memory that was allocated on it and restores
+    /// its settings.
     ///
     /// # Safety
     ///
     /// None of that memory is used or dropped afterwards.
     pub unsafe fn reset_raw(&self) -> Result<()> {
+        self.reset()?;
         // SAFETY: the caller's terms are the same.
         unsafe { self.free_all_raw() }?;
         self.set_wait_policy(WaitPolicy::default());

@@ -94,6 +94,7 @@ impl Runtime {
             settings,
             left_out,
         }));
+        runtime.watch_for_faults();
         if settings.checks_underruns {
             runtime.catch_underruns()?;
         } else if settings.checks_memory {

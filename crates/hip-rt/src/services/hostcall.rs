@@ -63,18 +63,26 @@ impl HostcallBuffer {
 
         // Relaxed: the packet of the first dispatch that gets the buffer publishes all this.
         let set = |word: &AtomicU64, value| word.store(value, Ordering::Relaxed);
-        let (root, first_tag) = (this.root(), this.index_mask() + 1);
-        let mut top = 0;
-        for (header, index) in this.headers().iter().zip(0..) {
-            set(&header.next, top);
-            top = first_tag | index;
-        }
-        set(&root.free_stack, top);
+        let root = this.root();
+        this.free_all();
         set(&root.headers, this.headers().as_ptr().addr() as u64);
         set(&root.payloads, this.payloads().as_ptr().addr() as u64);
         set(&root.doorbell, doorbell);
         set(&root.index_mask, this.index_mask());
         Ok(this)
+    }
+
+    /// Puts every packet on the free stack. No wave may be using the buffer.
+    pub(super) fn free_all(&self) {
+        // Relaxed: the packet of the next dispatch that gets the buffer publishes all this.
+        let (root, first_tag) = (self.root(), self.index_mask() + 1);
+        let mut top = 0;
+        for (header, index) in self.headers().iter().zip(0..) {
+            header.next.store(top, Ordering::Relaxed);
+            top = first_tag | index;
+        }
+        root.free_stack.store(top, Ordering::Relaxed);
+        root.ready_stack.store(0, Ordering::Relaxed);
     }
 
     #[inline]

@@ -34,6 +34,15 @@ pub(crate) struct Services {
     buffered: buffered::BufferedPrintf,
 }
 
+impl Services {
+    /// Drops what stopped waves were asking for. No wave may be left.
+    pub(crate) fn forget_requests(&self) {
+        if let Some(Some(server)) = self.server.get() {
+            server.forget_requests();
+        }
+    }
+}
+
 impl Device {
     /// The address of the hostcall buffer for kernels on `queue`. It is out of line, so that the
     /// launch path of other kernels does not grow.

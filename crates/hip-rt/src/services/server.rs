@@ -1,5 +1,6 @@
 //! The thread that answers one device's hostcalls.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use aql_queue::{Context, HostDoorbell, Queue, spawn_helper};
 use kfd_ioctl::Gpu;
+use parking_lot::Mutex;
 
 use super::console::Console;
 use super::hostcall::{HostcallBuffer, Packet};
@@ -33,6 +35,8 @@ struct Shared {
     buffers: OnceLock<Box<Link>>,
     doorbell: HostDoorbell,
     stop: AtomicBool,
+    /// Held while packets are served.
+    clerk: Mutex<Clerk>,
     gpu: Arc<Gpu>,
 }
 
@@ -49,10 +53,21 @@ impl Server {
             buffers: OnceLock::new(),
             doorbell: HostDoorbell::new(context, gpu)?,
             stop: AtomicBool::new(false),
+            clerk: Mutex::new(Clerk {
+                messages: Messages::default(),
+                console: Console::default(),
+                malloc: DeviceMalloc::new(gpu),
+            }),
             gpu: gpu.clone(),
         });
         let theirs = shared.clone();
-        let thread = spawn_helper("hip-hostcall", move || theirs.serve()).map_err(|why| {
+        let serve = move || {
+            while catch_unwind(AssertUnwindSafe(|| theirs.serve())).is_err() {
+                (theirs.doorbell).give_up("a bug in barehip's thread for hostcalls");
+                theirs.doorbell.sleep();
+            }
+        };
+        let thread = spawn_helper("hip-hostcall", serve).map_err(|why| {
             error!(
                 OutOfMemory,
                 "cannot start the thread that serves device printf and malloc: {why}"
@@ -67,6 +82,12 @@ impl Server {
         let queue = queue.descriptor_address();
         let link = self.shared.links().find(|link| link.queue == queue)?;
         Some(link.buffer.address())
+    }
+
+    pub(super) fn forget_requests(&self) {
+        let mut clerk = self.shared.clerk.lock();
+        clerk.messages = Messages::default();
+        self.shared.links().for_each(|link| link.buffer.free_all());
     }
 
     /// One thread at a time may call this.
@@ -109,37 +130,32 @@ impl Shared {
     }
 
     fn serve(&self) {
-        let mut clerk = Clerk {
-            messages: Messages::default(),
-            console: Console::default(),
-            malloc: DeviceMalloc::new(&self.gpu),
-        };
         let mut last_request: Option<Instant> = None;
         // Relaxed: see `Server::drop`.
         while !self.stop.load(Ordering::Relaxed) {
-            let mut was_asked = false;
+            let (mut was_asked, mut refusal) = (false, None);
+            let mut clerk = self.clerk.lock();
             for packet in self.links().flat_map(|link| link.buffer.take_ready()) {
                 was_asked = true;
                 let packet = packet.ok_or("a hostcall buffer that a kernel had overwritten");
-                if let Err(what) = packet.and_then(|packet| clerk.serve(packet)) {
-                    self.doorbell.give_up(what);
-                }
+                refusal = refusal.or(packet.and_then(|packet| clerk.serve(packet)).err());
+            }
+            drop(clerk);
+            if let Some(what) = refusal {
+                self.doorbell.give_up(what);
             }
             if was_asked {
                 last_request = Some(Instant::now());
             } else if last_request.is_some_and(|time| time.elapsed() < SPIN_TIME) {
                 std::hint::spin_loop();
-            } else if self.doorbell.sleep().is_err() {
-                self.doorbell
-                    .give_up("a wait for hostcalls that the driver refused");
-                // Kernels may still use the memory that the clerk handed out.
-                return std::mem::forget(clerk);
+            } else {
+                self.doorbell.sleep();
             }
         }
     }
 }
 
-/// What the thread has to itself.
+/// Serves one packet at a time.
 struct Clerk {
     messages: Messages,
     console: Console,

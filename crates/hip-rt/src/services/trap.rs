@@ -20,21 +20,20 @@ fn image(generation: Generation) -> &'static [u8] {
 impl Device {
     /// Installs the trap handler, unless that is done.
     pub(crate) fn install_trap_handler(&self) -> Result<()> {
-        let (context, gpu) = (&self.runtime.0.context, &self.state.gpu);
         // A forked child may have inherited the lock from a thread that it does not have.
-        context.check()?;
+        self.check()?;
         let mut installed = self.state.services.has_trap_handler.lock();
         if *installed {
             return Ok(());
         }
-        let object = CodeObject::parse(image(gpu.chip().family.generation))?;
+        let object = CodeObject::parse(image(self.state.gpu.chip().family.generation))?;
         let loaded = object.load(&mut HostAllocator, |_| None)?;
         let handler = (loaded.variable("trap_handler"))
             .ok_or_else(|| error!(NotFound, "this build lacks its own trap handler"))?;
         let start = (handler.address - loaded.address()) as usize;
         let code = &loaded.segment().bytes()[start..][..handler.size as usize];
         // SAFETY: the handler is written for this generation, and for aql-queue's report.
-        unsafe { context.set_trap_handler(gpu, code) }?;
+        unsafe { self.state.health.set_trap_handler(code) }?;
         *installed = true;
         Ok(())
     }

@@ -23,7 +23,7 @@ const CHIP_WITHOUT_ENGINES: [u32; 3] = [10, 1, 3];
 /// What a device keeps for copies, besides their kernels.
 #[derive(Default)]
 pub(crate) struct Engines {
-    engines: CopyEngines,
+    pub(crate) engines: CopyEngines,
     routes_to_peers: Mutex<BTreeMap<usize, Route>>,
     /// Bytes that were staged since a staged copy last waited. Relaxed: it only paces the waits.
     pub(super) staged: AtomicUsize,

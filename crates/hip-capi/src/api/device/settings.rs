@@ -13,9 +13,9 @@ use crate::process::{Abi, abi, current_device, process};
 /// Each of these ends one kind of a device's handles.
 const RESETS: &[fn(&Device)] = &[stream::destroy_all_of, array::destroy_all_of, pool::reset];
 
-/// Ends all that the program made on the device, but its modules. It does not recover from a fault.
+/// Ends all that the program made on the device, but its modules.
 pub(crate) fn reset(device: &Device) -> Result {
-    device.synchronize()?;
+    device.reset()?;
     RESETS.iter().for_each(|reset| reset(device));
     flag_word(device)?.store(0, Ordering::Relaxed);
     // SAFETY: in HIP a reset ends all of the device's memory.

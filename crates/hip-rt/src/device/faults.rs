@@ -1,0 +1,177 @@
+//! What a fault means for a device: its message, the devices that it takes along, and recovery.
+
+use std::fmt::Write;
+use std::sync::{Arc, Weak};
+
+use aql_queue::{Fault, Queue, Watcher};
+use kfd_ioctl::PAGE_SIZE;
+
+use crate::memory::{MemoryKind, Neighbour};
+use crate::runtime::RuntimeState;
+use crate::{Device, Result, Runtime};
+
+/// The driver maps nothing below this.
+const NULL_PAGES: u64 = 64 << 10;
+/// The most kernels that a message names.
+const KERNELS_SHOWN: usize = 6;
+
+/// Weak, since the runtime owns it.
+struct Witness(Weak<RuntimeState>);
+
+impl Runtime {
+    pub(crate) fn watch_for_faults(&self) {
+        (self.0.context).set_watcher(Witness(Arc::downgrade(&self.0)));
+    }
+}
+
+impl Witness {
+    fn device(&self, ordinal: usize) -> Option<Device> {
+        Runtime(self.0.upgrade()?).device(ordinal).ok()
+    }
+}
+
+impl Watcher for Witness {
+    fn on_fault(&self, gpu: usize, fault: &Fault, pc: Option<u64>) -> String {
+        let Some(device) = self.device(gpu) else {
+            return fault.to_string();
+        };
+        if !fault.is_final() {
+            device.state.engines.engines.discard();
+        }
+        let message = device.explain(fault, pc);
+        if device.runtime.0.settings.aborts_on_fault {
+            // There is nobody to tell if this fails.
+            let line = format!("barehip: {message}\n");
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+            std::process::abort();
+        }
+        message
+    }
+
+    fn depends(&self, gpu: usize, failed: usize, is_new: bool) -> bool {
+        let (Some(device), Some(failed)) = (self.device(gpu), self.device(failed)) else {
+            return false;
+        };
+        device.waits_for(&failed) || is_new && device.may_poll(&failed)
+    }
+}
+
+fn runs_kernels(queue: &Arc<Queue>) -> bool {
+    !queue.unfinished_kernels().is_empty()
+}
+
+impl Device {
+    fn explain(&self, fault: &Fault, pc: Option<u64>) -> String {
+        let mut text = format!("device {}: {fault}", self.ordinal());
+        let mut add = |clause: &str| write!(text, "; {clause}").unwrap_or_default();
+        if let Fault::Memory {
+            page: Some(page), ..
+        } = *fault
+        {
+            add(&self.describe_page(page));
+        }
+        if let Some(offset) = pc.and_then(|pc| self.state.catalogue.offset_of(pc)) {
+            add(&format!("a wave stopped at {offset:#x} in its code object"));
+        }
+        add(&self.kernels_in_flight());
+        add(match fault {
+            Fault::Reset => "the driver has taken every GPU from this process, so restart it",
+            _ if fault.is_final() => {
+                "the driver has taken the GPU from this process, so restart it"
+            }
+            _ => "reset the device to use it again",
+        });
+        text
+    }
+
+    fn describe_page(&self, page: u64) -> String {
+        if page < NULL_PAGES {
+            return "as through a null pointer".into();
+        }
+        let end = page.saturating_add(PAGE_SIZE as u64);
+        let Some(Neighbour {
+            allocation,
+            is_live,
+        }) = self.runtime.0.registry.nearest(page..end)
+        else {
+            return "no allocation is near it".into();
+        };
+        let (start, size) = (allocation.device_address, allocation.size);
+        let place = match () {
+            () if end <= start => format!("ends {} bytes before", start - end),
+            () if page >= start + size => format!("starts {} bytes after", page - start - size),
+            () => "is part of".into(),
+        };
+        let state = if is_live { "live" } else { "freed" };
+        let owner = match allocation.kind {
+            MemoryKind::Device => format!("device {}", allocation.device),
+            _ => "the host".into(),
+        };
+        format!("that page {place} a {state} allocation of {size} bytes at {start:#x} on {owner}")
+    }
+
+    fn kernels_in_flight(&self) -> String {
+        let queues = Vec::from_iter(self.state.lanes.queues().map(|it| it.unfinished_kernels()));
+        // Each queue's likeliest come first.
+        let ranks = 0..queues.iter().map(Vec::len).max().unwrap_or(0);
+        let mut kernels = Vec::new();
+        for kernel in ranks.flat_map(|rank| queues.iter().filter_map(move |it| it.get(rank))) {
+            if kernels.len() <= KERNELS_SHOWN && !kernels.contains(kernel) {
+                kernels.push(*kernel);
+            }
+        }
+        let shown = kernels.iter().take(KERNELS_SHOWN);
+        let names = Vec::from_iter(shown.map(|&kernel| self.state.catalogue.name_of(kernel)));
+        match kernels.len() {
+            0 => "no kernel was in flight".to_owned(),
+            1..=KERNELS_SHOWN => format!("kernels in flight: {}", names.join(", ")),
+            _ => format!("kernels in flight: {} and more", names.join(", ")),
+        }
+    }
+
+    /// Whether one of its streams waits for work that `other` has not finished.
+    fn waits_for(&self, other: &Self) -> bool {
+        let mut own = self.state.lanes.queues();
+        own.any(|own| other.state.lanes.queues().any(|its| own.waits_for(its)))
+    }
+
+    /// Whether its kernels in flight may spin on memory that those of `other` were to write.
+    fn may_poll(&self, other: &Self) -> bool {
+        let cooperates = |it: &Self| it.state.lanes.cooperative.queue().is_some_and(runs_kernels);
+        let are_peers = self.has_peer_access_to(other) || other.has_peer_access_to(self);
+        are_peers && self.state.lanes.queues().any(runs_kernels)
+            || cooperates(self) && cooperates(other)
+    }
+
+    /// Waits for the device. If it has failed, this gives up its unfinished work instead, and makes
+    /// it usable again. Buffers, streams, events, modules and graphs all stay valid; what that work
+    /// was to write is unspecified, and its events count as reached.
+    ///
+    /// After a bad address or a reset of the GPU, the driver allows no more work from this process,
+    /// and the fault is returned again.
+    ///
+    /// No other thread should use the device meanwhile: its wait could end with no error.
+    pub fn reset(&self) -> Result<()> {
+        let outcome = self.synchronize();
+        let state = &*self.state;
+        if !matches!(state.health.check(), Err(aql_queue::Error::Fault(_))) {
+            return outcome;
+        }
+        // They are to get the error, not to find their marks reached.
+        state.lanes.finish_host_work();
+        self.runtime.0.context.recover(&state.health, || {
+            state.engines.engines.discard();
+            Queue::restart(&Vec::from_iter(state.lanes.queues().map(|it| &**it)))?;
+            state.lanes.forget_positions();
+            self.default_stream().end_dispatch(0);
+            state.services.forget_requests();
+            Ok(())
+        })?;
+        // What the stopped kernels left in the caches must land before their memory is reused.
+        for queue in state.lanes.queues() {
+            queue.wait(&queue.mark()?)?;
+        }
+        self.reclaim_memory();
+        Ok(())
+    }
+}
