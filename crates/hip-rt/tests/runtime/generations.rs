@@ -1,6 +1,8 @@
 //! The runtime on each generation of GPU.
 
-use hip_rt::{Device, ErrorKind, LaunchConfig, Runtime};
+use hip_rt::StreamKind::NonBlocking;
+use hip_rt::raw::Completion;
+use hip_rt::{Device, ErrorKind, Event, LaunchConfig, Memcpy, Runtime};
 use kfd_ioctl::Chip;
 use kfd_sim::{Config, SoftwareGpu};
 
@@ -78,6 +80,58 @@ fn waves_of_both_sizes_share_a_queues_scratch() {
             for image in [KERNELS, WAVE64, KERNELS] {
                 assert!(mirrors(&device, image), "{model}");
             }
+        });
+    }
+}
+
+/// Nothing but a system-scope acquire drops the lines that the first kernel left in L2.
+#[test]
+fn a_kernel_sees_an_engines_copy_in_its_own_stream_and_behind_an_unfenced_event() {
+    const COUNT: u32 = 16 << 10;
+    for model in MODELS {
+        on(model, "", |runtime, gpu| {
+            let device = runtime.device(0).unwrap();
+            let mirror = device.load_module(KERNELS).unwrap().function("mirror");
+            let (mirror, config) = (mirror.unwrap(), LaunchConfig::new(1, 64));
+            let [writer, other] = [(); 2].map(|()| device.create_stream(NonBlocking));
+            let mut fresh = device.allocate_pinned::<u32>(COUNT as usize).unwrap();
+            fresh.copy_from_slice(&Vec::from_iter(0..COUNT));
+            for reader in [&writer, &other] {
+                let values = reader.upload(&vec![0u32; fresh.len()]).unwrap();
+                launch(reader, &mirror, config, &[&values]).unwrap();
+                device.synchronize().unwrap();
+
+                let before = gpu.counters().sdma_packets;
+                launch(&writer, &mirror, config, &[&values]).unwrap();
+                let copy = Memcpy::linear(&values, &fresh, 4 * fresh.len());
+                // SAFETY: both buffers are that long, and outlive the download.
+                unsafe { writer.memcpy_raw(&copy, Completion::InStream) }.unwrap();
+                if std::ptr::eq(reader, &other) {
+                    let copied = Event::new().without_system_fence();
+                    writer.record(&copied).unwrap();
+                    reader.wait_for(&copied).unwrap();
+                }
+                launch(reader, &mirror, config, &[&values]).unwrap();
+                reader.synchronize().unwrap();
+                assert!(gpu.counters().sdma_packets > before, "{model}");
+                let found = reader.download(&values).unwrap();
+                assert_eq!(found[..64], Vec::from_iter((0..64).rev()), "{model}");
+            }
+        });
+    }
+}
+
+/// A compute unit has 64 KiB of LDS, and a work-group processor two of those.
+#[test]
+fn blocks_share_all_the_lds_of_their_multiprocessor() {
+    for (model, kib) in MODELS.into_iter().zip([64, 64, 128, 128, 128]) {
+        on(model, "", |runtime, _| {
+            let module = runtime.device(0).unwrap().load_module(KERNELS).unwrap();
+            let kernel = module.function("is_exact").unwrap();
+            let quarter = kib * 1024 / 4;
+            assert_eq!(kernel.spare_lds(4, 64), Some(quarter), "{model}");
+            let fitting = [0, 1].map(|more| kernel.blocks_per_unit(64, quarter as usize + more));
+            assert_eq!(fitting, [4, 3], "{model}");
         });
     }
 }
