@@ -208,7 +208,7 @@ SECTION(on_several_devices) {
 
 SECTION(attributes) {
   for (const void *kernel : {KERNEL(bounded), KERNEL(with_lds), KERNEL(many_registers)}) {
-    // ROCm 6.3 counts too few registers for these chips. `barehip inspect`'s test compares ours with LLVM's count.
+    // ROCm 6.3 counts too few registers for these chips. tests/generations.rs compares ours with LLVM's count.
     if (kernel == KERNEL(many_registers) && (is_model("gfx11") || is_model("gfx12"))) continue;
     hipFuncAttributes all;
     CODE(hipFuncGetAttributes(&all, kernel));

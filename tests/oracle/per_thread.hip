@@ -113,13 +113,14 @@ SECTION(capture) {
 }
 
 static bool copies_through(hipArray_t array) {
-  int host[4] = {1, 2, 3, 4}, back[3] = {};
+  int host[4] = {1, 2, 3, 4}, back[2] = {}, all[4] = {};
   return !hipMemcpy2DToArray(array, 0, 0, host, 8, 8, 2, hipMemcpyHostToDevice) &&
          !hipMemcpy2DToArrayAsync(array, 0, 0, host + 3, 4, 4, 1, hipMemcpyHostToDevice, nullptr) &&
          !hipMemcpy2DFromArrayAsync(&back[0], 4, array, 0, 0, 4, 1, hipMemcpyDeviceToHost, nullptr) &&
          !hipMemcpy2DFromArray(&back[1], 4, array, 0, 1, 4, 1, hipMemcpyDeviceToHost) &&
-         !hipMemcpyFromArray(&back[2], array, 4, 0, 4, hipMemcpyDeviceToHost) &&
-         back[0] == 4 && back[1] == 3 && back[2] == 2;
+         // ROCm rounds this call's count down to whole rows, so it asks for them all.
+         !hipMemcpyFromArray(all, array, 0, 0, sizeof all, hipMemcpyDeviceToHost) &&
+         back[0] == 4 && back[1] == 3 && all[1] == 2 && all[3] == 4;
 }
 
 SECTION(arrays) {
@@ -128,6 +129,5 @@ SECTION(arrays) {
   hipChannelFormatDesc format = hipCreateChannelDesc<int>();
   CODE(hipMallocArray(&array, &format, 2, 2));
   Obstacle obstacle;
-  // Through AMD's runtime these give wrong values on the software GPU, so only ours are checked.
-  VALUE(on_amd() || copies_through(array));
+  VALUE(copies_through(array));
 }

@@ -1,5 +1,5 @@
-/* What no header of HIP 6 declares, and what the environment changes. argv[1] is kernels/probes.bundle, and argv[2]
-   names the part to run. */
+/* What no header of HIP 6 declares, and what the environment changes. argv[1] is kernels/probes.bundle, argv[2]
+   names the part to run, and argv[3] the GPU. */
 #include <stdint.h>
 #include <string.h>
 
@@ -37,10 +37,12 @@ void launch_ggl(const void *stand_in, const dim3 *grid, const dim3 *block, unsig
 void cooperative_ggl(const void *stand_in, const dim3 *grid, const dim3 *block, unsigned lds, void *stream, void **params)
     __asm__("_ZN8hip_impl33hipLaunchCooperativeKernelGGLImplEmRK4dim3S2_jP12ihipStream_tPPv");
 
-enum { INVALID_VALUE = 1, NOT_READY = 600, TOO_LARGE = 720, COOPERATIVE = 2, POLICY = 3, PRIORITY = 8 };
+enum { INVALID_VALUE = 1, NOT_READY = 600, TOO_LARGE = 720, NOT_SUPPORTED = 801, COOPERATIVE = 2, POLICY = 3, PRIORITY = 8 };
 
 static void *function, *stream;
 static unsigned *total;
+/* Linux 6.12 offers no cooperative launch on gfx12. A Radeon's multiprocessor has two compute units. */
+static int cooperates, units_per_processor;
 static size_t size = sizeof total;
 static void *params[] = {&total}, *extra[] = {(void *)1, &total, (void *)2, &size, (void *)3};
 
@@ -49,21 +51,21 @@ static void launches(void) {
   void *event;
   launch_ggl(count, &ONE, &ONE, 0, stream, extra);
   cooperative_ggl(count, &ONE, &ONE, 0, stream, params);
-  CHECK(hipGetLastError());
+  CHECK(hipGetLastError() != (cooperates ? 0 : NOT_SUPPORTED));
   launch_ggl(count, NULL, &ONE, 0, stream, extra);
   CHECK(hipGetLastError() != INVALID_VALUE);
-  CHECK(hipDeviceSynchronize() || *total != 2);
+  CHECK(hipDeviceSynchronize() || *total != 1 + cooperates);
 
   CHECK(hipEventCreate(&event));
   CHECK(hipModuleLaunchKernelExt(function, 1, 1, 1, 1, 1, 1, 0, stream, params, NULL, NULL, event));
-  CHECK(hipEventSynchronize(event) || *total != 3);
+  CHECK(hipEventSynchronize(event) || *total != 2 + cooperates);
 }
 #else
 static void launches(void) {
   size_t lds;
   void *event;
   CHECK(hipEventCreate(&event));
-  Attribute attribute = {COOPERATIVE, {1}};
+  Attribute attribute = {COOPERATIVE, {cooperates}};
   KernelConfig by_address = {ONE, ONE, 0, stream, &attribute, 1};
   FunctionConfig by_handle = {ONE, ONE, 0, stream, &attribute, 1};
   CHECK(hipLaunchKernelExC(&by_address, count, params));
@@ -76,13 +78,15 @@ static void launches(void) {
   CHECK(hipStreamBeginCapture(stream, 0) || hipStreamWaitEvent(stream, event, 1) || hipEventRecordWithFlags(event, stream, 1));
   CHECK(hipStreamEndCapture(stream, &graph) || hipGraphGetNodes(graph, NULL, &nodes) || nodes != 2);
   by_address.grid.x = by_handle.grid.x = 100000;
-  CHECK(hipLaunchKernelExC(&by_address, count, params) != TOO_LARGE);
-  CHECK(hipDrvLaunchKernelEx(&by_handle, function, params, NULL) != TOO_LARGE);
+  attribute.value[0] = 1;
+  int refusal = cooperates ? TOO_LARGE : NOT_SUPPORTED;
+  CHECK(hipLaunchKernelExC(&by_address, count, params) != refusal);
+  CHECK(hipDrvLaunchKernelEx(&by_handle, function, params, NULL) != refusal);
   attribute.id = 77;
   CHECK(hipLaunchKernelExC(&by_address, count, params) != INVALID_VALUE);
   CHECK(hipLaunchKernelExC(NULL, count, params) != INVALID_VALUE);
 
-  CHECK(hipOccupancyAvailableDynamicSMemPerBlock(&lds, count, 2, 64) || lds != 32768 - 1024);
+  CHECK(hipOccupancyAvailableDynamicSMemPerBlock(&lds, count, 4, 64) || lds != units_per_processor * 16384 - 1024);
   CHECK(hipOccupancyAvailableDynamicSMemPerBlock(&lds, count, 0, 64) != INVALID_VALUE);
 }
 
@@ -136,6 +140,8 @@ static void changing_arguments(void) {
 
 int main(int argc, char **argv) {
   void *module, *image = read_image(argv[1]);
+  cooperates = strncmp(argv[3], "gfx12", 5) != 0;
+  units_per_processor = strncmp(argv[3], "gfx1", 4) ? 1 : 2;
   register_kernel(image, count, "count");
   CHECK(hipModuleLoadData(&module, image));
   CHECK(hipModuleGetFunction(&function, module, "count"));

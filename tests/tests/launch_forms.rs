@@ -18,7 +18,9 @@ fn run(model: &str, abi: Abi, part: &str, options: &str, variables: &[(&str, &st
 
     let run = Run::on(model).options(&format!("{options},record={}", record.display()));
     let mut command = run.command(program);
-    command.arg(fixture("kernels/probes.bundle")).arg(part);
+    command
+        .arg(fixture("kernels/probes.bundle"))
+        .args([part, model]);
     let outcome = finish(command.envs(variables.iter().copied()));
     let text = fs::read_to_string(&record).unwrap();
     fs::remove_file(record).unwrap();
@@ -38,11 +40,8 @@ fn number(value: &Value) -> u64 {
 #[test]
 fn the_oldest_and_newest_forms_work() {
     for model in MODELS {
-        // Among them are cooperative launches, which Linux 6.12 does not offer on gfx12.
-        if model != "gfx1201" {
-            run(model, Abi::HIP_5, "launches", "hostile=1", &[]);
-            run(model, Abi::HIP_7, "launches", "hostile=1", &[]);
-        }
+        run(model, Abi::HIP_5, "launches", "hostile=1", &[]);
+        run(model, Abi::HIP_7, "launches", "hostile=1", &[]);
         run(model, Abi::HIP_7, "streams", "hostile=2", &[]);
     }
 }

@@ -61,7 +61,7 @@ fn lists_of_visible_devices_mean_what_they_do_in_rocm() {
     for (variables, count) in [
         ("HIP=", 0),
         ("HIP=;CUDA=1", 0),
-        ("HIP=2,2,GPU-5157677075000001, 0;CUDA=0", 2),
+        ("HIP=2,2,GPU-5157677075000001,x,0;CUDA=0", 2),
         ("CUDA=1,01,0", 1),
         ("ROCR=", 0),
         ("ROCR= 0x2 ,gpu-5157677075000000,2,1", 2),
