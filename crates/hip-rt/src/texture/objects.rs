@@ -11,6 +11,8 @@ use crate::{Device, Extent, PinnedBuffer, Place, Result};
 
 /// HIP's headers look for the sampler straight after the image, and give it eight words.
 const OBJECT_WORDS: usize = IMAGE_WORDS + 8;
+/// These come first, so that a handle is not the start of an allocation, which `hipFree` would take.
+const LEAD_WORDS: usize = 64;
 
 /// What a texture reads. Addresses and pitches are multiples of [`TEXTURE_ALIGNMENT`].
 #[derive(Debug, Clone)]
@@ -61,8 +63,9 @@ struct Object {
 
 impl Object {
     fn new(device: &Device, parts: &[&[u32]], array: Option<&Array>) -> Result<Self> {
-        let (mut words, filled) = (device.allocate_pinned(OBJECT_WORDS)?, parts.concat());
-        words[..filled.len()].copy_from_slice(&filled);
+        let mut words = device.allocate_pinned(LEAD_WORDS + OBJECT_WORDS)?;
+        let filled = parts.concat();
+        words[LEAD_WORDS..][..filled.len()].copy_from_slice(&filled);
         Ok(Self {
             words,
             _array: array.cloned(),
@@ -70,7 +73,7 @@ impl Object {
     }
 
     fn handle(&self) -> u64 {
-        self.words.as_ptr().expose_provenance() as u64
+        self.words[LEAD_WORDS..].as_ptr().expose_provenance() as u64
     }
 }
 
