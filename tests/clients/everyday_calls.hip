@@ -37,7 +37,9 @@ void managed_memory_with_the_best_block_size() {
   }
 #endif
   CHECK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&resident, add_ids, block, 0));
-  EXPECT(resident > 0 && grid == resident * device.multiProcessorCount);
+  // On a Radeon, ROCm's count is for half a multiprocessor.
+  int all_resident = resident * device.multiProcessorCount;
+  EXPECT(resident > 0 && (grid == all_resident || (device.warpSize == 32 && grid == 2 * all_resident)));
 
   const unsigned count = 3000;
   unsigned *values;

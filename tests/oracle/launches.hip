@@ -274,6 +274,8 @@ static void show_grid(int grid, int block) {
 SECTION(occupancy) {
   int count, grid, block;
   for (const void *kernel : {KERNEL(add), KERNEL(with_lds), KERNEL(many_registers)}) {
+    // These chips deal registers out by 24, to which ROCm rounds as if that were a power of two.
+    if (kernel == KERNEL(many_registers) && (is_model("gfx11") || is_model("gfx12"))) continue;
     hipFunction_t f = function_of(kernel);
     for (size_t lds : {0, 10000}) {
       for (int size : {1, 65, 256}) {
@@ -284,6 +286,8 @@ SECTION(occupancy) {
       show_blocks(count);
       CODE(hipOccupancyMaxPotentialBlockSize(&grid, &block, kernel, lds, 256));
       show_grid(grid, block);
+      CODE(hipOccupancyMaxActiveBlocksPerMultiprocessor(&count, kernel, block, lds));
+      VALUE(grid / (is_radeon() && on_amd() ? 2 * count : count));
     }
   }
   hipFunction_t f = function_of(KERNEL(add));
