@@ -152,7 +152,10 @@ impl Stream {
     /// Does all that can fail for want of memory, before any grid begins to wait for another.
     fn prepare_cooperative(&self, plan: &Plan, config: &LaunchConfig) -> Result<()> {
         let device = self.device();
-        self.begin_work()?;
+        let own = self.begin_work()?;
+        if plan.has_printf_buffer() {
+            device.make_printf_buffer(own)?;
+        }
         if device.state.gpu.chip().family.has_grid_barrier {
             device.stream_kernels()?;
         }
@@ -208,7 +211,7 @@ impl Stream {
             // Its text is collected from its stream's buffer.
             if let Some(offset) = plan.hidden.printf_buffer() {
                 let pointer = kernarg.add(offset as usize).cast::<u64>();
-                pointer.write_unaligned(device.printf_buffer(own)?);
+                pointer.write_unaligned(device.printf_buffer(own));
             }
             if let Some(offset) = plan.hidden.grid_sync {
                 let end = kernarg.add(plan.kernarg_size as usize);

@@ -186,7 +186,7 @@ impl HiddenArguments {
                 Value::DynamicLds => config.dynamic_lds as u64,
                 Value::Queue => queue()?.descriptor_address(),
                 Value::HostcallBuffer => device.hostcall_buffer(queue()?)?,
-                Value::PrintfBuffer => device.printf_buffer(queue()?)?,
+                Value::PrintfBuffer => device.printf_buffer(queue()?),
             };
             // SAFETY: the loader found the field to be in range, and of this size.
             unsafe {

@@ -144,6 +144,11 @@ impl Plan {
         }
     }
 
+    /// Whether its launches must go through [`Stream::printing`](crate::Stream::printing).
+    pub(crate) fn has_printf_buffer(&self) -> bool {
+        self.hidden.needs_printf_buffer()
+    }
+
     /// Bytes of scratch memory for each work-item of a launch on `device`.
     #[inline]
     pub(super) fn private_size(&self, device: &Device) -> u32 {

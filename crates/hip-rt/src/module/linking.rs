@@ -163,12 +163,15 @@ impl ModuleState {
                 self.device.private_stream(),
             );
             // SAFETY: only `link_module_raw` lets such a kernel in, and its caller vouches for it.
-            unsafe {
+            let mut run = || unsafe {
                 stream.dispatch(&plan, &LaunchConfig::new(1, 1), |_| {
                     plan.check_packed_size(0)
                 })
-            }?;
-            stream.synchronize()?;
+            };
+            match plan.has_printf_buffer() {
+                true => stream.printing(&mut run)?,
+                false => run().and_then(|()| stream.synchronize())?,
+            }
         }
         Ok(())
     }

@@ -81,9 +81,15 @@ impl Device {
         formats.lock().extend(entries.filter_map(hashed_format));
     }
 
-    /// The address that the kernels of `queue`'s streams are given. It lasts as long as the device.
-    pub(crate) fn printf_buffer(&self, queue: &Queue) -> Result<u64> {
-        Ok(self.buffer_of(queue)?.address)
+    /// The address that the kernels of `queue`'s streams are given, or 0 until a buffer was made.
+    pub(crate) fn printf_buffer(&self, queue: &Queue) -> u64 {
+        let all = self.state.services.buffered.buffers.lock();
+        (all.get(&queue.descriptor_address())).map_or(0, |buffer| buffer.address)
+    }
+
+    /// Makes it, to last as long as the device. That may ask queues, so none must be locked.
+    pub(crate) fn make_printf_buffer(&self, queue: &Queue) -> Result<()> {
+        self.buffer_of(queue).map(drop)
     }
 
     fn buffer_of(&self, queue: &Queue) -> Result<Arc<QueueBuffer>> {

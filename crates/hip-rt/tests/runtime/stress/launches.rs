@@ -21,6 +21,18 @@ impl Worker {
         Ok(())
     }
 
+    /// Its constructor prints, and notes whether an earlier one's text is still in the buffer.
+    pub(super) fn load_module_that_prints(&mut self) -> Result<()> {
+        let image = include_bytes!("kernels/services.constructor.gfx90a.co");
+        // SAFETY: the constructor touches only its module's variable.
+        let module = unsafe { self.device().load_module_raw(image) }?;
+        self.fold_words(module.global("left_over")?.address(), &[0])?;
+        let (value, mut config) = (self.next_value(), LaunchConfig::new(1, 1));
+        config.cooperative = true;
+        let print = module.function("fold_and_print")?;
+        launch(&self.stream, &print, config, &[&self.state, &value])
+    }
+
     pub(super) fn launch_many(&mut self) -> Result<()> {
         let fold = self.kernel("fold")?;
         (0..self.length(7)).try_for_each(|_| self.fold_with(&fold))

@@ -38,6 +38,7 @@ const STEPS: &[Step] = &steps![
     switch_peer_access,
     ask_about_memory,
     load_module,
+    load_module_that_prints,
     launch_many,
     launch_with_scratch,
     launch_with_large_arguments,

@@ -2,6 +2,7 @@
 //
 // build: services.gfx90a.co
 // build: services.buffered.gfx90a.co -mprintf-kind=buffered -DBUFFERED
+// build: services.constructor.gfx90a.co -mprintf-kind=buffered -DBUFFERED -DCONSTRUCTOR
 
 typedef unsigned int u32;
 typedef unsigned long u64;
@@ -28,6 +29,17 @@ KERNEL fold_and_print(u32 *state, u32 value) {
   *state = *state * 31 + value + *(volatile u32 *)hidden_pointer(9);
   printf("%.0d", 0);
 }
+
+#ifdef CONSTRUCTOR
+extern "C" {
+DEVICE u32 left_over = 1;
+}
+
+__attribute__((device, constructor)) void construct() {
+  left_over = *(volatile u32 *)hidden_pointer(9);
+  printf("%.0d", 0);
+}
+#endif
 
 #else
 
