@@ -26,6 +26,22 @@ fn handles_mappings_and_advice_have_their_effects() {
     }
 }
 
+#[test]
+fn a_peer_that_is_killed_leaves_no_wait_hanging_and_no_memory_held() {
+    let program = Program::c(&fixture("programs/dying_peers.c"))
+        .flag("-Wno-unused-function")
+        .link(dist().hip_library(Abi::HIP_7))
+        .compile();
+    let waits = ["event", "event query", "stream", "stream query", "device"];
+    for model in ["gfx90a", "gfx1100"] {
+        for case in ["exporter", "importer"].into_iter().chain(waits) {
+            let outcome = finish(Run::on(model).command(&program).arg(case)).succeeded();
+            let output = (&*outcome.stdout, &*outcome.stderr);
+            assert_eq!(output, ("done\n", ""), "{model}: {case}");
+        }
+    }
+}
+
 /// What the example prints for the same plate, worked out on the CPU.
 fn checksum_of_plate() -> u32 {
     const WIDTH: usize = 128;

@@ -123,7 +123,6 @@ impl Device {
 
     /// Whether it has peer access to `other`. Any thread may ask under any lock, so the answer is yes
     /// while that access is being changed.
-    #[allow(dead_code)]
     pub(crate) fn has_peer_access_to(&self, other: &Self) -> bool {
         let guests = other
             .state

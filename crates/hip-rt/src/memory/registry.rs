@@ -91,7 +91,6 @@ impl Allocation {
 }
 
 /// An allocation near an address that a kernel could not reach.
-#[allow(dead_code)]
 pub(crate) struct Neighbour {
     pub(crate) allocation: Allocation,
     pub(crate) is_live: bool,
@@ -181,7 +180,6 @@ impl Registry {
     /// The allocation, live or lately freed, that touches `range` or else lies closest to it.
     ///
     /// It gives up if the lock stays taken, as it may be by the caller.
-    #[allow(dead_code)]
     pub(crate) fn nearest(&self, range: Range<u64>) -> Option<Neighbour> {
         self.0
             .try_read_for(Duration::from_millis(100))?

@@ -132,7 +132,6 @@ impl Watch {
 impl Stream {
     /// Fails, once, if it went on because a process that it waited for had ended.
     #[inline]
-    #[allow(dead_code)]
     pub(crate) fn check_recorders(&self) -> Result<()> {
         self.device().check_recorders_of(self.id())
     }
@@ -148,7 +147,6 @@ impl Device {
 
     /// As [`Stream::check_recorders`], for all its streams.
     #[inline]
-    #[allow(dead_code)]
     pub(crate) fn check_recorders(&self) -> Result<()> {
         let watch = &self.runtime.0.memory.sharing.watch;
         watch.check(|name| name.0 == self.ordinal())

@@ -101,7 +101,6 @@ impl Stream {
     /// Tells pools that from `position` on, this stream's `queue` runs after `leader` has passed
     /// `through`. Both are its device's.
     #[inline]
-    #[allow(dead_code)]
     pub(crate) fn note_wait(&self, queue: &Queue, position: u64, leader: &Queue, through: u64) {
         let waits = self.waits();
         if !waits.is_wanted.load(Ordering::Relaxed) {

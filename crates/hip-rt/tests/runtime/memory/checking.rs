@@ -66,7 +66,7 @@ fn one_byte_past_the_end_is_a_fault_that_names_the_allocation() {
         let [_, address, _] = [(); 3].map(|()| rig.take(source, SIZE));
         rig.touch(address, writes).unwrap();
         rig.touch(address + SIZE - 4, writes).unwrap();
-        let words = ["not mapped"];
+        let words = ["1001", &format!("{address:#x}")];
         assert_fails(
             rig.touch(address + SIZE - 3, writes),
             IllegalAddress,
@@ -81,7 +81,7 @@ fn one_byte_before_the_start_is_a_fault_that_names_the_allocation() {
         let rig = Rig::checking(Runtime::catch_underruns, source);
         let [_, address, _] = [(); 3].map(|()| rig.take(source, SIZE));
         rig.touch(address, true).unwrap();
-        let words = ["not mapped"];
+        let words = ["1001", &format!("{address:#x}")];
         assert_fails(rig.touch(address - 1, true), IllegalAddress, &words);
     }
 }
@@ -96,7 +96,7 @@ fn a_use_after_free_is_a_fault_though_more_was_allocated_since() {
         rig.give_back(source, address);
         assert!(rig.gpu.counters().live_buffers < before, "{source:?}");
         assert!((0..20).all(|_| rig.take(source, SIZE) != address));
-        let words = ["not mapped"];
+        let words = ["freed", &format!("{address:#x}")];
         assert_fails(rig.touch(address, false), IllegalAddress, &words);
     }
 }

@@ -1,5 +1,5 @@
 use hip_rt::ErrorKind::*;
-use hip_rt::{MemoryPool, PoolSettings, Stream, StreamKind};
+use hip_rt::{Event, MemoryPool, PoolSettings, Stream, StreamKind};
 
 use crate::{Rig, assert_fails, one_gpu};
 
@@ -48,6 +48,35 @@ fn a_stream_that_inherits_memory_on_a_shared_queue_is_busy_until_that_is_free() 
     let heir =
         (streams[1..].iter()).find(|stream| stream.allocate_raw(&pool, 100).unwrap() == address);
     assert!(!heir.unwrap().is_idle().unwrap());
+}
+
+#[test]
+fn memory_goes_to_a_stream_that_has_waited_for_an_event_after_its_free() {
+    for follows_events in [true, false] {
+        let rig = Rig::new(one_gpu().hostile(1));
+        let [first, heir, other] =
+            [(); 3].map(|()| rig.device.create_stream(StreamKind::NonBlocking));
+        let (pool, event) = (hoarding(&rig), Event::new());
+        pool.configure(|settings| settings.follows_events = follows_events);
+        let gate = rig.gate(&first);
+        let [early, late] = [(); 2].map(|()| first.allocate_raw(&pool, 4).unwrap());
+        rig.run(&first, "store", &[&early, &1u32]);
+        free(&first, early);
+        first.record(&event).unwrap();
+        rig.run(&first, "store", &[&late, &1u32]);
+        free(&first, late);
+        heir.wait_for(&event).unwrap();
+
+        let take = |stream: &Stream| stream.allocate_raw(&pool, 4).unwrap();
+        assert!(![early, late].contains(&take(&other)));
+        let inherited = take(&heir);
+        assert_eq!(inherited == early, follows_events);
+        assert!(![early, late].contains(&take(&heir)));
+        rig.run(&heir, "store", &[&inherited, &2u32]);
+        drop(gate);
+        rig.device.synchronize().unwrap();
+        assert_eq!(rig.word_for_kernels(inherited), 2);
+    }
 }
 
 #[test]

@@ -7,8 +7,10 @@ use crate::{Rig, SUITE, assert_fails, one_gpu};
 
 const MIB: usize = 1 << 20;
 
+type Step = fn(&Rig);
+
 /// The ways in which 16 MiB that the program is done with stay with the runtime.
-const CACHES: [(&str, fn(&Rig)); 4] = [
+const CACHES: [(&str, Step); 4] = [
     ("heap", |rig| drop(rig.device.allocate::<u8>(16 * MIB))),
     ("another heap", |rig| {
         drop(
@@ -38,19 +40,17 @@ impl Rig {
     }
 
     /// Takes all that the driver has left, with no request that fails.
-    fn take_the_rest(&self) -> Vec<DeviceBuffer<u8>> {
+    fn take_the_rest(&self) -> DeviceBuffer<u8> {
         let rest = (128 << 20) - self.gpu.counters().live_vram_bytes as usize;
-        vec![
-            self.device
-                .allocate_in(Placement::Contiguous, rest)
-                .unwrap(),
-        ]
+        self.device
+            .allocate_in(Placement::Contiguous, rest)
+            .unwrap()
     }
 }
 
 #[test]
 fn each_cache_gives_way_to_each_need() {
-    let needs: [(&str, fn(&Rig)); 5] = [
+    let needs: [(&str, Step); 5] = [
         ("allocation", |rig| {
             drop(
                 rig.device
@@ -96,7 +96,7 @@ fn each_cache_gives_way_to_each_need() {
 
 #[test]
 fn an_allocation_of_any_kind_waits_for_memory_that_was_freed_under_a_kernel() {
-    let needs: [fn(&Rig); 2] = [
+    let needs: [Step; 2] = [
         |rig| {
             drop(
                 rig.device
