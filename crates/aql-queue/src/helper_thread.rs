@@ -5,7 +5,19 @@ use std::thread::{Builder, JoinHandle};
 /// What a C thread usually gets, which a program's own callbacks may count on.
 const STACK_SIZE: usize = 8 << 20;
 
-/// Starts a thread that takes no signals, since the host program expects those on its own threads.
+/// What a thread's own instructions raise. Linux ends a process that has one of these blocked,
+/// and passes over the handlers that a JVM, Go or a crash reporter counts on in its callbacks.
+const SYNCHRONOUS: [libc::c_int; 6] = [
+    libc::SIGBUS,
+    libc::SIGFPE,
+    libc::SIGILL,
+    libc::SIGSEGV,
+    libc::SIGSYS,
+    libc::SIGTRAP,
+];
+
+/// Starts a thread that takes no signals but those of its own faults, since the host program
+/// expects all others on its own threads.
 pub fn spawn_helper(
     name: &str,
     work: impl FnOnce() + Send + 'static,
@@ -15,6 +27,9 @@ pub fn spawn_helper(
     // SAFETY: each set is written before it is read, and these calls cannot fail.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
+        for signal in SYNCHRONOUS {
+            libc::sigdelset(all.as_mut_ptr(), signal);
+        }
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
     let spawned = Builder::new()

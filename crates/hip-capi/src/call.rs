@@ -8,6 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::abi::HipError;
+use crate::process::fork;
 use crate::thread;
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
@@ -55,12 +56,22 @@ macro_rules! failure {
 }
 pub(crate) use failure;
 
-/// Zero while calls need nothing but their bodies. It holds [`CAPTURING`], and counts the threads
+/// Zero while calls need nothing but their bodies. It holds [`CAPTURING`] and [`FORKED`], and counts the threads
 /// whose latest call failed: a shared library reaches thread-local state through a call, which a
 /// launch can skip while there are none. Relaxed ordering is enough, since a thread depends only
 /// on its own part of the count, and on captures that the program has ordered before the call.
 static ATTENTION: AtomicU32 = AtomicU32::new(0);
 const CAPTURING: u32 = 1 << 31;
+const FORKED: u32 = 1 << 30;
+
+/// From now on, each call first asks whether a forked child may make it.
+pub(crate) fn note_fork() {
+    ATTENTION.fetch_or(FORKED, Ordering::Relaxed);
+}
+
+fn is_forked() -> bool {
+    ATTENTION.load(Ordering::Relaxed) & FORKED != 0
+}
 
 /// While this is on, each call first asks whether a capture forbids it.
 pub(crate) fn watch_captures(is_on: bool) {
@@ -99,6 +110,7 @@ pub(crate) fn call(name: &str, body: impl FnOnce() -> Result) -> HipError {
     fn attend(name: &str) -> HipError {
         replace_latest_code(HipError::SUCCESS);
         match ATTENTION.load(Ordering::Relaxed) & CAPTURING {
+            _ if is_forked() => guarded::<true>(name, || fork::admit(name)),
             0 => HipError::SUCCESS,
             _ => guarded::<true>(name, || crate::api::graph::refuse_during_capture(name)),
         }
@@ -116,7 +128,12 @@ pub(crate) fn call(name: &str, body: impl FnOnce() -> Result) -> HipError {
 /// As [`call`], for functions that leave the last error alone.
 #[inline(always)]
 pub(crate) fn quietly(name: &str, body: impl FnOnce() -> Result) -> HipError {
-    guarded::<false>(name, body)
+    guarded::<false>(name, || {
+        if is_forked() {
+            fork::admit(name)?;
+        }
+        body()
+    })
 }
 
 #[inline(always)]
@@ -155,4 +172,23 @@ fn report<const KEEPS_CODE: bool>(name: &str, Failure { code, message }: Failure
         }
     }
     code
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_a_code_and_later_calls_work() {
+        assert!(call("hipBroken", || panic!("a bug")) == HipError::UNKNOWN);
+        // SAFETY: the message is a terminated string, which stays until the next failure.
+        let message = unsafe { std::ffi::CStr::from_ptr(thread::with(|state| state.message())) };
+        assert!(
+            message
+                .to_bytes()
+                .starts_with(b"hipBroken: barehip has a bug")
+        );
+        assert!(quietly("hipBroken", || panic!("a bug")) == HipError::UNKNOWN);
+        assert!(call("hipSound", || Ok(())) == HipError::SUCCESS);
+    }
 }

@@ -1,5 +1,6 @@
 //! The process's one runtime, and which of HIP's ABIs this library was linked as.
 
+pub(crate) mod fork;
 pub(crate) mod gates;
 
 use std::sync::OnceLock;
@@ -45,30 +46,33 @@ pub(crate) struct Process {
     pub(crate) device_flags: Box<[AtomicU32]>,
 }
 
-static PROCESS: OnceLock<Result<Process>> = OnceLock::new();
+static PROCESS: OnceLock<Process> = OnceLock::new();
 
 /// The runtime, if some call has opened it.
 pub(crate) fn open_runtime() -> Option<&'static Runtime> {
-    Some(&PROCESS.get()?.as_ref().ok()?.runtime)
+    Some(&PROCESS.get()?.runtime)
 }
 
-/// The runtime, which is opened by the first call that needs it.
+/// The runtime, which is opened by the first call that needs it. After a failure, the next tries again.
 #[inline]
 pub(crate) fn process() -> Result<&'static Process> {
-    let open = || {
-        let runtime = Runtime::open()?;
-        runtime
-            .left_out()
-            .iter()
-            .for_each(|reason| log::warn(reason));
-        let null_streams = runtime.devices().map(|d| d.default_stream()).collect();
-        Ok(Process {
+    PROCESS.get().map_or_else(open, Ok)
+}
+
+#[cold]
+#[inline(never)]
+fn open() -> Result<&'static Process> {
+    let runtime = Runtime::open()?;
+    // Before any lock that a child could inherit. Racing threads only make the handler run twice.
+    fork::watch();
+    Ok(PROCESS.get_or_init(|| {
+        (runtime.left_out().iter()).for_each(|reason| log::warn(reason));
+        Process {
+            null_streams: runtime.devices().map(|d| d.default_stream()).collect(),
             device_flags: runtime.devices().map(|_| AtomicU32::new(0)).collect(),
             runtime,
-            null_streams,
-        })
-    };
-    PROCESS.get_or_init(open).as_ref().map_err(Clone::clone)
+        }
+    }))
 }
 
 impl Process {

@@ -1,5 +1,7 @@
 //! Each thread's state. It needs no destructor, so it still works while the thread exits.
 
+mod owned;
+
 use std::cell::Cell;
 use std::ffi::c_char;
 
@@ -8,6 +10,7 @@ use hip_rt::Stream;
 use crate::abi::{Dim3, HipError};
 use crate::call::{Result, failure};
 use crate::handles::Handle;
+pub(crate) use owned::PerThread;
 
 /// A launch can stand in the arguments of another; this many deep.
 const MAX_NESTED_LAUNCHES: usize = 16;

@@ -1,4 +1,5 @@
 use std::io;
+use std::os::unix::fs::MetadataExt;
 
 use crate::Version;
 
@@ -10,7 +11,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message documents its variant")]
 pub enum Error {
-    #[error("cannot open {path}: {source}; {}", open_remedy(source))]
+    #[error("cannot open {path}: {source}; {}", open_remedy(path, source))]
     Open { path: String, source: io::Error },
 
     #[error("cannot read the GPU topology at {path}: {problem}")]
@@ -31,14 +32,26 @@ pub enum Error {
     )]
     AlreadyAcquired { path: String },
 
-    #[error("cannot allocate {size} bytes of {what}: {source}")]
+    #[error(
+        "another GPU runtime in this process has already set up /dev/kfd; \
+         Linux allows one for each process, so load only one"
+    )]
+    AlreadySetUp,
+
+    #[error(
+        "cannot allocate {size} bytes of {what}: {source}{}",
+        remedy(what, source)
+    )]
     Allocate {
         what: &'static str,
         size: usize,
         source: io::Error,
     },
 
-    #[error("the GPU driver refused {request}: {source}")]
+    #[error(
+        "the GPU driver refused {request}: {source}{}",
+        remedy(request, source)
+    )]
     Request {
         request: &'static str,
         source: io::Error,
@@ -63,17 +76,53 @@ impl Error {
     }
 }
 
-fn open_remedy(error: &io::Error) -> &'static str {
-    match error.raw_os_error() {
+const RAISE_FILE_LIMIT: &str = "close some files, or raise `ulimit -n`";
+const READ_THE_LOG: &str = "the kernel's log (`dmesg`) may say why the driver failed";
+
+/// The end of the message for a request or an allocation of `what`.
+fn remedy(what: &str, error: &io::Error) -> String {
+    let remedy = match (what, error.raw_os_error()) {
+        (_, Some(libc::EMFILE | libc::ENFILE)) => RAISE_FILE_LIMIT,
+        (_, Some(libc::EIO | libc::ETIME)) => READ_THE_LOG,
+        ("address space", _) => "ask for less, or raise `ulimit -v` or vm.max_map_count",
+        ("CREATE_EVENT", Some(libc::ENOSPC)) => "all of the process's 4,095 events are in use",
+        ("CREATE_QUEUE", Some(libc::ENOMEM | libc::ENOSPC | libc::EPERM)) => {
+            "the GPU may have no queue left, so lower GPU_MAX_HW_QUEUES or run fewer processes"
+        }
+        _ => return String::new(),
+    };
+    format!("; {remedy}")
+}
+
+fn open_remedy(path: &str, error: &io::Error) -> String {
+    let remedy = match error.raw_os_error() {
         Some(libc::ENOENT | libc::ENXIO | libc::ENODEV) => {
             "check that this machine has an AMD GPU and that the amdgpu module is loaded \
              (a container needs --device /dev/kfd --device /dev/dri)"
         }
         Some(libc::EACCES) => {
-            "join the group that owns the file, usually `render`, and log in again"
+            let group = owning_group(path).unwrap_or_else(|| "usually `render`".into());
+            return format!(
+                "join the group that owns the file, {group}, and log in again \
+                 (a container needs --group-add)"
+            );
         }
         Some(libc::EPERM) => "allow this device in the container or cgroup",
-        Some(libc::EMFILE | libc::ENFILE) => "close some files, or raise `ulimit -n`",
-        _ => "the kernel's log (`dmesg`) may say why the driver failed",
-    }
+        Some(libc::EMFILE | libc::ENFILE) => RAISE_FILE_LIMIT,
+        Some(libc::ENOMEM) => "free some of the host's memory, and see `dmesg`",
+        _ => READ_THE_LOG,
+    };
+    remedy.into()
+}
+
+/// Its number, and its name if `/etc/group` has it, which a container's often does not.
+fn owning_group(path: &str) -> Option<String> {
+    let number = std::fs::metadata(path).ok()?.gid().to_string();
+    let groups = std::fs::read_to_string("/etc/group").unwrap_or_default();
+    let mut lines = groups.lines();
+    let line = lines.find(|line| line.split(':').nth(2) == Some(&number));
+    Some(match line.and_then(|line| line.split(':').next()) {
+        Some(name) => format!("`{name}` (gid {number})"),
+        None => format!("gid {number}"),
+    })
 }

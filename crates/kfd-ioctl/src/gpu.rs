@@ -1,4 +1,5 @@
-use std::sync::{Arc, OnceLock};
+use std::fmt;
+use std::sync::{Arc, OnceLock, PoisonError};
 
 use crate::buffer::Holders;
 use crate::file::DeviceFile;
@@ -18,24 +19,35 @@ pub struct Gpu {
     apertures: uapi::Apertures,
 }
 
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Gpu({} at node {})", self.chip.name, self.node.index)
+    }
+}
+
 impl Gpu {
     /// Opens the node's render device, and binds its address space to the compute driver. Linux
-    /// allows that once for each process and GPU.
+    /// allows that once for each process and GPU. After a failure, it can be tried again on the same `kfd`.
     pub fn acquire(kfd: &Arc<Kfd>, node: GpuNode) -> Result<Arc<Self>> {
         let chip = Chip::of(&node)?;
         let path = node.render_node();
-        let render_node = DeviceFile::open(kfd.file.driver.clone(), &path)?;
-        let apertures = kfd.apertures(node.gpu_id)?;
-
-        let acquire = uapi::AcquireVm {
-            drm_fd: render_node.fd.cast_unsigned(),
-            gpu_id: node.gpu_id,
+        let mut bound = (kfd.bound_nodes.lock()).unwrap_or_else(PoisonError::into_inner);
+        let (render_node, was_bound) = match bound.remove(&node.gpu_id) {
+            Some(file) => (file, true),
+            None => (DeviceFile::open(kfd.file.driver.clone(), &path)?, false),
         };
-        // SAFETY: the request holds no address.
-        unsafe { kfd.file.request(acquire) }.map_err(|error| match error.errno() {
-            Some(libc::EBUSY) => Error::AlreadyAcquired { path },
-            _ => error,
-        })?;
+
+        if !was_bound {
+            let acquire = uapi::AcquireVm {
+                drm_fd: render_node.fd.cast_unsigned(),
+                gpu_id: node.gpu_id,
+            };
+            // SAFETY: the request holds no address.
+            unsafe { kfd.file.request(acquire) }.map_err(|error| match error.errno() {
+                Some(libc::EBUSY) => Error::AlreadyAcquired { path },
+                _ => error,
+            })?;
+        }
         // Each buffer's own flags decide how it is cached; the alternate range is left empty.
         let policy = uapi::SetMemoryPolicy {
             gpu_id: node.gpu_id,
@@ -44,7 +56,14 @@ impl Gpu {
             ..Default::default()
         };
         // SAFETY: the request holds no address.
-        unsafe { kfd.file.request(policy) }?;
+        let set_up = unsafe { kfd.file.request(policy) }.and_then(|_| kfd.apertures(node.gpu_id));
+        let apertures = match set_up {
+            Ok(apertures) => apertures,
+            Err(error) => {
+                bound.insert(node.gpu_id, render_node);
+                return Err(error);
+            }
+        };
 
         Ok(Arc::new(Self {
             doorbells: OnceLock::new(),

@@ -1,6 +1,7 @@
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::file::DeviceFile;
 use crate::{Driver, Error, Result, uapi};
@@ -30,9 +31,17 @@ const RUNTIME_ENABLE_MINOR: u32 = 13;
 pub struct Kfd {
     pub(crate) file: DeviceFile,
     version: Version,
+    /// Render nodes, by GPU id, that Linux has bound for good to an acquisition which then failed.
+    pub(crate) bound_nodes: Mutex<HashMap<u32, DeviceFile>>,
     relief: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
     /// Whether RUNTIME_ENABLE stands. Relaxed: it guards no data.
     reports_queue_errors: AtomicBool,
+}
+
+impl fmt::Debug for Kfd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kfd({})", self.version)
+    }
 }
 
 impl Kfd {
@@ -51,6 +60,7 @@ impl Kfd {
         Ok(Arc::new(Self {
             file,
             version,
+            bound_nodes: Mutex::default(),
             relief: OnceLock::new(),
             reports_queue_errors: AtomicBool::new(false),
         }))
@@ -105,7 +115,10 @@ impl Kfd {
         if self.reports_queue_errors.load(Ordering::Relaxed) {
             set(false)?;
         }
-        set(true)
+        set(true).map_err(|error: Error| match error.errno() {
+            Some(libc::EBUSY | libc::EEXIST) => Error::AlreadySetUp,
+            _ => error,
+        })
     }
 
     /// Has `relieve` run when there is no memory for a buffer, which is tried again if that returns
@@ -115,7 +128,6 @@ impl Kfd {
     }
 
     /// Whether memory was given back.
-    #[allow(dead_code)]
     pub(crate) fn relieve(&self) -> bool {
         self.relief.get().is_some_and(|relieve| relieve())
     }

@@ -86,17 +86,21 @@ unsafe fn open_stream(path: &str, mode: *const c_char) -> io::Result<*mut libc::
     Ok(stream)
 }
 
+/// Debian's `video`, which owns every path here.
+const GROUP: u32 = 44;
+
 /// The type and permissions of a path.
 fn file_mode(path: &str) -> io::Result<u32> {
     if model()?.read_dir(path).is_ok() {
         return Ok(libc::S_IFDIR | 0o555);
     }
-    open_file(path, libc::O_CLOEXEC)?;
-    Ok(if is_device(path) {
-        libc::S_IFCHR | 0o666
-    } else {
-        libc::S_IFREG | 0o444
-    })
+    match open_file(path, libc::O_CLOEXEC) {
+        Ok(_) if is_device(path) => Ok(libc::S_IFCHR | 0o666),
+        Ok(_) => Ok(libc::S_IFREG | 0o444),
+        // Only its group may open it, and this process is not in that.
+        Err(error) if error.raw_os_error() == Some(libc::EACCES) => Ok(libc::S_IFCHR | 0o660),
+        Err(error) => Err(error),
+    }
 }
 
 fn check_access(path: &str, wanted: c_int) -> io::Result<c_int> {
@@ -114,7 +118,7 @@ unsafe fn describe(path: &str, status: *mut libc::stat64) -> io::Result<c_int> {
     // SAFETY: passed on to the caller; the struct is all integers.
     unsafe {
         status.write_bytes(0, 1);
-        ((*status).st_mode, (*status).st_nlink) = (mode, 1);
+        ((*status).st_mode, (*status).st_nlink, (*status).st_gid) = (mode, 1, GROUP);
     }
     Ok(0)
 }
@@ -129,6 +133,7 @@ unsafe fn describe_extended(path: &str, status: *mut libc::statx) -> io::Result<
         status.write_bytes(0, 1);
         ((*status).stx_mask, (*status).stx_mode, (*status).stx_nlink) =
             (libc::STATX_BASIC_STATS, mode as u16, 1);
+        (*status).stx_gid = GROUP;
     }
     Ok(0)
 }

@@ -22,6 +22,8 @@ pub struct Config {
     pub(crate) hostile: Option<u64>,
     pub(crate) record: Option<PathBuf>,
     pub(crate) lacks: Lacks,
+    #[allow(dead_code)]
+    pub(crate) reset_at: Option<u64>,
     pub(crate) failures: Vec<Rule>,
     /// What GET_VERSION answers, if not the truth.
     pub(crate) stated_version: Option<(u32, u32)>,
@@ -52,7 +54,8 @@ pub enum ConfigError {
     #[error(
         "{0:?} is not an option of the software GPU; use no-execute, small-bar, linux-6.1, pcie-peers, \
          no-atomics, no-gws, no-hdp, no-sdma, strict-ring, strict-flush, vram=BYTES, \
-         hostile=SEED, record=FILE, driver=MAJOR.MINOR or fail=CALL:ERRNO, with commas between them"
+         hostile=SEED, record=FILE, reset-at=N, driver=MAJOR.MINOR \
+         or fail=CALL:ERRNO, with commas between them"
     )]
     BadOption(String),
     /// A known option whose value is missing, unwanted or malformed.
@@ -107,6 +110,7 @@ impl Config {
             hostile: None,
             record: None,
             lacks: Lacks::default(),
+            reset_at: None,
             failures: Vec::new(),
             stated_version: None,
             vram_bytes: None,
@@ -132,9 +136,10 @@ impl Config {
     /// Applies a comma-separated list of `no-execute`, `small-bar`, `linux-6.1`, `strict-ring`,
     /// `strict-flush`, `vram=BYTES`, `hostile=SEED` and `record=FILE`, which stand for the methods
     /// below, and of `no-atomics`, `no-gws`, `no-hdp` and `no-sdma`, which each take away something
-    /// that not all machines have. With `pcie-peers`, GPUs that have no xGMI reach each other over PCIe.
-    /// `driver=MAJOR.MINOR` changes only the version that the driver
-    /// states, and `fail=RULE` [makes calls fail](crate::SoftwareGpu::fail). Letter case, spaces
+    /// that not all machines have. With `pcie-peers`, GPUs that have no xGMI reach each other over
+    /// PCIe. `driver=MAJOR.MINOR` changes only the version that the driver states, `reset-at=N`
+    /// resets GPU 0 once N kernels have started, and `fail=RULE`
+    /// [makes calls fail](crate::SoftwareGpu::fail). Letter case, spaces
     /// around the parts and empty items do not count.
     pub fn options(self, options: &str) -> Result<Self, ConfigError> {
         items(options).try_fold(self, Self::option)
@@ -151,6 +156,7 @@ impl Config {
         match name.as_str() {
             "vram" => self.vram_bytes = Some(number()?),
             "hostile" => self.hostile = Some(number()?),
+            "reset-at" => self.reset_at = Some(number()?),
             "record" if value.is_empty() => return Err(bad("=FILE")),
             "record" => self.record = Some(value.into()),
             "fail" => self.failures.push(value.parse()?),

@@ -57,13 +57,15 @@ impl Call<'_> {
     }
 }
 
-/// `CALL:ERRNO`, and perhaps `:N`, `:N-M` or `:N+`.
+/// `CALL:ERRNO`, and perhaps `:N`, `:N-M`, `:N+` or `:N+STEP`.
 #[derive(Debug, Clone)]
 pub(crate) struct Rule {
     calls: String,
     errno: i32,
     /// Which of the matching calls fail, counted from 1.
     turns: RangeInclusive<u64>,
+    /// Among those, the distance from one that fails to the next.
+    step: u64,
     seen: u64,
 }
 
@@ -75,14 +77,15 @@ fn is_call(name: &str) -> bool {
         || minor.is_some_and(|minor| minor.parse::<u8>().is_ok())
 }
 
-fn turns(text: &str) -> Option<RangeInclusive<u64>> {
+fn turns(text: &str) -> Option<(RangeInclusive<u64>, u64)> {
     let number = |text: &str| text.trim().parse().ok().filter(|&number| number > 0);
-    let turns = match (text.strip_suffix('+'), text.split_once('-')) {
-        (Some(first), _) => number(first)?..=u64::MAX,
-        (_, Some((first, last))) => number(first)?..=number(last)?,
-        _ => number(text)?..=number(text)?,
+    let (turns, step) = match (text.split_once('+'), text.split_once('-')) {
+        (Some((first, "")), _) => (number(first)?..=u64::MAX, 1),
+        (Some((first, step)), _) => (number(first)?..=u64::MAX, number(step)?),
+        (_, Some((first, last))) => (number(first)?..=number(last)?, 1),
+        _ => (number(text)?..=number(text)?, 1),
     };
-    (!turns.is_empty()).then_some(turns)
+    (!turns.is_empty()).then_some((turns, step))
 }
 
 impl FromStr for Rule {
@@ -110,12 +113,14 @@ impl FromStr for Rule {
                 "after the call, put a colon and one of {names}"
             )));
         };
-        let turns = turns(parts.next().unwrap_or("1+"))
-            .ok_or_else(|| bad("say which calls fail as N, N-M or N+, counted from 1".into()))?;
+        let (turns, step) = turns(parts.next().unwrap_or("1+")).ok_or_else(|| {
+            bad("say which calls fail as N, N-M, N+ or N+STEP, counted from 1".into())
+        })?;
         Ok(Self {
             calls,
             errno,
             turns,
+            step,
             seen: 0,
         })
     }
@@ -158,7 +163,9 @@ impl Failures {
         let mut code = None;
         for rule in rules.iter_mut().filter(|rule| call.is_among(&rule.calls)) {
             rule.seen += 1;
-            code = code.or(rule.turns.contains(&rule.seen).then_some(rule.errno));
+            let is_due = rule.turns.contains(&rule.seen)
+                && (rule.seen - rule.turns.start()).is_multiple_of(rule.step);
+            code = code.or(is_due.then_some(rule.errno));
         }
         if code.is_some() && failed.len() < MAX_REMEMBERED {
             failed.push(call.name().to_owned());

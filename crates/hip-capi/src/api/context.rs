@@ -8,6 +8,7 @@ use crate::call::{Result, call, failure};
 use crate::foreign::{Out, int};
 use crate::handles::{Handle, Kind};
 use crate::process::{current_device, device, set_current_device};
+use crate::thread::PerThread;
 
 /// What ROCm answered while it had an answer.
 const API_VERSION: i32 = 4;
@@ -20,13 +21,8 @@ struct Pushed {
 }
 
 fn with_stack<T>(work: impl FnOnce(&mut Vec<Pushed>) -> T) -> Result<T> {
-    thread_local!(static STACK: RefCell<Vec<Pushed>> = const { RefCell::new(Vec::new()) });
-    (STACK.try_with(|stack| work(&mut stack.borrow_mut()))).map_err(|_| {
-        failure!(
-            INVALID_CONTEXT,
-            "the thread is exiting, and has no contexts"
-        )
-    })
+    static STACK: PerThread<RefCell<Vec<Pushed>>> = PerThread::new();
+    STACK.with(|stack| work(&mut stack.borrow_mut()))
 }
 
 fn current_ordinal() -> Result<i32> {

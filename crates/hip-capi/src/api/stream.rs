@@ -12,6 +12,7 @@ use crate::call::{Failure, Result, call, failure, quietly};
 use crate::foreign::{Out, check_flags};
 use crate::handles::{Handle, Kind, Object, Table};
 use crate::process::{Abi, abi, current_device, null_stream};
+use crate::thread::PerThread;
 
 impl Object for Stream {
     const KIND: Kind = Kind::Stream;
@@ -22,9 +23,9 @@ pub(super) static STREAMS: Table<Stream> = Table::new();
 /// The calling thread's own stream on the current device, for use during this call.
 #[cold]
 fn per_thread_stream<'a>() -> Result<&'a Stream> {
-    thread_local!(static OWN: OnceCell<Box<[OnceCell<Stream>]>> = const { OnceCell::new() });
+    static OWN: PerThread<OnceCell<Box<[OnceCell<Stream>]>>> = PerThread::new();
     let device = current_device()?;
-    let own = OWN.try_with(|own| {
+    let own = OWN.with(|own| {
         let all = own.get_or_init(|| {
             device
                 .runtime()
@@ -36,12 +37,8 @@ fn per_thread_stream<'a>() -> Result<&'a Stream> {
             all[device.ordinal()].get_or_init(|| device.create_stream(StreamKind::Blocking));
         std::ptr::from_ref(stream)
     });
-    match own {
-        // SAFETY: it lasts until this thread's destructors run, which is not during a call.
-        Ok(stream) => Ok(unsafe { &*stream }),
-        // Once they have, the null stream gives all the order that it did.
-        Err(_) => null_stream(),
-    }
+    // SAFETY: it lasts until this thread's destructors run, which is not during a call.
+    Ok(unsafe { &*own? })
 }
 
 pub(super) fn destroy_all_of(device: &Device) {

@@ -173,7 +173,8 @@ fn publish(symbol: &Symbol) -> bool {
 
 /// Returns the modules that were loaded from the image.
 pub(crate) fn unregister(key: usize) -> Vec<Module> {
-    let registry = &mut *REGISTRY.lock();
+    let mut guard = REGISTRY.lock();
+    let registry = &mut *guard;
     let Some(binary) = registry.binaries.remove(&key) else {
         return Vec::new();
     };
@@ -186,9 +187,11 @@ pub(crate) fn unregister(key: usize) -> Vec<Module> {
         !Arc::ptr_eq(&symbol.image, &binary.image)
             && (!publish(symbol) || symbol.kind == SymbolKind::External)
     });
-    let modules = binary.image.modules.lock().values().cloned().collect();
+    let image = binary.image.clone();
     registry.retired.push(binary);
-    modules
+    // A first launch holds the next lock while it loads, which can wait for the GPU.
+    drop(guard);
+    image.modules.lock().values().cloned().collect()
 }
 
 #[inline]

@@ -3,7 +3,7 @@
 //! Pointing a slot at its gate's second half sends calls, with their arguments, to `barehip_watch`.
 
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
 const GATE_SIZE: usize = 32;
@@ -94,9 +94,23 @@ pub(crate) fn named(name: &str) -> Option<&'static Gate> {
     all().iter().find(|gate| gate.name == name)
 }
 
+/// Whether [`all`] has been read, so that [`watch`] waits for nobody.
+static WAS_WATCHED: AtomicBool = AtomicBool::new(false);
+
+/// For a forked child, which must not take the watcher's lock.
+pub(super) fn stop_watching() {
+    // Acquire: pairs with the store in `watch`.
+    if WAS_WATCHED.load(Ordering::Acquire) {
+        watch(false);
+    }
+}
+
 /// Starts or stops sending calls to `barehip_watch`.
 pub(crate) fn watch(is_on: bool) {
-    for gate in all().iter().filter(|gate| gate.id.is_some()) {
+    let gates = all();
+    // Release: pairs with the load in `stop_watching`.
+    WAS_WATCHED.store(true, Ordering::Release);
+    for gate in gates.iter().filter(|gate| gate.id.is_some()) {
         let watched = gate.address + GATE_SIZE / 2;
         // Relaxed: either address is right at any time, and the watcher takes a lock.
         gate.slot

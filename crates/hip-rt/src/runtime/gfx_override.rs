@@ -1,9 +1,7 @@
 //! `HSA_OVERRIDE_GFX_VERSION`: a GPU passes for a sibling, whose code it then runs.
 
-use std::sync::Arc;
-
+use kfd_ioctl::Chip;
 use kfd_ioctl::topology::GpuNode;
-use kfd_ioctl::{Chip, Gpu, Kfd};
 
 use super::Variables;
 use crate::Result;
@@ -11,18 +9,14 @@ use crate::error::error;
 
 const VARIABLE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
-/// Acquires the node's GPU, and returns the chip that it is told to pass for.
-pub(super) fn acquire(
-    kfd: &Arc<Kfd>,
-    mut node: GpuNode,
-    variables: Variables,
-) -> Result<(Arc<Gpu>, Option<&'static Chip>)> {
-    let passes_for = read(&node, variables)?;
+/// Returns the chip that the node's GPU is told to pass for.
+pub(super) fn apply(node: &mut GpuNode, variables: Variables) -> Result<Option<&'static Chip>> {
+    let passes_for = read(node, variables)?;
     // Queues are sized for the real chip. One that is too new for the table has only the override.
-    if let (Err(_), Some(sibling)) = (Chip::of(&node), passes_for) {
+    if let (Err(_), Some(sibling)) = (Chip::of(node), passes_for) {
         node.gfx_target_version = sibling.gfx_target_version;
     }
-    Ok((Gpu::acquire(kfd, node)?, passes_for))
+    Ok(passes_for)
 }
 
 fn version(chip: &Chip) -> [u32; 3] {

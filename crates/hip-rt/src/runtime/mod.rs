@@ -1,18 +1,20 @@
 pub(crate) mod gfx_override;
+mod opening;
 pub(crate) mod variables;
 mod visibility;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use aql_queue::Context;
-use kfd_ioctl::{Driver, Kfd, Linux, Memory, topology};
+use kfd_ioctl::{Driver, Memory};
 
 use crate::device::DeviceState;
 use crate::error::error;
 use crate::lanes::Fence;
 use crate::memory::{Heap, Registry};
 use crate::{Device, Result};
+use opening::{Choice, Opening};
 use variables::Settings;
 
 /// Gives an environment variable's text.
@@ -39,10 +41,10 @@ pub(crate) struct RuntimeState {
 impl Runtime {
     /// Opens the machine's real GPUs. It never falls back to a software GPU.
     ///
-    /// Linux gives a process one go at the driver, so every call returns the first one's result.
+    /// Linux gives a process one go at the driver, so every call returns the same runtime. After
+    /// a failure, the next call tries again.
     pub fn open() -> Result<Self> {
-        static REAL: OnceLock<Result<Runtime>> = OnceLock::new();
-        REAL.get_or_init(|| Self::with_driver(Linux)).clone()
+        opening::real(|opening| Self::finish(opening, variables::from_environment))
     }
 
     /// Opens the GPUs behind `driver`. Those that cannot be used are left out, unless all are.
@@ -58,28 +60,19 @@ impl Runtime {
         driver: impl Driver,
         variables: impl Fn(&str) -> Option<String>,
     ) -> Result<Self> {
-        let settings = Settings::read(&variables)?;
-        let kfd = Kfd::open(Arc::new(driver))?;
-        let nodes = topology::gpus(kfd.driver())?;
-        let (nodes, mut left_out) = visibility::visible(nodes, kfd.driver(), &variables);
-        let mut acquired = Vec::new();
-        for node in nodes {
-            match gfx_override::acquire(&kfd, node, &variables) {
-                Ok(gpu) => acquired.push(gpu),
-                Err(refusal) => left_out.push(refusal.to_string()),
-            }
-        }
-        left_out.dedup();
-        let (gpus, overrides): (Vec<_>, Vec<_>) = acquired.into_iter().unzip();
-        let Some((first, others)) = gpus.split_first() else {
-            if left_out.is_empty() {
-                left_out.push("the driver lists no GPU that this process may use".to_owned());
-            }
-            return Err(error!(NoDevice, "{}", left_out.join("; ")));
-        };
+        Self::finish(&mut Opening::new(driver), variables)
+    }
 
-        let context = Context::new(first, others)?;
-        let xnack = kfd.xnack_enabled()?;
+    fn finish(opening: &mut Opening, variables: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let settings = Settings::read(&variables)?;
+        let (choice, context) = opening.finish(&variables)?;
+        let Choice {
+            gpus,
+            overrides,
+            left_out,
+        } = choice;
+        let (first, others) = (&gpus[0], &gpus[1..]);
+        let xnack = first.kfd().xnack_enabled()?;
         let devices = gpus.iter().enumerate().map(|(ordinal, gpu)| {
             DeviceState::new(ordinal, gpu, &context, xnack, settings, overrides[ordinal])
                 .map(Arc::new)

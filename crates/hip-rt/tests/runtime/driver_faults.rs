@@ -1,1 +1,259 @@
-//! Calls to the driver that fail.
+//! A driver that fails each of its calls in turn, or runs out.
+
+mod workload;
+
+use std::collections::BTreeSet;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
+
+use hip_rt::ErrorKind::*;
+use hip_rt::{Driver, Runtime, StreamKind};
+use kfd_ioctl::uapi::{CreateEvent, DestroyEvent, KFD_DEVICE, Request};
+use kfd_sim::{Config, SoftwareGpu};
+use workload::{Step, World};
+
+use crate::assert_fails;
+
+const PATIENCE: Duration = Duration::from_secs(100);
+
+fn machine(options: &str) -> SoftwareGpu {
+    let config = Config::new("gfx90a,gfx90a").unwrap().strict_ring(true);
+    SoftwareGpu::new(config.options(options).unwrap()).unwrap()
+}
+
+fn open(gpu: &SoftwareGpu) -> World {
+    World::new(Runtime::with_driver(gpu.clone()).unwrap())
+}
+
+/// Runs `work` on a thread with this name, so that a failure names its round and a hang is a failure.
+fn in_time<T: Send + 'static>(name: String, work: impl FnOnce() -> T + Send + 'static) -> T {
+    let (sender, receiver) = channel();
+    let thread = std::thread::Builder::new().name(name.clone());
+    thread.spawn(move || sender.send(work())).unwrap();
+    match receiver.recv_timeout(PATIENCE) {
+        Err(RecvTimeoutError::Timeout) => panic!("{name} hangs"),
+        result => result.unwrap_or_else(|_| panic!("{name} failed")),
+    }
+}
+
+/// Linux never gives back the page of events. A helper thread may still be letting go of the rest.
+#[track_caller]
+fn assert_all_is_given_back(gpu: &SoftwareGpu) {
+    let deadline = Instant::now() + PATIENCE / 10;
+    loop {
+        let held = gpu.holdings().unwrap();
+        let rest = [held.vram_bytes, held.events, held.queues, held.descriptors];
+        if held.buffers <= 1 && held.mappings <= held.buffers && rest == [0; 4] {
+            return assert_eq!(gpu.diagnostics(), [""; 0]);
+        }
+        assert!(Instant::now() < deadline, "{held:?}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Runs `step` under `rules`, and again without. Returns the calls that failed, and whether it passed.
+fn round(options: &'static str, warm_up: Step, step: Step, rules: String) -> (Vec<String>, bool) {
+    in_time(rules.clone(), move || {
+        let gpu = machine(options);
+        let world = open(&gpu);
+        warm_up(&world).unwrap();
+        rules.split(' ').for_each(|rule| gpu.fail(rule).unwrap());
+        let result = step(&world);
+        let failed = gpu.stop_failing();
+        if let Err(error) = &result {
+            let causes = ["Cannot allocate memory", "Input/output error"];
+            let is_explained = causes.iter().any(|it| error.to_string().contains(it));
+            assert!(is_explained, "after {failed:?}: {error}");
+        }
+        step(&world).unwrap_or_else(|error| panic!("after {failed:?} and {result:?}: {error}"));
+        drop(world);
+        assert_all_is_given_back(&gpu);
+        (failed, result.is_ok())
+    })
+}
+
+/// Each try of each call is first met with `errno`.
+fn every_call_once(errno: &str) -> String {
+    let kinds = ["open", "ioctl", "mmap", "page-tables"];
+    kinds.map(|kind| format!("{kind}:{errno}:1+2")).join(" ")
+}
+
+/// Fails each call of `step` in turn. Those in `expected` must be among them.
+fn sweep(options: &'static str, warm_up: Step, step: Step, expected: &[&str]) {
+    for errno in ["EINTR", "EAGAIN"] {
+        let (failed, passed) = round(options, warm_up, step, every_call_once(errno));
+        assert!(passed && !failed.is_empty());
+    }
+    for errno in ["ENOMEM", "EIO"] {
+        let rounds = (1..).map(|call| round(options, warm_up, step, format!("any:{errno}:{call}")));
+        let failed = rounds.map_while(|(mut failed, _)| failed.pop());
+        let failed = BTreeSet::from_iter(failed);
+        let is_complete = expected.iter().all(|call| failed.contains(*call));
+        assert!(is_complete, "{failed:?}");
+    }
+}
+
+const ALLOCATE: &str = "ALLOC_MEMORY_OF_GPU";
+
+macro_rules! sweeps {
+    ($($step:ident: $expected:expr,)*) => {
+        mod each_call_fails_during {
+            use super::*;
+            $(#[test] fn $step() { sweep("", World::launch, World::$step, &$expected) })*
+        }
+        const WORKLOAD: &[Step] = &[$(World::$step),*];
+    };
+}
+
+sweeps! {
+    queries: ["AVAILABLE_MEMORY", "drm", "GET_CLOCK_COUNTERS"],
+    memory: [ALLOCATE, "mmap", "MAP_MEMORY_TO_GPU", "page-tables"],
+    registered: [ALLOCATE, "UNMAP_MEMORY_FROM_GPU", "FREE_MEMORY_OF_GPU"],
+    scratch: [ALLOCATE],
+    services: [ALLOCATE, "CREATE_EVENT"],
+    copies: ["CREATE_QUEUE"],
+    streams_and_events: ["CREATE_QUEUE", "SET_CU_MASK"],
+    cooperative: ["ALLOC_QUEUE_GWS"],
+    graph: [ALLOCATE],
+    texture: [ALLOCATE],
+    peers: ["MAP_MEMORY_TO_GPU", "CREATE_QUEUE"],
+    pool: [ALLOCATE],
+    virtual_memory: ["EXPORT_DMABUF", "IMPORT_DMABUF"],
+    sharing: [ALLOCATE],
+}
+
+#[test]
+fn each_call_fails_during_a_first_launch() {
+    let expected = ["CREATE_QUEUE", "SET_TRAP_HANDLER", "mmap", "page-tables"];
+    for options in ["", "small-bar"] {
+        sweep(options, |_| Ok(()), World::launch, &expected);
+    }
+}
+
+/// The C library's tests show that `Runtime::open` goes on after such a failure.
+#[test]
+fn each_call_fails_during_the_opening() {
+    for errno in ["ENOMEM", "EIO", "EINTR", "EAGAIN"] {
+        let mut failed = BTreeSet::new();
+        for call in 1.. {
+            let gpu = machine(&format!("fail=any:{errno}:{call}"));
+            let opened = Runtime::with_driver(gpu.clone());
+            let Some(name) = gpu.stop_failing().pop() else {
+                break;
+            };
+            let is_passing = matches!(errno, "EINTR" | "EAGAIN");
+            match opened {
+                // Only a GPU that the driver calls broken is left out.
+                Ok(runtime) if errno == "EIO" => {
+                    assert_eq!(runtime.devices().len() + runtime.left_out().len(), 2);
+                }
+                Ok(runtime) => assert_eq!(runtime.devices().len(), 2),
+                Err(error) => assert!(!is_passing && error.to_string().contains("os error")),
+            }
+            assert_all_is_given_back(&gpu);
+            failed.insert(name);
+        }
+        let expected = [KFD_DEVICE, "ACQUIRE_VM", "RUNTIME_ENABLE", "CREATE_EVENT"];
+        assert!(expected.iter().all(|call| failed.contains(*call)));
+    }
+}
+
+#[test]
+fn nothing_leaks_when_each_release_fails_at_first() {
+    for errno in ["ENOMEM", "EIO", "EINTR", "EAGAIN"] {
+        let gpu = machine("");
+        let world = open(&gpu);
+        WORKLOAD.iter().for_each(|step| step(&world).unwrap());
+        world.host_function().unwrap();
+        let held = gpu.holdings().unwrap();
+        assert!(held.mappings > 10 && held.queues > 2 && held.descriptors == 3);
+        (every_call_once(errno).split(' ')).for_each(|rule| gpu.fail(rule).unwrap());
+        drop(world);
+        assert_all_is_given_back(&gpu);
+        let failed = gpu.stop_failing();
+        for call in ["DESTROY_QUEUE", "DESTROY_EVENT", "FREE_MEMORY_OF_GPU"] {
+            assert!(failed.iter().any(|name| name == call), "{call}");
+        }
+    }
+}
+
+#[test]
+fn helper_threads_whose_waits_fail_hang_nobody() {
+    for step in [World::scratch, World::services, World::host_function] {
+        let (_, passed) = round("", step, step, "wait_events:ENOMEM:1+2".into());
+        assert!(passed);
+        in_time("a driver that stays broken".into(), move || {
+            let gpu = machine("");
+            let world = open(&gpu);
+            world.launch().unwrap();
+            gpu.fail("wait_events:EIO").unwrap();
+            // Work that ends before anybody sleeps needs no wait.
+            let error = std::iter::repeat_with(|| step(&world)).find_map(Result::err);
+            let error = error.unwrap().to_string();
+            assert!(error.contains("refused"), "{error}");
+        });
+    }
+}
+
+#[test]
+fn a_full_device_refuses_what_needs_memory_until_some_is_freed() {
+    let gpu = machine("vram=134217728");
+    let world = open(&gpu);
+    let mut hoard = Vec::new();
+    for size in [8 << 20, 1 << 20, 4096] {
+        hoard.extend(std::iter::from_fn(|| {
+            world.device.allocate::<u8>(size).ok()
+        }));
+    }
+    assert_eq!(world.device.free_memory().unwrap(), 0);
+    for step in [World::launch, World::scratch, World::virtual_memory] {
+        assert_fails(step(&world), OutOfMemory, &["device memory"]);
+    }
+    // The blocks are only cached now, and must be given back for the queue, code and scratch.
+    drop(hoard);
+    for step in [World::launch, World::scratch, World::virtual_memory] {
+        step(&world).unwrap();
+    }
+}
+
+#[test]
+fn a_process_with_no_event_left_is_refused_a_queue_until_it_has_some() {
+    let gpu = machine("");
+    let world = open(&gpu);
+    let kfd = gpu.open(KFD_DEVICE).unwrap();
+    let create = || {
+        let mut request = CreateEvent::default();
+        // SAFETY: the request has its own number, and holds no address.
+        let created = unsafe { gpu.ioctl(kfd, CreateEvent::NUMBER, (&raw mut request).cast()) };
+        created.ok().map(|()| request.event_id)
+    };
+    let hoard = Vec::from_iter(std::iter::from_fn(create));
+    assert!(hoard.len() > 4000);
+    assert_fails(world.launch(), OutOfMemory, &["4,095 events"]);
+    for event_id in hoard {
+        let mut request = DestroyEvent { event_id, pad: 0 };
+        // SAFETY: as above.
+        unsafe { gpu.ioctl(kfd, DestroyEvent::NUMBER, (&raw mut request).cast()) }.unwrap();
+    }
+    // SAFETY: the descriptor is not used again.
+    unsafe { gpu.close(kfd) };
+    world.launch().unwrap();
+    drop(world);
+    assert_all_is_given_back(&gpu);
+}
+
+#[test]
+fn with_no_queue_left_copies_use_kernels_and_only_new_streams_fail() {
+    let gpu = machine("");
+    let world = open(&gpu);
+    world.launch().unwrap();
+    gpu.fail("create_queue:ENOMEM").unwrap();
+    world.copies().unwrap();
+    let stream = world.device.create_stream(StreamKind::NonBlocking);
+    let record = || stream.record(&hip_rt::Event::new());
+    assert_fails(record(), OutOfMemory, &["GPU_MAX_HW_QUEUES"]);
+    world.launch().unwrap();
+    gpu.stop_failing();
+    record().unwrap();
+    assert_eq!(gpu.counters().sdma_packets, 0);
+}

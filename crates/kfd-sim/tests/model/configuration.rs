@@ -232,6 +232,7 @@ fn a_rule_fails_just_the_calls_that_it_names() {
     assert_eq!(outcomes("fail=mmap:EIO"), [0; 4]);
     assert_eq!(outcomes("fail=/dev/kfd:EACCES"), [13, 0, 13, 13]);
     assert_eq!(outcomes("fail=/dev/kfd:EIO:2"), [0, 0, 5, 0]);
+    assert_eq!(outcomes("fail=open:EIO:2+2"), [0, 5, 0, 5]);
     assert_eq!(outcomes("fail=open:EIO:2-3"), [0, 5, 5, 0]);
     assert_eq!(outcomes("fail=any:EIO:3+,fail=any:EINTR:1"), [4, 0, 5, 5]);
 }

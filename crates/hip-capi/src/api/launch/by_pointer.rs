@@ -9,21 +9,15 @@ use crate::abi::{Dim3, HipError};
 use crate::api::cooperative::hipLaunchCooperativeKernel;
 use crate::call::{Failure, Result, call, failure};
 use crate::handles::Handle;
-use crate::thread::{self, Configuration, ThreadState};
+use crate::thread::{self, Configuration, PerThread, ThreadState};
 
 /// No kernel can take more.
 const MAX_SIZE: usize = 1 << 20;
 
 /// What `hipSetupArgument` has set since this thread's last `hipLaunchByPtr`.
 fn with_arguments(work: impl FnOnce(&mut Vec<u8>) -> Result) -> Result {
-    thread_local!(static ARGUMENTS: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-    let done = ARGUMENTS.try_with(|bytes| work(&mut bytes.borrow_mut()));
-    done.unwrap_or_else(|_| {
-        Err(failure!(
-            NOT_SUPPORTED,
-            "the thread is exiting; use hipLaunchKernel"
-        ))
-    })
+    static ARGUMENTS: PerThread<RefCell<Vec<u8>>> = PerThread::new();
+    ARGUMENTS.with(|bytes| work(&mut bytes.borrow_mut()))?
 }
 
 fn take_configuration() -> Result<Configuration> {
