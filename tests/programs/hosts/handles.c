@@ -44,7 +44,8 @@ static const int PINNED_ON_DEVICE_0[24] = {1, 1, 1, 0};
 static const struct { size_t size[3]; int format, channels, flags; } MIPMAP = {{8, 8}, 1, 1};
 #define ARRAY_RESOURCE (void *[8]){0, lasting_array}
 
-static void nothing(void *data) {}
+static int endings;
+static void end(void *data) { endings++; }
 static int new_array(handle *it) { return hipMallocArray(it, (int[5]){32}, 8, 8, 2); }
 static int new_library(handle *it) { return hipLibraryLoadData(it, image, 0, 0, 0, 0, 0, 0); }
 static int new_physical(handle *it) { return hipMemCreate(it, 2 << 20, PINNED_ON_DEVICE_0, 0); }
@@ -72,7 +73,7 @@ static int new_external(handle *it) {
   KIND(graph, hipGraphCreate(it, 0), hipGraphGetNodes(it, NULL, OUT), hipGraphDestroy(it))                             \
   KIND(node, hipGraphAddEmptyNode(it, lasting_graph, NULL, 0), hipGraphNodeGetType(it, OUT), hipGraphDestroyNode(it))  \
   KIND(executable, hipGraphInstantiate(it, lasting_graph, 0, 0, 0), hipGraphLaunch(it, NULL), hipGraphExecDestroy(it)) \
-  KIND(user_object, hipUserObjectCreate(it, out, nothing, 1, 1), hipUserObjectRetain(it, 1) || hipUserObjectRelease(it, 1), \
+  KIND(user_object, hipUserObjectCreate(it, out, end, 1, 1), hipUserObjectRetain(it, 1) || hipUserObjectRelease(it, 1), \
        hipUserObjectRelease(it, 1))                                                                                    \
   KIND(array, new_array(it), hipArrayGetDescriptor(OUT, it), hipFreeArray(it))                                         \
   KIND(mipmap, hipMipmappedArrayCreate(it, &MIPMAP, 2), hipMipmappedArrayGetLevel(OUT, it, 1), hipMipmappedArrayDestroy(it)) \
@@ -103,7 +104,9 @@ static void expect(int kind, int is_right, const char *what, const char *whose) 
 }
 
 static void expect_refusal(int kind, handle it, const char *whose) {
-  if (kind != SURFACE) expect(kind, kinds[kind].use(it) != SUCCESS, "used", whose);
+  /* A texture's handle is an address in pinned memory, and so can be asked about. */
+  int is_memory = kind >= kind_memory && (it == live[kind_texture] || it == live[SURFACE]);
+  if (kind != SURFACE && !is_memory) expect(kind, kinds[kind].use(it) != SUCCESS, "used", whose);
   expect(kind, kinds[kind].destroy(it) != SUCCESS, "destroyed", whose);
 }
 
@@ -127,6 +130,11 @@ static void bad_handles(void) {
   }
   for (int kind = 0; kind < KIND_COUNT; kind++) {
     expect(kind, kinds[kind].use(live[kind]) == SUCCESS && kinds[kind].destroy(live[kind]) == SUCCESS, "not", "usable");
+    /* As in ROCm, a user object that has ended is no error, and nothing is done with it. */
+    if (kind == kind_user_object) {
+      expect(kind, kinds[kind].use(live[kind]) == SUCCESS && endings == 1, "ended", "other than once");
+      continue;
+    }
     expect_refusal(kind, live[kind], "when stale");
     /* Handles that are addresses may come again, as those of `malloc` do. */
     handle next;

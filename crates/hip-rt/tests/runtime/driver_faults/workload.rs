@@ -52,6 +52,12 @@ impl World {
         Ok(())
     }
 
+    /// Makes the calls that all steps would start with.
+    pub(super) fn warm_up(&self) -> Result<()> {
+        self.device.load_module(SUITE)?;
+        self.null.download(&self.null.upload(&[0u32])?).map(drop)
+    }
+
     pub(super) fn launch(&self) -> Result<()> {
         self.reach(&self.null, self.device.allocate::<u32>(1)?.address())
     }
@@ -167,7 +173,7 @@ impl World {
     pub(super) fn texture(&self) -> Result<()> {
         let (format, mut texels) = (Format::new(Channel::U8, 1)?, [0u8; 6]);
         let array = (self.device).allocate_array(format, ArrayShape::Volume(3, 2, 1))?;
-        let buffer = self.device.allocate::<u8>(256)?;
+        let buffer = self.device.allocate::<u8>(80 << 20)?;
         let linear = Texels::Linear {
             address: buffer.address(),
             format,
@@ -194,7 +200,7 @@ impl World {
 
     pub(super) fn pool(&self) -> Result<()> {
         let pool = self.device.create_pool(PoolSettings::default());
-        let address = self.null.allocate_raw(&pool, 4)?;
+        let address = self.null.allocate_raw(&pool, 80 << 20)?;
         let reached = (pool.grant_access(&self.runtime.device(1)?))
             .and_then(|()| self.reach(&self.null, address));
         // SAFETY: only this stream has used it.
