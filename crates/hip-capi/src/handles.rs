@@ -53,6 +53,7 @@ pub(crate) enum Kind {
     Node,
     Executable,
     UserObject,
+    Import,
 }
 
 struct Slot<T> {

@@ -14,7 +14,7 @@ pub enum Error {
     #[error("cannot open {path}: {source}; {}", open_remedy(path, source))]
     Open { path: String, source: io::Error },
 
-    #[error("cannot read the GPU topology at {path}: {problem}")]
+    #[error("cannot read the GPU topology at {path}: {problem}; check that /sys is mounted")]
     Topology { path: String, problem: String },
 
     #[error(
@@ -80,18 +80,20 @@ const RAISE_FILE_LIMIT: &str = "close some files, or raise `ulimit -n`";
 const READ_THE_LOG: &str = "the kernel's log (`dmesg`) may say why the driver failed";
 
 /// The end of the message for a request or an allocation of `what`.
-fn remedy(what: &str, error: &io::Error) -> String {
-    let remedy = match (what, error.raw_os_error()) {
+fn remedy(what: &str, error: &io::Error) -> &'static str {
+    match (what, error.raw_os_error()) {
         (_, Some(libc::EMFILE | libc::ENFILE)) => RAISE_FILE_LIMIT,
-        (_, Some(libc::EIO | libc::ETIME)) => READ_THE_LOG,
+        ("registered host memory", Some(libc::EFAULT | libc::EPERM)) => {
+            "it must be mapped and writable"
+        }
         ("address space", _) => "ask for less, or raise `ulimit -v` or vm.max_map_count",
         ("CREATE_EVENT", Some(libc::ENOSPC)) => "all of the process's 4,095 events are in use",
         ("CREATE_QUEUE", Some(libc::ENOMEM | libc::ENOSPC | libc::EPERM)) => {
             "the GPU may have no queue left, so lower GPU_MAX_HW_QUEUES or run fewer processes"
         }
-        _ => return String::new(),
-    };
-    format!("; {remedy}")
+        (_, Some(libc::ENOMEM)) => "free some memory, or see what else uses the GPU",
+        _ => READ_THE_LOG,
+    }
 }
 
 fn open_remedy(path: &str, error: &io::Error) -> String {

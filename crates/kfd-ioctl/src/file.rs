@@ -115,6 +115,8 @@ fn must_not_fail(number: u32) -> bool {
             | uapi::FreeMemoryOfGpu::NUMBER
             | uapi::DestroyQueue::NUMBER
             | uapi::DestroyEvent::NUMBER
+            | uapi::AmdgpuGemVa::NUMBER
+            | uapi::GemClose::NUMBER
             | uapi::SetEvent::NUMBER
             | uapi::WaitEvents::NUMBER
     )

@@ -2,22 +2,35 @@
 
 use std::os::fd::{AsFd, IntoRawFd};
 
-use hip_rt::{Device, Event, IpcHandle};
+use hip_rt::{Device, Event, IpcHandle, PhysicalMemory};
 
 use super::event::{EVENTS, adopt};
 use super::memory::arguments::borrow_descriptor;
-use super::virtual_memory;
 use crate::abi::HipError;
 use crate::abi::memory::{
     ExternalBuffer, ExternalMemory, SharedHandle, handle_type, hip7, only_choice,
 };
 use crate::call::{Failure, Result, call, failure};
 use crate::foreign::{Out, check_flags, check_no_flags, required};
-use crate::handles::Handle;
+use crate::handles::{Handle, Kind, Object, Table};
 use crate::process::{Abi, abi, current_device, process};
 
 /// `hipExternalMemoryDedicated`
 const DEDICATED: u32 = 1;
+
+/// What a `hipExternalMemory_t` names.
+struct Import(PhysicalMemory);
+
+impl Object for Import {
+    const KIND: Kind = Kind::Import;
+}
+
+static IMPORTS: Table<Import> = Table::new();
+
+/// ROCm's code for external memory that it does not know.
+fn no_import(failure: Failure) -> Failure {
+    failure.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE)
+}
 
 /// The current device, for opening a handle that must be another process's.
 fn opener_of(handle: &IpcHandle) -> Result<&'static Device> {
@@ -145,7 +158,7 @@ extern "C" fn hipImportExternalMemory(
                 "the size is {size}, and the memory has {whole} bytes"
             ));
         }
-        memory.set(virtual_memory::retain(imported)?)
+        memory.set(IMPORTS.insert(Import(imported))?)
     })
 }
 
@@ -158,7 +171,7 @@ extern "C" fn hipExternalMemoryGetMappedBuffer(
     call("hipExternalMemoryGetMappedBuffer", || {
         let (address, part) = (address.required()?, required(part, "the description")?);
         check_flags(part.flags, 0)?;
-        let fd = virtual_memory::memory_of(memory)?.export()?;
+        let fd = IMPORTS.get(memory).map_err(no_import)?.0.export()?;
         address.set(current_device()?.import_raw(
             fd.as_fd(),
             part.offset as u64,
@@ -170,6 +183,6 @@ extern "C" fn hipExternalMemoryGetMappedBuffer(
 #[unsafe(no_mangle)]
 extern "C" fn hipDestroyExternalMemory(memory: Handle) -> HipError {
     call("hipDestroyExternalMemory", || {
-        virtual_memory::release(memory)
+        IMPORTS.remove(memory).map(drop).map_err(no_import)
     })
 }
