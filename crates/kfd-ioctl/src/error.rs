@@ -39,7 +39,7 @@ pub enum Error {
     AlreadySetUp,
 
     #[error(
-        "cannot allocate {size} bytes of {what}: {source}{}",
+        "cannot allocate {size} bytes of {what}: {source}; {}",
         remedy(what, source)
     )]
     Allocate {
@@ -49,7 +49,7 @@ pub enum Error {
     },
 
     #[error(
-        "the GPU driver refused {request}: {source}{}",
+        "the GPU driver refused {request}: {source}; {}",
         remedy(request, source)
     )]
     Request {
