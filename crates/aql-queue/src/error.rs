@@ -22,7 +22,7 @@ pub enum Error {
     )]
     Forked,
 
-    #[error("cannot start the thread that hands out scratch memory: {0}")]
+    #[error("cannot start the thread that hands out scratch memory: {0}; raise `ulimit -u`")]
     Thread(#[source] std::io::Error),
 
     #[error(

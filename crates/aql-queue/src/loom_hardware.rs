@@ -154,6 +154,14 @@ impl Hardware {
         Ok(())
     }
 
+    pub(crate) fn recoveries(&self) -> u64 {
+        0
+    }
+
+    pub(crate) fn check_since(&self, _: u64) -> Result<()> {
+        Ok(())
+    }
+
     pub(crate) fn poll_faults(&self) -> Result<()> {
         Ok(())
     }

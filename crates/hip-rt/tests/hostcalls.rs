@@ -156,5 +156,25 @@ fn a_request_that_cannot_be_answered_is_an_error_and_no_hang() {
         let error = caller.stream.synchronize().unwrap_err();
         assert_eq!(error.kind(), ErrorKind::LaunchFailure);
         assert!(error.to_string().contains(cause), "{error}");
+        caller.stream.device().reset().unwrap();
+        assert_ne!(caller.ask(MEMORY_SERVICE, [0, 1]).unwrap(), 0);
     }
+}
+
+#[test]
+fn a_reset_takes_back_the_packets_of_stopped_waves() {
+    let _turn = ONE_TEST_AT_A_TIME.lock();
+    let Caller { stream, answer, .. } = Caller::new();
+    let module = stream.device().load_module(KERNELS).unwrap();
+    let free_stack = |take: u32| {
+        let (function, config) = (module.function("free_stack")?, LaunchConfig::new(1, 1));
+        // SAFETY: the kernel writes one word of `answer`.
+        unsafe { stream.launch(&function, config, &[&answer, &take]) }?;
+        stream.download(&answer)
+    };
+    let full = free_stack(0).unwrap();
+    assert_ne!(full, [0]);
+    free_stack(1).unwrap_err();
+    stream.device().reset().unwrap();
+    assert_eq!(free_stack(0).unwrap(), full);
 }

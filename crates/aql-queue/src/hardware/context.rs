@@ -300,10 +300,10 @@ impl Context {
         match health.status.failure() {
             None => return Ok(()),
             Some(failure) if failure.fault.is_final() => return Err(Error::Fault(failure)),
-            Some(_) => restart()?,
+            Some(_) => health.begin_recovery(),
         }
-        health.forget_traps();
-        health.status.set(None);
+        restart()?;
+        health.end_recovery();
         self.status.set(None);
         Ok(())
     }

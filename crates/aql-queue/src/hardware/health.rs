@@ -1,6 +1,6 @@
 //! Whether one GPU can be used, and where its faults show.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use kfd_ioctl::{Event, EventKind, EventPage, ForkSentinel, Gpu, QueueSwitch};
@@ -77,6 +77,9 @@ pub struct Health {
     /// A queue can be stuck behind another one's error, so every waiter looks at all of them.
     queues: Mutex<Vec<(ControlPage, Arc<QueueSwitch>)>>,
     trap_pages: Mutex<Vec<TrapPage>>,
+    recoveries: AtomicU64,
+    /// What the latest recovery ended.
+    ended: Mutex<Option<Arc<Failure>>>,
 }
 
 impl Health {
@@ -87,6 +90,8 @@ impl Health {
             alarm: Arc::new(Event::new(events, EventKind::Signal)?),
             queues: Mutex::default(),
             trap_pages: Mutex::default(),
+            recoveries: AtomicU64::new(0),
+            ended: Mutex::default(),
         }))
     }
 
@@ -115,9 +120,30 @@ impl Health {
         lock(&self.trap_pages).iter().find_map(TrapPage::trap)
     }
 
+    /// Comes before a recovery makes any mark look reached.
+    pub(super) fn begin_recovery(&self) {
+        *lock(&self.ended) = self.status.failure();
+        // Release: pairs with the load in `recoveries`.
+        self.recoveries.fetch_add(1, Ordering::Release);
+    }
+
     /// No wave may be left.
-    pub(super) fn forget_traps(&self) {
+    pub(super) fn end_recovery(&self) {
         lock(&self.trap_pages).iter().for_each(TrapPage::clear);
+        self.status.set(None);
+    }
+
+    #[inline]
+    pub(super) fn recoveries(&self) -> u64 {
+        // Acquire: pairs with the increment, and so finds `ended` set.
+        self.recoveries.load(Ordering::Acquire)
+    }
+
+    /// Fails if there were only `recoveries` when a wait began, since its work was then given up.
+    #[inline]
+    pub(super) fn check_since(&self, recoveries: u64) -> Result<()> {
+        let ended = (self.recoveries() != recoveries).then(|| lock(&self.ended).clone());
+        ended.flatten().map_or(Ok(()), |it| Err(Error::Fault(it)))
     }
 
     pub(super) fn queue_fault(&self) -> Option<Fault> {

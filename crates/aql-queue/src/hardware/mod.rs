@@ -269,6 +269,16 @@ impl Hardware {
         self.context.poll_gpu(&self.health)
     }
 
+    #[inline]
+    pub(crate) fn recoveries(&self) -> u64 {
+        self.health.recoveries()
+    }
+
+    #[inline]
+    pub(crate) fn check_since(&self, recoveries: u64) -> Result<()> {
+        self.health.check_since(recoveries)
+    }
+
     /// Whether `done` came to hold within a short spin.
     pub(crate) fn spin_until(&self, done: impl Fn() -> bool) -> bool {
         let spin = || {

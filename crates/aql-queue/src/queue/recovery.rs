@@ -54,13 +54,13 @@ impl Queue {
             for (_, packet) in queue.unfinished() {
                 // SAFETY: the packet is from this queue's ring.
                 if let Some(value) = unsafe { queue.hardware.completion_of(&packet) } {
-                    // Relaxed: the work that it stands for has no results to publish.
-                    value.store(0, Ordering::Relaxed);
+                    // Release: pairs with a waiter's load, which then finds the recovery counted.
+                    value.store(0, Ordering::Release);
                 }
             }
             **producer = fresh;
-            // Relaxed: as above.
-            queue.finished.store(0, Ordering::Relaxed);
+            // Release: as above.
+            queue.finished.store(0, Ordering::Release);
             // SAFETY: the queue is stopped and locked, and its producer starts from zero.
             unsafe { queue.hardware.restart() }?;
         }

@@ -128,6 +128,7 @@ impl Queue {
     /// Waits until `reached` holds, which only a mark of this queue may bring about. It is asked
     /// after each one, with a lock of the queue's held, and so must not call the queue.
     pub fn wait_until(&self, reached: impl Fn() -> bool + Copy, patience: Patience) -> Result<()> {
+        let recoveries = self.hardware.recoveries();
         self.hardware.check()?;
         if patience == Patience::Sleep || !self.hardware.spin_until(reached) {
             self.sleepers
@@ -135,6 +136,7 @@ impl Queue {
         }
         drop(self.lock_and_reap());
         // A kernel whose access faulted can still run to its end before its queue is stopped.
-        self.hardware.poll_faults()
+        self.hardware.poll_faults()?;
+        self.hardware.check_since(recoveries)
     }
 }

@@ -150,7 +150,7 @@ impl Device {
     /// After a bad address or a reset of the GPU, the driver allows no more work from this process,
     /// and the fault is returned again.
     ///
-    /// No other thread should use the device meanwhile: its wait could end with no error.
+    /// Waits that are under way get the fault. No other thread should submit work meanwhile.
     pub fn reset(&self) -> Result<()> {
         let outcome = self.synchronize();
         let state = &*self.state;

@@ -70,7 +70,7 @@ impl Server {
         let thread = spawn_helper("hip-hostcall", serve).map_err(|why| {
             error!(
                 OutOfMemory,
-                "cannot start the thread that serves device printf and malloc: {why}"
+                "cannot start the thread that serves device printf and malloc: {why}; raise `ulimit -u`"
             )
         })?;
         let thread = Some(thread);

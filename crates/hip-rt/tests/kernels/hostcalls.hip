@@ -43,3 +43,10 @@ KERNEL call(u64 *answer, u64 first, u64 second, u32 service, u32 loop) {
 }
 
 KERNEL plain() {}
+
+// With `take`, it is stopped while it holds every packet.
+KERNEL free_stack(u64 *answer, u32 take) {
+  Buffer *buffer = ((Buffer *const *)__builtin_amdgcn_implicitarg_ptr())[10];
+  *answer = __atomic_exchange_n(&buffer->free_stack, take ? 0 : buffer->free_stack, __ATOMIC_SEQ_CST);
+  if (take) __builtin_trap();
+}

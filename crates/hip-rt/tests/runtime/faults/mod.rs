@@ -1,7 +1,7 @@
 //! What stops a GPU, what the program is told, and how it goes on.
 
+mod altered;
 mod kinds;
-mod read_only;
 mod recovery;
 mod reports;
 mod waiters;
@@ -40,7 +40,7 @@ impl Victim {
         let config = Config::new(&format!("gfx90a,{chip}")).unwrap();
         let config = config.options(&format!("strict-ring,{options}")).unwrap();
         let gpu = SoftwareGpu::new(config).unwrap();
-        let runtime = Runtime::with_driver(read_only::Protective(gpu.clone())).unwrap();
+        let runtime = Runtime::with_driver(altered::Altered(gpu.clone())).unwrap();
         Self::on(gpu, runtime.device(1).unwrap())
     }
 
@@ -83,7 +83,7 @@ impl Victim {
 
     /// An address that its kernels can only read.
     fn read_only_address(&self) -> u64 {
-        (self.device.allocate::<u8>(read_only::SIZE).unwrap()).into_raw()
+        (self.device.allocate::<u8>(altered::READ_ONLY_SIZE).unwrap()).into_raw()
     }
 
     #[track_caller]

@@ -3,10 +3,10 @@
 use std::sync::mpsc::channel;
 
 use hip_rt::ErrorKind::*;
-use hip_rt::{CaptureMode, Event, StreamKind};
+use hip_rt::{CaptureMode, Event, LaunchConfig, StreamKind};
 
 use super::{MACHINES, Victim, WILD_ADDRESS};
-use crate::assert_fails;
+use crate::{assert_fails, launch};
 
 #[test]
 fn a_fault_spares_a_device_that_does_not_depend_on_it() {
@@ -179,4 +179,57 @@ fn a_trap_stops_the_devices_other_kernels_and_resets_leak_nothing() {
     round();
     let settled = round();
     (0..10).for_each(|_| assert_eq!(round(), settled));
+}
+
+#[test]
+fn a_new_queue_has_the_old_ones_mask_and_global_sync() {
+    let path = std::env::temp_dir().join(format!("restart-record-{}", std::process::id()));
+    let victim = Victim::new(("gfx90a", &format!("record={}", path.display())));
+    let masked = (victim.device).create_stream_on_units(StreamKind::NonBlocking, &[3]);
+    let (out, mut config) = (
+        victim.null.upload(&[0u32]).unwrap(),
+        LaunchConfig::new(2, 128),
+    );
+    config.cooperative = true;
+    let stores = victim.module.function("stores").unwrap();
+    launch(&victim.null, &stores, config, &[&out]).unwrap();
+    victim.run("aborts", &[0]).unwrap_err();
+    victim.device.reset().unwrap();
+
+    let (record, masked) = (std::fs::read_to_string(&path).unwrap(), masked.unwrap());
+    std::fs::remove_file(path).unwrap();
+    for request in ["SET_CU_MASK", "ALLOC_QUEUE_GWS"] {
+        assert_eq!(record.matches(request).count(), 2, "{request}");
+    }
+    masked.write(&out, &[0]).unwrap();
+    launch(&masked, &stores, config, &[&out]).unwrap();
+    assert_eq!(masked.download(&out).unwrap(), [7]);
+}
+
+#[test]
+fn a_waiter_that_wakes_after_the_reset_still_gets_the_fault() {
+    let victim = Victim::new(MACHINES[0]);
+    let (gate, event) = (victim.gate(&victim.null), Event::new().sleeping());
+    victim.start(&victim.null, "aborts", &0u64).unwrap();
+    victim.null.record(&event).unwrap();
+    let ((asleep, is_asleep), (wake, woken)) = (channel(), channel());
+    std::thread::scope(|scope| {
+        let waiter = scope.spawn(|| {
+            super::altered::delay_next_wait(move || (asleep.send(()), woken.recv()).1.unwrap());
+            event.synchronize()
+        });
+        is_asleep.recv().unwrap();
+        drop(gate);
+        while victim.device.is_idle().is_ok() {
+            std::thread::yield_now();
+        }
+        // The reset waits on this queue too, behind the thread that is asleep in the driver.
+        let reset = scope.spawn(|| victim.device.reset());
+        while victim.device.is_idle().is_err() {
+            std::thread::yield_now();
+        }
+        wake.send(()).unwrap();
+        assert_fails(waiter.join().unwrap(), LaunchFailure, &["aborted"]);
+        reset.join().unwrap().unwrap();
+    });
 }

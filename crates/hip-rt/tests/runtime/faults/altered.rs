@@ -1,25 +1,32 @@
-//! The runtime maps nothing read-only, so a driver that does stands in for memory that is.
+//! The software GPU, with two things that the runtime cannot bring about itself.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::os::fd::RawFd;
 
 use kfd_ioctl::Driver;
-use kfd_ioctl::uapi::{AllocFlags, AllocMemoryOfGpu, Request};
+use kfd_ioctl::uapi::{AllocFlags, AllocMemoryOfGpu, Request, WaitEvents};
 use kfd_sim::SoftwareGpu;
 
-/// Large enough for a buffer of its own.
-pub(super) const SIZE: usize = 74 << 20;
+/// Buffers of this size are read-only. It is large enough for an allocation to have its own.
+pub(super) const READ_ONLY_SIZE: usize = 74 << 20;
 
-/// Makes buffers of [`SIZE`] bytes read-only.
-pub(super) struct Protective(pub(super) SoftwareGpu);
+thread_local!(static DELAY: Cell<Option<Box<dyn FnOnce()>>> = const { Cell::new(None) });
+
+/// Holds this thread up on its way into the driver's next wait, as a scheduler might.
+pub(super) fn delay_next_wait(delay: impl FnOnce() + 'static) {
+    DELAY.set(Some(Box::new(delay)));
+}
+
+pub(super) struct Altered(pub(super) SoftwareGpu);
 
 // SAFETY: every call is passed on to a driver, on the same terms.
 #[allow(
     clippy::undocumented_unsafe_blocks,
     reason = "the line above covers all"
 )]
-unsafe impl Driver for Protective {
+unsafe impl Driver for Altered {
     fn read_to_string(&self, path: &str) -> io::Result<String> {
         self.0.read_to_string(path)
     }
@@ -35,9 +42,12 @@ unsafe impl Driver for Protective {
     unsafe fn ioctl(&self, fd: RawFd, request: u32, argument: *mut c_void) -> io::Result<()> {
         if request == AllocMemoryOfGpu::NUMBER {
             let allocation = unsafe { &mut *argument.cast::<AllocMemoryOfGpu>() };
-            if allocation.size == SIZE as u64 {
+            if allocation.size == READ_ONLY_SIZE as u64 {
                 allocation.flags &= !AllocFlags::WRITABLE.bits();
             }
+        }
+        if request == WaitEvents::NUMBER {
+            DELAY.take().into_iter().for_each(|delay| delay());
         }
         unsafe { self.0.ioctl(fd, request, argument) }
     }
