@@ -1,4 +1,5 @@
-// For tests/launch_command.rs. The names are mangled, and so give the parameters' types.
+// For tests/launch_command.rs, and for tests/doctor.rs, which needs a bundle for gfx90a alone.
+// The names are mangled, and so give the parameters' types.
 //
 // build: signatures.bundle --offload-arch=gfx90a
 

@@ -20,7 +20,7 @@ def save(array: Any, version: tuple[int, int] = (1, 0)) -> None:
 
 
 def main() -> None:
-    types = "bool i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128".split()
+    types = ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "f32", "f64", "c64", "c128"]
     for index, name in enumerate(types):
         dtype = np.dtype("?" if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
         shape = [(6,), (2, 3), (1, 3, 2)][index % 3]

@@ -80,6 +80,19 @@ fn the_demo_checks_three_kernels_and_saves_a_picture() {
 }
 
 #[test]
+fn the_demo_reports_as_json() {
+    let outcome =
+        finish(barehip().args("demo --json --sim gfx1100 --picture /dev/null".split(' ')))
+            .succeeded();
+    let report: serde_json::Value = serde_json::from_str(&outcome.stdout).unwrap();
+    assert_eq!(
+        (&report["target"], &report["checks"][2]["name"]),
+        (&"gfx1100".into(), &"Mandelbrot".into())
+    );
+    assert!(report["launch_nanoseconds"].as_u64() > Some(0), "{outcome}");
+}
+
+#[test]
 fn the_demo_fails_when_the_gpu_does_not_do_the_work() {
     let mut demo = barehip();
     demo.args(["demo", "--sim", "gfx90a", "--picture", "/dev/null"])

@@ -125,6 +125,22 @@ fn variables_that_hide_gpus_are_named_but_no_serial_number_is() {
     assert!(!report.contains("5eba11ed"), "{report}");
 }
 
+#[test]
+fn missing_libraries_are_a_warning_that_does_not_name_the_home_folder() {
+    let home = tempfile::tempdir_in(xtask::target_dir()).unwrap();
+    let alone = home.path().join("cargo/bin/barehip");
+    std::fs::create_dir_all(alone.parent().unwrap()).unwrap();
+    std::fs::hard_link(dist().launcher(), &alone).unwrap();
+    let mut doctor = Command::new(alone);
+    doctor
+        .args(["doctor", "--sim", "gfx90a"])
+        .env("HOME", home.path().canonicalize().unwrap());
+    assert_finds(
+        &mut doctor,
+        &[("warning libraries", "install --prefix ~/'cargo'")],
+    );
+}
+
 fn importing(function: &str) -> Program {
     Program::c(&fixture("programs/imports.c")).flag(format!("-DIMPORT={function}"))
 }
@@ -156,7 +172,10 @@ fn exporting(function: &str, folder: &Path, soname: &str) -> PathBuf {
 fn a_programs_code_is_compared_with_each_gpu() {
     let carrying = || {
         importing("hipInit")
-            .flag(format!("-DFATBIN={:?}", fixture("kernels/probes.bundle")))
+            .flag(format!(
+                "-DFATBIN={:?}",
+                fixture("kernels/signatures.bundle")
+            ))
             .link(ours())
     };
     let program = carrying().compile();
@@ -176,7 +195,7 @@ fn a_programs_code_is_compared_with_each_gpu() {
 
     let mixed = carrying().flag(format!(
         "-DSECOND_FATBIN={:?}",
-        fixture("kernels/probes.gfx1100.bundle")
+        fixture("kernels/probes.gfx900.bundle")
     ));
     assert_finds(
         &mut of_program("gfx90a", &mixed.compile()),

@@ -238,7 +238,7 @@ fn a_failure_names_its_cause_and_changes_no_file() {
         assert_eq!(folder.0.path().read_dir().unwrap().count(), 4, "{words}");
     }
     for (file, cause) in [
-        ("kernels/probes.gfx1100.bundle", "--offload-arch=gfx90a"),
+        ("kernels/probes.gfx900.bundle", "--offload-arch=gfx90a"),
         ("Cargo.toml", "neither a code object"),
     ] {
         let outcome = finish(&mut folder.command(&fixture(file), "count null"));

@@ -205,7 +205,7 @@ fn bad_requests_are_refused_with_their_cause() {
     assert_refused(
         &Run::on("gfx90a,gfx1").program("true"),
         125,
-        "\"gfx1\"; the known ones are: gfx90a",
+        "no software GPU is named \"gfx1\"",
     );
     assert_refused(&Run::on("").program("true"), 125, "gfx90a");
     assert_refused(
