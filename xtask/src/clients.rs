@@ -35,7 +35,8 @@ const PROGRAMS: [&str; 15] = [
     "clang-offload-bundler-19",
 ];
 const DEBIAN_FILES: [&str; 3] = ["libamdhip64.so.5", "librocrand.so", "libhiprand.so"];
-const ROCM_FILES: [&str; 8] = [
+const ROCM_FILES: [&str; 9] = [
+    "numpy/numpy",
     "python/rocm/bindings",
     "tinygrad/tinygrad",
     "triton/triton",

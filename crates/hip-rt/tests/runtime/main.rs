@@ -8,7 +8,6 @@ mod generations;
 mod graphs;
 mod launches;
 mod memory;
-mod mixed_use;
 mod modules;
 mod opening;
 mod reports;
