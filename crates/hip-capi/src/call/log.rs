@@ -2,6 +2,8 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::mem::ManuallyDrop;
+use std::os::fd::FromRawFd;
 use std::sync::LazyLock;
 use std::{env, fmt, io};
 
@@ -62,14 +64,23 @@ pub(crate) fn write(line: fmt::Arguments<'_>) {
         path.push(format!("_{}", std::process::id()));
         let opened = File::options().create(true).append(true).open(&path);
         let complain = |error: &io::Error| {
-            let _ = writeln!(io::stderr(), "barehip: cannot log to {path:?}: {error}");
+            write_line(
+                &standard_error(),
+                format_args!("cannot log to {path:?}: {error}"),
+            );
         };
         opened.inspect_err(complain).ok()
     });
+    write_line(FILE.as_ref().unwrap_or(&standard_error()), line);
+}
+
+/// Without Rust's lock, which a forked child can inherit taken.
+fn standard_error() -> ManuallyDrop<File> {
+    // SAFETY: the descriptor is only written to, and is never closed here.
+    ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) })
+}
+
+fn write_line(mut file: &File, line: fmt::Arguments<'_>) {
     // One write, so that threads do not mix their lines. A closed stream is no failure.
-    let line = format!("barehip: {line}\n");
-    let _ = match FILE.as_ref() {
-        Some(mut file) => file.write_all(line.as_bytes()),
-        None => io::stderr().write_all(line.as_bytes()),
-    };
+    let _ = file.write_all(format!("barehip: {line}\n").as_bytes());
 }
