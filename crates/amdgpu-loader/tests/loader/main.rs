@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod bundles;
+mod costs;
 mod kernels;
 mod loading;
 mod support;

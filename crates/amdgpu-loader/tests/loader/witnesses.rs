@@ -30,6 +30,26 @@ fn text(command: &str, input: &[u8]) -> String {
     String::from_utf8(run(command, input)).unwrap()
 }
 
+#[test]
+#[ignore = "needs clang-19"]
+fn what_clang_makes_on_the_way_is_refused_by_name() {
+    use amdgpu_loader::Unsupported::*;
+    const AMD: &str = "--target=amdgcn-amd-amdhsa -mcpu=gfx90a";
+    for (target, flags, kind) in [
+        (AMD, "-c", UnlinkedObject),
+        (AMD, "-c -emit-llvm", LlvmBitcode),
+        (AMD, "-S -emit-llvm", LlvmBitcode),
+        (AMD, "-S", AssemblyText),
+        ("--target=nvptx64-nvidia-cuda -march=sm_80", "-S", Ptx),
+        ("--target=x86_64-linux-gnu", "-c", HostElf),
+        ("--target=i386-linux-gnu", "-c", HostElf),
+    ] {
+        let command = format!("clang-19 {target} {flags} -nogpulib -xc in -o out");
+        let made = run(&command, b"void nothing(void) {}");
+        assert_eq!(select(&made, &gfx90a()), Err(kind.into()), "{command}");
+    }
+}
+
 /// Each kernel's `key: value` lines in llvm-readelf's YAML, by the kernel's name.
 fn metadata_lines(elf: &[u8]) -> BTreeMap<String, Vec<String>> {
     let yaml = text("llvm-readelf-19 --notes in", elf);

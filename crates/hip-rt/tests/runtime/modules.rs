@@ -186,3 +186,44 @@ fn destructors_run_once() {
     drop(module);
     assert_eq!(rig.null.download(&farewell).unwrap(), [0]);
 }
+
+#[test]
+fn occupancy_with_no_device_is_that_on_each_chip() {
+    let image = include_bytes!("kernels/generations.bundle");
+    for chip in kfd_ioctl::Chip::all() {
+        let gpu = kfd_sim::SoftwareGpu::new(kfd_sim::Config::new(chip.name).unwrap()).unwrap();
+        let device = hip_rt::Runtime::with_driver(gpu)
+            .unwrap()
+            .device(0)
+            .unwrap();
+        let code = hip_rt::raw::code_for(image, chip.borrows_kernels_of.unwrap_or(chip.name));
+        let mut code = code.unwrap().into_owned();
+        if chip.name == "gfx950" {
+            // Its number in `e_flags`, for a compiler that does not know it.
+            code[48] = 0x4f;
+        }
+        let object = amdgpu_loader::CodeObject::parse(&code).unwrap();
+        let kernel = object.kernel("mirror").unwrap();
+        let function = device
+            .load_module(&code)
+            .unwrap()
+            .function("mirror")
+            .unwrap();
+        for (block, lds) in [
+            (1, 0),
+            (64, 0),
+            (64, 9000),
+            (704, 0),
+            (64, 70_000),
+            (1025, 0),
+        ] {
+            let alone = hip_rt::raw::Occupancy::of(kernel, chip, block, lds);
+            let on_device = function.blocks_per_unit(block, lds as usize);
+            assert_eq!(
+                alone.blocks_per_unit, on_device,
+                "{}, {block}, {lds}",
+                chip.name
+            );
+        }
+    }
+}
