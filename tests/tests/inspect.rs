@@ -171,7 +171,7 @@ fn what_has_nothing_to_show_says_why() {
             Path::new("/no/such/file"),
             &[],
             1,
-            "\"/no/such/file\": cannot read",
+            "cannot read \"/no/such/file\"",
         ),
         (Path::new("/dev/zero"), &[], 1, "not a regular file"),
         (

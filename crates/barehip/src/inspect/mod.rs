@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use amdgpu_loader::Target;
 use anyhow::{Context, Result};
 
-use crate::output;
+use crate::{images, output};
 use report::Report;
 
 const AFTER_HELP: &str = "\
@@ -63,8 +63,9 @@ fn number<const LEAST: u32>(text: &str) -> Result<u32> {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let in_file = || format!("{:?}", arguments.file);
-    let report = output::with_progress("Reading", || Report::read(arguments));
-    let report = report.with_context(in_file)?;
+    let report = output::with_progress("Reading", || {
+        Report::read(&images::read_image(&arguments.file)?, arguments).with_context(in_file)
+    })?;
     match arguments.json {
         true => output::print_json(&json::of(&report))?,
         false => (anstream::stdout().write_all(text::of(&report, arguments.arguments).as_bytes()))

@@ -48,11 +48,10 @@ pub(super) struct Unread {
 
 impl Report {
     /// Fails if there is no code to show.
-    pub(super) fn read(arguments: &Arguments) -> Result<Self> {
+    pub(super) fn read(file: &[u8], arguments: &Arguments) -> Result<Self> {
+        ensure!(!file.is_empty(), "it is empty");
         let mut this = Self::default();
-        let walked = file::walk(&file::read(&arguments.file)?, |part| {
-            this.add(&part, arguments)
-        });
+        let walked = file::walk(file, |part| this.add(&part, arguments));
         (this.unread).extend(walked.err().map(|error| Unread { label: None, error }));
         if this.code.is_empty() {
             let found = plain(&Vec::from_iter(this.targets).join(", "));

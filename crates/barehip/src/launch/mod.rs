@@ -84,7 +84,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         // SAFETY: no other thread exists yet.
         unsafe { std::env::set_var(CHECK_MEMORY.0, CHECK_MEMORY.1) };
     }
-    let file = images::read_file(&arguments.file)?;
+    let file = images::read_image(&arguments.file)?;
     let device = sim::open(arguments.sim.as_deref())?.device(0)?;
     let found = lookup::find(&file, &device, raw::tidy(&arguments.kernel));
     let (kernel, code) = found.with_context(|| format!("{:?}", arguments.file))?;

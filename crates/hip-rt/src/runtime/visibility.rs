@@ -34,12 +34,14 @@ pub(super) fn visible(
         let (chosen, bad_entry) = choose(&text, &uuids, find);
         let (count, total) = (chosen.len(), nodes.len());
         if count < total {
-            let why = bad_entry.map_or_else(String::new, |entry| {
-                format!(
+            let why = match bad_entry {
+                Some(entry) => format!(
                     ", since it ends at {entry:.40?}: write indices from 0, or UUIDs as GPU-…, \
                      with commas between them"
-                )
-            });
+                ),
+                None if count == 0 => ", since it is empty: unset it to use them all".into(),
+                None => String::new(),
+            };
             notes.push(format!("{name} leaves {count} of {total} GPUs{why}"));
         }
         nodes = chosen.into_iter().map(|at| nodes[at].clone()).collect();

@@ -80,7 +80,11 @@ fn lists_stack_and_say_which_emptied_them() {
             .collect())
     };
     for name in [HIP, ROCR, "CUDA_VISIBLE_DEVICES"] {
-        assert_fails(buses(&[(name, "")]), ErrorKind::NoDevice, &[name, "0 of 3"]);
+        assert_fails(
+            buses(&[(name, "")]),
+            ErrorKind::NoDevice,
+            &[name, "0 of 3", "is empty"],
+        );
         assert_eq!(buses(&[(name, "0,9,1")]).unwrap(), [3]);
         for typed in [
             "1,0",
