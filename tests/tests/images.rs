@@ -106,8 +106,8 @@ fn each_wrong_kind_of_file_is_named_with_the_way_to_a_usable_one() {
 fn compressed_bundles_end_where_their_headers_say() {
     let plain = kernel("kernels/probes.bundle");
     let with_magic = compressed(3, &[&plain[..], b"CCOB\x03\0\x01\0"].concat());
-    let radeon = [&kernel("kernels/probes.gfx1100.bundle")[..], b"CCOB"].concat();
-    let joined = [compressed(2, &radeon), compressed(3, &plain)].concat();
+    let other = [&kernel("kernels/probes.gfx900.bundle")[..], b"CCOB"].concat();
+    let joined = [compressed(2, &other), compressed(3, &plain)].concat();
     let images: [&[u8]; 5] = [
         &compressed(2, &plain),
         &compressed(3, &plain),

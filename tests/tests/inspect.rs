@@ -97,7 +97,7 @@ fn a_library_shows_each_bundle_of_its_section() {
         folder.path().join("library.c"),
         folder.path().join("joined"),
     );
-    let bundles = ["kernels/parts.zstd.bundle", "kernels/probes.gfx1100.bundle"];
+    let bundles = ["kernels/parts.zstd.bundle", "kernels/probes.gfx900.bundle"];
     let bundles = bundles
         .map(|name| fs::read(fixture(name)).unwrap())
         .join(&[0; 9][..]);
@@ -113,16 +113,19 @@ fn a_library_shows_each_bundle_of_its_section() {
 
     for file in [&joined, &library] {
         let found = objects(file, &[]);
-        assert_eq!(column(&found, "target"), json!(["gfx90a", "gfx1100"]));
-        assert_eq!(column(&found, "compression"), json!(["zstd", null]));
+        let targets = [
+            "gfx1030", "gfx1100", "gfx1201", "gfx90a", "gfx942", "gfx900",
+        ];
+        assert_eq!(column(&found, "target"), json!(targets));
+        assert_eq!(column(&found[4..], "compression"), json!(["zstd", null]));
     }
     let chosen = objects(&library, &["--gpu", " GFX90A:xnack+ "]);
     assert_eq!(column(&chosen, "target"), json!(["gfx90a"]));
-    let none = inspect(&library, &["--gpu", "gfx942"]);
+    let none = inspect(&library, &["--gpu", "gfx908"]);
     assert_refused(
         &none,
         1,
-        "only for gfx1100, gfx90a; compile with --offload-arch=gfx942",
+        "gfx90a, gfx942; compile with --offload-arch=gfx908",
     );
 
     fs::write(&joined, &bundles[..bundles.len() - 100]).unwrap();
