@@ -43,7 +43,6 @@ impl HostWorker {
     }
 
     /// Ends the thread once it has run all its work. The next work starts another.
-    #[allow(dead_code)]
     pub(crate) fn finish(&self) {
         let Some(Running { jobs, thread }) = self.0.lock().take() else {
             return;
@@ -70,7 +69,7 @@ fn start(queue: Arc<Queue>) -> Result<Running> {
         Ok(thread) => Ok(Running { jobs, thread }),
         Err(why) => Err(error!(
             OutOfMemory,
-            "cannot start a thread for host functions: {why}"
+            "cannot start a thread for host functions: {why}; raise `ulimit -u`"
         )),
     }
 }

@@ -208,7 +208,8 @@ impl Plan {
         } else if block_size > properties.max_block_size.into() {
             error!(
                 BlockTooLarge,
-                "{launch}: a block has {block_size} work-items, and the limit is {}",
+                "{launch}: a block has {block_size} work-items, and the limit is {}; use smaller \
+                 blocks",
                 properties.max_block_size
             )
         } else if dynamic_lds > self.max_dynamic_lds() as usize {

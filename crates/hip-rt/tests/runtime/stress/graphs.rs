@@ -32,11 +32,11 @@ impl Worker {
     /// A fill on a side stream joins two kernels.
     pub(super) fn capture(&mut self) -> Result<()> {
         let (side, event) = (self.device().create_stream(NonBlocking), Event::new());
-        let (buffer, value) = (self.device().allocate(9)?, self.random.u32(..));
+        let (mut buffer, value) = (self.device().allocate(9)?, self.random.u32(..));
         let graph = self.captured(|this| {
             this.stream.record(&event)?;
             side.wait_for(&event)?;
-            side.fill(&buffer, value)?;
+            side.fill(&mut buffer, value)?;
             side.record(&event)?;
             this.launch_with_scratch()?;
             this.stream.wait_for(&event)?;

@@ -93,8 +93,8 @@ impl Worker {
     }
 
     pub(super) fn launch_cooperatively(&mut self) -> Result<()> {
-        let (arrived, blocks) = (self.device().allocate(1)?, self.random.u32(1..6));
-        self.stream.fill(&arrived, 0u32)?;
+        let (mut arrived, blocks) = (self.device().allocate(1)?, self.random.u32(1..6));
+        self.stream.fill(&mut arrived, 0u32)?;
         let mut config = LaunchConfig::new(blocks, 1);
         config.cooperative = true;
         launch(

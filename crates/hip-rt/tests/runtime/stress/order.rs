@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::Thread;
 use std::time::Duration;
 
 use hip_rt::StreamKind::{Blocking, NonBlocking};
@@ -15,6 +17,24 @@ fn poll(is_done: impl Fn() -> Result<bool>) -> Result<()> {
         std::thread::sleep(Duration::from_micros(500));
     }
     Ok(())
+}
+
+/// A wake-up that is lost leaves the thread to the watchdog.
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    struct Sleeper(Thread);
+    impl Wake for Sleeper {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    let waker = Waker::from(Arc::new(Sleeper(std::thread::current())));
+    let mut future = std::pin::pin!(future);
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(value) => return value,
+            Poll::Pending => std::thread::park(),
+        }
+    }
 }
 
 impl Worker {
@@ -53,8 +73,8 @@ impl Worker {
     pub(super) fn change_device(&mut self) -> Result<()> {
         let (stream, event) = (self.any_stream(1 - self.device().ordinal())?, self.event());
         self.move_to(stream, &event)?;
-        let state = self.device().allocate(1)?;
-        self.stream.copy(&state, &self.state)?;
+        let mut state = self.device().allocate(1)?;
+        self.stream.copy(&mut state, &self.state)?;
         (self.state, self.module) = (state, self.site().module.clone());
         Ok(())
     }
@@ -129,11 +149,12 @@ impl Worker {
         let policy = self.pick(&[WaitPolicy::Auto, WaitPolicy::Block]);
         let stream = &self.stream;
         stream.set_wait_policy(policy);
-        match self.random.u32(0..5) {
+        match self.random.u32(0..7) {
             0 => stream.synchronize()?,
             1 => device.synchronize()?,
             2 => stream.record(&event).and_then(|()| event.synchronize())?,
             3 => (stream.record(&event)).and_then(|()| poll(|| event.is_reached()))?,
+            4 | 5 => block_on(stream.finished())?,
             _ if stream.is_idle()? => {}
             _ => stream.synchronize()?,
         }

@@ -80,8 +80,8 @@ impl World {
             Err(_) => Placement::Pinned,
         };
         let relay = |placement| -> Result<_> {
-            let (word, expected, event) = (first.allocate_in(placement, 1)?, 0, Event::new());
-            first.default_stream().write(&word, &[expected])?;
+            let (mut word, expected, event) = (first.allocate_in(placement, 1)?, 0, Event::new());
+            first.default_stream().write(&mut word, &[expected])?;
             Ok(Mutex::new(Relay {
                 word,
                 expected,
