@@ -61,6 +61,18 @@ fn each_fault_has_hips_code_and_a_message_on_each_model() {
     }
 }
 
+#[test]
+fn a_reset_of_the_gpu_is_final() {
+    for options in ["reset-at=2", "reset-at=2,linux-6.1"] {
+        let mut command = command(&Run::on("gfx90a").options(options), "gate", "zeros");
+        check(
+            &mut command,
+            &["reset the GPU", "restart"],
+            "719 719 719, reset 719",
+        );
+    }
+}
+
 /// With the largest core file that the process may ask for, or none.
 fn null_store(may_dump_core: bool) -> Command {
     let mut command = command(&Run::on("gfx90a"), "stores", "null");

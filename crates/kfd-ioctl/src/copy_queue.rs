@@ -17,6 +17,7 @@ const READ_POINTER: usize = 64;
 
 /// Which of a GPU's copy engines a queue asks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum CopyEngine {
     /// The next in the driver's rotation of those that face the host.
     Next,

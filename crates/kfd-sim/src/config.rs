@@ -22,7 +22,6 @@ pub struct Config {
     pub(crate) hostile: Option<u64>,
     pub(crate) record: Option<PathBuf>,
     pub(crate) lacks: Lacks,
-    #[allow(dead_code)]
     pub(crate) reset_at: Option<u64>,
     pub(crate) failures: Vec<Rule>,
     /// What GET_VERSION answers, if not the truth.

@@ -100,10 +100,14 @@ pub(crate) fn run(machine: &Arc<Machine>) {
     let mut last_work = Instant::now();
     let mut last_audit = last_work;
     let mut quiet_polls = 0u32;
+    let mut reset_at = machine.config.reset_at;
     loop {
         let woken = queues.woken.load(SeqCst) && queues.woken.swap(false, SeqCst);
         if queues.is_shut_down() {
             return;
+        }
+        if (reset_at.take_if(|count| machine.tally.read().dispatches >= *count)).is_some() {
+            machine.reset(&machine.gpus[0]);
         }
         let now = Instant::now();
         let audit = now - last_audit >= AUDIT_PERIOD;
