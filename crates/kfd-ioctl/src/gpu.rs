@@ -1,4 +1,3 @@
-use std::fmt;
 use std::sync::{Arc, OnceLock, PoisonError};
 
 use crate::buffer::Holders;
@@ -17,12 +16,6 @@ pub struct Gpu {
     node: GpuNode,
     chip: &'static Chip,
     apertures: uapi::Apertures,
-}
-
-impl fmt::Debug for Gpu {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Gpu({} at node {})", self.chip.name, self.node.index)
-    }
 }
 
 impl Gpu {

@@ -38,12 +38,6 @@ pub struct Kfd {
     reports_queue_errors: AtomicBool,
 }
 
-impl fmt::Debug for Kfd {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Kfd({})", self.version)
-    }
-}
-
 impl Kfd {
     /// Opens the driver, and checks that it is that of Linux 6.1 or later.
     pub fn open(driver: Arc<dyn Driver>) -> Result<Arc<Self>> {

@@ -3,10 +3,12 @@
 //! Open a [`Kfd`], pick nodes from [`topology::gpus`], and [`Gpu::acquire`] each. [`Buffer`]s,
 //! [`Event`]s and [`ComputeQueue`]s keep alive what they depend on, so they can be dropped in any
 //! order. Everything goes through a [`Driver`], which is [`Linux`] on a real machine.
+#![warn(missing_debug_implementations)]
 
 mod buffer;
 mod chip;
 mod copy_queue;
+mod debug;
 mod driver;
 mod error;
 mod event;

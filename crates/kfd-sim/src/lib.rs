@@ -14,6 +14,7 @@
 //! assert!(properties.contains("gfx_target_version 90010"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+#![warn(missing_debug_implementations)]
 
 mod chip;
 mod config;

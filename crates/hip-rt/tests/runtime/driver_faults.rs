@@ -7,7 +7,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use hip_rt::ErrorKind::*;
-use hip_rt::{Driver, Runtime, StreamKind};
+use hip_rt::{Driver as _, Runtime, StreamKind};
 use kfd_ioctl::uapi::{CreateEvent, DestroyEvent, KFD_DEVICE, Request};
 use kfd_sim::{Config, SoftwareGpu};
 use workload::{Step, World};
@@ -167,18 +167,23 @@ fn each_call_fails_during_the_opening() {
 
 #[test]
 fn nothing_leaks_when_each_release_fails_at_first() {
-    for errno in ["ENOMEM", "EIO", "EINTR", "EAGAIN"] {
+    // Helper threads release things too, and take some of a rule's turns. With both kinds of
+    // failure at once, a release would then use up its tries.
+    let releases = ["DESTROY_QUEUE", "DESTROY_EVENT", "FREE_MEMORY_OF_GPU"];
+    let kinds = [("ioctl", &releases[..]), ("page-tables", &["page-tables"])];
+    let errors = ["ENOMEM", "EIO", "EINTR", "EAGAIN"];
+    for (errno, (kind, expected)) in errors.iter().flat_map(|it| kinds.map(|kind| (it, kind))) {
         let gpu = machine("");
         let world = open(&gpu);
         WORKLOAD.iter().for_each(|step| step(&world).unwrap());
         world.host_function().unwrap();
         let held = gpu.holdings().unwrap();
         assert!(held.mappings > 10 && held.queues > 2 && held.descriptors == 3);
-        (every_call_once(errno).split(' ')).for_each(|rule| gpu.fail(rule).unwrap());
+        gpu.fail(&format!("{kind}:{errno}:1+2")).unwrap();
         drop(world);
         assert_all_is_given_back(&gpu);
         let failed = gpu.stop_failing();
-        for call in ["DESTROY_QUEUE", "DESTROY_EVENT", "FREE_MEMORY_OF_GPU"] {
+        for call in expected {
             assert!(failed.iter().any(|name| name == call), "{call}");
         }
     }
@@ -263,4 +268,46 @@ fn with_no_queue_left_copies_use_kernels_and_only_new_streams_fail() {
     gpu.stop_failing();
     record().unwrap();
     assert_eq!(gpu.counters().sdma_packets, 0);
+}
+
+#[test]
+fn a_call_that_is_interrupted_for_ever_is_an_error_and_no_hang() {
+    let gpu = machine("");
+    let world = open(&gpu);
+    gpu.fail("available_memory:EAGAIN").unwrap();
+    assert_fails(world.device.free_memory(), Driver, &["AVAILABLE_MEMORY"]);
+    gpu.stop_failing();
+    world.queries().unwrap();
+}
+
+/// The owner's side runs on its thread for IPC.
+#[test]
+fn each_call_fails_while_shared_memory_is_opened() {
+    for failing in 0..2 {
+        for call in 1.. {
+            let failed = in_time(format!("side {failing}, call {call}"), move || {
+                let gpus = [machine(""), machine("")];
+                let [owner, guest] = gpus.each_ref().map(open);
+                let buffer = owner.device.allocate::<u32>(1).unwrap();
+                gpus[failing].fail(&format!("any:EIO:{call}")).unwrap();
+                let visit = || {
+                    let handle = owner.runtime.share_raw(buffer.address())?;
+                    let address = guest.device.open_raw(&handle)?;
+                    // SAFETY: nothing uses it.
+                    unsafe { guest.runtime.close_raw(address) }
+                };
+                let first = visit();
+                let failed = gpus[failing].stop_failing();
+                assert!(first.is_ok() || !failed.is_empty());
+                visit().unwrap();
+                drop((buffer, guest, owner));
+                gpus.iter().for_each(assert_all_is_given_back);
+                failed
+            });
+            if failed.is_empty() {
+                assert!(call > 1);
+                break;
+            }
+        }
+    }
 }
