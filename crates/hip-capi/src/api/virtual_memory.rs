@@ -32,7 +32,7 @@ static MEMORY: Table<PhysicalMemory> = Table::new();
 /// Each memory's handle, and how many times the program holds it.
 static HANDLES: Mutex<BTreeMap<u64, (Handle, usize)>> = Mutex::new(BTreeMap::new());
 
-pub(super) fn retain(memory: PhysicalMemory) -> Result<Handle> {
+fn retain(memory: PhysicalMemory) -> Result<Handle> {
     let mut handles = HANDLES.lock();
     let (handle, count) = match handles.entry(memory.id()) {
         Entry::Occupied(known) => known.into_mut(),
@@ -42,7 +42,7 @@ pub(super) fn retain(memory: PhysicalMemory) -> Result<Handle> {
     Ok(*handle)
 }
 
-pub(super) fn release(handle: Handle) -> Result {
+fn release(handle: Handle) -> Result {
     let mut handles = HANDLES.lock();
     if let Entry::Occupied(mut known) = handles.entry(memory_of(handle)?.id()) {
         known.get_mut().1 -= 1;
@@ -53,7 +53,7 @@ pub(super) fn release(handle: Handle) -> Result {
     Ok(())
 }
 
-pub(super) fn memory_of(handle: Handle) -> Result<Arc<PhysicalMemory>> {
+fn memory_of(handle: Handle) -> Result<Arc<PhysicalMemory>> {
     (MEMORY.get(handle)).map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE))
 }
 

@@ -1,8 +1,9 @@
 //! What happens around a call while a tool or the log wants to see it.
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
@@ -43,10 +44,22 @@ unsafe extern "C" fn barehip_watch(
     match (plain, gate.id) {
         (Some(plain), _) => per_thread::on_own_stream(gate.name, || pass_to(plain.address)),
         (None, Some(id)) if !IS_IN_TOOL.get() && !activity::is_inherited() => {
-            show(id, &arguments, || logged(&arguments, || pass_to(gate.body)))
+            let watched =
+                |body: &dyn Fn() -> u64| show(id, &arguments, || logged(&arguments, body));
+            despite_panics(watched, || pass_to(gate.body))
         }
         _ => pass_to(gate.body),
     }
+}
+
+/// Has `watched` run `body`. If watching panics, the program's call is still made, and only once.
+fn despite_panics(watched: impl FnOnce(&dyn Fn() -> u64) -> u64, body: impl Fn() -> u64) -> u64 {
+    let result = OnceCell::new();
+    let once = || *result.get_or_init(&body);
+    catch_unwind(AssertUnwindSafe(|| watched(&once))).unwrap_or_else(|_| {
+        IS_IN_TOOL.set(false);
+        once()
+    })
 }
 
 fn show(id: u32, arguments: &Arguments, body: impl FnOnce() -> u64) -> u64 {
@@ -261,5 +274,24 @@ impl fmt::Display for Arguments {
             }?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_in_watching_neither_loses_nor_repeats_the_call() {
+        for panics_after in [false, true] {
+            let calls = Cell::new(0);
+            let watched = |body: &dyn Fn() -> u64| {
+                let _ = panics_after.then(body);
+                IS_IN_TOOL.set(true);
+                panic!("on purpose")
+            };
+            let result = despite_panics(watched, || calls.replace(calls.get() + 1) + 7);
+            assert_eq!((result, calls.get(), IS_IN_TOOL.get()), (7, 1, false));
+        }
     }
 }
