@@ -43,6 +43,12 @@ enum Chore {
         #[arg(long)]
         check: bool,
     },
+    /// Rewrite each library's surface.txt, the list of what it documents and so promises.
+    Surface {
+        /// Write nothing; fail if a list is out of date, or rustdoc warns.
+        #[arg(long)]
+        check: bool,
+    },
     /// Measure what HIP calls cost the host, beside AMD's runtime.
     Bench(xtask::bench::Options),
     /// Run the tests that need real toolchains and AMD's libraries.
@@ -100,6 +106,7 @@ fn main() -> Result<()> {
             Err(cargo.arg("--").args(arguments).exec()).context("cannot start cargo")
         }
         Chore::Api { check } => xtask::api::generate(check),
+        Chore::Surface { check } => xtask::surface::list(check),
         Chore::Bench(options) => xtask::bench::run(&options),
         Chore::Clients { arguments } => xtask::clients::run_tests(&arguments),
     }

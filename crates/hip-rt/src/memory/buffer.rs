@@ -95,8 +95,8 @@ impl Device {
 }
 
 impl Stream {
-    /// Allocates `len` elements from the device's current pool, as
-    /// [`allocate_raw`](Self::allocate_raw) does.
+    /// Allocates `len` elements in the stream's order, as `hipMallocAsync` does: it can have memory that
+    /// [`free`](Self::free) gave up, before the work that used that has finished.
     ///
     /// # Safety
     ///
@@ -107,7 +107,7 @@ impl Stream {
         Owned::new(self.device(), len, |size| self.allocate_raw(&pool, size)).map(DeviceBuffer)
     }
 
-    /// Frees `buffer` after the stream's work so far, as [`free_raw`](Self::free_raw) does.
+    /// Frees `buffer` after the stream's work so far, as `hipFreeAsync` does.
     ///
     /// # Safety
     ///
@@ -141,7 +141,7 @@ impl<T> DeviceBuffer<T> {
         &self.0.device
     }
 
-    /// Gives the memory up. It lives until [`Runtime::free_raw`](crate::Runtime::free_raw), or C's
+    /// Gives the memory up. It lives until [`from_raw`](Self::from_raw) takes it again, or C's
     /// `hipFree`.
     pub fn into_raw(mut self) -> u64 {
         std::mem::take(&mut self.0.address)
