@@ -145,3 +145,20 @@ pub fn bundles(section: &[u8]) -> impl Iterator<Item = Result<Bundle<'_>>> {
         Some(bundle)
     })
 }
+
+impl std::fmt::Debug for Bundle<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Bundle")
+            .field("compression", &self.compression)
+            .field("stored_size", &self.stored_size)
+            .finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for Entry<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Entry")
+            .field("id", &self.id)
+            .finish_non_exhaustive()
+    }
+}

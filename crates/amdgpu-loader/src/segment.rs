@@ -183,3 +183,11 @@ impl Segment for HostSegment {
         Ok(())
     }
 }
+
+impl std::fmt::Debug for HostSegment {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("HostSegment")
+            .field("used", &self.used)
+            .finish_non_exhaustive()
+    }
+}

@@ -311,3 +311,11 @@ impl Queue {
         self.push_mark(&mut *self.lock_with_room()?)
     }
 }
+
+impl std::fmt::Debug for Queue {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Queue")
+            .field("position", &self.position())
+            .finish_non_exhaustive()
+    }
+}

@@ -76,3 +76,9 @@ impl SignalPool {
         self.0.push_back(signal);
     }
 }
+
+impl std::fmt::Debug for Hold {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Hold").finish_non_exhaustive()
+    }
+}

@@ -117,3 +117,11 @@ impl Timeline {
         reached
     }
 }
+
+impl std::fmt::Debug for Mark {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Mark")
+            .field("position", &self.position())
+            .finish_non_exhaustive()
+    }
+}

@@ -33,9 +33,9 @@ unsafe fn rocrand(name: &CStr, [a, b, c]: [u64; 3]) -> Result<(), String> {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let device = interop::runtime()?.device(0)?;
-    let numbers = device.allocate::<u32>(1024)?;
+    let mut numbers = device.allocate::<u32>(1024)?;
     let handle = interop::stream_into_raw(device.create_stream(StreamKind::NonBlocking))?;
-    interop::with_stream(handle, |stream| stream.fill(&numbers, 7))??;
+    interop::with_stream(handle, |stream| stream.fill(&mut numbers, 7))??;
 
     let mut generator = 0;
     // SAFETY: the buffer outlives the work, which the download waits for, and no other thread has the handle.

@@ -33,6 +33,7 @@ impl Event {
     }
 
     /// An untimed event that other processes can record and wait for too.
+    #[doc(hidden)]
     pub fn from_shared(shared: SharedEvent) -> Self {
         let mut event = Self::new().untimed();
         event.3 = Some(Arc::new(shared));
@@ -40,6 +41,7 @@ impl Event {
     }
 
     /// What it was made from, if other processes can have it.
+    #[doc(hidden)]
     pub fn shared(&self) -> Option<&SharedEvent> {
         self.3.as_deref()
     }
@@ -77,6 +79,7 @@ impl Event {
     }
 
     /// When it was reached, in ticks of [`Device::timestamp_khz`].
+    #[doc(hidden)]
     pub fn ticks(&self) -> Option<u64> {
         self.recording()
             .filter(|_| !self.2.is_untimed)?
@@ -146,12 +149,15 @@ impl Event {
     /// must have been reached, on one device.
     pub fn milliseconds_since(&self, start: &Self) -> Result<f64> {
         if start.2.is_untimed || self.2.is_untimed {
-            return Err(error!(NotRecorded, "an event was made without timing"));
+            return Err(error!(
+                NotRecorded,
+                "an event was made without timing; make it with timing"
+            ));
         }
         let (Some(start), Some(end)) = (start.recording(), self.recording()) else {
             return Err(error!(
                 NotRecorded,
-                "an event was never recorded, and so has no time"
+                "an event was never recorded, and so has no time; record it first"
             ));
         };
         if start.device != end.device {

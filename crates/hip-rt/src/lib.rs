@@ -59,36 +59,46 @@ pub use bytemuck::Pod;
 pub use device::{Device, WaitPolicy};
 pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
-pub use graph::{
-    Action, Batch, CaptureInfo, CaptureMode, Executable, Graph, GraphAllocation, GraphEvent,
-    GraphMemoryUse, Hazard, Mismatch, Node, WeakGraph, Work,
-};
-pub use ipc::{IpcHandle, SharedEvent};
+pub use graph::{Batch, Executable, Graph, Mismatch, Node, Work};
 pub use kfd_ioctl::Driver;
 pub use launch::{Arg, Dim3, Function, FunctionAttributes, LaunchConfig};
-pub use memory::{
-    DeviceBuffer, DeviceView, DeviceViewMut, MemoryPool, PeerLink, PhysicalMemory, PinnedBuffer,
-    Placement, PoolSettings, PoolUsage,
-};
+pub use memory::{DeviceBuffer, DeviceView, DeviceViewMut, PeerLink, PinnedBuffer, Placement};
 pub use module::{Global, Module};
 pub use properties::Properties;
 pub use runtime::Runtime;
 #[cfg(fuzzing)]
 pub use services::fuzz_printf;
-pub use stream::{Comparison, Priority, Stream, StreamKind, Word};
+pub use stream::{Priority, Stream, StreamKind};
 pub use texture::{
     AddressMode, Array, ArrayShape, Channel, Filter, Format, Sampling, Surface, TEXTURE_ALIGNMENT,
     Texels, Texture, View,
 };
-pub use transfer::{Direction, Extent, Memcpy, Memset, Place, Storage, Transfer};
+pub use transfer::Transfer;
 pub use wait::Wait;
+
+// What only the C library and the command line need.
+#[doc(hidden)]
+pub use {
+    graph::{
+        Action, CaptureInfo, CaptureMode, GraphAllocation, GraphEvent, GraphMemoryUse, Hazard,
+        WeakGraph,
+    },
+    ipc::{IpcHandle, SharedEvent},
+    memory::{MemoryPool, PhysicalMemory, PoolSettings, PoolUsage},
+    stream::{Comparison, Word},
+    transfer::{Direction, Extent, Memcpy, Memset, Place, Storage},
+};
 
 /// What the methods that work on bare addresses take and return, as C's HIP does.
 #[doc(hidden)]
 pub mod raw {
-    pub use crate::launch::raw::*;
-    pub use crate::memory::raw::*;
-    pub use crate::module::raw::*;
-    pub use crate::runtime::variables::raw::*;
-    pub use crate::transfer::raw::*;
+    pub use crate::launch::raw::{Arguments, DeviceLaunch, HostWaits, Occupancy, OccupancyLimit};
+    pub use crate::memory::raw::{
+        Access, Advice, Advised, Allocation, MAPPING_GRANULE, MemoryKind, Processor,
+    };
+    pub use crate::module::raw::{Import, Unpacked, UnpackedCode, code_for, image_at};
+    pub use crate::runtime::variables::raw::{
+        Variable, number_variable, switch_variable, tidy, variables_in_force,
+    };
+    pub use crate::transfer::raw::{Completion, Extent, Pitched};
 }

@@ -30,6 +30,19 @@
 //! # Ok(()) }
 //! ```
 //!
+//! Nor is a shared buffer:
+//!
+//! ```
+//! # fn twin(stream: &hip_rt::Stream, mut x: hip_rt::DeviceBuffer<f32>) -> hip_rt::Result<()> {
+//! stream.clear(&mut x)?;
+//! # Ok(()) }
+//! ```
+//! ```compile_fail,E0277
+//! # fn twin(stream: &hip_rt::Stream, mut x: hip_rt::DeviceBuffer<f32>) -> hip_rt::Result<()> {
+//! stream.clear(&x)?;
+//! # Ok(()) }
+//! ```
+//!
 //! The ends of a copy cannot overlap:
 //!
 //! ```

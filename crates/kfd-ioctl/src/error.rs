@@ -9,51 +9,84 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// Why the driver could not be reached, or refused.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message documents its variant")]
 pub enum Error {
+    /// A device file cannot be opened.
     #[error("cannot open {path}: {source}; {}", open_remedy(path, source))]
-    Open { path: String, source: io::Error },
+    Open {
+        /// The file.
+        path: String,
+        /// What the operating system said.
+        source: io::Error,
+    },
 
+    /// The driver's description of the GPUs cannot be read.
     #[error("cannot read the GPU topology at {path}: {problem}; check that /sys is mounted")]
-    Topology { path: String, problem: String },
+    Topology {
+        /// The file, in sysfs.
+        path: String,
+        /// What is wrong with it.
+        problem: String,
+    },
 
+    /// The driver's interface is too old or too new.
     #[error(
         "the amdkfd driver speaks version {found}, and 1.11 or a later 1.x is needed; \
          use Linux 6.1 or later"
     )]
-    Version { found: Version },
+    Version {
+        /// Its version.
+        found: Version,
+    },
 
+    /// The GPU is not in the table of chips.
     #[error("the GPU {name} is not supported; the supported ones are: {supported}")]
-    UnknownChip { name: String, supported: String },
+    UnknownChip {
+        /// Its processor, such as `gfx803`.
+        name: String,
+        /// The list of those that are.
+        supported: String,
+    },
 
+    /// Another runtime in this process holds the GPU.
     #[error(
         "another GPU runtime in this process already holds the GPU behind {path}; \
          Linux allows one for each process, so load only one"
     )]
-    AlreadyAcquired { path: String },
+    AlreadyAcquired {
+        /// Its render node.
+        path: String,
+    },
 
+    /// The driver was set up before, and Linux allows that once in a process.
     #[error(
         "another GPU runtime in this process has already set up /dev/kfd; \
          Linux allows one for each process, so load only one"
     )]
     AlreadySetUp,
 
+    /// Memory or address space cannot be had.
     #[error(
         "cannot allocate {size} bytes of {what}: {source}; {}",
         remedy(what, source)
     )]
     Allocate {
+        /// Which kind.
         what: &'static str,
+        /// How many bytes.
         size: usize,
+        /// What the operating system said.
         source: io::Error,
     },
 
+    /// The driver refused an ioctl.
     #[error(
         "the GPU driver refused {request}: {source}; {}",
         remedy(request, source)
     )]
     Request {
+        /// Its name.
         request: &'static str,
+        /// What the operating system said.
         source: io::Error,
     },
 }

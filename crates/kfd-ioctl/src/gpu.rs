@@ -85,6 +85,7 @@ impl Gpu {
     }
 
     /// Where LDS, scratch and ordinary memory lie in its flat address space.
+    #[doc(hidden)]
     pub fn apertures(&self) -> &uapi::Apertures {
         &self.apertures
     }

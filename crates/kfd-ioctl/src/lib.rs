@@ -19,6 +19,8 @@ mod mapping;
 mod queue;
 mod save_area;
 pub mod topology;
+// Linux's own definitions, which the software GPU shares. They change with what we use of them.
+#[doc(hidden)]
 pub mod uapi;
 
 pub use buffer::{Buffer, DmaBuf, HdpFlush, Memory};

@@ -183,3 +183,9 @@ impl CopyEngines {
         turn
     }
 }
+
+impl std::fmt::Debug for CopyEngines {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("CopyEngines").finish_non_exhaustive()
+    }
+}

@@ -162,3 +162,11 @@ impl Health {
         lock(&self.queues).retain(|(other, _)| *other != page);
     }
 }
+
+impl std::fmt::Debug for Health {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Health")
+            .field("gpu", &self.gpu)
+            .finish_non_exhaustive()
+    }
+}

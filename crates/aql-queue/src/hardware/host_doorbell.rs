@@ -58,3 +58,9 @@ impl HostDoorbell {
         self.context.is_forked()
     }
 }
+
+impl std::fmt::Debug for HostDoorbell {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("HostDoorbell").finish_non_exhaustive()
+    }
+}

@@ -121,6 +121,7 @@ impl Device {
     }
 
     /// Bytes of level 2 cache, or 0 if the driver does not say.
+    #[doc(hidden)]
     pub fn l2_cache_size(&self) -> u64 {
         let gpu = &self.state.gpu;
         let read = || gpu.node().read_l2_cache_size(gpu.kfd().driver());
@@ -128,6 +129,7 @@ impl Device {
     }
 
     /// Whether its atomic operations reach host memory.
+    #[doc(hidden)]
     pub fn has_host_atomics(&self) -> bool {
         let gpu = &self.state.gpu;
         let read = || gpu.node().read_has_host_atomics(gpu.kfd().driver());
@@ -135,6 +137,7 @@ impl Device {
     }
 
     /// The rate of the clock that events and `wall_clock64()` read, in kHz.
+    #[doc(hidden)]
     pub fn timestamp_khz(&self) -> Result<u32> {
         if let Some(&rate) = self.state.timestamp_khz.get() {
             return Ok(rate);
@@ -149,6 +152,7 @@ impl Device {
     }
 
     /// What `CLOCK_BOOTTIME` was when that clock read `ticks`.
+    #[doc(hidden)]
     pub fn host_time(&self, ticks: u64) -> Result<Duration> {
         let khz = i128::from(self.timestamp_khz()?);
         let (ticks_now, now) = self.state.gpu.read_clocks()?;
@@ -164,6 +168,7 @@ impl Device {
     }
 
     /// Whether any work has been submitted to it.
+    #[doc(hidden)]
     pub fn has_been_used(&self) -> bool {
         self.state.lanes.queues().next().is_some()
     }

@@ -87,6 +87,7 @@ impl Device {
     /// # Safety
     ///
     /// None of that memory is used or dropped afterwards.
+    #[doc(hidden)]
     pub unsafe fn reset_raw(&self) -> Result<()> {
         self.reset()?;
         // SAFETY: the caller's terms are the same.

@@ -94,7 +94,10 @@ impl Capture {
 }
 
 fn not_capturing() -> Error {
-    error!(IllegalState, "the stream is not capturing a graph")
+    error!(
+        IllegalState,
+        "the stream is not capturing a graph; begin a capture first"
+    )
 }
 
 impl State {
@@ -185,6 +188,7 @@ impl Stream {
     }
 
     /// Adds the stream's later work to `graph`, until [`end_capture`](Self::end_capture).
+    #[doc(hidden)]
     pub fn begin_capture(&self, graph: &Graph, mode: CaptureMode) -> Result<()> {
         static BEGUN: AtomicU64 = AtomicU64::new(1);
         self.check_runtime(graph.device(), "graph")?;
@@ -198,7 +202,10 @@ impl Stream {
         runtime.context.check()?;
         self.diversion().with(|target| {
             if target.is_some() {
-                return Err(error!(IllegalState, "the stream is capturing already"));
+                return Err(error!(
+                    IllegalState,
+                    "the stream is capturing already; end that capture first"
+                ));
             }
             let mut state = State {
                 graph: graph.clone(),
@@ -223,6 +230,7 @@ impl Stream {
 
     /// Ends the capture that this stream began, for all streams that have joined it. It has ended
     /// even if it turns out to be spoiled or unjoined.
+    #[doc(hidden)]
     pub fn end_capture(&self) -> Result<Graph> {
         let (capture, member) = self.membership()?;
         if member != 0 {
@@ -249,6 +257,7 @@ impl Stream {
     }
 
     /// Its capture, if it is in one.
+    #[doc(hidden)]
     pub fn capture_info(&self) -> Option<CaptureInfo> {
         let (capture, member) = self.membership().ok()?;
         let state = capture.state.lock();
@@ -262,6 +271,7 @@ impl Stream {
     }
 
     /// Makes its next captured work wait for `nodes` too, or for them alone if `replace` is set.
+    #[doc(hidden)]
     pub fn capture_after(&self, nodes: &[Node], replace: bool) -> Result<()> {
         self.with_capture(|state, member| {
             for &node in nodes {

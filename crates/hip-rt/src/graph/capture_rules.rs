@@ -55,17 +55,20 @@ impl Captures {
 
 impl Runtime {
     /// Whether any stream is capturing.
+    #[doc(hidden)]
     pub fn is_capturing(&self) -> bool {
         self.0.captures.is_any.load(Ordering::Relaxed)
     }
 
     /// Whether a blocking stream is capturing, so that the null stream cannot be ordered with it.
+    #[doc(hidden)]
     pub fn is_capturing_a_blocking_stream(&self) -> bool {
         (self.0.captures.current().iter()).any(|capture| capture.has_blocking_stream())
     }
 
     /// Applies HIP's rule to a call that this thread, in `mode`, is about to make. A refusal
     /// spoils the captures that cause it. The runtime's own methods do not ask.
+    #[doc(hidden)]
     pub fn check_hazard(&self, hazard: Hazard, mode: CaptureMode) -> Result<()> {
         let mut verdict = Ok(());
         for capture in self.0.captures.current() {

@@ -194,6 +194,7 @@ impl Executable {
 
     /// Lets a replay take over memory that an earlier one allocated and nobody freed, which is
     /// otherwise an error.
+    #[doc(hidden)]
     pub fn free_on_replay(&self) {
         self.state.lock().frees_on_replay = true;
     }

@@ -140,6 +140,7 @@ impl Drop for Block {
 
 impl Runtime {
     /// The memory that a graph's node allocates at `address`.
+    #[doc(hidden)]
     pub fn graph_allocation_at(&self, address: u64) -> Result<GraphAllocation> {
         let mut devices = self.0.devices.iter();
         let known = devices.find_map(|device| device.graphs.0.lock().blocks.get(&address).cloned());
@@ -158,6 +159,7 @@ impl Runtime {
 
 impl Device {
     /// How much of its memory graphs have.
+    #[doc(hidden)]
     pub fn graph_memory(&self) -> GraphMemoryUse {
         let ledger = self.state.graphs.0.lock();
         let usage = ledger.usage;
@@ -170,6 +172,7 @@ impl Device {
     }
 
     /// Gives the driver back the blocks that ended graphs have left empty.
+    #[doc(hidden)]
     pub fn trim_graph_memory(&self) -> Result<()> {
         self.runtime.0.context.check()?;
         self.reclaim_memory();
@@ -178,11 +181,13 @@ impl Device {
     }
 
     /// Starts [`GraphMemoryUse::peak_used`] again from zero.
+    #[doc(hidden)]
     pub fn reset_peak_graph_use(&self) {
         self.state.graphs.0.lock().usage.peak_used = 0;
     }
 
     /// Starts [`GraphMemoryUse::peak_reserved`] again from zero.
+    #[doc(hidden)]
     pub fn reset_peak_graph_reserve(&self) {
         self.state.graphs.0.lock().usage.peak_reserved = 0;
     }

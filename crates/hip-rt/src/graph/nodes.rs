@@ -26,8 +26,10 @@ pub struct WeakGraph(Weak<Shared>);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Node {
     /// Its graph's [`id`](Graph::id).
+    #[doc(hidden)]
     pub graph: u64,
     /// How many nodes that graph had been given before it.
+    #[doc(hidden)]
     pub index: u32,
 }
 
@@ -100,6 +102,7 @@ impl Graph {
     }
 
     /// A reference that does not keep it alive.
+    #[doc(hidden)]
     pub fn downgrade(&self) -> WeakGraph {
         WeakGraph(Arc::downgrade(&self.0))
     }
@@ -203,6 +206,7 @@ impl Graph {
 
     /// Counts `count` more references to `object`, which then lives as long as the graph, its
     /// copies, its executables and their replays do.
+    #[doc(hidden)]
     pub fn retain(&self, object: Arc<dyn Any + Send + Sync>, count: u32) {
         let retained = &mut self.contents().retained;
         match retained
@@ -215,6 +219,7 @@ impl Graph {
     }
 
     /// Undoes [`retain`](Self::retain), if the graph has that many references.
+    #[doc(hidden)]
     pub fn release(&self, object: &Arc<dyn Any + Send + Sync>, count: u32) {
         self.contents().retained.retain_mut(|(known, held)| {
             if Arc::ptr_eq(known, object) {

@@ -75,11 +75,13 @@ impl Work {
     }
 
     /// What it does.
+    #[doc(hidden)]
     pub fn action(&self) -> &Action {
         &self.action
     }
 
     /// The same, with a value of the caller's that goes wherever the work does.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_note(mut self, note: impl Any + Send + Sync) -> Self {
         self.note = Some(Arc::new(note));
@@ -87,6 +89,7 @@ impl Work {
     }
 
     /// Its note, if it has one of this type.
+    #[doc(hidden)]
     pub fn note<T: Any>(&self) -> Option<&T> {
         self.note.as_deref()?.downcast_ref()
     }
@@ -150,6 +153,7 @@ impl Stream {
     /// # Safety
     ///
     /// As for [`replay`](Self::replay).
+    #[doc(hidden)]
     pub unsafe fn perform(&self, work: &Work) -> Result<()> {
         if self.is_capturing() {
             return self.capture_work(work.clone());

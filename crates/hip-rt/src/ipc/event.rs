@@ -39,12 +39,14 @@ pub struct SharedEvent {
 
 impl Device {
     /// An event that is not yet recorded.
+    #[doc(hidden)]
     pub fn create_shared_event(&self) -> Result<SharedEvent> {
         self.check()?;
         self.shared_event(shared_file(PAGE_SIZE))
     }
 
     /// The event that [`SharedEvent::share`] made `handle` for. It outlives its maker's.
+    #[doc(hidden)]
     pub fn open_shared_event(&self, handle: &IpcHandle) -> Result<SharedEvent> {
         self.check()?;
         let ticket = Ticket::from_handle(handle, Subject::Event)?;

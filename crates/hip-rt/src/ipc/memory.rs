@@ -15,6 +15,7 @@ impl Runtime {
     ///
     /// The driver shares whole blocks, so whoever opens it can also reach the allocations beside it.
     /// If it is freed while another process has it open, it is not reused until that one closes it.
+    #[doc(hidden)]
     pub fn share_raw(&self, address: u64) -> Result<IpcHandle> {
         self.devices()
             .try_for_each(|device| device.check_sharing())?;
@@ -48,6 +49,7 @@ impl Runtime {
 impl Device {
     /// Maps the allocation that [`Runtime::share_raw`] made `handle` for, and returns its start here.
     /// It counts as this device's memory until [`Runtime::close_raw`].
+    #[doc(hidden)]
     pub fn open_raw(&self, handle: &IpcHandle) -> Result<u64> {
         self.check()?;
         let ticket = Ticket::from_handle(handle, Subject::Memory)?;

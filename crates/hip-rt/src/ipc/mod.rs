@@ -82,6 +82,7 @@ pub(crate) struct Sharing {
 
 impl Runtime {
     /// Whether this runtime made `handle`.
+    #[doc(hidden)]
     pub fn is_maker_of(&self, handle: &IpcHandle) -> bool {
         let [_, name, ..]: [u128; 4] = bytemuck::cast(handle.0);
         (self.0.memory.sharing.server.get()).is_some_and(|server| server.name() == name)

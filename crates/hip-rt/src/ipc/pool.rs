@@ -51,6 +51,7 @@ impl MemoryPool {
 impl Device {
     /// A pool with the device and the access of an [exported](MemoryPool::export) one. It is on this
     /// device if the runtime does not have that one.
+    #[doc(hidden)]
     pub fn import_pool(&self, exported: BorrowedFd<'_>) -> Result<MemoryPool> {
         self.check_sharing()?;
         let mut description: Description = [0; _];

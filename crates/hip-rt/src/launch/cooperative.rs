@@ -100,7 +100,8 @@ impl Plan {
         }
         Err(error!(
             CooperativeLaunchTooLarge,
-            "cannot launch {:?} cooperatively with {blocks} blocks: {holder} holds {limit} at once",
+            "cannot launch {:?} cooperatively with {blocks} blocks: {holder} holds {limit} at once; \
+             launch fewer blocks",
             self.kernel.name
         ))
     }
@@ -236,6 +237,7 @@ impl Runtime {
     /// # Safety
     ///
     /// As for [`Stream::launch_raw`].
+    #[doc(hidden)]
     pub unsafe fn launch_on_devices(
         &self,
         launches: &[DeviceLaunch<'_>],

@@ -77,6 +77,7 @@ impl Stream {
     ///
     /// As for `launch`. Also, [`Arguments::Pointers`] has an entry for each of the kernel's
     /// arguments, which points to as many bytes as that takes.
+    #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn launch_raw(
         &self,
@@ -107,6 +108,7 @@ impl Stream {
     /// # Safety
     ///
     /// As for `launch_raw`.
+    #[doc(hidden)]
     pub unsafe fn launch_raw_between(
         &self,
         function: &Function,

@@ -24,6 +24,7 @@ impl Function {
     /// # Safety
     ///
     /// [`Arguments::Pointers`] is as [`Stream::launch_raw`] needs it.
+    #[doc(hidden)]
     pub unsafe fn pack_raw(&self, arguments: Arguments<'_>) -> Result<Box<[u8]>> {
         let plan = &*self.plan;
         match arguments {
@@ -47,6 +48,7 @@ impl Function {
     }
 
     /// Where each parameter lies in packed arguments.
+    #[doc(hidden)]
     pub fn parameter_offsets(&self) -> impl ExactSizeIterator<Item = usize> {
         (self.plan.parameters.iter()).map(|parameter| parameter.offset as usize)
     }

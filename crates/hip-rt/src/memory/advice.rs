@@ -109,6 +109,7 @@ fn pages_around(address: u64, size: usize) -> Range<u64> {
 
 impl Runtime {
     /// Notes advice for the pages around a range. For other memory than managed, it has no effect.
+    #[doc(hidden)]
     pub fn advise_raw(&self, address: u64, size: usize, advice: Advice) -> Result<()> {
         if let Advice::PreferredPlace(Some(place)) | Advice::UsedBy(place, _) = advice {
             self.check_processor(place)?;
@@ -122,6 +123,7 @@ impl Runtime {
     }
 
     /// What holds for all the pages around a range of one allocation.
+    #[doc(hidden)]
     pub fn advised_raw(&self, address: u64, size: usize) -> Result<Advised> {
         let allocation = self.allocation_around(address, size)?;
         let allocation = allocation
@@ -181,6 +183,7 @@ impl Runtime {
 
 impl Stream {
     /// Notes that this stream's later work wants a range at `place`.
+    #[doc(hidden)]
     pub fn prefetch_raw(&self, address: u64, size: usize, place: Processor) -> Result<()> {
         let runtime = &self.device().runtime;
         let allocation = runtime.allocation_around(address, size)?;

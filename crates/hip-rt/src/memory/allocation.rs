@@ -12,18 +12,21 @@ use crate::{Device, Error, Result, Runtime};
 impl Device {
     /// Allocates device memory, aligned to 256 bytes and holding leftovers. It lives until
     /// [`Runtime::free_raw`].
+    #[doc(hidden)]
     #[inline]
     pub fn allocate_raw(&self, size: usize) -> Result<u64> {
         self.allocate_in_raw(Placement::Device, size, 0)
     }
 
     /// As [`allocate_raw`](Self::allocate_raw), for pinned host memory. `tag` is kept with it.
+    #[doc(hidden)]
     pub fn allocate_pinned_raw(&self, size: usize, tag: u32) -> Result<u64> {
         self.allocate_in_raw(Placement::Pinned, size, tag)
     }
 
     /// As [`allocate_raw`](Self::allocate_raw), for any kind of memory. Host memory starts on a
     /// page. `tag` is kept with it.
+    #[doc(hidden)]
     #[inline]
     pub fn allocate_in_raw(&self, placement: Placement, size: usize, tag: u32) -> Result<u64> {
         let piece = self.allocate_piece(placement, size as u64)?;
@@ -67,6 +70,7 @@ impl Device {
     /// # Safety
     ///
     /// None of that memory is used again. A [`DeviceBuffer`](crate::DeviceBuffer) that held any is only dropped.
+    #[doc(hidden)]
     pub unsafe fn free_all_raw(&self) -> Result<()> {
         self.synchronize()?;
         let own = self.runtime.0.registry.collect(|found, _| {
@@ -101,6 +105,7 @@ impl Device {
 impl Runtime {
     /// The live allocation that `address` lies in. A module is one, as is each variable that was
     /// looked up.
+    #[doc(hidden)]
     #[inline]
     pub fn allocation_at(&self, address: u64) -> Result<Option<Allocation>> {
         self.check_not_forked()?;
@@ -108,6 +113,7 @@ impl Runtime {
     }
 
     /// Whether this process is a fork of the one that opened it, so that every call fails.
+    #[doc(hidden)]
     pub fn is_forked(&self) -> bool {
         self.0.context.is_forked()
     }
@@ -122,6 +128,7 @@ impl Runtime {
     }
 
     /// Sets [`Allocation::is_synchronous`] of the allocation that `address` lies in.
+    #[doc(hidden)]
     pub fn set_synchronous_raw(&self, address: u64, is_synchronous: bool) -> Result<()> {
         let found = self.allocation_at(address)?;
         let set = |found: &mut Allocation, _: &mut Backing| found.is_synchronous = is_synchronous;
@@ -134,6 +141,7 @@ impl Runtime {
     /// # Safety
     ///
     /// The caller owns the allocation, and the host does not touch it again.
+    #[doc(hidden)]
     #[inline]
     pub unsafe fn free_raw(&self, address: u64) -> Result<()> {
         self.0.context.check()?;
@@ -176,6 +184,7 @@ impl Runtime {
     /// # Safety
     ///
     /// As for `free_raw`.
+    #[doc(hidden)]
     pub unsafe fn free_later_raw(&self, address: u64) -> Result<()> {
         self.0.context.check()?;
         (self.release(address).then_some(())).ok_or_else(|| cannot_free(address))

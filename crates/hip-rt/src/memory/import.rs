@@ -20,6 +20,7 @@ pub(crate) struct Import {
 impl Device {
     /// Whether memory can be shared with other processes and mapped at chosen addresses. Both need
     /// the driver of Linux 6.4 or later.
+    #[doc(hidden)]
     pub fn supports_sharing(&self) -> bool {
         self.state.gpu.kfd().exports_buffers()
     }
@@ -46,6 +47,7 @@ impl Device {
     }
 
     /// Makes `size` bytes at `offset` in a dma-buf an allocation of this device's, until it is freed.
+    #[doc(hidden)]
     pub fn import_raw(&self, dma_buf: BorrowedFd<'_>, offset: u64, size: u64) -> Result<u64> {
         self.import(dma_buf, offset, size, ())
     }
@@ -96,6 +98,7 @@ impl Runtime {
     /// # Safety
     ///
     /// As for `free_raw`.
+    #[doc(hidden)]
     pub unsafe fn close_raw(&self, address: u64) -> Result<()> {
         self.0.context.check()?;
         self.work_in_flight().wait()?;
@@ -112,6 +115,7 @@ impl Runtime {
 
     /// A dma-buf whose first `size` bytes are the device memory at `address`. A descriptor has no
     /// offset, so the address must be where a buffer of the driver's starts.
+    #[doc(hidden)]
     pub fn export_raw(&self, address: u64, size: u64) -> Result<OwnedFd> {
         let found = self.allocation_at(address)?.filter(|found| {
             found.kind == MemoryKind::Device

@@ -275,6 +275,7 @@ impl MemoryPool {
 
 impl Runtime {
     /// The pool of the allocation that `address` lies in, if it came from one.
+    #[doc(hidden)]
     pub fn pool_at(&self, address: u64) -> Result<Option<MemoryPool>> {
         self.check_not_forked()?;
         match self.0.registry.backing_at(address) {

@@ -72,6 +72,7 @@ impl Device {
     /// # Safety
     ///
     /// The memory stays mapped and writable until then.
+    #[doc(hidden)]
     pub unsafe fn register_raw(&self, start: NonNull<u8>, size: usize, tag: u32) -> Result<u64> {
         let runtime = &self.runtime.0;
         runtime.context.check()?;
@@ -160,6 +161,7 @@ impl Runtime {
 
     /// Undoes one [`Device::register_raw`] at `address`, after waiting for all work in flight. If
     /// there are several, nothing says which, so all stay until the last is undone.
+    #[doc(hidden)]
     pub fn unregister_raw(&self, address: u64) -> Result<()> {
         self.0.context.check()?;
         self.work_in_flight().wait()?;

@@ -118,6 +118,7 @@ impl Reservations {
 impl Runtime {
     /// Reserves `size` bytes of addresses, a multiple of [`MAPPING_GRANULE`]. They start at a
     /// multiple of `alignment`, which is zero or a power of two, and at `wish` if that is free.
+    #[doc(hidden)]
     pub fn reserve_raw(&self, size: usize, alignment: usize, wish: u64) -> Result<u64> {
         self.0.context.check()?;
         check_size(size)?;
@@ -144,6 +145,7 @@ impl Runtime {
     }
 
     /// Undoes [`reserve_raw`](Self::reserve_raw), once nothing is mapped there.
+    #[doc(hidden)]
     pub fn unreserve_raw(&self, address: u64, size: usize) -> Result<()> {
         self.0.context.check()?;
         let mut all = self.0.memory.reservations.0.lock();
@@ -164,7 +166,8 @@ impl Runtime {
     }
 
     /// Maps all of `memory` at a reserved address. No device has access until it is
-    /// [given](Device::set_access_raw). Adjacent mappings count as one [`Allocation`].
+    /// [given](crate::Device::set_access_raw). Adjacent mappings count as one [`Allocation`].
+    #[doc(hidden)]
     pub fn map_raw(&self, address: u64, memory: &PhysicalMemory) -> Result<()> {
         if !Arc::ptr_eq(&self.0, &memory.device.runtime.0) {
             return Err(error!(
@@ -215,6 +218,7 @@ impl Runtime {
     /// # Safety
     ///
     /// No later work uses the range, until something is mapped there again.
+    #[doc(hidden)]
     pub unsafe fn unmap_raw(&self, address: u64, size: usize) -> Result<()> {
         self.0.context.check()?;
         self.work_in_flight().wait()?;
@@ -234,6 +238,7 @@ impl Runtime {
     }
 
     /// The start and the memory of the one mapping that `address` lies in.
+    #[doc(hidden)]
     pub fn mapping_at(&self, address: u64) -> Result<Option<(u64, PhysicalMemory)>> {
         self.check_not_forked()?;
         let found = self.0.memory.reservations.find(address, |reservation| {

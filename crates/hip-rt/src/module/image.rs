@@ -30,6 +30,7 @@ const HEAD_SIZE: usize = 64 << 10;
 impl Device {
     /// The code object or bundle in a file. A plain bundle's code for other GPUs is not read: it
     /// stands there as zeros, which take no memory.
+    #[doc(hidden)]
     pub fn read_image(&self, path: &Path) -> Result<Vec<u8>> {
         let unreadable = |why: io::Error| error!(FileNotFound, "cannot read {path:?}: {why}");
         let facts = path.metadata().map_err(unreadable)?;

@@ -55,6 +55,7 @@ impl Device {
     /// # Safety
     ///
     /// As for that, and the addresses are valid for all that the module's kernels do with them.
+    #[doc(hidden)]
     pub unsafe fn link_module_raw(
         &self,
         image: &[u8],
@@ -100,6 +101,7 @@ impl Module {
     /// # Safety
     ///
     /// That memory is valid for the variable, and no kernel of the module has been launched.
+    #[doc(hidden)]
     pub unsafe fn move_managed_raw(&self, name: &str, address: u64) -> Result<()> {
         self.point_at(name, address, None)
     }
@@ -124,11 +126,13 @@ impl Module {
     }
 
     /// Whether the variable of this name is `__managed__`, and so within the host's reach.
+    #[doc(hidden)]
     pub fn is_managed(&self, name: &str) -> bool {
         self.0.managed.lock().contains_key(name)
     }
 
     /// Whether destructors will run when it is unloaded.
+    #[doc(hidden)]
     pub fn has_destructors(&self) -> bool {
         self.0.code.kernels_of(KernelKind::Fini).next().is_some()
     }
@@ -138,6 +142,7 @@ impl Module {
     /// # Safety
     ///
     /// Its kernels can bear that, or are not launched again.
+    #[doc(hidden)]
     pub unsafe fn run_destructors_raw(&self) -> Result<()> {
         self.0.run_destructors()
     }

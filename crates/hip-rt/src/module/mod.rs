@@ -63,6 +63,7 @@ impl Global {
     }
 
     /// Copies `values`, which have the same size, over it at once: no stream's work comes first.
+    #[doc(hidden)]
     pub fn initialise<T: Pod>(&self, values: &[T]) -> Result<()> {
         self.module
             .device()
@@ -149,6 +150,7 @@ impl Module {
     }
 
     /// The bytes that each parameter of this kernel takes among its packed arguments.
+    #[doc(hidden)]
     pub fn parameters(&self, kernel: &str) -> Result<Vec<Range<usize>>> {
         let arguments = self.kernel(kernel)?.kernel.explicit_arguments();
         Ok(Vec::from_iter(arguments.map(|argument| {

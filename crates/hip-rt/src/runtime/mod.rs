@@ -56,6 +56,7 @@ impl Runtime {
 
     /// As [`with_driver`](Self::with_driver), with `variables` to give their text in
     /// place of the environment.
+    #[doc(hidden)]
     pub fn with_variables(
         driver: impl Driver,
         variables: impl Fn(&str) -> Option<String>,

@@ -17,6 +17,7 @@ impl Device {
     }
 
     /// The null stream without its ties to blocking streams, for waiting on its own work alone.
+    #[doc(hidden)]
     pub fn default_stream_alone(&self) -> Stream {
         let (state, kind) = (self.state.null_stream.clone(), StreamKind::NonBlocking);
         self.stream(state, Some(kind), &self.state.lanes.null)

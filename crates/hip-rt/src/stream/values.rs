@@ -35,6 +35,7 @@ impl Stream {
     /// # Safety
     ///
     /// The device may write the word until then.
+    #[doc(hidden)]
     pub unsafe fn write_value<W: Word>(&self, address: u64, value: W) -> Result<()> {
         let is_wide = check_word::<W>(address)?;
         let queue = self.begin_work()?;
@@ -50,6 +51,7 @@ impl Stream {
     /// # Safety
     ///
     /// The device may read the word until then.
+    #[doc(hidden)]
     pub unsafe fn wait_for_value<W: Word>(
         &self,
         address: u64,

@@ -67,6 +67,7 @@ impl Array {
     }
 
     /// What a copy of all of it covers.
+    #[doc(hidden)]
     pub fn extent(&self) -> Extent {
         let [texels, rows, slices] = self.shape().size();
         Extent {
@@ -77,6 +78,7 @@ impl Array {
     }
 
     /// The address of its first texel, in kernels.
+    #[doc(hidden)]
     pub fn address(&self) -> u64 {
         self.texels.memory.address() + self.texels.layout.level(self.first_level()).offset as u64
     }

@@ -5,15 +5,23 @@ use crate::error::error;
 
 /// The type of each of a texel's channels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[allow(missing_docs, reason = "they are named as Rust's numbers are")]
+#[non_exhaustive]
 pub enum Channel {
+    /// A `u8`.
     U8,
+    /// A `u16`.
     U16,
+    /// A `u32`.
     U32,
+    /// An `i8`.
     I8,
+    /// An `i16`.
     I16,
+    /// An `i32`.
     I32,
+    /// An IEEE half-precision float.
     F16,
+    /// An `f32`.
     F32,
 }
 

@@ -16,20 +16,34 @@ const LEAD_WORDS: usize = 64;
 
 /// What a texture reads. Addresses and pitches are multiples of [`TEXTURE_ALIGNMENT`].
 #[derive(Debug, Clone)]
-#[allow(missing_docs, reason = "the fields are plain from their variants")]
+#[non_exhaustive]
 pub enum Texels {
     /// Memory that kernels fetch from by index. The texture does not keep it alive.
     Linear {
+        /// Where the first texel lies.
         address: u64,
+
+        /// What each texel holds.
         format: Format,
+
+        /// The size of all texels.
         bytes: usize,
     },
     /// Rows of texels. The texture does not keep them alive.
     Pitched {
+        /// Where the first row starts.
         address: u64,
+
+        /// What each texel holds.
         format: Format,
+
+        /// Texels in a row.
         width: usize,
+
+        /// The number of rows.
         height: usize,
+
+        /// Bytes from one row to the next.
         pitch: usize,
     },
     /// An array with all its levels, or a part of it, which the texture keeps alive.

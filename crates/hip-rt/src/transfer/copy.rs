@@ -5,7 +5,7 @@ use aql_queue::Route;
 use super::description::Direction;
 use super::ends::{End, TARGET};
 use super::shape::copy_on_host;
-use super::{Completion, Extent, Memcpy, Pitched};
+use super::{Completion, Extent, Memcpy};
 use crate::error::error;
 use crate::{Device, Result, Stream};
 
@@ -96,6 +96,7 @@ impl Stream {
     ///
     /// Host memory that the runtime does not know is valid for the copy. The host leaves pinned
     /// and registered memory alone until the copy has finished.
+    #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn memcpy_raw(&self, copy: &Memcpy, completion: Completion) -> Result<()> {
         self.device().runtime.0.context.check()?;
@@ -136,22 +137,6 @@ impl Stream {
             let has_array = copy.target.array().or(copy.source.array()).is_some();
             has_array || !ends.iter().all(|end| end.may_lag_on(device))
         })
-    }
-
-    /// As [`memcpy_raw`](Self::memcpy_raw), for one slice.
-    ///
-    /// # Safety
-    ///
-    /// As for `memcpy_raw`.
-    pub unsafe fn copy_raw(
-        &self,
-        target: Pitched,
-        source: Pitched,
-        extent: Extent,
-        completion: Completion,
-    ) -> Result<()> {
-        // SAFETY: the caller's terms are the same.
-        unsafe { self.memcpy_raw(&Memcpy::new(target, source, extent), completion) }
     }
 
     /// # Safety

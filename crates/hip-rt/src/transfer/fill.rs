@@ -1,7 +1,7 @@
 //! Running a fill.
 
 use super::ends::{End, TARGET};
-use super::{Completion, Extent, Memset, Pitched};
+use super::{Completion, Memset};
 use crate::error::error;
 use crate::{Device, Result, Stream};
 
@@ -59,6 +59,7 @@ impl Stream {
     /// # Safety
     ///
     /// The host leaves the memory alone until the fill has finished.
+    #[doc(hidden)]
     pub unsafe fn memset_raw(&self, fill: &Memset, completion: Completion) -> Result<()> {
         let device = self.device();
         device.runtime.0.context.check()?;
@@ -84,21 +85,5 @@ impl Stream {
                 (end.allocation).is_some_and(|whole| whole.address == end.at.address);
             !(is_from_start && end.may_lag_on(device))
         })
-    }
-
-    /// As [`memset_raw`](Self::memset_raw), repeating `pattern` along each row of one slice.
-    ///
-    /// # Safety
-    ///
-    /// As for `memset_raw`.
-    pub unsafe fn fill_raw(
-        &self,
-        target: Pitched,
-        pattern: [u8; 4],
-        extent: Extent,
-        completion: Completion,
-    ) -> Result<()> {
-        // SAFETY: the caller's terms are the same.
-        unsafe { self.memset_raw(&Memset::new(target, pattern, extent), completion) }
     }
 }

@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 use bytemuck::Pod;
 
 use super::{Direction, Memcpy};
+use crate::error::error;
 use crate::{DeviceView, DeviceViewMut, PinnedBuffer, Result, Stream, Wait};
 
 /// A copy in flight, which owns its pinned buffer until it has ended. Await it, or call
@@ -30,7 +31,7 @@ impl<T> Transfer<T> {
 
     fn give_back(&mut self) -> Result<PinnedBuffer<T>> {
         (self.buffer.take()).ok_or_else(|| {
-            crate::error::error!(
+            error!(
                 IllegalState,
                 "the transfer has given its buffer back already"
             )

@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use aql_queue::{Mark, Queue};
+use aql_queue::{Mark, Patience, Queue};
 
 use watcher::Slot;
 pub(crate) use watcher::Watchers;
@@ -45,8 +45,7 @@ pub(crate) struct Point {
 impl Point {
     /// Sleeps until it is reached, and looks for faults even if it is already.
     fn finish(&self) -> Result<()> {
-        let reached = || watcher::is_passed(&self.queue, &self.mark);
-        self.queue.wait_until(reached, aql_queue::Patience::Sleep)?;
+        self.queue.wait_with(&self.mark, Patience::Sleep)?;
         self.device.reclaim_memory();
         Ok(())
     }
@@ -127,7 +126,7 @@ impl Drop for Wait {
             Goal::Point(point) => {
                 (point.device.state.watchers).forget(&point.queue, &point.mark, slot)
             }
-            _ => slot.settle_quietly(),
+            _ => slot.release_waker(),
         }
     }
 }

@@ -35,7 +35,7 @@ impl Slot {
     }
 
     /// Lets go of the waker, for a future that was dropped.
-    pub(super) fn settle_quietly(&self) {
+    pub(super) fn release_waker(&self) {
         let waker = self.0.lock().1.take();
         drop(waker);
     }
@@ -61,11 +61,6 @@ struct Waiter {
     slot: Arc<Slot>,
 }
 
-/// A mark from before a reset is never reached, but its position counts as passed.
-pub(super) fn is_passed(queue: &Queue, mark: &Mark) -> bool {
-    mark.is_reached() || queue.has_passed(mark.position())
-}
-
 fn address<T>(shared: &Arc<T>) -> usize {
     Arc::as_ptr(shared).addr()
 }
@@ -84,7 +79,7 @@ impl Watchers {
     pub(super) fn watch(&self, queue: &Arc<Queue>, mark: &Mark) -> Result<Option<Arc<Slot>>> {
         let mut queues = self.0.queues.lock();
         // Asked under the lock: if it is not passed now, its interrupt finds the waiter listed.
-        if is_passed(queue, mark) {
+        if mark.is_reached() {
             return Ok(None);
         }
         let (key, slot) = (address(queue), Arc::<Slot>::default());
@@ -111,7 +106,7 @@ impl Watchers {
 
 impl Shared {
     fn serve(&self, key: usize) {
-        let is_due = |waiter: &Waiter| is_passed(&waiter.queue, &waiter.mark);
+        let is_due = |waiter: &Waiter| waiter.mark.is_reached();
         while let Some(queue) = self.next_job(key) {
             let has_news = || {
                 let queues = self.queues.lock();

@@ -42,7 +42,7 @@ impl Rig {
 
     /// What one replay makes of a state of zero.
     fn outcome(&self, executable: &Executable, state: &DeviceBuffer<u32>) -> u32 {
-        self.null.clear(state).unwrap();
+        self.null.clear(state.view().assume_writable()).unwrap();
         replay(&self.null, executable).unwrap();
         self.null.download(state).unwrap()[0]
     }
@@ -53,20 +53,20 @@ fn captured_work_runs_at_each_replay_and_not_before() {
     for config in machines() {
         let rig = Rig::new(config);
         let stream = rig.device.create_stream(NonBlocking);
-        let (state, copy) = (
+        let (mut state, mut copy) = (
             stream.upload(&[9u32]).unwrap(),
             stream.upload(&[0u32]).unwrap(),
         );
         let graph = stream.capture(|| {
-            stream.fill(&state, 5)?;
+            stream.fill(&mut state, 5)?;
             rig.run(&stream, "fold", &[&state, &1u32]);
             rig.run(&stream, "fold", &[&state, &2u32]);
-            stream.copy(&copy, &state)
+            stream.copy(&mut copy, &state)
         });
         let executable = graph.unwrap().instantiate().unwrap();
         assert_eq!(stream.download(&state).unwrap(), [9]);
         for _ in 0..2 {
-            stream.clear(&copy).unwrap();
+            stream.clear(&mut copy).unwrap();
             replay(&stream, &executable).unwrap();
             assert_eq!(stream.download(&copy).unwrap(), [folded([5, 1, 2])]);
         }
@@ -198,7 +198,7 @@ fn a_capture_follows_events_into_other_streams_and_back() {
         rig.run(&main, "fold", &[&state, &1u32]);
         main.record(&event)?;
         side.wait_for(&event)?;
-        side.copy(&other, &state)?;
+        side.copy(other.view().assume_writable(), &state)?;
         rig.run(&side, "fold", &[&other, &2u32]);
         side.record(&event)
     };
@@ -212,7 +212,7 @@ fn a_capture_follows_events_into_other_streams_and_back() {
     let graph = main.capture(|| {
         fork()?;
         main.wait_for(&event)?;
-        main.copy(&state, &other)
+        main.copy(state.view().assume_writable(), &other)
     });
     let graph = graph.unwrap();
     let edges = Vec::from_iter(
@@ -234,7 +234,7 @@ fn a_capture_follows_events_into_other_streams_and_back() {
 fn a_wait_spoils_a_capture_and_the_stream_works_afterwards() {
     let rig = Rig::new(one_gpu());
     let stream = rig.device.create_stream(NonBlocking);
-    let state = stream.upload(&[4u32]).unwrap();
+    let mut state = stream.upload(&[4u32]).unwrap();
     stream
         .begin_capture(&Graph::new(&rig.device), CaptureMode::Global)
         .unwrap();
@@ -244,7 +244,7 @@ fn a_wait_spoils_a_capture_and_the_stream_works_afterwards() {
         &["end the capture"],
     );
     assert_fails(
-        stream.clear(&state),
+        stream.clear(&mut state),
         ErrorKind::CaptureInvalidated,
         &["cannot hold this call"],
     );

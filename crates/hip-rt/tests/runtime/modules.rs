@@ -166,7 +166,7 @@ fn of_a_large_file_only_the_code_for_this_gpu_is_read() {
 #[test]
 fn destructors_run_once() {
     let rig = Rig::new(one_gpu());
-    let farewell = rig.null.upload(&[0u32]).unwrap();
+    let mut farewell = rig.null.upload(&[0u32]).unwrap();
     // SAFETY: its kernels touch only its variables and `farewell`.
     let module = unsafe {
         rig.device
@@ -182,7 +182,7 @@ fn destructors_run_once() {
     // SAFETY: none of its kernels is launched afterwards.
     unsafe { module.run_destructors_raw() }.unwrap();
     assert_eq!(rig.null.download(&farewell).unwrap(), [17]);
-    rig.null.write(&farewell, &[0]).unwrap();
+    rig.null.write(&mut farewell, &[0]).unwrap();
     drop(module);
     assert_eq!(rig.null.download(&farewell).unwrap(), [0]);
 }

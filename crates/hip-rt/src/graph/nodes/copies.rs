@@ -31,6 +31,7 @@ impl Graph {
     }
 
     /// This graph's copy of `original`, a node of the graph that it was duplicated from.
+    #[doc(hidden)]
     pub fn copy_of(&self, original: Node) -> Result<Node> {
         let was_copied =
             |(graph, given)| graph == original.graph && (original.index as usize) < given;

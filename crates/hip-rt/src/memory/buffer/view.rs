@@ -242,13 +242,6 @@ impl<'a, T> From<&'a mut DeviceViewMut<'_, T>> for DeviceViewMut<'a, T> {
     }
 }
 
-#[doc(hidden)]
-impl<'a, T> From<&'a DeviceBuffer<T>> for DeviceViewMut<'a, T> {
-    fn from(shared: &'a DeviceBuffer<T>) -> Self {
-        shared.view().assume_writable()
-    }
-}
-
 impl<T> fmt::Debug for DeviceView<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "DeviceView({} at {:#x})", self.len, self.address)

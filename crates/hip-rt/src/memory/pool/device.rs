@@ -53,6 +53,7 @@ impl MemoryPool {
 
 impl Device {
     /// A new, empty pool.
+    #[doc(hidden)]
     pub fn create_pool(&self, settings: PoolSettings) -> MemoryPool {
         let state = Arc::new(PoolState {
             stock: Mutex::new(Stock {
@@ -69,12 +70,14 @@ impl Device {
     }
 
     /// The pool that it starts with.
+    #[doc(hidden)]
     pub fn default_pool(&self) -> MemoryPool {
         let create = || self.create_pool(PoolSettings::default()).state;
         self.pool(self.state.memory.pools.default.get_or_init(create).clone())
     }
 
     /// The pool for allocations that name none.
+    #[doc(hidden)]
     pub fn current_pool(&self) -> MemoryPool {
         let chosen = self.state.memory.pools.chosen.lock().clone();
         chosen.map_or_else(|| self.default_pool(), |state| self.pool(state))

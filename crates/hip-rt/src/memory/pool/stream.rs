@@ -25,6 +25,7 @@ pub(super) struct Waits {
 impl Stream {
     /// Allocates from `pool` for this stream's later work, as `hipMallocFromPoolAsync` does. The
     /// memory may be some that its earlier work still uses. It waits only if memory is short.
+    #[doc(hidden)]
     pub fn allocate_raw(&self, pool: &MemoryPool, size: usize) -> Result<u64> {
         let runtime = &self.device().runtime;
         self.device().check()?;
@@ -51,6 +52,7 @@ impl Stream {
     /// # Safety
     ///
     /// The caller owns the allocation, and the stream has waited for all other work that uses it.
+    #[doc(hidden)]
     pub unsafe fn free_raw(&self, address: u64) -> Result<()> {
         let runtime = &self.device().runtime;
         self.device().check()?;

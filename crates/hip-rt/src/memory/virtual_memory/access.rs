@@ -45,6 +45,7 @@ impl Runtime {
 impl Device {
     /// Sets what this device may do with a range of whole mappings. Unless that only gives access
     /// where there was none, it waits for the device.
+    #[doc(hidden)]
     pub fn set_access_raw(&self, address: u64, size: usize, access: Access) -> Result<()> {
         self.check()?;
         let range = address..address.saturating_add(size as u64);
@@ -80,6 +81,7 @@ impl Device {
     }
 
     /// What this device may do with the mapping that `address` lies in.
+    #[doc(hidden)]
     pub fn access_raw(&self, address: u64) -> Result<Access> {
         self.runtime.check_not_forked()?;
         let access = |it: &mut Reservation| Some(it.mapping_at(address)?.access[self.ordinal()]);

@@ -63,6 +63,7 @@ impl fmt::Debug for PhysicalMemory {
 impl Device {
     /// Allocates `size` bytes of device memory, a multiple of [`MAPPING_GRANULE`](super::MAPPING_GRANULE), to be mapped with
     /// [`Runtime::map_raw`](crate::Runtime::map_raw). `tag` is kept with it.
+    #[doc(hidden)]
     pub fn create_physical(
         &self,
         placement: Placement,
@@ -86,6 +87,7 @@ impl Device {
 
     /// The memory behind a dma-buf. It counts as this device's if the runtime does not have the GPU
     /// that holds it. `tag` is kept with it.
+    #[doc(hidden)]
     pub fn import_physical(&self, dma_buf: BorrowedFd<'_>, tag: u32) -> Result<PhysicalMemory> {
         self.check_sharing()?;
         let (memory, holder) = self.examine(dma_buf)?;

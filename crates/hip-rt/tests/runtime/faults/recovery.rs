@@ -106,7 +106,7 @@ fn all_that_a_program_holds_works_after_a_reset() {
     for machine in [MACHINES[0], MACHINES[2], MACHINES[8]] {
         let victim = Victim::new(machine);
         let (device, null) = (&victim.device, &victim.null);
-        let (count, event) = (null.upload(&[0u32]).unwrap(), Event::new());
+        let (mut count, event) = (null.upload(&[0u32]).unwrap(), Event::new());
         let step = |stream| victim.start(stream, "counts_in_scratch", &count).unwrap();
         let blocking = device.create_stream(StreamKind::Blocking);
         let masked = device
@@ -151,7 +151,7 @@ fn all_that_a_program_holds_works_after_a_reset() {
         assert!(!blocking.is_idle().unwrap() && !masked.is_idle().unwrap());
         drop(gate);
         device.synchronize().unwrap();
-        null.write(&count, &[100]).unwrap();
+        null.write(&mut count, &[100]).unwrap();
         replay(&masked);
         assert_eq!(null.download(&count).unwrap(), [101]);
         assert_eq!(victim.gpu.diagnostics().len(), 1);
@@ -186,7 +186,7 @@ fn a_new_queue_has_the_old_ones_mask_and_global_sync() {
     let path = std::env::temp_dir().join(format!("restart-record-{}", std::process::id()));
     let victim = Victim::new(("gfx90a", &format!("record={}", path.display())));
     let masked = (victim.device).create_stream_on_units(StreamKind::NonBlocking, &[3]);
-    let (out, mut config) = (
+    let (mut out, mut config) = (
         victim.null.upload(&[0u32]).unwrap(),
         LaunchConfig::new(2, 128),
     );
@@ -201,7 +201,7 @@ fn a_new_queue_has_the_old_ones_mask_and_global_sync() {
     for request in ["SET_CU_MASK", "ALLOC_QUEUE_GWS"] {
         assert_eq!(record.matches(request).count(), 2, "{request}");
     }
-    masked.write(&out, &[0]).unwrap();
+    masked.write(&mut out, &[0]).unwrap();
     launch(&masked, &stores, config, &[&out]).unwrap();
     assert_eq!(masked.download(&out).unwrap(), [7]);
 }

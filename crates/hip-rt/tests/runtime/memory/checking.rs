@@ -150,11 +150,11 @@ fn the_runtimes_own_copies_and_fills_stay_within_an_allocation() {
             let pinned = rig.take(Some(Placement::Pinned), size);
             // The second is one longer, so that the two are not aligned alike.
             let first = rig.take(None, size);
-            let second = rig.device.allocate::<u8>(size as usize + 1).unwrap();
+            let mut second = rig.device.allocate::<u8>(size as usize + 1).unwrap();
             let bytes = Vec::from_iter((0..size).map(|index| index as u8));
             let mut back = vec![0xff; size as usize];
             copy(first, bytes.as_ptr().expose_provenance() as u64, size);
-            rig.null.fill(&second, 7).unwrap();
+            rig.null.fill(&mut second, 7).unwrap();
             copy(second.address(), first, size);
             copy(pinned, second.address(), size);
             copy(first, pinned, size);

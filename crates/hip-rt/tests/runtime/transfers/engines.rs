@@ -28,13 +28,13 @@ fn engines_and_kernels_see_each_others_writes_on_every_machine() {
     let others = ["no-sdma", "no-atomics"].map(|option| one_gpu().options(option).unwrap());
     for (number, machine) in machines().into_iter().chain(others).enumerate() {
         let rig = Rig::new(machine);
-        let [near, far] = [(); 2].map(|()| rig.device.allocate::<u8>(LARGE).unwrap());
+        let [near, mut far] = [(); 2].map(|()| rig.device.allocate::<u8>(LARGE).unwrap());
         let mut hosts = [(); 6].map(|()| rig.device.allocate_pinned::<u8>(LARGE).unwrap());
         let (inputs, outputs) = hosts.split_at_mut(3);
         for (round, (input, output)) in inputs.iter_mut().zip(&*outputs).enumerate() {
             input.fill(round as u8 + 1);
             run(&rig.null, &Memcpy::linear(&near, &*input, LARGE)).unwrap();
-            rig.null.copy(&far, &near).unwrap();
+            rig.null.copy(&mut far, &near).unwrap();
             run(&rig.null, &Memcpy::linear(output, &far, LARGE)).unwrap();
         }
         rig.null.synchronize().unwrap();
@@ -91,7 +91,7 @@ fn a_copy_behind_a_waiting_kernel_holds_up_no_other_stream() {
     for (stream, target) in streams.iter().zip(&targets) {
         run(stream, &Memcpy::linear(target, &source, LARGE)).unwrap();
         stream.synchronize().unwrap();
-        stream.clear(target).unwrap();
+        stream.clear(target.view().assume_writable()).unwrap();
         gates.push(rig.gate(stream));
         run(stream, &Memcpy::linear(target, &source, LARGE)).unwrap();
     }
@@ -138,13 +138,13 @@ fn copies_with_a_peer_do_not_block_the_host() {
         // Three tiles, where they pass through the host.
         let values = Vec::from_iter(0..(9u32 << 18));
         let here = rig.null.upload(&values).unwrap();
-        let (there, back) = (
+        let (mut there, mut back) = (
             other.allocate(values.len()).unwrap(),
             rig.device.allocate(values.len()).unwrap(),
         );
         let gate = rig.gate(&rig.null);
-        rig.null.copy(&there, &here).unwrap();
-        rig.null.copy(&back, &there).unwrap();
+        rig.null.copy(&mut there, &here).unwrap();
+        rig.null.copy(&mut back, &there).unwrap();
         drop(gate);
         assert!(rig.null.download(&back).unwrap() == values);
     }
@@ -154,12 +154,12 @@ fn copies_with_a_peer_do_not_block_the_host() {
 fn large_pageable_memory_is_pinned_unless_it_is_read_only() {
     static READ_ONLY: [u8; 5 << 19] = [7; 5 << 19];
     let rig = Rig::new(one_gpu());
-    let target = rig.null.upload(&vec![1u8; READ_ONLY.len()]).unwrap();
+    let mut target = rig.null.upload(&vec![1u8; READ_ONLY.len()]).unwrap();
     let (writable, buffers) = (vec![2; READ_ONLY.len()], rig.gpu.counters().live_buffers);
-    let [_, packets, _] = cost(&rig, || rig.null.write(&target, &writable).unwrap());
+    let [_, packets, _] = cost(&rig, || rig.null.write(&mut target, &writable).unwrap());
     // One flush, one copy and one fence, and the pages are let go again.
     assert_eq!((packets, rig.gpu.counters().live_buffers), (3, buffers));
-    let [_, packets, _] = cost(&rig, || rig.null.write(&target, &READ_ONLY).unwrap());
+    let [_, packets, _] = cost(&rig, || rig.null.write(&mut target, &READ_ONLY).unwrap());
     assert!(packets >= 9, "{packets}");
     assert!(rig.null.download(&target).unwrap() == READ_ONLY);
 }

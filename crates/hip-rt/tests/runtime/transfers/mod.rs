@@ -103,8 +103,10 @@ fn random_copies_and_fills_between_all_kinds_of_memory_match_the_host() {
             let (target, pattern) = (places.at(to[0], to[1], to[2]), random.u32(..).to_le_bytes());
             // SAFETY: as in `run`.
             unsafe {
-                rig.null
-                    .fill_raw(target, pattern, extent, Completion::InStream)
+                rig.null.memset_raw(
+                    &hip_rt::Memset::new(target, pattern, extent),
+                    Completion::InStream,
+                )
             }
             .unwrap();
             for (row, column) in (0..rows).flat_map(|row| (0..width).map(move |at| (row, at))) {
@@ -142,8 +144,10 @@ fn a_small_pageable_copy_takes_its_data_at_once_and_does_not_wait() {
     let (target, extent) = (Pitched::linear(buffer.address()), Extent::linear(8));
     // SAFETY: `values` is eight bytes.
     unsafe {
-        rig.null
-            .copy_raw(target, source, extent, Completion::InStream)
+        rig.null.memcpy_raw(
+            &hip_rt::Memcpy::new(target, source, extent),
+            Completion::InStream,
+        )
     }
     .unwrap();
     std::hint::black_box(&mut values).fill(0);
@@ -155,10 +159,10 @@ fn a_small_pageable_copy_takes_its_data_at_once_and_does_not_wait() {
 fn typed_fills_and_copies_cover_whole_buffers() {
     let rig = Rig::new(one_gpu());
     let stream = rig.device.create_stream(StreamKind::NonBlocking);
-    let [first, second] = [(); 2].map(|()| rig.device.allocate::<u16>(1001).unwrap());
-    stream.fill(&first, 0x1234).unwrap();
-    stream.copy(&second, &first).unwrap();
-    stream.clear(&first).unwrap();
+    let [mut first, mut second] = [(); 2].map(|()| rig.device.allocate::<u16>(1001).unwrap());
+    stream.fill(&mut first, 0x1234).unwrap();
+    stream.copy(&mut second, &first).unwrap();
+    stream.clear(&mut first).unwrap();
     assert_eq!(stream.download(&first).unwrap(), [0; 1001]);
     assert_eq!(stream.download(&second).unwrap(), [0x1234; 1001]);
     assert_eq!(
@@ -168,7 +172,7 @@ fn typed_fills_and_copies_cover_whole_buffers() {
         [0u16; 0]
     );
     assert_fails(
-        stream.write(&first, &[0; 1000]),
+        stream.write(&mut first, &[0; 1000]),
         InvalidValue,
         &["2000", "2002"],
     );
@@ -204,8 +208,10 @@ fn a_bad_range_is_refused_before_anything_is_touched() {
         let (target, extent) = (Pitched { address, pitch }, Extent::plane(width, rows));
         // SAFETY: each of these is refused for its target.
         unsafe {
-            rig.null
-                .copy_raw(target, source, extent, Completion::Finished)
+            rig.null.memcpy_raw(
+                &hip_rt::Memcpy::new(target, source, extent),
+                Completion::Finished,
+            )
         }
     };
     assert_fails(
@@ -224,8 +230,10 @@ fn a_bad_range_is_refused_before_anything_is_touched() {
     assert_fails(copy(freed, 0, 1, 1), InvalidValue, &["was freed"]);
     // SAFETY: it is refused.
     let fill = unsafe {
-        rig.null
-            .fill_raw(source, [0; 4], Extent::linear(4), Completion::Finished)
+        rig.null.memset_raw(
+            &hip_rt::Memset::new(source, 0u32, Extent::linear(4)),
+            Completion::Finished,
+        )
     };
     assert_fails(fill, InvalidValue, &["not device, pinned or registered"]);
     assert_eq!(rig.null.download(&buffer).unwrap(), [5; 100]);
