@@ -24,7 +24,10 @@ pub mod topology;
 pub mod uapi;
 
 pub use buffer::{Buffer, DmaBuf, HdpFlush, Memory};
-pub use chip::{Chip, CopyEngineFormat, Family, Generation, ScratchFormat};
+// Exhaustive, so that a new generation breaks every match that must learn of it, and so no promise.
+#[doc(hidden)]
+pub use chip::Generation;
+pub use chip::{Chip, CopyEngineFormat, Family, ScratchFormat};
 pub use copy_queue::{CopyEngine, CopyQueue};
 pub use driver::{Driver, Linux};
 pub use error::{Error, Result};

@@ -180,8 +180,8 @@ impl Stream {
             // SAFETY: the device reaches pageable memory only during the call, even one that fails.
             return unsafe { self.memcpy_raw(&describe((address, size))?, Completion::Finished) };
         }
-        // Another queue's fault ends the wait and not the copy, which would then write pinned
-        // memory after its borrow has ended. So the device writes a buffer that is freed behind it.
+        // A fault, or a capture that another thread begins, can end the wait and not the copy. That
+        // would write pinned memory after its borrow, so it writes a buffer that is freed behind it.
         let landing = self.device().allocate_pinned::<u8>(size)?;
         // SAFETY: the host reads `landing` only if the copy has ended.
         unsafe { self.memcpy_raw(&describe(span_of(&landing))?, Completion::Finished) }?;

@@ -40,6 +40,7 @@ pub struct Chip {
 #[non_exhaustive]
 pub struct Family {
     /// Which one it is.
+    #[doc(hidden)]
     pub generation: Generation,
     /// The most work-items in a work-group.
     pub max_group_size: u32,
