@@ -82,11 +82,20 @@ int main() {
   const hipChannelFormatDesc format = hipCreateChannelDesc<unsigned>();
   const Words source = random_below<unsigned>(60, 1 << 30);
   hipArray_t array;
-  CHECK(hipMalloc3DArray(&array, &format, {4, 3, 2}, 0));
-  check_driver_copy(array, source);
 #if HIP_VERSION_MAJOR >= 7
   check_fills();
   check_batch(source);
+  int has_images;
+  CHECK(hipDeviceGetAttribute(&has_images, hipDeviceAttributeImageSupport, 0));
+  if (!has_images) {
+    EXPECT_STATUS(hipMalloc3DArray(&array, &format, {4, 3, 2}, 0), hipErrorNotSupported);
+    (void)hipGetLastError();
+    return pass("copy forms");
+  }
+#endif
+  CHECK(hipMalloc3DArray(&array, &format, {4, 3, 2}, 0));
+  check_driver_copy(array, source);
+#if HIP_VERSION_MAJOR >= 7
   check_boxes(array, source);
 #else
   EXPECT(array->width == 4 && array->height == 3 && array->depth == 2 && array->desc.x == 32);
