@@ -4,7 +4,6 @@ use std::sync::OnceLock;
 
 use hip_rt::{ArrayShape, Device, TEXTURE_ALIGNMENT};
 
-use super::memory::PITCH_ALIGNMENT;
 use crate::abi::{
     DevicePropertiesR0000, DevicePropertiesR0600, Uuid, device_arch, device_attribute,
 };
@@ -129,7 +128,7 @@ fn describe(device: &Device) -> DevicePropertiesR0600 {
         total_const_mem: i32::MAX as usize,
         mem_pitch: i32::MAX as usize,
         texture_alignment: TEXTURE_ALIGNMENT,
-        texture_pitch_alignment: PITCH_ALIGNMENT,
+        texture_pitch_alignment: TEXTURE_ALIGNMENT,
         surface_alignment: TEXTURE_ALIGNMENT,
         shared_mem_per_block: lds,
         shared_mem_per_block_optin: lds,

@@ -7,7 +7,8 @@ use aql_queue::Queue;
 use super::{Allocation, Backing, Heap, MemoryKind, Piece, Placement};
 use crate::error::error;
 use crate::lanes::Fence;
-use crate::{Device, Error, Result, Runtime};
+use crate::raw::Pitched;
+use crate::{Device, Error, Result, Runtime, TEXTURE_ALIGNMENT};
 
 impl Device {
     /// Allocates device memory, aligned to 256 bytes and holding leftovers. It lives until
@@ -16,6 +17,18 @@ impl Device {
     #[inline]
     pub fn allocate_raw(&self, size: usize) -> Result<u64> {
         self.allocate_in_raw(Placement::Device, size, 0)
+    }
+
+    /// As [`allocate_raw`](Self::allocate_raw), for rows that textures can read. No bytes have address 0.
+    #[doc(hidden)]
+    pub fn allocate_rows_raw(&self, width: usize, rows: usize) -> Result<Pitched> {
+        let pitch = width.checked_next_multiple_of(TEXTURE_ALIGNMENT);
+        let pitch = pitch.ok_or_else(|| error!(InvalidValue, "a width of {width} has no pitch"))?;
+        let address = match pitch.saturating_mul(rows) {
+            0 => 0,
+            size => self.allocate_raw(size)?,
+        };
+        Ok(Pitched { address, pitch })
     }
 
     /// As [`allocate_raw`](Self::allocate_raw), for pinned host memory. `tag` is kept with it.

@@ -102,6 +102,7 @@ impl Stream {
     ///
     /// Earlier work of the stream may still be using the memory. Other streams use the buffer only
     /// after they have waited for that. The stream is not capturing.
+    #[doc(hidden)]
     pub unsafe fn allocate<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         let pool = self.device().current_pool();
         Owned::new(self.device(), len, |size| self.allocate_raw(&pool, size)).map(DeviceBuffer)
@@ -112,6 +113,7 @@ impl Stream {
     /// # Safety
     ///
     /// The stream has waited for all other work that uses the buffer, and is not capturing.
+    #[doc(hidden)]
     pub unsafe fn free<T>(&self, buffer: DeviceBuffer<T>) -> Result<()> {
         // SAFETY: the buffer owns the memory, and the caller vouches for its users.
         unsafe { self.free_raw(buffer.address()) }?;

@@ -6,16 +6,12 @@ mod pointers;
 use std::ptr::NonNull;
 
 use hip_rt::Placement;
-use hip_rt::raw::Pitched;
 
 use crate::abi::memory::hip7;
 use crate::abi::{HipError, host_malloc_flags, host_register_flags, malloc_flags};
 use crate::call::{Result, call, failure};
 use crate::foreign::{Out, check_flags, required};
 use crate::process::{Abi, abi, current_device, process};
-
-/// What ROCm aligns the rows of pitched memory to.
-pub(super) const PITCH_ALIGNMENT: usize = 256;
 
 /// A failure, or a size of zero, gives a null pointer.
 #[inline]
@@ -29,20 +25,10 @@ pub(super) fn allocate(address: Out<u64>, placement: Placement, size: usize, fla
     }
 }
 
-pub(super) fn allocate_rows(width: usize, rows: usize) -> Result<Pitched> {
-    let pitch = width.checked_next_multiple_of(PITCH_ALIGNMENT);
-    let pitch = pitch.ok_or_else(|| failure!(INVALID_VALUE, "a width of {width} has no pitch"))?;
-    let address = match pitch.saturating_mul(rows) {
-        0 => 0,
-        size => current_device()?.allocate_raw(size)?,
-    };
-    Ok(Pitched { address, pitch })
-}
-
 fn allocate_pitched(address: Out<u64>, pitch: Out<usize>, width: usize, rows: usize) -> Result {
     let (address, pitch) = (address.required()?, pitch.required()?);
     address.write(0);
-    let first = allocate_rows(width, rows)?;
+    let first = current_device()?.allocate_rows_raw(width, rows)?;
     address.write(first.address);
     pitch.set(first.pitch)
 }

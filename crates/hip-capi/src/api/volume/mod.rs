@@ -8,13 +8,12 @@ use hip_rt::{Extent, Memcpy, Place, Storage};
 
 use super::array::{array, handle_of};
 use super::copy::{Turn, blocking_and_async, direction, kind, short_pitch};
-use super::memory::allocate_rows;
 use crate::abi::transfers::PeerCopy3d;
 use crate::abi::{Extent3, HipError, Memcpy3dParameters, PitchedPointer, Position, memcpy_kind};
 use crate::call::{Result, call, failure};
 use crate::foreign::{Out, required};
 use crate::handles::Handle;
-use crate::process::device;
+use crate::process::{current_device, device};
 
 /// An extent whose width counts elements of `unit` bytes.
 pub(super) fn in_bytes(extent: Extent3, unit: usize) -> Extent {
@@ -142,7 +141,8 @@ pub(super) fn parameters_of(copy: &Memcpy) -> Memcpy3dParameters {
 extern "C" fn hipMalloc3D(memory: Out<PitchedPointer>, extent: Extent3) -> HipError {
     call("hipMalloc3D", || {
         let memory = memory.required()?;
-        let first = allocate_rows(extent.width, extent.height.saturating_mul(extent.depth))?;
+        let first = current_device()?
+            .allocate_rows_raw(extent.width, extent.height.saturating_mul(extent.depth))?;
         memory.set(PitchedPointer {
             address: first.address as usize,
             pitch: first.pitch,
