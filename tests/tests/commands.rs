@@ -123,7 +123,10 @@ fn info_reports_as_json_however_the_gpus_are_typed() {
     );
 
     let empty = finish(barehip().args(["info", "--sim", " , "]));
-    assert!(empty.stderr.contains("--sim: name 1 to 16"), "{empty}");
+    assert!(
+        empty.stderr.contains("--sim") && empty.stderr.contains("name 1 to 16"),
+        "{empty}"
+    );
 }
 
 #[test]
@@ -187,4 +190,23 @@ fn only_a_terminal_that_wants_colour_gets_it() {
         ],
         [true, false, false]
     );
+}
+
+#[test]
+fn a_gpu_that_is_unknown_or_runs_no_kernels_is_named() {
+    for (words, status, cause) in [
+        ("info --sim gfx9999", 2, "gfx9999"),
+        ("doctor --sim gfx99", 2, "gfx99"),
+        (
+            "demo --sim gfx900",
+            1,
+            "gfx900 takes kernels but does not run them",
+        ),
+        ("launch file kernel --sim gfx950", 1, "gfx950 takes kernels"),
+        ("run --sim gfx90a,gfx908 true", 0, "gfx908 takes kernels"),
+    ] {
+        let outcome = finish(barehip().args(words.split(' ')));
+        assert_eq!(outcome.status.code(), Some(status), "{outcome}");
+        assert!(outcome.stderr.contains(cause), "{outcome}");
+    }
 }

@@ -101,7 +101,7 @@ fn variables_that_hide_gpus_are_named_but_no_serial_number_is() {
     );
     assert_finds(
         &mut with("HSA_OVERRIDE_GFX_VERSION", "gfx90a"),
-        &[("problem", "as 9.0.10")],
+        &[("warning variables", "as 9.0.10"), ("problem", "as 9.0.10")],
     );
     assert_finds(
         &mut with("hip_launch_blocking", "1"),

@@ -56,6 +56,19 @@ fn scalars_take_their_parameters_types() {
         .succeeded();
     assert_eq!(folder.read("y.bin"), floats([2., 4., 6., 8.]));
 
+    for (text, factor) in [
+        ("-2.5e-1", -0.25),
+        ("-.5", -0.5),
+        ("-inf", f32::NEG_INFINITY),
+    ] {
+        let words = format!("scale<float> {text} in:x.bin out:f32:4:y.bin --block 4");
+        folder.launch(&words).succeeded();
+        assert_eq!(
+            folder.read("y.bin"),
+            floats([1., 2., 3., 4.].map(|x| x * factor))
+        );
+    }
+
     for pair in ["i16:-3,4", "bytes:fdff0400"] {
         folder
             .launch(&format!(
@@ -201,6 +214,7 @@ fn a_failure_names_its_cause_and_changes_no_file() {
             "scale<float> 2 in:odd inout:x.bin",
             "5 bytes are no whole number",
         ),
+        ("scale<float> 2 in:x.NPZ inout:x.bin", "numpy.save"),
         ("scale<float> 2 in:text.npy inout:x.bin", "not a .npy file"),
         (
             "scale<float> 2 in:absent inout:x.bin",

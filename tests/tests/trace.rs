@@ -180,3 +180,18 @@ fn a_trace_that_cannot_be_made_is_refused_before_the_program_runs() {
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     }
 }
+
+#[test]
+fn a_program_that_stands_where_the_traces_name_should_is_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("program");
+    for contents in ["#!/bin/sh", "\x7fELF"] {
+        std::fs::write(&program, contents).unwrap();
+        let outcome = finish(barehip().args(["run", "--trace"]).arg(&program).arg("true"));
+        assert!(
+            outcome.stderr.contains("--trace FILE -- PROGRAM"),
+            "{outcome}"
+        );
+        assert_eq!(std::fs::read_to_string(&program).unwrap(), contents);
+    }
+}

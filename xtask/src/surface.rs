@@ -11,8 +11,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{cargo, run, target_dir, workspace_root};
 
-const LIBRARIES: [&str; 8] = [
-    "amdgpu-emu",
+/// amdgpu-emu is not among them: it serves only kfd-sim, and promises nothing.
+const LIBRARIES: [&str; 7] = [
     "amdgpu-loader",
     "aql-queue",
     "hip-build",

@@ -1,5 +1,7 @@
 //! Decodes and executes AMD GPU machine code on the CPU.
 //!
+//! It is the inside of `kfd-sim`, and its interface may change in any release.
+//!
 //! The crate knows nothing of drivers, queues or kernel descriptors. Its caller
 //!
 //! 1. implements [`Memory`], through which every access of a wave goes;

@@ -86,6 +86,7 @@ pub struct Argument {
 
 /// What an argument holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ArgumentKind {
     /// A scalar or struct, copied as it is.
     ByValue,
@@ -109,6 +110,7 @@ macro_rules! hidden_arguments {
     ($($(#[$doc:meta])* $variant:ident = $name:literal, $size:expr;)*) => {
         /// An argument that the runtime supplies.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
         pub enum Hidden {
             $($(#[$doc])* $variant,)*
         }

@@ -16,6 +16,7 @@ pub struct Loaded<S> {
 
 /// A kernel of a [`Loaded`] code object.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct LoadedKernel<'a> {
     /// What the code object says of it.
     pub kernel: &'a Kernel,
@@ -25,6 +26,7 @@ pub struct LoadedKernel<'a> {
 
 /// A variable of a [`Loaded`] code object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct LoadedVariable<'a> {
     /// Its symbol.
     pub name: &'a str,

@@ -47,6 +47,7 @@ pub enum Fault {
 /// What is wrong with a page.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names say all")]
+#[non_exhaustive]
 pub enum Refusal {
     NotMapped,
     ReadOnly,

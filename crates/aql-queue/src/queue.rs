@@ -41,6 +41,9 @@ pub struct Needs {
     /// A number that the caller raises after each upload of code. When a queue first sees a
     /// higher one, it invalidates the GPU's caches ahead of the dispatch.
     pub code_version: u64,
+    /// Makes a literal end in `..Default::default()`, so that fields can be added.
+    #[doc(hidden)]
+    pub _rest: (),
 }
 
 /// What is fixed when a queue is made.
@@ -53,6 +56,9 @@ pub struct QueueOptions {
     pub arguments_on_device: bool,
     /// Whether its kernels' groups may wait for each other. A GPU has at most one such queue.
     pub cooperative: bool,
+    /// Makes a literal end in `..Default::default()`, so that fields can be added.
+    #[doc(hidden)]
+    pub _rest: (),
 }
 
 /// A hardware queue, with its kernel arguments, scratch memory and signals.
@@ -63,6 +69,8 @@ pub struct Queue {
     producer: SpinLock<Producer>,
     /// A position that is known to be reached.
     finished: AtomicU64,
+    /// The ring's, for those who do not hold the lock. Relaxed: only a restart changes it.
+    origin: std::sync::atomic::AtomicU64,
     sleepers: Sleepers,
     sleeps_at_once: AtomicBool,
 }
@@ -85,15 +93,15 @@ struct Producer {
 }
 
 impl Producer {
-    fn new(hardware: &Hardware) -> Result<Self> {
+    fn new(hardware: &Hardware, origin: u64) -> Result<Self> {
         Ok(Self {
-            ring: Ring::new(),
+            ring: Ring::new(origin),
             kernarg: KernargRing::new(hardware.kernarg_alignment()),
             quick_packets: 0,
             quick_kernarg: 0,
             scratch_per_wave: 0,
             code_version: 0,
-            last_mark: (0, 0),
+            last_mark: (origin, 0),
             owes_acquire: false,
             scratch_waves: 0,
             habit: Habit::new(),
@@ -139,11 +147,12 @@ impl Queue {
     }
 
     pub(crate) fn over(hardware: Hardware) -> Result<Self> {
-        let producer = Producer::new(&hardware)?;
+        let producer = Producer::new(&hardware, 0)?;
         Ok(Self {
             hardware,
             producer: SpinLock::new(producer),
             finished: AtomicU64::new(0),
+            origin: 0.into(),
             sleepers: Sleepers::new(),
             sleeps_at_once: AtomicBool::new(false),
         })
@@ -154,10 +163,10 @@ impl Queue {
         self.hardware.descriptor_address()
     }
 
-    /// The number of packets submitted so far.
+    /// It grows by one with each packet that is submitted, and never falls.
     pub fn position(&self) -> u64 {
         // Relaxed: callers that need a given packet counted are ordered after it by other means.
-        self.hardware.write_index().load(Ordering::Relaxed)
+        self.origin.load(Ordering::Relaxed) + self.hardware.write_index().load(Ordering::Relaxed)
     }
 
     /// Secures all that one dispatch needs, waiting for the GPU if a ring is full.
@@ -173,6 +182,7 @@ impl Queue {
 
     /// As [`reserve`](Self::reserve), for [`Slot::dispatch_alone`].
     #[inline]
+    #[doc(hidden)]
     pub fn reserve_alone(&self, needs: Needs) -> Result<Slot<'_>> {
         match self.try_reserve(|| needs) {
             Some(slot) => Ok(slot),
@@ -182,6 +192,7 @@ impl Queue {
 
     /// As [`reserve`](Self::reserve), if that takes no upkeep, no waiting and no error.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn try_reserve(&self, needs: impl FnOnce() -> Needs) -> Option<Slot<'_>> {
         let producer = self
             .hardware
@@ -220,6 +231,7 @@ impl Queue {
             kernarg_size: bytes,
             scratch_per_wave: scratch,
             code_version,
+            ..
         } = needs;
         if bytes > MAX_KERNARG_SIZE {
             let limit = MAX_KERNARG_SIZE;

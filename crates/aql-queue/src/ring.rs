@@ -7,20 +7,23 @@ use crate::sync::atomic::{AtomicU64, Ordering};
 /// Lives inside the queue's lock, so a packet is whole before the next one is begun, and the
 /// write index never covers an unfinished slot. The firmware may read up to that index at any time.
 pub(crate) struct Ring {
-    /// The index of the next packet.
+    /// The position of the packet that the hardware calls 0. It is a multiple of the ring's length.
+    origin: u64,
+    /// The position of the next packet.
     next: u64,
-    /// Packets below this index fit, by the read index last seen.
+    /// Packets below this position fit, by the read index last seen.
     limit: u64,
-    /// Packets below this index have finished.
+    /// Packets below this position have finished.
     finished: u64,
 }
 
 impl Ring {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(origin: u64) -> Self {
         Self {
-            next: 0,
-            limit: 0,
-            finished: 0,
+            origin,
+            next: origin,
+            limit: origin,
+            finished: origin,
         }
     }
 
@@ -42,7 +45,7 @@ impl Ring {
     pub(crate) fn has_room(&mut self, hardware: &Hardware) -> bool {
         if self.next >= self.limit {
             // Acquire: pairs with the command processor's store, made when it is done with a slot.
-            let read = hardware.read_index().load(Ordering::Acquire);
+            let read = self.origin + hardware.read_index().load(Ordering::Acquire);
             // The read index can pass a running kernel, which may still read its own packet. One
             // slot stays empty, so that a full ring cannot look like an empty one.
             self.limit = read.min(self.finished) + SLOTS - 1;
@@ -93,12 +96,13 @@ impl Ring {
     /// Tells the command processor of all that was written, which is at least one packet.
     #[inline]
     pub(crate) fn announce(&self, hardware: &Hardware) {
-        Self::announce_through(hardware, self.next);
+        self.announce_through(hardware, self.next);
     }
 
     /// As [`announce`](Self::announce), for a caller that has the position in a register.
     #[inline(always)]
-    pub(crate) fn announce_through(hardware: &Hardware, next: u64) {
+    pub(crate) fn announce_through(&self, hardware: &Hardware, position: u64) {
+        let next = position - self.origin;
         // Release: pairs with the firmware's read of the index when it maps the queue anew.
         hardware.write_index().store(next, Ordering::Release);
         hardware.ring_doorbell(next - 1);

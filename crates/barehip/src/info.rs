@@ -18,7 +18,7 @@ Exit status: 0 if a GPU can be used, 1 if none can, 2 for a wrong option.";
 #[command(after_help = HELP)]
 pub(crate) struct Arguments {
     /// List one software GPU for each name, such as gfx90a, in place of the real ones.
-    #[arg(long, value_name = "GPU[,GPU...]")]
+    #[arg(long, value_name = "GPU[,GPU...]", value_parser = sim::names)]
     sim: Option<String>,
     /// Report as JSON.
     #[arg(long)]

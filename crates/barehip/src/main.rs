@@ -49,7 +49,11 @@ fn main() -> ExitCode {
     // SAFETY: this installs no handler, and no other thread exists yet.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
 
-    let result = match Command::parse() {
+    let mut words = Vec::from_iter(std::env::args_os());
+    if words.get(1).is_some_and(|command| command == "launch") {
+        words = words.into_iter().map(launch::shield_number).collect();
+    }
+    let result = match Command::parse_from(words) {
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Run(arguments) => return run::run(&arguments).into(),
         Command::Info(arguments) => info::print(&arguments),

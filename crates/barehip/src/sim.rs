@@ -3,7 +3,19 @@
 use anyhow::{Context, Result, anyhow};
 use hip_rt::Runtime;
 use hip_rt::raw::tidy;
-use kfd_sim::{Config, SoftwareGpu};
+use kfd_sim::{Config, ConfigError, SoftwareGpu};
+
+/// Checks the value of `--sim`, so that a wrong one is a wrong option.
+pub(crate) fn names(text: &str) -> Result<String, ConfigError> {
+    Config::new(tidy(text)).map(|_| text.into())
+}
+
+/// Fails if a GPU would take kernels and, unasked, not run them.
+pub(crate) fn check_executes(config: &Config) -> Result<()> {
+    config.idle_chip().map_or(Ok(()), |name| {
+        Err(anyhow!("the software {name} takes kernels but does not run them; use gfx90a, gfx942, gfx1030, gfx1100 or gfx1201"))
+    })
+}
 
 /// The software GPUs of these names, with the options in `KFD_SIM_OPTIONS`.
 pub(crate) fn config(names: &str) -> Result<Config> {

@@ -1,11 +1,15 @@
 //! The few hardware queues that a device's streams share.
 
+mod fence;
+
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use aql_queue::{Context, Patience, Queue, QueueOptions};
-use kfd_ioctl::{Generation, Gpu, Priority};
+use kfd_ioctl::{Gpu, Priority};
 use parking_lot::Mutex;
+
+pub(crate) use fence::Fence;
 
 use crate::Result;
 use crate::error::error;
@@ -123,8 +127,6 @@ pub(crate) struct Lanes {
 impl Lanes {
     pub(crate) fn new(context: &Arc<Context>, gpu: &Arc<Gpu>, settings: Settings) -> Self {
         let (count, chip) = (settings.queues, gpu.chip());
-        // ROCm trusts the flush of arguments in device memory on no other chips.
-        let can_flush = chip.family.generation == Generation::Gfx9_4 || chip.name == "gfx90a";
         let ordinary = || Lane::new(Purpose::Shared(Priority::Normal));
         let this = Self {
             null: ordinary(),
@@ -139,7 +141,7 @@ impl Lanes {
             streams_created: AtomicU64::new(0),
             launches_block: settings.launches_block,
             per_priority: count,
-            arguments_on_device: settings.arguments_on_device && can_flush,
+            arguments_on_device: settings.arguments_on_device && chip.flushes_arguments,
             patience: Mutex::default(),
             context: context.clone(),
             gpu: gpu.clone(),
@@ -212,6 +214,7 @@ impl Lanes {
             priority: lane.priority(),
             arguments_on_device: self.arguments_on_device,
             cooperative: lane.purpose == Purpose::Cooperative,
+            ..Default::default()
         };
         let queue = Arc::new(Queue::new(&self.context, &self.gpu, options)?);
         queue.set_patience(*patience);
@@ -240,61 +243,5 @@ impl Lanes {
     /// Waits until every host function that was submitted has returned.
     pub(crate) fn finish_host_work(&self) {
         self.all().for_each(|lane| lane.host_worker.finish());
-    }
-
-    /// For when their queues have started again from zero.
-    pub(crate) fn forget_positions(&self) {
-        for lane in self.all() {
-            for position in [
-                &lane.blocking_work,
-                &lane.awaited_by_null,
-                &lane.null_awaited,
-            ] {
-                // Relaxed: see `StreamState::end`.
-                position.store(0, Ordering::Relaxed);
-            }
-        }
-    }
-}
-
-/// A position in each of some queues.
-#[derive(Clone, Default)]
-pub(crate) struct Fence(Vec<(Arc<Queue>, u64)>);
-
-impl Fence {
-    pub(crate) fn at<'a>(positions: impl Iterator<Item = (&'a Arc<Queue>, u64)>) -> Self {
-        let unfinished = positions.filter(|(queue, position)| !queue.has_passed(*position));
-        Self(Vec::from_iter(
-            unfinished.map(|(queue, position)| (queue.clone(), position)),
-        ))
-    }
-
-    /// After all that was submitted to `queues` so far.
-    pub(crate) fn after<'a>(queues: impl Iterator<Item = &'a Arc<Queue>>) -> Self {
-        Self::at(queues.map(|queue| (queue, queue.position())))
-    }
-
-    /// Whether it is already known to be passed.
-    pub(crate) fn has_passed(&self) -> bool {
-        self.0.iter().all(|(queue, at)| queue.has_passed(*at))
-    }
-
-    /// Asks every queue, so that each comes to have an answer.
-    pub(crate) fn query(&self) -> Result<bool> {
-        let mut passed = true;
-        for (queue, position) in &self.0 {
-            passed &= queue.query(*position)?;
-        }
-        Ok(passed)
-    }
-
-    pub(crate) fn wait(&self) -> Result<()> {
-        // Marks go out first: one sent later could land behind newer work, and wait for that too.
-        if !self.query()? {
-            for (queue, position) in &self.0 {
-                queue.wait_through(*position)?;
-            }
-        }
-        Ok(())
     }
 }

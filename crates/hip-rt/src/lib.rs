@@ -28,8 +28,8 @@
 //! | Sample images | [`Array`], [`Texture`] |
 //! | See what the compiler refuses | [`misuse`] |
 //!
-//! Only running a kernel is `unsafe`, and [`Stream::launch`] says why. Every value keeps alive what
-//! it needs. Buffers and modules can be dropped while kernels that use them are in flight: their
+//! Only running a kernel and adopting a bare address are `unsafe`: [`Stream::launch`] says why. Every value
+//! keeps alive what it needs. Buffers and modules can be dropped while kernels that use them are in flight: their
 //! memory is reused only after those have finished.
 //!
 //! What these pages show follows semantic versioning. Hidden items serve barehip's C library and

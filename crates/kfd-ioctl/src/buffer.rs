@@ -103,6 +103,7 @@ impl Buffer {
 
     /// As [`new`](Self::new), with `margin` bytes of addresses on each side that nothing maps. That
     /// is rounded up to whole pages.
+    #[doc(hidden)]
     pub fn with_margins(
         gpu: &Arc<Gpu>,
         memory: Memory,
@@ -119,6 +120,7 @@ impl Buffer {
 
     /// The addresses around a buffer [with margins](Self::with_margins), or the range that it was
     /// [imported into](Self::import_at). While they are kept, no other buffer takes its place.
+    #[doc(hidden)]
     pub fn surroundings(&self) -> Option<AddressRange> {
         self.range.whole()
     }

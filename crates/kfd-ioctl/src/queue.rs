@@ -9,16 +9,16 @@ use crate::{Buffer, Event, Gpu, Memory, PAGE_SIZE, Result, uapi};
 
 const DOORBELL_MAPPING_SIZE: u64 = 8192;
 
-/// How a queue stands against the GPU's other queues. The numbers are the driver's, as ROCm uses them.
+/// How a queue stands against the GPU's other queues.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
     /// Its waves start after those of other queues.
-    Low = 0,
+    Low,
     /// The usual one.
     #[default]
-    Normal = 7,
+    Normal,
     /// Its waves start before those of other queues.
-    High = 11,
+    High,
 }
 
 /// The caller's part of a new queue. The driver accepts no suballocation here.
@@ -48,6 +48,7 @@ pub struct ComputeQueue {
 }
 
 /// Lets any thread take a [`ComputeQueue`] off its GPU.
+#[doc(hidden)]
 pub struct QueueSwitch {
     gpu: Arc<Gpu>,
     state: Mutex<QueueState>,
@@ -158,7 +159,12 @@ impl ComputeQueue {
             gpu_id: gpu.node().gpu_id,
             queue_type: uapi::QUEUE_TYPE_COMPUTE_AQL,
             queue_percentage: uapi::MAX_QUEUE_PERCENTAGE,
-            queue_priority: priority as u32,
+            // The driver's numbers, as ROCm uses them.
+            queue_priority: match priority {
+                Priority::Low => 0,
+                Priority::Normal => 7,
+                Priority::High => 11,
+            },
             eop_buffer_address: end_of_pipe.address(),
             eop_buffer_size: end_of_pipe.size() as u64,
             ctx_save_restore_address: save_area.address(),
@@ -191,6 +197,7 @@ impl ComputeQueue {
     }
 
     /// The means to stop it.
+    #[doc(hidden)]
     pub fn switch(&self) -> &Arc<QueueSwitch> {
         &self.switch
     }

@@ -265,6 +265,13 @@ impl Config {
         self
     }
 
+    /// A chip among these that runs no kernels, unless none is meant to.
+    #[doc(hidden)]
+    pub fn idle_chip(&self) -> Option<&'static str> {
+        let idle = self.chips.iter().find(|chip| chip.arch().is_none());
+        idle.filter(|_| self.execute).map(|chip| chip.name)
+    }
+
     pub(crate) fn vram_of(&self, gpu: usize) -> u64 {
         // Linux lets an APU have what it lets GTT have.
         (self.vram_bytes.or(self.chips[gpu].vram_bytes)).unwrap_or_else(|| host::memory_bytes() / 2)

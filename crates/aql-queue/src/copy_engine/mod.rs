@@ -23,6 +23,7 @@ const RINGS_PER_ROUTE: usize = 2;
 
 /// What a copy passes over. Each has its own engine, so that both directions run at once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Route {
     /// From the host's memory.
     Inbound,

@@ -19,12 +19,16 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 /// How long after a wave's page fault the driver may take to give its address.
 const ADDRESS_DELAY: Duration = Duration::from_secs(1);
 
+/// `KFD_HW_EXCEPTION_ECC`
+const RESET_FOR_ECC: u32 = 1;
+
 /// A fault is noticed within 100 ms, even if both waits come one after the other.
 const _: () = assert!(LONGEST_SLEEP.as_millis() + POLL_INTERVAL_MS as u128 <= 100);
 
 /// Knows what a context's GPUs are doing. They are numbered as in [`Context::gpus`].
 ///
 /// It is called within any wait or query, and must make none itself.
+#[doc(hidden)]
 pub trait Watcher: Send + Sync {
     /// Is told of a fault before any caller is, and returns their message. `pc` is where a wave
     /// stopped.
@@ -60,6 +64,7 @@ impl Context {
     }
 
     /// As [`new`](Self::new), with the page that the driver takes only once. So it can be tried again.
+    #[doc(hidden)]
     pub fn with_event_page(
         event_page: Arc<EventPage>,
         first: &Arc<Gpu>,
@@ -104,16 +109,19 @@ impl Context {
     }
 
     /// Only the first counts.
+    #[doc(hidden)]
     pub fn set_watcher(&self, watcher: impl Watcher + 'static) {
         self.watcher.get_or_init(|| Box::new(watcher));
     }
 
     /// Shows debuggers that `elf` is loaded at this address.
+    #[doc(hidden)]
     pub fn list_code(&self, load_address: u64, elf: Box<[u8]>) {
         self.code.add(load_address, elf);
     }
 
     /// Undoes [`list_code`](Self::list_code), if that was called.
+    #[doc(hidden)]
     pub fn unlist_code(&self, load_address: u64) {
         self.code.remove(load_address);
     }
@@ -230,6 +238,11 @@ impl Context {
                         _ => Refusal::ReadOnly,
                     },
                 }),
+                Report::Reset(it)
+                    if (it.reset_cause, it.gpu_id) == (RESET_FOR_ECC, health.gpu.node().gpu_id) =>
+                {
+                    Some(Fault::Corruption)
+                }
                 _ => Some(Fault::Reset),
             });
         }
@@ -253,9 +266,7 @@ impl Context {
             return;
         }
         // Callers free their memory once they have the error, so no kernel may go on.
-        if !fault.is_final() {
-            health.stop_queues();
-        }
+        health.stop_queues();
         let text = match self.watcher.get() {
             Some(watcher) => watcher.on_fault(gpu, &fault, health.trap().map(Trap::pc)),
             None => fault.to_string(),

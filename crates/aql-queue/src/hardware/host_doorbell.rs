@@ -13,6 +13,7 @@ use crate::{Fault, Result};
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// A signal that kernels ring, and on which one thread sleeps.
+#[doc(hidden)]
 pub struct HostDoorbell {
     signal: SignalMemory,
     event: Event,

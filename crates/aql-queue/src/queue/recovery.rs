@@ -1,9 +1,10 @@
 //! What a fault left unfinished in a queue, and a new start after it.
 
 use super::{Producer, Queue};
-use crate::Result;
+use crate::hardware::SLOTS;
 use crate::packet::Packet;
 use crate::sync::atomic::Ordering;
+use crate::{Error, Result};
 
 impl Queue {
     /// The packets after the last one that is known to have finished, with their indices. It takes
@@ -27,13 +28,15 @@ impl Queue {
     /// lie nearest to where the command processor stands.
     pub fn unfinished_kernels(&self) -> Vec<u64> {
         // Relaxed: it is only a hint, since it can both lag and pass a running kernel.
-        let running = (self.hardware.read_index().load(Ordering::Relaxed)).saturating_sub(1);
+        let read = self.hardware.read_index().load(Ordering::Relaxed);
+        let running = (self.origin.load(Ordering::Relaxed) + read).saturating_sub(1);
         let mut packets = self.unfinished();
         packets.sort_by_key(|(index, _)| (index.abs_diff(running), *index));
         Vec::from_iter(packets.iter().filter_map(|(_, packet)| packet.kernel()))
     }
 
     /// Whether one of its barriers waits for a mark that `other` has not reached.
+    #[doc(hidden)]
     pub fn waits_for(&self, other: &Self) -> bool {
         let owed = other.unfinished().into_iter();
         let mut owed = Vec::from_iter(owed.filter_map(|(_, packet)| packet.completion()));
@@ -43,14 +46,22 @@ impl Queue {
             && (self.unfinished().iter()).any(|(_, it)| it.dependency().is_some_and(is_owed))
     }
 
+    /// Whether its GPU has failed for good. Its work is stopped, and so touches no memory again.
+    #[inline]
+    pub fn is_lost(&self) -> bool {
+        matches!(self.hardware.check(), Err(Error::Fault(failure)) if failure.fault.is_final())
+    }
+
     /// Gives up all work of a failed GPU's `queues`, and makes them as new. Their marks count as
-    /// reached, and their positions start again from zero. No copy engine may still wait for them.
+    /// reached, and their positions so far as passed. No copy engine may still wait for them.
     pub fn restart(queues: &[&Self]) -> Result<()> {
         // All at once, since each may get the doorbell that a late launch on another still rings.
         let mut producers = Vec::from_iter(queues.iter().map(|queue| queue.producer.lock()));
         queues.iter().for_each(|queue| queue.hardware.stop());
         for (queue, producer) in queues.iter().zip(&mut producers) {
-            let fresh = Producer::new(&queue.hardware)?;
+            // The hardware counts from zero again, but positions that callers hold keep their meaning.
+            let origin = producer.ring.position().next_multiple_of(SLOTS);
+            let fresh = Producer::new(&queue.hardware, origin)?;
             for (_, packet) in queue.unfinished() {
                 // SAFETY: the packet is from this queue's ring.
                 if let Some(value) = unsafe { queue.hardware.completion_of(&packet) } {
@@ -60,9 +71,12 @@ impl Queue {
             }
             **producer = fresh;
             // Release: as above.
-            queue.finished.store(0, Ordering::Release);
-            // SAFETY: the queue is stopped and locked, and its producer starts from zero.
-            unsafe { queue.hardware.restart() }?;
+            queue.finished.store(origin, Ordering::Release);
+            // SAFETY: the queue is stopped and locked, and its next packet is the hardware's first.
+            let outcome = unsafe { queue.hardware.restart() };
+            // Only now, so that the old index is never added to it.
+            queue.origin.store(origin, Ordering::Relaxed);
+            outcome?;
         }
         Ok(())
     }

@@ -13,6 +13,7 @@ const KERNARG_WORD: usize = 5;
 
 /// Dispatches that suit any queue of their GPU.
 #[derive(Debug, Default)]
+#[doc(hidden)]
 pub struct Packets {
     all: Vec<Packet>,
     scratch_per_wave: u64,
@@ -67,6 +68,7 @@ impl Packets {
             kernarg_size: u32::try_from(kernarg_size).unwrap_or(u32::MAX),
             scratch_per_wave: self.scratch_per_wave,
             code_version,
+            ..Needs::default()
         }
     }
 }
@@ -87,6 +89,7 @@ impl Queue {
     /// # Safety
     ///
     /// As for `Slot::dispatch`. The GPU can see the arguments, which stay as they are meanwhile.
+    #[doc(hidden)]
     pub unsafe fn replay(
         &self,
         packets: &Packets,
@@ -114,6 +117,7 @@ impl Queue {
     /// # Safety
     ///
     /// As for `Slot::dispatch`.
+    #[doc(hidden)]
     pub unsafe fn submit_all(
         &self,
         packets: &Packets,

@@ -7,7 +7,6 @@ use super::Producer;
 use crate::hardware::Hardware;
 use crate::lock::Guard;
 use crate::packet::Packet;
-use crate::ring::Ring;
 use crate::{Dispatch, Scope};
 
 /// The right to submit one dispatch. Dropping it submits nothing.
@@ -55,6 +54,7 @@ impl Slot<'_> {
     ///
     /// As for `dispatch`.
     #[inline]
+    #[doc(hidden)]
     pub unsafe fn dispatch_alone(mut self, dispatch: &Dispatch, record: impl FnOnce(u64)) {
         let mut packet = self.packet(dispatch);
         if self.producer.quick_packets == 0 {
@@ -133,7 +133,7 @@ impl Slot<'_> {
         // Taking the lock waits for earlier stores, so each miss would cost its whole latency.
         self.hardware.prefetch(header, after_next);
         let position = producer.ring.write_header(header, packet.0[0]);
-        Ring::announce_through(self.hardware, position);
+        producer.ring.announce_through(self.hardware, position);
         record(position);
         Ok(())
     }

@@ -6,6 +6,7 @@ use crate::{Mark, Result};
 
 /// What a thread does while it waits.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Patience {
     /// Spins for about as long as sleeping would cost, and then sleeps.
     #[default]
@@ -42,7 +43,7 @@ impl Queue {
 
     fn cover(&self, producer: &mut Producer, position: u64) -> Result<Cover> {
         let before = producer.ring.position();
-        // A position past the end is from before a restart.
+        // Nothing could ever cover a position past the end.
         let position = position.min(before);
         let cover = if self.has_passed(position) {
             Cover::Passed
@@ -61,6 +62,7 @@ impl Queue {
     }
 
     /// Lets the next dispatch carry a mark, if it is submitted alone and in order.
+    #[doc(hidden)]
     pub fn mark_next_dispatch(&self) {
         let mut producer = self.producer.lock();
         producer.habit.tell();
@@ -74,13 +76,11 @@ impl Queue {
         first.filter(|mark| mark.position == position).cloned()
     }
 
-    /// Whether an earlier call already saw the queue pass `position`. A position past the end is from
-    /// before a restart, and stands for all so far.
+    /// Whether an earlier call already saw the queue pass `position`.
     #[inline]
     pub fn has_passed(&self, position: u64) -> bool {
         // Acquire: pairs with the store in `lock_and_reap`.
-        let finished = self.finished.load(Ordering::Acquire);
-        finished >= position || finished == self.position()
+        self.finished.load(Ordering::Acquire) >= position
     }
 
     /// Whether the queue has passed `position`. It never waits, but it submits a mark if none

@@ -33,7 +33,7 @@ Exit status: 0 if every result matches the CPU's, 1 if not, 2 for a wrong option
 #[command(after_help = HELP)]
 pub(crate) struct Arguments {
     /// Use this software GPU, such as gfx90a, even if there is a real one.
-    #[arg(long, value_name = "GPU")]
+    #[arg(long, value_name = "GPU", value_parser = sim::names)]
     sim: Option<String>,
     /// Where to save the Mandelbrot picture.
     #[arg(long, value_name = "FILE", default_value = "mandelbrot.png")]
@@ -113,6 +113,7 @@ fn choose_gpu(arguments: &Arguments) -> Result<(Module, Option<(Config, String)>
         },
     };
     let config = sim::config(arguments.sim.as_deref().unwrap_or(DEFAULT_SOFTWARE_GPU))?;
+    sim::check_executes(&config)?;
     Ok((
         load(&sim::runtime(config.clone())?)?,
         Some((config, reason)),

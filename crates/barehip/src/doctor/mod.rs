@@ -32,7 +32,7 @@ pub(crate) struct Arguments {
     /// Also check this program or shared library, without running it.
     program: Option<OsString>,
     /// Check one software GPU for each name, such as gfx90a, in place of the real ones.
-    #[arg(long, value_name = "GPU[,GPU...]")]
+    #[arg(long, value_name = "GPU[,GPU...]", value_parser = sim::names)]
     sim: Option<String>,
     /// Report as JSON.
     #[arg(long)]

@@ -57,7 +57,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "BYTES", default_value_t = 0, value_parser = |text: &str| raw::tidy(text).parse::<usize>())]
     lds: usize,
     /// Use this software GPU, such as gfx90a, in place of the first real one.
-    #[arg(long, value_name = "GPU")]
+    #[arg(long, value_name = "GPU", value_parser = sim::names)]
     sim: Option<String>,
     /// Catch a kernel that goes past the end of a buffer.
     #[arg(long)]
@@ -65,6 +65,16 @@ pub(crate) struct Arguments {
     /// Report as JSON.
     #[arg(long)]
     json: bool,
+}
+
+/// clap takes `-1e-3`, `-.5` and `-inf` for options. Behind a space they are values, and the space does not count.
+pub(crate) fn shield_number(word: OsString) -> OsString {
+    match word.to_str() {
+        Some(text) if text.starts_with('-') && text.parse::<f64>().is_ok() => {
+            format!(" {text}").into()
+        }
+        _ => word,
+    }
 }
 
 fn dimensions(text: &str) -> Result<Dim3, &'static str> {
@@ -83,6 +93,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     if arguments.check_memory {
         // SAFETY: no other thread exists yet.
         unsafe { std::env::set_var(CHECK_MEMORY.0, CHECK_MEMORY.1) };
+    }
+    if let Some(names) = &arguments.sim {
+        sim::check_executes(&sim::config(names)?)?;
     }
     let file = images::read_image(&arguments.file)?;
     let device = sim::open(arguments.sim.as_deref())?.device(0)?;

@@ -149,6 +149,13 @@ fn buffer(mode: &str, rest: &[u8], parameter: &Parameter) -> Result<Value> {
     ensure!(name.is_empty() == (mode == "zeros"), "write {BUFFER_FORMS}");
     let file = Path::new(OsStr::from_bytes(name));
 
+    ensure!(
+        !file
+            .extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("npz")),
+        "{file:?} names an archive of arrays; use a .npy file, which numpy.save writes"
+    );
+
     let (layout, header, data) = match stated {
         Some(layout) => {
             let header = if npy::is_named_so(file) {

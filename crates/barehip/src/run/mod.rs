@@ -112,7 +112,10 @@ fn prepare(arguments: &Arguments) -> Result<Command> {
     command.args(&arguments.command[1..]);
     command.envs(arguments.check_memory.then_some(CHECK_MEMORY));
     if let Some(names) = &arguments.sim {
-        crate::sim::config(names)?;
+        // The program may only want to ask about the GPU.
+        if let Err(warning) = crate::sim::check_executes(&crate::sim::config(names)?) {
+            eprintln!("barehip: {warning}");
+        }
         command.env("KFD_SIM_GPUS", tidy(names));
     } else if arguments.runtime == Runtime::System {
         return Ok(command);

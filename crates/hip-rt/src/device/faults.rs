@@ -35,9 +35,8 @@ impl Watcher for Witness {
         let Some(device) = self.device(gpu) else {
             return fault.to_string();
         };
-        if !fault.is_final() {
-            device.state.engines.engines.discard();
-        }
+        device.state.engines.engines.discard();
+        device.abandon_shared_records();
         let message = device.explain(fault, pc);
         if device.runtime.0.settings.aborts_on_fault {
             // There is nobody to tell if this fails.
@@ -162,8 +161,7 @@ impl Device {
         self.runtime.0.context.recover(&state.health, || {
             state.engines.engines.discard();
             Queue::restart(&Vec::from_iter(state.lanes.queues().map(|it| &**it)))?;
-            state.lanes.forget_positions();
-            self.default_stream().end_dispatch(0);
+            self.resume_shared_records();
             state.services.forget_requests();
             Ok(())
         })?;

@@ -4,6 +4,7 @@
 //! the slot of the latest record. With one word for all, a record that an older one outlasted would
 //! be undone by it.
 
+mod owed;
 mod page;
 mod recorder;
 mod watch;
@@ -15,6 +16,7 @@ use std::{fmt, io};
 
 use kfd_ioctl::PAGE_SIZE;
 
+pub(super) use self::owed::Owed;
 use self::page::{Page, Progress, SLOTS};
 use self::recorder::Recorder;
 pub(super) use self::watch::Watch;
@@ -95,7 +97,8 @@ impl SharedEvent {
             Progress::Abandoned | Progress::Reached => return Ok(()),
             Progress::Pending => {}
         }
-        if self.own.can_watch(recorder) {
+        // A record of this process's own is abandoned if its GPU fails.
+        if self.own.can_watch(recorder) || depends && recorder == self.own {
             let watch = &self.runtime.0.memory.sharing.watch;
             watch.add(&self.page, number, recorder, depends.then_some(stream))?;
         }
@@ -109,6 +112,7 @@ impl SharedEvent {
         self.check_stream(stream)?;
         let (number, predecessor) = self.page.take_number(self.own);
         let (slot, value) = self.page.write_for(number);
+        stream.device().owe(&self.page, number);
         (self.hold_until(
             stream,
             number.saturating_sub(SLOTS as u64),
@@ -169,7 +173,7 @@ impl SharedEvent {
 fn abandoned() -> Error {
     error!(
         InvalidHandle,
-        "the process that recorded a shared event ended before reaching it; \
+        "the process that recorded a shared event ended before reaching it, or its GPU failed; \
          do not trust what it was to write, and record the event again to go on using it"
     )
 }

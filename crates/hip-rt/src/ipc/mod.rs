@@ -78,6 +78,7 @@ pub(crate) struct Sharing {
     server: OnceLock<server::Server>,
     connections: client::Connections,
     watch: Arc<event::Watch>,
+    owed: event::Owed,
 }
 
 impl Runtime {

@@ -231,6 +231,12 @@ impl Value {
             // No such services are offered. Unoptimised kernels list these without using them, so
             // they cannot be refused; one that does use them faults at address 0.
             Hidden::DefaultQueue | Hidden::CompletionAction => Self::Constant(0),
+            other => {
+                return Err(crate::error::error!(
+                    NotSupported,
+                    "the kernel needs the hidden argument {other:?}, which barehip does not supply"
+                ));
+            }
         })
     }
 }

@@ -255,6 +255,7 @@ impl Plan {
             scratch_per_wave: u64::from(private_size) * u64::from(self.kernel.wave_size),
             // Acquire: pairs with the update in `Segment::freeze`.
             code_version: device.state.code_version.load(Ordering::Acquire),
+            ..Default::default()
         };
         let mut slot = match queue.reserve_alone(needs) {
             Ok(slot) => slot,

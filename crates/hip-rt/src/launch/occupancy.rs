@@ -98,7 +98,7 @@ impl Hardware {
             simds,
             waves_per_simd: WAVES_PER_COMPUTE_UNIT / simds,
             wave_size,
-            lds_size: if chip.name == "gfx950" { 160 } else { 64 } << 10,
+            lds_size: chip.lds_bytes,
             compute_units: 0,
         }
     }

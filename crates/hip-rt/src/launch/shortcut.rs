@@ -188,6 +188,7 @@ impl Stream {
             scratch_per_wave: shortcut.scratch_per_wave,
             // Acquire: pairs with the update in `Segment::freeze`.
             code_version: device.state.code_version.load(Ordering::Acquire),
+            ..Default::default()
         })?;
 
         let kernarg = slot.kernarg().as_ptr();

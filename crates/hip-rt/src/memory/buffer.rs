@@ -37,7 +37,8 @@ impl<T> Owned<T> {
                 "{len} elements of {element} bytes overflow the address space"
             )
         })?;
-        let address = allocate(size)?;
+        // The checking mode aligns an allocation only as much as its size.
+        let address = allocate(size.max(align_of::<T>()))?;
         Ok(Self {
             address,
             id: id_at(device, address),

@@ -30,8 +30,8 @@ pub struct PeerLink {
     pub has_atomics: bool,
 }
 
-impl From<Link> for PeerLink {
-    fn from(link: Link) -> Self {
+impl PeerLink {
+    fn of(link: Link) -> Self {
         Self {
             is_xgmi: link.is_xgmi,
             hops: link.weight / if link.is_xgmi { XGMI_HOP } else { PCIE_HOP },
@@ -60,7 +60,7 @@ impl Device {
         let read = || {
             let nodes = self.runtime.0.devices.iter().map(|peer| peer.gpu.node());
             let links = nodes.map(|peer| own.node().read_link_to(own.kfd().driver(), peer));
-            links.map(|link| link.map(PeerLink::from)).collect()
+            links.map(|link| link.map(PeerLink::of)).collect()
         };
         self.state.memory.peers.links.get_or_init(read)[peer]
     }

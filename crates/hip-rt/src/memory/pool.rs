@@ -174,7 +174,7 @@ impl MemoryPool {
         self.state.stock.lock().settings
     }
 
-    /// Changes how it behaves. `change` must not use the pool.
+    /// Changes how it behaves. `change` must not use the pool, and holds up its other users and waits on its device.
     pub fn configure(&self, change: impl FnOnce(&mut PoolSettings)) {
         let mut stock = self.state.stock.lock();
         change(&mut stock.settings);

@@ -24,6 +24,14 @@ fn version(chip: &Chip) -> [u32; 3] {
     [number / 10_000, number / 100 % 100, number % 100]
 }
 
+/// The version that the variable `name` gives as `text`.
+pub(super) fn parse(name: &str, text: &str) -> Result<[u32; 3]> {
+    let numbers: Option<Vec<u32>> = text.split('.').map(|part| part.parse().ok()).collect();
+    numbers.and_then(|numbers| numbers.try_into().ok()).ok_or_else(|| {
+        error!(NoDevice, "{name}={text:?} is not three decimal numbers; write gfx1030 as 10.3.0, and gfx90a as 9.0.10")
+    })
+}
+
 /// The override for this node: its own, or else the one for all.
 fn read(node: &GpuNode, variables: Variables) -> Result<Option<&'static Chip>> {
     let for_this_node = format!("{VARIABLE}_{}", node.index);
@@ -34,12 +42,7 @@ fn read(node: &GpuNode, variables: Variables) -> Result<Option<&'static Chip>> {
         return Ok(None);
     };
     let refuse = |why: &str| error!(NoDevice, "{name}={text:?} {why}");
-    let numbers = text.split('.').map(|part| part.parse().ok());
-    let Some(&[major, minor, stepping]) = numbers.collect::<Option<Vec<u32>>>().as_deref() else {
-        return Err(refuse(
-            "is not three decimal numbers; write gfx1030 as 10.3.0, and gfx90a as 9.0.10",
-        ));
-    };
+    let [major, minor, stepping] = parse(name, &text)?;
     let wanted = (Chip::all().iter()).find(|chip| version(chip) == [major, minor, stepping]);
     let is_sibling = |wanted: &&Chip| match Chip::of(node) {
         Ok(own) => own.is_sibling_of(wanted),

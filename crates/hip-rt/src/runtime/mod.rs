@@ -143,7 +143,7 @@ impl Runtime {
         })
     }
 
-    /// All work that any queue may still be doing.
+    /// All work that may still touch memory, on any device.
     pub(crate) fn work_in_flight(&self) -> Fence {
         Fence::after(
             self.0
@@ -151,6 +151,7 @@ impl Runtime {
                 .iter()
                 .flat_map(|device| device.lanes.queues()),
         )
+        .only_guarding_memory()
     }
 }
 

@@ -190,6 +190,9 @@ fn judge(name: &str, value: &str) -> Option<Variable> {
         Form::Switch => switch(alone, name).map(drop),
         Form::Number => number(alone, name).map(drop),
         Form::Setting => Settings::read(alone).map(drop),
+        Form::Text if general == OVERRIDE => text(alone, name).map_or(Ok(()), |text| {
+            super::gfx_override::parse(name, &text).map(drop)
+        }),
         Form::Text => Ok(()),
     };
     Some(Variable {

@@ -59,6 +59,9 @@ pub struct View {
     pub levels: Option<RangeInclusive<u32>>,
     /// Some of its layers, or of its cubes' faces, in whole cubes.
     pub layers: Option<RangeInclusive<u32>>,
+    /// Makes a literal end in `..Default::default()`, so that fields can be added.
+    #[doc(hidden)]
+    pub _rest: (),
 }
 
 /// A `hipTextureObject_t`. It may be dropped while kernels use it.
@@ -197,13 +200,11 @@ impl Device {
             }
             Texels::Array(ref array, ref view) => (array.image(self, view, sampling)?, Some(array)),
         };
-        if sampling.filter == Filter::Linear
-            && !image.shape.is_flat()
-            && self.state.gpu.chip().name == "gfx90a"
-        {
+        let chip = self.state.gpu.chip();
+        if sampling.filter == Filter::Linear && !image.shape.is_flat() && !chip.filters_volumes {
             return Err(error!(
                 NotSupported,
-                "gfx90a filters only 1D and 2D textures with no layers"
+                "{} filters only 1D and 2D textures with no layers", chip.name
             ));
         }
         let has_levels = image.levels.start() != image.levels.end();

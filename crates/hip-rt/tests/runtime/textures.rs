@@ -95,6 +95,7 @@ fn a_texture_stays_within_its_memory() {
                 format,
                 levels,
                 layers,
+                ..Default::default()
             },
         ))
     };

@@ -1,7 +1,8 @@
-//! Imported memory, which is mapped through each GPU's render node, as ROCr does.
+//! Imported memory, which is mapped through each GPU's render node, as ROCr maps virtual memory.
 //!
-//! The compute driver's own import is of no use. In Linux 6.12 it shares one GEM handle between an
-//! export and its imports, and deletes it as each is freed, which can hit a newer buffer.
+//! The compute driver's own import shares one GEM handle between an export and its imports in Linux 6.12,
+//! and deletes it as each is freed, which can hit a newer buffer. The price of avoiding it is that an
+//! import on the exporter's own GPU gets no eviction fence: see docs/memory.md.
 
 use std::collections::HashMap;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};

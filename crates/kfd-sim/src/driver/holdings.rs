@@ -23,13 +23,14 @@ pub struct Holdings {
     pub descriptors: u64,
 }
 
-/// The start and the file offset of a line of `/proc/self/maps`, if it is the model's memory.
-fn place(line: &str) -> Option<(u64, u64)> {
+/// The start, inode and file offset of a line of `/proc/self/maps`. Another model in the process
+/// can have the same offset at the same address.
+fn place(line: &str) -> Option<(u64, (u64, u64))> {
     let hexadecimal = |text| u64::from_str_radix(text, 16).ok();
     let start = hexadecimal(line.split('-').next()?)?;
     let offset = hexadecimal(line.split(' ').nth(2)?)?;
-    line.contains("memfd:kfd-sim memory")
-        .then_some((start, offset))
+    let inode = line.split(' ').nth(4)?.parse().ok()?;
+    Some((start, (inode, offset)))
 }
 
 impl Context {
@@ -38,7 +39,7 @@ impl Context {
         let maps = std::fs::read_to_string("/proc/self/maps")?;
         let given = lock(&self.host_mappings);
         let places = maps.lines().filter_map(place);
-        let mappings = places.filter(|(start, offset)| given.get(start) == Some(offset));
+        let mappings = places.filter(|(start, source)| given.get(start) == Some(source));
         let descriptors = std::fs::read_dir("/proc/self/fd")?
             .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
             .filter_map(DeviceFile::identify)

@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -57,7 +58,10 @@ impl Context {
                 region.offset,
             )?
         };
-        lock(&self.host_mappings).insert(mapped as u64, region.offset);
+        lock(&self.host_mappings).insert(
+            mapped as u64,
+            (region.file.metadata()?.ino(), region.offset),
+        );
         self.machine.recorder.write(|| {
             json!({
                 "kind": "mmap", "device": if file.gpu.is_some() { "render" } else { "kfd" },

@@ -39,8 +39,8 @@ pub(crate) struct Context {
     pub machine: Arc<Machine>,
     pub failures: Failures,
     process: u32,
-    /// The offset in the store of what was last mapped at each address of the host's.
-    host_mappings: Mutex<HashMap<u64, u64>>,
+    /// The store's inode, and the offset there, of what was last mapped at each address of the host's.
+    host_mappings: Mutex<HashMap<u64, (u64, u64)>>,
     state: Mutex<State>,
     /// The stores that memory was imported from, by inode.
     stores: Mutex<HashMap<u64, Arc<File>>>,

@@ -4,11 +4,11 @@ mod records;
 mod summary;
 mod timeline;
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 use crate::destination::Destination;
@@ -22,9 +22,21 @@ pub(super) struct Trace {
     records: NamedTempFile,
 }
 
+/// It is where the program lands when the name of the trace is forgotten.
+fn is_program(file: &Path) -> bool {
+    let mut start = [0; 4];
+    file.is_file()
+        && std::fs::File::open(file).is_ok_and(|mut file| file.read_exact(&mut start).is_ok())
+        && (start == *b"\x7fELF" || start.starts_with(b"#!"))
+}
+
 impl Trace {
     /// Makes `command` record a trace for `file`.
     pub(super) fn begin(file: &Path, command: &mut Command) -> Result<Self> {
+        ensure!(
+            !is_program(file),
+            "--trace would replace the program {file:?}; write `--trace FILE -- PROGRAM`"
+        );
         let destination = Destination::check(file).context("--trace")?;
         let records = destination
             .scratch_file()

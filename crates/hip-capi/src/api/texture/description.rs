@@ -57,6 +57,7 @@ impl Description {
             normalized_coordinates: given.normalized != 0,
             normalized_reads: given.read_mode == mode::READ_NORMALIZED,
             srgb: given.srgb == 1,
+            ..Default::default()
         })
     }
 
@@ -68,6 +69,7 @@ impl Description {
             format: format_from_view(given.format)?.or(self.format),
             levels: range(given.first_level, given.last_level),
             layers: range(given.first_layer, given.last_layer),
+            ..Default::default()
         })
     }
 

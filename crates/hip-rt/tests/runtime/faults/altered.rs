@@ -1,4 +1,4 @@
-//! The software GPU, with two things that the runtime cannot bring about itself.
+//! The software GPU, with some things that the runtime cannot bring about itself.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::RawFd;
 
 use kfd_ioctl::Driver;
-use kfd_ioctl::uapi::{AllocFlags, AllocMemoryOfGpu, Request, WaitEvents};
+use kfd_ioctl::uapi::{AllocFlags, AllocMemoryOfGpu, EventData, Request, WaitEvents};
 use kfd_sim::SoftwareGpu;
 
 /// Buffers of this size are read-only. It is large enough for an allocation to have its own.
@@ -17,6 +17,11 @@ thread_local!(static DELAY: Cell<Option<Box<dyn FnOnce()>>> = const { Cell::new(
 /// Holds this thread up on its way into the driver's next wait, as a scheduler might.
 pub(super) fn delay_next_wait(delay: impl FnOnce() + 'static) {
     DELAY.set(Some(Box::new(delay)));
+}
+
+thread_local! {
+    /// Whether this thread is told that a reset was for an ECC error.
+    pub(super) static RESETS_ARE_FOR_ECC: Cell<bool> = const { Cell::new(false) };
 }
 
 pub(super) struct Altered(pub(super) SoftwareGpu);
@@ -49,7 +54,18 @@ unsafe impl Driver for Altered {
         if request == WaitEvents::NUMBER {
             DELAY.take().into_iter().for_each(|delay| delay());
         }
-        unsafe { self.0.ioctl(fd, request, argument) }
+        unsafe { self.0.ioctl(fd, request, argument) }?;
+        if request == WaitEvents::NUMBER && RESETS_ARE_FOR_ECC.get() {
+            let wait = unsafe { &*argument.cast::<WaitEvents>() };
+            let events =
+                std::ptr::with_exposed_provenance_mut::<EventData>(wait.events_ptr as usize);
+            for event in unsafe { std::slice::from_raw_parts_mut(events, wait.num_events as usize) }
+            {
+                // As in `kfd_signal_reset_event`: `memory_lost` is 1, and `reset_cause` becomes 1.
+                event.payload[0] |= u64::from(event.payload[1] as u32 == 1) << 32;
+            }
+        }
+        Ok(())
     }
 
     unsafe fn mmap(

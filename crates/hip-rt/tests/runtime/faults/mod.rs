@@ -1,5 +1,6 @@
 //! What stops a GPU, what the program is told, and how it goes on.
 
+mod afterwards;
 mod altered;
 mod kinds;
 mod recovery;

@@ -175,3 +175,10 @@ fn the_variable_turns_it_on_from_the_start() {
         assert_eq!(second % 4096, offset, "{value}");
     }
 }
+
+#[test]
+fn an_empty_buffer_is_aligned_for_its_elements() {
+    let rig = Rig::checking(Runtime::catch_overruns, None);
+    let empty = rig.device.allocate_pinned::<u128>(0).unwrap();
+    assert!(empty.is_empty() && empty.as_ptr().is_aligned());
+}

@@ -1,0 +1,72 @@
+//! A point in the work of several queues.
+
+use std::sync::Arc;
+
+use aql_queue::Queue;
+
+use crate::Result;
+
+/// A position in each of some queues.
+#[derive(Clone, Default)]
+pub(crate) struct Fence {
+    positions: Vec<(Arc<Queue>, u64)>,
+    only_guards_memory: bool,
+}
+
+impl Fence {
+    pub(crate) fn at<'a>(positions: impl Iterator<Item = (&'a Arc<Queue>, u64)>) -> Self {
+        let unfinished = positions.filter(|(queue, position)| !queue.has_passed(*position));
+        Self {
+            positions: Vec::from_iter(
+                unfinished.map(|(queue, position)| (queue.clone(), position)),
+            ),
+            only_guards_memory: false,
+        }
+    }
+
+    /// After all that was submitted to `queues` so far.
+    pub(crate) fn after<'a>(queues: impl Iterator<Item = &'a Arc<Queue>>) -> Self {
+        Self::at(queues.map(|queue| (queue, queue.position())))
+    }
+
+    /// Makes a GPU that is lost count as having passed. One that can be reset still holds the memory,
+    /// since the reset writes its caches back.
+    pub(crate) fn only_guarding_memory(mut self) -> Self {
+        self.only_guards_memory = true;
+        self
+    }
+
+    fn excuses(&self, queue: &Queue) -> bool {
+        self.only_guards_memory && queue.is_lost()
+    }
+
+    /// Whether it is already known to be passed.
+    pub(crate) fn has_passed(&self) -> bool {
+        (self.positions.iter()).all(|(queue, at)| queue.has_passed(*at) || self.excuses(queue))
+    }
+
+    /// Asks every queue, so that each comes to have an answer.
+    pub(crate) fn query(&self) -> Result<bool> {
+        let mut passed = true;
+        for (queue, position) in &self.positions {
+            match queue.query(*position) {
+                Err(_) if self.excuses(queue) => {}
+                answer => passed &= answer?,
+            }
+        }
+        Ok(passed)
+    }
+
+    pub(crate) fn wait(&self) -> Result<()> {
+        // Marks go out first: one sent later could land behind newer work, and wait for that too.
+        if !self.query()? {
+            for (queue, position) in &self.positions {
+                match queue.wait_through(*position) {
+                    Err(_) if self.excuses(queue) => {}
+                    outcome => outcome?,
+                }
+            }
+        }
+        Ok(())
+    }
+}
