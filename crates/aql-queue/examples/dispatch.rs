@@ -69,6 +69,7 @@ fn main() -> Result<()> {
         kernarg_size: squares.kernel.kernarg_size,
         scratch_per_wave: 0,
         code_version: 1,
+        ..Default::default()
     })?;
     let dispatch = Dispatch {
         kernel: squares.descriptor_address,
