@@ -88,7 +88,7 @@ fn new_crate() -> tempfile::TempDir {
 fn output_of_crate(folder: &Path) -> String {
     built(cargo_in(folder).arg("build"));
     let mut run = barehip();
-    run.args(["run", "--sim", "gfx1100", "--"])
+    run.args(["run", "--sim", "gfx1030", "--"])
         .arg(scratch("outside/debug/consumer"));
     finish(&mut run).succeeded().stdout
 }
