@@ -187,18 +187,35 @@ extern "C" fn hipModuleLaunchKernel(
     parameters: Pointers,
     extra: *const usize,
 ) -> HipError {
-    call("hipModuleLaunchKernel", || {
-        // Made anew for each use: one whose address is passed on could not stay in registers.
-        let config = || {
-            LaunchConfig::new((grid_x, grid_y, grid_z), (block_x, block_y, block_z))
-                .with_dynamic_lds(dynamic_lds as usize)
-        };
+    const NAME: &str = "hipModuleLaunchKernel";
+
+    // Out of line, so that the usual form keeps its values in registers.
+    #[inline(never)]
+    fn packed(
+        function: Handle,
+        config: LaunchConfig,
+        parameters: Pointers,
+        extra: *const usize,
+        stream: Handle,
+    ) -> HipError {
+        call(NAME, || {
+            // SAFETY: as below.
+            unsafe { launch_loaded(function, config, parameters, extra, stream) }
+                .map_err(module_refusal)
+        })
+    }
+
+    // Made anew for each use: one whose address is passed on could not stay in registers.
+    let config = || {
+        LaunchConfig::new((grid_x, grid_y, grid_z), (block_x, block_y, block_z))
+            .with_dynamic_lds(dynamic_lds as usize)
+    };
+    if !extra.is_null() {
+        return packed(function, config(), parameters, extra, stream);
+    }
+    call(NAME, || {
         // SAFETY: in HIP the caller answers for its handles, its kernel and the arguments.
         unsafe {
-            if !extra.is_null() {
-                return launch_loaded(function, config(), parameters, extra, stream)
-                    .map_err(module_refusal);
-            }
             let (stream, function) = (launch_stream(stream)?, FUNCTIONS.borrow(function)?);
             stream
                 .launch_raw(function, config(), Arguments::Pointers(parameters))
