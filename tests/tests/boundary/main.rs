@@ -33,8 +33,14 @@ fn record_of(
     let run = amd.into_iter().fold(Run::on(gpu), Run::amd_runtime);
     let run = run.options(&format!("record={}", file.path().display()));
     let outcome = launch(run, file.path());
+    // The launcher's own warning is no word of the runtime's or the model's.
+    let warning = format!("barehip: the software {gpu} takes kernels but does not run them");
+    let is_silent = outcome
+        .stderr
+        .lines()
+        .all(|line| line.starts_with(&warning));
     assert!(
-        outcome.status.success() && outcome.stderr.is_empty(),
+        outcome.status.success() && is_silent,
         "{gpu}, {amd:?}: {outcome}"
     );
     let text = fs::read_to_string(file.path()).unwrap();

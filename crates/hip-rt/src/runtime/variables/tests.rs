@@ -65,7 +65,14 @@ fn the_count_of_queues_has_bounds() {
 fn a_name_in_another_case_is_pointed_out() {
     let problem = |name| judge(name, "1").map(|variable| variable.problem);
     assert_eq!(problem("PATH"), None);
-    assert_eq!(problem("HSA_OVERRIDE_GFX_VERSION_2"), Some(None));
+    let for_one_node = "HSA_OVERRIDE_GFX_VERSION_2";
+    assert_eq!(judge(for_one_node, "10.3.0").unwrap().problem, None);
+    assert!(
+        problem(for_one_node)
+            .unwrap()
+            .unwrap()
+            .contains("three decimal numbers")
+    );
     let message = problem("hip_visible_devices").unwrap().unwrap();
     assert!(
         message.ends_with("spell it HIP_VISIBLE_DEVICES"),
