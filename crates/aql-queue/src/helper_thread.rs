@@ -40,3 +40,12 @@ pub fn spawn_helper(
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
     spawned
 }
+
+/// Waits for a helper that was told to end, unless this is its thread: a helper may drop the last
+/// reference to its own owner.
+pub fn join_helper(helper: JoinHandle<()>) {
+    if helper.thread().id() != std::thread::current().id() {
+        // Helpers catch their own panics.
+        let _ = helper.join();
+    }
+}

@@ -36,7 +36,7 @@ pub use fault::{Exception, Failure, Fault, Refusal};
 #[cfg(not(loom))]
 pub use hardware::{Context, Health, HostDoorbell, Watcher};
 #[doc(hidden)]
-pub use helper_thread::spawn_helper;
+pub use helper_thread::{join_helper, spawn_helper};
 pub use kernarg::KERNARG_ALIGNMENT;
 pub use packet::{Dispatch, Scope};
 pub use queue::replay::Packets;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 use std::thread::JoinHandle;
 
-use aql_queue::{Hold, Mark, Patience, Queue, spawn_helper};
+use aql_queue::{Hold, Mark, Patience, Queue, join_helper, spawn_helper};
 use parking_lot::Mutex;
 
 use crate::error::error;
@@ -48,10 +48,7 @@ impl HostWorker {
             return;
         };
         drop(jobs);
-        if thread.thread().id() != std::thread::current().id() {
-            // It catches the panics of its work, and has none of its own.
-            let _ = thread.join();
-        }
+        join_helper(thread);
     }
 }
 

@@ -50,7 +50,7 @@ pub struct Context {
     event_page: Arc<EventPage>,
     memory_fault: Mutex<Arc<Event>>,
     reset: Event,
-    /// Held while any status changes.
+    /// Held while any status changes, except by `close`.
     judging: Mutex<()>,
     watcher: OnceLock<Box<dyn Watcher>>,
     code: CodeList,
@@ -317,6 +317,25 @@ impl Context {
         health.end_recovery();
         self.status.set(None);
         Ok(())
+    }
+
+    /// Stops every queue, whoever still holds it, and ends all waits with an error. Nobody may
+    /// submit or recover from now on.
+    ///
+    /// It does not take `judging`, under which a watcher may drop the context's last user.
+    #[doc(hidden)]
+    pub fn close(&self) {
+        self.healths.iter().for_each(|health| health.stop_queues());
+        let failure = Some(Arc::new(Failure {
+            fault: Fault::Queue("the end of its runtime"),
+            text: "the runtime was dropped before this work finished; synchronize first".into(),
+        }));
+        for (_, health) in self.healthy() {
+            health.status.set(failure.clone());
+            // If this fails, sleepers still wake when their time is up.
+            let _ = health.alarm.set();
+        }
+        self.status.set(failure);
     }
 
     pub(super) fn new_signal_event(&self) -> Result<Event> {

@@ -18,7 +18,7 @@ use super::Context;
 use super::control_page::ControlPage;
 use super::scratch::Scratch;
 use crate::sync::lock;
-use crate::{Fault, Result, spawn_helper};
+use crate::{Fault, Result, join_helper, spawn_helper};
 
 /// Every stall interrupts, so this only bounds the cost of a lost interrupt.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
@@ -100,7 +100,7 @@ impl Stalls {
         lock(&self.shared.state).is_stopping = true;
         // If this fails, the thread still ends when its sleep does.
         let _ = self.event().set();
-        let _ = thread.join();
+        join_helper(thread);
     }
 }
 

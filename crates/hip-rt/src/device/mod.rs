@@ -31,7 +31,6 @@ pub struct Device {
 }
 
 pub(crate) struct DeviceState {
-    /// First, so that queues stop before any memory goes.
     pub(crate) lanes: Lanes,
     pub(crate) engines: crate::transfer::Engines,
     pub(crate) null_stream: Arc<StreamState>,
@@ -58,7 +57,6 @@ pub(crate) struct DeviceState {
     timestamp_khz: OnceLock<u32>,
     l2_cache_size: OnceLock<u64>,
     has_host_atomics: OnceLock<bool>,
-    /// Last, since the heaps above can keep queues alive.
     pub(crate) services: Services,
 }
 

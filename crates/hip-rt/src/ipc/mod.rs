@@ -81,6 +81,13 @@ pub(crate) struct Sharing {
     owed: event::Owed,
 }
 
+impl Sharing {
+    /// Ends every process's waits for this runtime's unfinished records. Its queues are stopped.
+    pub(crate) fn abandon_records(&mut self) {
+        self.owed.abandon();
+    }
+}
+
 impl Runtime {
     /// Whether this runtime made `handle`.
     #[doc(hidden)]

@@ -21,11 +21,13 @@ use variables::Settings;
 type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// The GPUs of a process. Clones are cheap, and refer to the same runtime.
+///
+/// Its devices, streams and buffers keep it alive. Dropping the last of them gives up unfinished
+/// work without waiting, except for [`open`](Self::open)'s runtime, which lasts as the process does.
 #[derive(Clone)]
 pub struct Runtime(pub(crate) Arc<RuntimeState>);
 
 pub(crate) struct RuntimeState {
-    /// First, so that queues stop before any memory goes.
     pub(crate) devices: Vec<Arc<DeviceState>>,
     /// Pinned host memory, which every device can reach.
     pub(crate) host_heap: Heap,
@@ -36,6 +38,21 @@ pub(crate) struct RuntimeState {
     pub(crate) settings: Settings,
     /// Why the machine's other GPUs are not among `devices`.
     left_out: Vec<String>,
+}
+
+impl Drop for RuntimeState {
+    /// Fences and helper threads share the queues, so no order of fields would stop all work before
+    /// its code and memory go.
+    fn drop(&mut self) {
+        if self.context.is_forked() {
+            return;
+        }
+        self.context.close();
+        for device in &self.devices {
+            device.engines.engines.discard();
+        }
+        self.memory.sharing.abandon_records();
+    }
 }
 
 impl Runtime {

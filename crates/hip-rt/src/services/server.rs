@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use aql_queue::{Context, HostDoorbell, Queue, spawn_helper};
+use aql_queue::{Context, HostDoorbell, Queue, join_helper, spawn_helper};
 use kfd_ioctl::Gpu;
 use parking_lot::Mutex;
 
@@ -113,9 +113,9 @@ impl Drop for Server {
         self.shared.stop.store(true, Ordering::Relaxed);
         match self.thread.take() {
             Some(thread) if !doorbell.is_forked() => {
-                // Unrung, the thread still wakes within a second. It returns no result.
+                // Unrung, the thread still wakes within a second.
                 let _ = doorbell.ring();
-                let _ = thread.join();
+                join_helper(thread);
             }
             // A forked child does not have the thread.
             thread => std::mem::forget(thread),

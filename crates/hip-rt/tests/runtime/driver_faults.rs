@@ -4,7 +4,7 @@ mod workload;
 
 use std::collections::BTreeSet;
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hip_rt::ErrorKind::*;
 use hip_rt::{Driver as _, Runtime, StreamKind};
@@ -12,7 +12,7 @@ use kfd_ioctl::uapi::{CreateEvent, DestroyEvent, KFD_DEVICE, Request};
 use kfd_sim::{Config, SoftwareGpu};
 use workload::{Step, World};
 
-use crate::assert_fails;
+use crate::{assert_all_is_given_back, assert_fails};
 
 const PATIENCE: Duration = Duration::from_secs(100);
 
@@ -33,21 +33,6 @@ fn in_time<T: Send + 'static>(name: String, work: impl FnOnce() -> T + Send + 's
     match receiver.recv_timeout(PATIENCE) {
         Err(RecvTimeoutError::Timeout) => panic!("{name} hangs"),
         result => result.unwrap_or_else(|_| panic!("{name} failed")),
-    }
-}
-
-/// Linux never gives back the page of events. A helper thread may still be letting go of the rest.
-#[track_caller]
-fn assert_all_is_given_back(gpu: &SoftwareGpu) {
-    let deadline = Instant::now() + PATIENCE / 10;
-    loop {
-        let held = gpu.holdings().unwrap();
-        let rest = [held.vram_bytes, held.events, held.queues, held.descriptors];
-        if held.buffers <= 1 && held.mappings <= held.buffers && rest == [0; 4] {
-            return assert_eq!(gpu.diagnostics(), [""; 0]);
-        }
-        assert!(Instant::now() < deadline, "{held:?}");
-        std::thread::sleep(Duration::from_millis(5));
     }
 }
 

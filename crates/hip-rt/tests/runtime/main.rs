@@ -1,5 +1,6 @@
 //! The runtime on the software GPU, through its public interface.
 
+mod closing;
 #[path = "../counting/mod.rs"]
 mod counting;
 mod driver_faults;
@@ -20,6 +21,7 @@ mod variables;
 
 use std::fmt::Debug;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
 
 use hip_rt::{
     Arg, Device, ErrorKind, Function, LaunchConfig, Module, PinnedBuffer, Runtime, Stream,
@@ -141,5 +143,20 @@ fn assert_fails<T: Debug>(result: hip_rt::Result<T>, kind: ErrorKind, words: &[&
             error.to_string().contains(word),
             "{word:?} is not in: {error}"
         );
+    }
+}
+
+/// Linux never gives back the page of events. A helper thread may still be letting go of the rest.
+#[track_caller]
+fn assert_all_is_given_back(gpu: &SoftwareGpu) {
+    let deadline = Instant::now() + Duration::from_secs(10);
+    loop {
+        let held = gpu.holdings().unwrap();
+        let rest = [held.vram_bytes, held.events, held.queues, held.descriptors];
+        if held.buffers <= 1 && held.mappings <= held.buffers && rest == [0; 4] {
+            return assert_eq!(gpu.diagnostics(), [""; 0]);
+        }
+        assert!(Instant::now() < deadline, "{held:?}");
+        std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -19,6 +19,21 @@ struct Records {
     has_failed: bool,
 }
 
+impl Records {
+    fn abandon(&mut self) {
+        self.has_failed = true;
+        for (page, number) in self.pending.drain(..) {
+            page.upgrade().inspect(|page| page.abandon(number));
+        }
+    }
+}
+
+impl Owed {
+    pub(in crate::ipc) fn abandon(&mut self) {
+        self.0.get_mut().values_mut().for_each(Records::abandon);
+    }
+}
+
 impl Device {
     fn with_records(&self, work: impl FnOnce(&mut Records)) {
         let mut all = self.runtime.0.memory.sharing.owed.0.lock();
@@ -46,12 +61,7 @@ impl Device {
 
     /// Ends every process's waits for its unfinished records. Its queues are stopped.
     pub(crate) fn abandon_shared_records(&self) {
-        self.with_records(|records| {
-            records.has_failed = true;
-            for (page, number) in records.pending.drain(..) {
-                page.upgrade().inspect(|page| page.abandon(number));
-            }
-        });
+        self.with_records(Records::abandon);
     }
 
     /// For when it has been reset.
