@@ -1,5 +1,6 @@
 //! Calls that fail on demand.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -66,7 +67,20 @@ pub(crate) struct Rule {
     turns: RangeInclusive<u64>,
     /// Among those, the distance from one that fails to the next.
     step: u64,
-    seen: u64,
+    /// How many calls have matched, by thread or else under 0.
+    seen: BTreeMap<libc::pid_t, u64>,
+}
+
+impl Rule {
+    /// Counts a matching call, and says whether it is to fail.
+    fn take_turn(&mut self) -> bool {
+        // Two threads in step would otherwise leave all the failures to one, whatever it retries.
+        // SAFETY: the call takes nothing, and cannot fail.
+        let thread = (self.step > 1).then(|| unsafe { libc::gettid() });
+        let seen = self.seen.entry(thread.unwrap_or(0)).or_default();
+        *seen += 1;
+        self.turns.contains(seen) && (*seen - self.turns.start()).is_multiple_of(self.step)
+    }
 }
 
 fn is_call(name: &str) -> bool {
@@ -121,7 +135,7 @@ impl FromStr for Rule {
             errno,
             turns,
             step,
-            seen: 0,
+            seen: BTreeMap::new(),
         })
     }
 }
@@ -162,10 +176,7 @@ impl Failures {
         let (rules, failed) = &mut *lock(&self.state);
         let mut code = None;
         for rule in rules.iter_mut().filter(|rule| call.is_among(&rule.calls)) {
-            rule.seen += 1;
-            let is_due = rule.turns.contains(&rule.seen)
-                && (rule.seen - rule.turns.start()).is_multiple_of(rule.step);
-            code = code.or(is_due.then_some(rule.errno));
+            code = code.or(rule.take_turn().then_some(rule.errno));
         }
         if code.is_some() && failed.len() < MAX_REMEMBERED {
             failed.push(call.name().to_owned());

@@ -72,7 +72,9 @@ impl SoftwareGpu {
     /// Makes calls fail from now on, as the option `fail=` does from the start.
     ///
     /// A rule is `CALL:ERRNO`, and then perhaps `:N`, `:N-M`, `:N+` or `:N+STEP` to fail only those of the
-    /// matching calls, counted from 1. `CALL` is `any`, `open`, `ioctl`, `mmap`, a device's path,
+    /// matching calls, counted from 1, and in each thread if `STEP` is above 1.
+    ///
+    /// `CALL` is `any`, `open`, `ioctl`, `mmap`, a device's path,
     /// a request's name, `drm` for the ioctls of render nodes, or `page-tables` for the wait that
     /// ends a mapping or an unmapping, after `n_success` has grown.
     ///

@@ -152,8 +152,7 @@ fn each_call_fails_during_the_opening() {
 
 #[test]
 fn nothing_leaks_when_each_release_fails_at_first() {
-    // Helper threads release things too, and take some of a rule's turns. With both kinds of
-    // failure at once, a release would then use up its tries.
+    // With both kinds of failure at once, an unmapping would need all of its tries.
     let releases = ["DESTROY_QUEUE", "DESTROY_EVENT", "FREE_MEMORY_OF_GPU"];
     let kinds = [("ioctl", &releases[..]), ("page-tables", &["page-tables"])];
     let errors = ["ENOMEM", "EIO", "EINTR", "EAGAIN"];

@@ -236,3 +236,18 @@ fn a_rule_fails_just_the_calls_that_it_names() {
     assert_eq!(outcomes("fail=open:EIO:2-3"), [0, 5, 5, 0]);
     assert_eq!(outcomes("fail=any:EIO:3+,fail=any:EINTR:1"), [4, 0, 5, 5]);
 }
+
+#[test]
+fn only_a_rule_with_a_step_counts_each_thread_apart() {
+    for (rule, expected) in [
+        ("open:EIO:1+2", [true, true]),
+        ("open:EIO:1", [true, false]),
+    ] {
+        let model = SoftwareGpu::new(Config::new("gfx90a").unwrap()).unwrap();
+        model.fail(rule).unwrap();
+        let fails = || model.open("/dev/kfd").is_err();
+        let here = fails();
+        let elsewhere = std::thread::scope(|scope| scope.spawn(fails).join().unwrap());
+        assert_eq!([here, elsewhere], expected, "{rule}");
+    }
+}
