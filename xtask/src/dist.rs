@@ -54,7 +54,7 @@ impl Dist {
         // So builders take turns, and each file is finished elsewhere and then renamed into place.
         let turn = File::create(target.join("dist.lock"))?;
         turn.lock()?;
-        let staging = tempfile::tempdir_in(&dist.root)?;
+        let staging = tempfile::tempdir_in(&target)?;
         let staged = staging.path().join("file");
 
         compile(profile)?;
