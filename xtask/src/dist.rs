@@ -35,6 +35,13 @@ pub struct Dist {
     defined: BTreeSet<String>,
 }
 
+/// Keeps other threads and processes from changing any distribution, until the result is dropped.
+pub(crate) fn take_turn() -> Result<File> {
+    let turn = File::create(target_dir().join("dist.lock"))?;
+    turn.lock()?;
+    Ok(turn)
+}
+
 impl Dist {
     /// Builds the launcher, the HIP libraries and the software GPU.
     pub fn build(profile: Profile) -> Result<Self> {
@@ -52,8 +59,7 @@ impl Dist {
 
         // Test processes may build side by side, and others may be running the files meanwhile.
         // So builders take turns, and each file is finished elsewhere and then renamed into place.
-        let turn = File::create(target.join("dist.lock"))?;
-        turn.lock()?;
+        let _turn = take_turn()?;
         let staging = tempfile::tempdir_in(&target)?;
         let staged = staging.path().join("file");
 

@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::abi::{ABIS, Abi};
-use crate::dist::{DEFAULT_ABI, Dist};
+use crate::dist::{DEFAULT_ABI, Dist, take_turn};
 use crate::{run, workspace_root};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -25,6 +25,7 @@ pub struct Package<'a> {
 impl<'a> Package<'a> {
     /// Adds the header, the pkg-config and CMake files and the licences to the distribution's folder.
     pub fn complete(dist: &'a Dist) -> Result<Self> {
+        let _turn = take_turn()?;
         let mut package = Self {
             dist,
             files: dist.files(),
@@ -78,15 +79,18 @@ impl<'a> Package<'a> {
     pub fn tarball(&self) -> Result<PathBuf> {
         let name = format!("barehip-{VERSION}-{}-linux", std::env::consts::ARCH);
         let path = self.dist.root().with_file_name(format!("{name}.tar.gz"));
-        run(Command::new("tar")
-            .current_dir(self.dist.root())
+        // If a build replaced a file meanwhile, tar could take its reused inode for a hard link.
+        let _turn = take_turn()?;
+        let mut tar = Command::new("tar");
+        tar.current_dir(self.dist.root())
             .args(["--create", "--gzip", "--owner=0", "--group=0"])
             .args(["--numeric-owner", "--mode=go-w,a+rX"])
             // The S leaves alone what a link points to.
             .arg(format!("--transform=s,^,{name}/,S"))
-            .arg("--file")
-            .arg(&path)
-            .args(&self.files))?;
+            .args(&self.files);
+        replace(&path, |new| {
+            run(tar.arg("--file").arg(new)).map_err(std::io::Error::other)
+        })?;
         Ok(path)
     }
 }
