@@ -35,6 +35,13 @@ impl Outcome {
         self
     }
 
+    /// Panics unless the process exited with `status`, and its standard error has `words`.
+    #[track_caller]
+    pub fn assert_ends_with(&self, status: i32, words: &str) {
+        assert_eq!(self.status.code(), Some(status), "{self}");
+        assert!(self.stderr.contains(words), "{self}");
+    }
+
     /// The `libamdhip64` that a program of `clients/` says it ran on, if its results were right.
     pub fn client_library(&self) -> Option<PathBuf> {
         let line = self.stdout.strip_prefix("ok: ")?;

@@ -206,7 +206,6 @@ fn a_gpu_that_is_unknown_or_runs_no_kernels_is_named() {
         ("run --sim gfx90a,gfx908 true", 0, "gfx908 takes kernels"),
     ] {
         let outcome = finish(barehip().args(words.split(' ')));
-        assert_eq!(outcome.status.code(), Some(status), "{outcome}");
-        assert!(outcome.stderr.contains(cause), "{outcome}");
+        outcome.assert_ends_with(status, cause);
     }
 }

@@ -25,12 +25,6 @@ fn column(rows: &[Value], key: &str) -> Value {
     rows.iter().map(|row| row[key].clone()).collect()
 }
 
-#[track_caller]
-fn assert_refused(outcome: &Outcome, status: i32, reason: &str) {
-    assert_eq!(outcome.status.code(), Some(status), "{outcome}");
-    assert!(outcome.stderr.contains(reason), "{outcome}");
-}
-
 /// The figures are those of `sample.hip`.
 #[test]
 fn a_code_object_shows_what_its_source_declares() {
@@ -122,15 +116,11 @@ fn a_library_shows_each_bundle_of_its_section() {
     let chosen = objects(&library, &["--gpu", " GFX90A:xnack+ "]);
     assert_eq!(column(&chosen, "target"), json!(["gfx90a"]));
     let none = inspect(&library, &["--gpu", "gfx908"]);
-    assert_refused(
-        &none,
-        1,
-        "gfx90a, gfx942; compile with --offload-arch=gfx908",
-    );
+    none.assert_ends_with(1, "gfx90a, gfx942; compile with --offload-arch=gfx908");
 
     fs::write(&joined, &bundles[..bundles.len() - 100]).unwrap();
     let cut = inspect(&joined, &[]);
-    assert_refused(&cut, 1, "truncated");
+    cut.assert_ends_with(1, "truncated");
     assert!(
         cut.stdout.contains("gfx90a") && cut.stdout.contains("Not read"),
         "{cut}"
@@ -188,7 +178,7 @@ fn what_has_nothing_to_show_says_why() {
         (&code, &["--gpu", "vega"], 2, "not a known GPU"),
         (&code, &["--block", "0"], 2, "at least 1"),
     ] {
-        assert_refused(&inspect(file, flags), status, reason);
+        inspect(file, flags).assert_ends_with(status, reason);
     }
 }
 

@@ -15,11 +15,8 @@ fn shell(script: &str) -> Command {
 
 #[track_caller]
 fn assert_refused(outcome: &Outcome, status: i32, message: &str) {
-    assert_eq!(outcome.status.code(), Some(status), "{outcome}");
-    assert!(
-        outcome.stdout.is_empty() && outcome.stderr.contains(message),
-        "{outcome}"
-    );
+    outcome.assert_ends_with(status, message);
+    assert!(outcome.stdout.is_empty(), "{outcome}");
 }
 
 /// Compiles `source` into `folder` as a library, and gives the flags that link to it with a DT_RPATH.

@@ -8,11 +8,9 @@ use hip_rt::raw::Completion;
 use hip_rt::{LaunchConfig, Memcpy, Runtime, Stream, StreamKind};
 use kfd_sim::{Config, SoftwareGpu};
 
-use crate::{Rig, SUITE, assert_all_is_given_back, assert_fails, launch, machines, one_gpu};
-
-fn two_gpus() -> Config {
-    Config::new("gfx90a,gfx90a").unwrap()
-}
+use crate::{
+    Rig, SUITE, assert_all_is_given_back, assert_fails, launch, machines, one_gpu, two_gpus,
+};
 
 /// Gives each device a kernel that never ends and then `more`, and drops all but what that returns.
 fn abandon<T>(config: Config, more: impl Fn(&Stream) -> T) -> (SoftwareGpu, Vec<T>) {

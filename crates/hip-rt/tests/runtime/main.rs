@@ -37,6 +37,11 @@ fn one_gpu() -> Config {
     Config::new("gfx90a").unwrap().options(&options).unwrap()
 }
 
+fn two_gpus() -> Config {
+    let config = Config::new("gfx90a,gfx90a").unwrap();
+    config.options("strict-ring,strict-flush").unwrap()
+}
+
 /// The ways in which machines differ, and a schedule that takes every liberty.
 fn machines() -> [Config; 5] {
     let no_hdp = one_gpu().options("no-hdp").unwrap();

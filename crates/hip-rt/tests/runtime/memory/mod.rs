@@ -7,14 +7,9 @@ mod shortage;
 
 use hip_rt::ErrorKind::*;
 use hip_rt::{DeviceBuffer, Event, Placement, Runtime, StreamKind};
-use kfd_sim::{Config, SoftwareGpu};
+use kfd_sim::SoftwareGpu;
 
-use crate::{Rig, assert_fails, one_gpu};
-
-fn two_gpus() -> Config {
-    let config = Config::new("gfx90a,gfx90a").unwrap();
-    config.options("strict-ring,strict-flush").unwrap()
-}
+use crate::{Rig, assert_fails, one_gpu, two_gpus};
 
 impl Rig {
     /// The same machine, from its second device.

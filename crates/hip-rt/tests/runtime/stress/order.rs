@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::Thread;
 use std::time::Duration;
 
 use hip_rt::StreamKind::{Blocking, NonBlocking};
@@ -17,24 +15,6 @@ fn poll(is_done: impl Fn() -> Result<bool>) -> Result<()> {
         std::thread::sleep(Duration::from_micros(500));
     }
     Ok(())
-}
-
-/// A wake-up that is lost leaves the thread to the watchdog.
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    struct Sleeper(Thread);
-    impl Wake for Sleeper {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    let waker = Waker::from(Arc::new(Sleeper(std::thread::current())));
-    let mut future = std::pin::pin!(future);
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(value) => return value,
-            Poll::Pending => std::thread::park(),
-        }
-    }
 }
 
 impl Worker {
@@ -154,7 +134,8 @@ impl Worker {
             1 => device.synchronize()?,
             2 => stream.record(&event).and_then(|()| event.synchronize())?,
             3 => (stream.record(&event)).and_then(|()| poll(|| event.is_reached()))?,
-            4 | 5 => block_on(stream.finished())?,
+            // A wake-up that is lost leaves the thread to the watchdog.
+            4 | 5 => pollster::block_on(stream.finished())?,
             _ if stream.is_idle()? => {}
             _ => stream.synchronize()?,
         }
