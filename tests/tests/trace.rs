@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use system_tests::{Outcome, Program, barehip, dist, finish, fixture};
 
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -17,10 +17,13 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
 
 /// Traces a shell script, in which `work ENDING` runs programs/traced.c.
 fn trace(script: &str) -> (Outcome, Vec<Value>) {
+    trace_with(&[], script)
+}
+
+fn trace_with(options: &[&str], script: &str) -> (Outcome, Vec<Value>) {
     let (folder, mut command) = (tempfile::tempdir().unwrap(), barehip());
     let script = script.replace("work", r#""$0" "$1""#);
-    command.args([
-        "run",
+    command.arg("run").args(options).args([
         "--sim",
         "gfx90a",
         "--trace",
@@ -109,6 +112,26 @@ fn calls_work_and_loads_share_one_timeline() {
     assert!(
         !outcome.stderr.contains('\x1b') && !outcome.stderr.contains("no time"),
         "{outcome}"
+    );
+}
+
+#[test]
+fn the_times_can_be_json_on_the_last_line() {
+    let (outcome, _) = trace_with(&["--json"], "printf unfinished >&2; exec work return");
+    assert_eq!(outcome.stdout, "5\n", "{outcome}");
+    let report: Value = serde_json::from_str(outcome.stderr.lines().last().unwrap()).unwrap();
+    let (kernel, others) = (&report["kernels"][0], report["other_work"].as_array());
+    assert_eq!(
+        (&kernel["name"], &kernel["count"]),
+        (&json!("count"), &json!(3))
+    );
+    assert_eq!([&report["untimed"], &report["damaged"]], [0, 0]);
+    assert_eq!(named(others.unwrap(), "Graph")[0]["count"], 1);
+
+    let alone = finish(barehip().args(["run", "--json", "true"]));
+    assert!(
+        alone.status.code() == Some(2) && alone.stderr.contains("--trace"),
+        "{alone}"
     );
 }
 

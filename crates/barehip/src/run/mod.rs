@@ -46,6 +46,9 @@ pub(crate) struct Arguments {
     /// Write a timeline for Perfetto, and print the time of each kernel at the end.
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// With --trace, print those times as JSON, on the last line of standard error.
+    #[arg(long, requires = "trace")]
+    json: bool,
     /// Catch kernels that go past the end of a buffer, or use one that was freed.
     #[arg(long)]
     check_memory: bool,
@@ -93,7 +96,7 @@ pub(crate) fn run(arguments: &Arguments) -> u8 {
         Ok((None, mut command)) => cannot_run(command.exec()),
         Ok((Some(trace), command)) => match child::run(command) {
             Err(error) => cannot_run(error),
-            Ok(status) => match trace.end().inspect_err(print_error) {
+            Ok(status) => match trace.end(arguments.json).inspect_err(print_error) {
                 Err(_) if status.success() => LAUNCHER_FAILED,
                 _ => child::imitate(status),
             },

@@ -49,8 +49,8 @@ impl Trace {
         })
     }
 
-    /// Writes the timeline, and prints the table.
-    pub(super) fn end(self) -> Result<()> {
+    /// Writes the timeline, and prints the times.
+    pub(super) fn end(self, as_json: bool) -> Result<()> {
         // With the name gone, children that outlive the program stop adding to the records.
         let records = BufReader::new(self.records.into_file());
         let mut summary = Summary::default();
@@ -60,11 +60,15 @@ impl Trace {
                 .commit()
         })?;
         // A closed standard error must not change the exit status.
-        let _ = writeln!(
-            anstream::stderr(),
-            "{summary}barehip: wrote {:?}, which https://ui.perfetto.dev opens",
-            self.file
-        );
+        let _ = match as_json {
+            // The program's last line may be unfinished.
+            true => writeln!(io::stderr(), "\n{}", summary.json()),
+            false => writeln!(
+                anstream::stderr(),
+                "{summary}barehip: wrote {:?}, which https://ui.perfetto.dev opens",
+                self.file
+            ),
+        };
         Ok(())
     }
 }
@@ -80,7 +84,7 @@ fn convert(records: impl BufRead, out: &mut dyn Write, summary: &mut Summary) ->
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -114,6 +118,19 @@ mod tests {
             Vec::from_iter(row.split_whitespace()),
             ["0.008", "100.0%", "2", "4.0", "5.0", "k()"]
         );
+    }
+
+    #[test]
+    fn the_json_has_the_tables_times_in_nanoseconds() {
+        let records = b"kernel\t1\t1\t2000\t5000\t1000\tGPU 0\t0\t_Z1kv\0kernel\t1\t1\t4000\t9000\t1500\tGPU 0\t0\t_Z1kv\0junk\0";
+        let mut summary = Summary::default();
+        convert(&records[..], &mut io::sink(), &mut summary).unwrap();
+        let kernel = json!({
+            "name": "_Z1kv", "demangled": "k()", "count": 2, "total_nanoseconds": 8000, "longest_nanoseconds": 5000,
+        });
+        let expected =
+            json!({"kernels": [kernel], "other_work": [], "calls": 0, "untimed": 0, "damaged": 1});
+        assert_eq!(summary.json(), expected);
     }
 
     #[test]

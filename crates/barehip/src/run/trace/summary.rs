@@ -1,8 +1,10 @@
-//! The table of time per kernel.
+//! The time per kernel, as a table or as JSON.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
+
+use serde_json::{Value, json};
 
 use super::records::{Kind, Record};
 use crate::output::{demangled, table};
@@ -43,13 +45,50 @@ impl Summary {
             }
         }
     }
+
+    /// Kernels first, and the longest total first.
+    fn sorted_rows(&self) -> Vec<(&(bool, String), &Times)> {
+        let mut rows = Vec::from_iter(&self.rows);
+        rows.sort_by_key(|((is_other, _), times)| (*is_other, Reverse(times.total)));
+        rows
+    }
+
+    /// How many launches and copies were made, and have no record of their work.
+    fn untimed(&self) -> u64 {
+        let timed = self.rows.values().map(|times| times.count).sum();
+        self.asked_for.saturating_sub(timed)
+    }
+
+    pub(super) fn json(&self) -> Value {
+        let (mut kernels, mut others) = (Vec::new(), Vec::new());
+        for ((is_other, name), times) in self.sorted_rows() {
+            let mut row = json!({
+                "name": name,
+                "count": times.count,
+                "total_nanoseconds": times.total,
+                "longest_nanoseconds": times.longest,
+            });
+            if *is_other {
+                others.push(row);
+            } else {
+                row["demangled"] = demangled(name).into();
+                kernels.push(row);
+            }
+        }
+        json!({
+            "kernels": kernels,
+            "other_work": others,
+            "calls": self.calls,
+            "untimed": self.untimed(),
+            "damaged": self.damaged,
+        })
+    }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let all: f64 = self.rows.values().map(|times| times.total as f64).sum();
-        let mut rows = Vec::from_iter(&self.rows);
-        rows.sort_by_key(|((is_other, _), times)| (*is_other, Reverse(times.total)));
+        let rows = self.sorted_rows();
         let cells = rows.iter().map(|((is_other, name), times)| {
             let total = times.total as f64;
             [
@@ -84,8 +123,7 @@ impl fmt::Display for Summary {
                 "No HIP call was recorded: only calls to barehip's libamdhip64 are."
             )?;
         }
-        let timed = self.rows.values().map(|times| times.count).sum();
-        if let lost @ 1.. = self.asked_for.saturating_sub(timed) {
+        if let lost @ 1.. = self.untimed() {
             writeln!(
                 f,
                 "Launches or copies with no time: {lost}. Their process ended, or the GPU faulted, before a wait for them."
