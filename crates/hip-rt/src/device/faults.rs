@@ -169,6 +169,7 @@ impl Device {
         for queue in state.lanes.queues() {
             queue.wait(&queue.mark()?)?;
         }
+        self.forget_recorders();
         self.reclaim_memory();
         Ok(())
     }

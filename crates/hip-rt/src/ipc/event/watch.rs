@@ -151,4 +151,12 @@ impl Device {
         let watch = &self.runtime.0.memory.sharing.watch;
         watch.check(|name| name.0 == self.ordinal())
     }
+
+    /// For when a reset has given up its streams' waits, of which nothing is then left to report.
+    pub(crate) fn forget_recorders(&self) {
+        let mut state = self.runtime.0.memory.sharing.watch.state.lock();
+        let is_other = |name: &StreamName| name.0 != self.ordinal();
+        (state.waits).retain(|wait| wait.dependent.as_ref().is_none_or(is_other));
+        state.let_down.retain(is_other);
+    }
 }

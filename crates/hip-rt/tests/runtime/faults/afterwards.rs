@@ -97,6 +97,24 @@ fn a_shared_event_behind_a_fault_is_given_up() {
 }
 
 #[test]
+fn a_reset_leaves_no_error_from_a_shared_event_that_it_gave_up() {
+    let victim = Victim::new(MACHINES[0]);
+    let (follower, event) = (
+        victim.stream(),
+        victim.device.create_shared_event().unwrap(),
+    );
+    let gate = victim.gate(&victim.null);
+    victim.start(&victim.null, "aborts", &0u64).unwrap();
+    event.record(&victim.null).unwrap();
+    event.wait_in(&follower).unwrap();
+    drop(gate);
+    assert_fails(follower.synchronize(), LaunchFailure, &["aborted"]);
+    victim.device.reset().unwrap();
+    follower.synchronize().unwrap();
+    victim.device.synchronize().unwrap();
+}
+
+#[test]
 fn a_reset_for_an_ecc_error_says_so_of_that_gpu() {
     let victim = Victim::new(MACHINES[0]);
     let other = victim.neighbour();
