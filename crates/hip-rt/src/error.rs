@@ -96,6 +96,14 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         self.0.0
     }
+
+    /// Whether it tells of a fault, after which none of that GPU's kernels goes on.
+    pub(crate) fn is_gpu_fault(&self) -> bool {
+        matches!(
+            self.kind(),
+            ErrorKind::IllegalAddress | ErrorKind::LaunchFailure
+        )
+    }
 }
 
 /// An [`Error`] of the named kind, with a formatted message.

@@ -114,7 +114,7 @@ impl Device {
 
 impl Stream {
     /// Runs `launch`, whose kernel has the [`printf_buffer`](Device::printf_buffer), and then
-    /// waits for it and prints its text.
+    /// waits for it and prints its text, even if it failed.
     #[cold]
     pub(crate) fn printing(&self, launch: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         if self.is_recording() {
@@ -129,22 +129,27 @@ impl Stream {
         let buffer = self.device().buffer_of(self.begin_work()?)?;
         let header = std::ptr::with_exposed_provenance_mut::<Header>(buffer.address as usize);
         let mut console = buffer.console.lock();
-        launch()?;
-        self.fence()?.wait()?;
-        // SAFETY: the buffer is pinned host memory, and while the lock is held no other kernel
-        // that has it is launched.
-        let mut calls = unsafe {
+        let outcome = launch().and_then(|()| self.fence()?.wait());
+        // After any other error the kernel may still be running.
+        if outcome.as_ref().is_err_and(|error| !error.is_gpu_fault()) {
+            return outcome;
+        }
+        // SAFETY: the buffer is pinned host memory. The kernel has ended or was stopped, and while
+        // the lock is held no other that has the buffer is launched.
+        let used = unsafe {
             let [used, _] = header.replace([0, BUFFER_SIZE]);
             let used = (used as usize).min(BUFFER_SIZE as usize - size_of::<Header>());
-            std::slice::from_raw_parts(header.add(1).cast::<u8>(), used)
+            std::slice::from_raw_parts_mut(header.add(1).cast::<u8>(), used)
         };
-        let formats = &self.device().state.services.buffered.formats;
+        let (mut calls, formats) = (&*used, &self.device().state.services.buffered.formats);
         // Printing can block, and so is done without that lock.
         for message in std::iter::from_fn(|| next_message(&mut calls, &formats.lock())) {
             console.print(&message);
         }
         console.flush();
-        Ok(())
+        // A fault can stop a wave that has taken room and not filled it, which must not repeat these.
+        used.fill(0);
+        outcome
     }
 }
 
