@@ -27,7 +27,7 @@ const _: () = assert!(LONGEST_SLEEP.as_millis() + POLL_INTERVAL_MS as u128 <= 10
 
 /// Knows what a context's GPUs are doing. They are numbered as in [`Context::gpus`].
 ///
-/// It is called within any wait or query, and must make none itself.
+/// It is called within any wait or query, and must make none itself, nor a queue.
 #[doc(hidden)]
 pub trait Watcher: Send + Sync {
     /// Is told of a fault before any caller is, and returns their message. `pc` is where a wave
@@ -50,7 +50,7 @@ pub struct Context {
     event_page: Arc<EventPage>,
     memory_fault: Mutex<Arc<Event>>,
     reset: Event,
-    /// Held while any status changes, except by `close`.
+    /// Held while a queue starts, and while any status changes, except by `close`.
     judging: Mutex<()>,
     watcher: OnceLock<Box<dyn Watcher>>,
     code: CodeList,
@@ -246,6 +246,20 @@ impl Context {
                 _ => Some(Fault::Reset),
             });
         }
+    }
+
+    /// Runs `start`, which makes a queue and has `health` watch it, unless that GPU has failed.
+    ///
+    /// A queue that came while a fault was judged would run on. It could also get the doorbell of
+    /// a stopped one, which a late launch still rings.
+    pub(super) fn start_queue<T>(
+        &self,
+        health: &Health,
+        start: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let _judging = lock(&self.judging);
+        health.check()?;
+        start()
     }
 
     /// Fails `gpu`, for a cause that only the host knows.

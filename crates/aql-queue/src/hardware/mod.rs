@@ -96,12 +96,15 @@ impl Hardware {
         // SAFETY: the page is fresh, and `queue` owns it for as long as `control` is used.
         let control = unsafe { ControlPage::new(start, gpu, &ring, stalls.event()) };
         let setup = ControlPage::setup(ring, page, health.alarm.clone());
-        // SAFETY: the offsets are those of the control page, and the ring holds no packet.
-        let queue = unsafe { ComputeQueue::new(gpu, setup, options.priority) }?;
-        if options.cooperative {
-            queue.make_cooperative()?;
-        }
-        health.watch(control, queue.switch());
+        let queue = context.start_queue(health, || {
+            // SAFETY: the offsets are those of the control page, and the ring holds no packet.
+            let queue = unsafe { ComputeQueue::new(gpu, setup, options.priority) }?;
+            if options.cooperative {
+                queue.make_cooperative()?;
+            }
+            health.watch(control, queue.switch());
+            Ok(queue)
+        })?;
         Ok(Self {
             queue,
             slots,
