@@ -13,8 +13,8 @@ use kfd_sim::{Config, SoftwareGpu};
 
 use crate::{Gate, Rig, launch, one_gpu};
 
-const KERNELS: &[u8] = include_bytes!("../../kernels/traps.bundle");
-const WILD_ADDRESS: u64 = 0x1234_5678;
+pub(crate) const KERNELS: &[u8] = include_bytes!("../../kernels/traps.bundle");
+pub(crate) const WILD_ADDRESS: u64 = 0x1234_5678;
 const MACHINES: [(&str, &str); 9] = [
     ("gfx90a", ""),
     ("gfx90a", "linux-6.1"),

@@ -1,13 +1,15 @@
 //! Steps that get memory of every kind, use it, and give it back.
 
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use hip_rt::ErrorKind::{PeerAccessAlreadyEnabled, PeerAccessNotEnabled, PeerAccessUnsupported};
 use hip_rt::Placement::*;
 use hip_rt::raw::{Access, Advice, MAPPING_GRANULE, Processor};
-use hip_rt::{PoolSettings, Result};
+use hip_rt::{LaunchConfig, PoolSettings, Result};
 
 use super::Worker;
+use crate::{folded, launch};
 
 impl Worker {
     pub(super) fn allocate(&mut self) -> Result<()> {
@@ -69,14 +71,17 @@ impl Worker {
     /// The vector may share its first and last page with other threads' memory.
     pub(super) fn register(&mut self) -> Result<()> {
         let (device, len) = (self.device(), self.length(10));
-        let mut host = self.words(len);
-        let (before, start) = (host.clone(), NonNull::from(&mut host[..]).cast::<u8>());
+        // After an error it may still be registered, and in use.
+        let mut host = ManuallyDrop::new(self.words(len));
+        let (before, start) = (host.to_vec(), NonNull::from(&mut host[..]).cast::<u8>());
         // SAFETY: the vector outlives the registration.
         let address = unsafe { device.register_raw(start, 4 * len, 0) }?;
         self.fold_words(address, &before)?;
         let after = self.write_and_fold(address, len)?;
         (device.runtime()).unregister_raw(start.addr().get() as u64)?;
-        assert!(host == after);
+        // A GPU that is lost holds no memory back, so this must tell of it. It does not wait.
+        self.stream.is_idle()?;
+        assert!(ManuallyDrop::into_inner(host) == after);
         Ok(())
     }
 
@@ -97,19 +102,35 @@ impl Worker {
             true => (device.enable_peer_access(&other), PeerAccessAlreadyEnabled),
             false => (device.disable_peer_access(&other), PeerAccessNotEnabled),
         };
-        match (result.map_err(|error| error.kind()), device.link_to(&other)) {
-            (result, None) => assert_eq!(result, Err(PeerAccessUnsupported)),
-            (result, Some(_)) => assert!([Ok(()), Err(if_late)].contains(&result)),
+        match (result, device.link_to(&other)) {
+            (Ok(()), None) => panic!("peer access was switched with no link"),
+            (Err(error), None) if error.kind() == PeerAccessUnsupported => Ok(()),
+            (Err(error), Some(_)) if error.kind() == if_late => Ok(()),
+            (result, _) => result,
         }
-        Ok(())
     }
 
     pub(super) fn ask_about_memory(&mut self) -> Result<()> {
         let device = self.device();
         assert!(device.free_memory()? > 0);
         device.trim_graph_memory()?;
-        let buffer = device.allocate::<u32>(64)?;
-        device.runtime().share_raw(buffer.address())?;
-        self.write_and_fold(buffer.address(), 64).map(drop)
+        Ok(())
+    }
+
+    /// This side writes a word, another runtime folds a value into it, and this side reads it.
+    pub(super) fn lend_to_guest(&mut self) -> Result<()> {
+        let (device, world, value) = (self.device(), self.world.clone(), self.random.u32(..));
+        let (guest, kernels) = &world.guests[device.ordinal()];
+        let (word, theirs) = (device.allocate::<u32>(1)?, guest.default_stream());
+        let handle = device.runtime().share_raw(word.address())?;
+        let written = self.write_and_fold(word.address(), 1)?;
+        let there = guest.open_raw(&handle)?;
+        self.stream.synchronize()?;
+        let (fold, one) = (kernels.function("fold")?, LaunchConfig::new(1, 1));
+        launch(&theirs, &fold, one, &[&there, &value])?;
+        theirs.synchronize()?;
+        // SAFETY: the guest's kernel has finished.
+        unsafe { guest.runtime().close_raw(there) }?;
+        self.fold_words(word.address(), &[folded([written[0], value])])
     }
 }

@@ -3,6 +3,7 @@
 //! `BAREHIP_STRESS_SEED` chooses the first round, and `BAREHIP_STRESS_SECONDS` adds rounds for that
 //! long. A seed fixes the machine and each thread's calls, though not how the threads interleave.
 
+mod faults;
 mod graphs;
 mod launches;
 mod memory;
@@ -15,10 +16,11 @@ mod worker;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hip_rt::Result;
+use hip_rt::{Result, Runtime};
 use kfd_sim::{Config, SoftwareGpu};
 use worker::{KERNELS, PRINTING_IN_A_BUFFER, Worker, World};
 
+const GPUS: &str = "gfx90a,gfx90a";
 const THREADS: usize = 16;
 /// Far above what any step needs, since it only has to catch a deadlock on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -37,6 +39,7 @@ const STEPS: &[Step] = &steps![
     advise,
     switch_peer_access,
     ask_about_memory,
+    lend_to_guest,
     load_module,
     load_module_that_prints,
     launch_many,
@@ -72,8 +75,15 @@ fn variable(name: &str) -> Option<u64> {
     Some((text.trim().parse()).unwrap_or_else(|_| panic!("{name} is {text:?}, and no number")))
 }
 
-/// A new runtime, so that its first uses race too, in which each thread takes every step `laps` times.
-fn round(seed: u64, laps: usize) {
+/// Two rounds' seeds, and more for as long as the user asked.
+fn seeds() -> impl Iterator<Item = u64> {
+    let (first, start) = (variable("BAREHIP_STRESS_SEED").unwrap_or(1), Instant::now());
+    let time = Duration::from_secs(variable("BAREHIP_STRESS_SECONDS").unwrap_or(0));
+    (first..).take_while(move |seed| seed - first < 2 || start.elapsed() < time)
+}
+
+/// A new runtime, so that its first uses race too.
+fn machine(seed: u64) -> (SoftwareGpu, Runtime) {
     let machine = match seed % 4 {
         0 => String::new(),
         1 => format!("hostile={seed}"),
@@ -82,37 +92,45 @@ fn round(seed: u64, laps: usize) {
     };
     let more = std::env::var("KFD_SIM_OPTIONS").unwrap_or_default();
     let options = format!("strict-ring,strict-flush,{machine},{more}");
-    println!("BAREHIP_STRESS_SEED={seed}: {laps} laps with {options}");
-    let config = Config::new("gfx90a,gfx90a").unwrap().options(&options);
+    println!("BAREHIP_STRESS_SEED={seed}: {options}");
+    let config = Config::new(GPUS).unwrap().options(&options);
     let gpu = SoftwareGpu::new(config.unwrap()).unwrap();
-    let world = Arc::new(World::new(gpu.clone()).unwrap());
+    (gpu.clone(), Runtime::with_driver(gpu).unwrap())
+}
 
-    let theirs = world.clone();
-    let outcome = watchdog::watch(THREADS, PATIENCE, move |number, diary| {
+/// Each thread takes all `steps` in an order of its own, and `judge` is told how that ended.
+fn race(world: &Arc<World>, seed: u64, steps: Vec<Step>, judge: fn(Result<()>)) {
+    let world = world.clone();
+    let work = move |number, diary: &watchdog::Diary| {
         diary.begin("starting");
-        let mut worker = Worker::new(&theirs, seed * THREADS as u64 + number as u64).unwrap();
-        let mut steps = STEPS.repeat(laps);
+        let mut worker = Worker::new(&world, seed * THREADS as u64 + number as u64)?;
+        let mut steps = steps.clone();
         worker.random.shuffle(&mut steps);
         for (name, step) in steps {
             diary.begin(name);
-            worker.take(name, step).unwrap();
+            worker.take(name, step)?;
         }
         diary.begin("finishing");
-        worker.check().unwrap();
-    });
-    if let Err(report) = outcome {
+        worker.check()
+    };
+    let judged = move |number, diary: &_| judge(work(number, diary));
+    if let Err(report) = watchdog::watch(THREADS, PATIENCE, judged) {
         panic!("BAREHIP_STRESS_SEED={seed}\n{report}");
     }
+}
+
+/// Each thread takes every step `laps` times, and all must succeed.
+fn round(runtime: &Runtime, seed: u64, laps: usize) {
+    let world = Arc::new(World::new(runtime).unwrap());
+    race(&world, seed, STEPS.repeat(laps), Result::unwrap);
     world.check().unwrap();
-    assert_eq!(gpu.diagnostics(), [""; 0], "BAREHIP_STRESS_SEED={seed}");
 }
 
 #[test]
 fn sixteen_threads_that_mix_every_kind_of_call_keep_their_results() {
-    let (first, start) = (variable("BAREHIP_STRESS_SEED").unwrap_or(1), Instant::now());
-    let time = Duration::from_secs(variable("BAREHIP_STRESS_SECONDS").unwrap_or(0));
-    let seeds = (first..).take_while(|seed| seed - first < 2 || start.elapsed() < time);
-    for seed in seeds {
-        round(seed, if seed % 7 == 0 { 8 } else { 1 });
+    for seed in seeds() {
+        let (gpu, runtime) = machine(seed);
+        round(&runtime, seed, if seed % 7 == 0 { 8 } else { 1 });
+        assert_eq!(gpu.diagnostics(), [""; 0], "BAREHIP_STRESS_SEED={seed}");
     }
 }

@@ -111,7 +111,10 @@ impl Worker {
         let address = word.as_mut_ptr().expose_provenance();
         let written = self.write_and_fold(address as u64, 1)?;
         self.stream.run_on_host(move |reached| {
-            reached.unwrap();
+            // The host's check of the next kernel's result fails if this was no true fault.
+            if reached.is_err() {
+                return;
+            }
             // SAFETY: the word's memory is kept until the stream has passed this function.
             let word =
                 unsafe { AtomicU32::from_ptr(std::ptr::with_exposed_provenance_mut(address)) };

@@ -9,9 +9,10 @@ use hip_rt::{
     Arg, Device, DeviceBuffer, Event, Executable, Function, Graph, LaunchConfig, MemoryPool,
     Module, Node, Placement, PoolSettings, Result, Runtime, Stream, Work,
 };
-use kfd_sim::SoftwareGpu;
+use kfd_sim::{Config, SoftwareGpu};
 use parking_lot::Mutex;
 
+use super::{GPUS, THREADS};
 use crate::{folded, launch};
 
 pub(super) const KERNELS: &[u8] = include_bytes!("kernels/stress.gfx90a.co");
@@ -24,6 +25,8 @@ pub(super) struct World {
     pub(super) relays: [Mutex<Relay>; 2],
     /// Any thread records them anywhere, and none depends on where they are.
     pub(super) events: [Event; 3],
+    /// The same GPUs as another process has them, each with its kernels.
+    pub(super) guests: [(Device, Module); 2],
 }
 
 /// What all threads share on one device.
@@ -72,8 +75,7 @@ impl Site {
 }
 
 impl World {
-    pub(super) fn new(gpu: SoftwareGpu) -> Result<Self> {
-        let runtime = Runtime::with_driver(gpu)?;
+    pub(super) fn new(runtime: &Runtime) -> Result<Self> {
         let (first, second) = (runtime.device(0)?, runtime.device(1)?);
         let reachable = match second.enable_peer_access(&first) {
             Ok(()) => Placement::Device,
@@ -88,6 +90,12 @@ impl World {
                 event,
             }))
         };
+        let theirs = SoftwareGpu::new(Config::new(GPUS).unwrap()).unwrap();
+        let theirs = Runtime::with_driver(theirs)?;
+        let guest = |ordinal| -> Result<_> {
+            let device = theirs.device(ordinal)?;
+            Ok((device.clone(), device.load_module(KERNELS)?))
+        };
         Ok(Self {
             relays: [relay(reachable)?, relay(Placement::PinnedCached)?],
             sites: [Site::new(&first)?, Site::new(&second)?],
@@ -96,6 +104,7 @@ impl World {
                 Event::new().untimed().sleeping(),
                 Event::new().without_system_fence(),
             ],
+            guests: [guest(0)?, guest(1)?],
         })
     }
 
@@ -120,6 +129,8 @@ impl World {
 pub(super) struct Worker {
     pub(super) world: Arc<World>,
     pub(super) random: Rng,
+    /// One thread of each round is.
+    pub(super) is_culprit: bool,
     /// All its work so far is ordered before this stream's next.
     pub(super) stream: Arc<Stream>,
     pub(super) module: Module,
@@ -136,6 +147,7 @@ impl Worker {
         Ok(Self {
             world: world.clone(),
             random: Rng::with_seed(seed),
+            is_culprit: seed.is_multiple_of(THREADS as u64),
             module: site.module.clone(),
             state: stream.upload(&[0])?,
             stream,

@@ -1,0 +1,64 @@
+//! A kernel fails while the other threads are in calls of every kind.
+
+use std::sync::Arc;
+
+use hip_rt::ErrorKind::{IllegalAddress, LaunchFailure};
+use hip_rt::{LaunchConfig, Result};
+
+use super::{STEPS, Step, Worker, World, machine, race, round, seeds};
+use crate::faults::{KERNELS, WILD_ADDRESS};
+use crate::{assert_fails, launch};
+
+impl Worker {
+    /// Only one thread does so, and it does not wait to see the fault.
+    fn go_wrong(&mut self, kernel: &str) -> Result<()> {
+        if !self.is_culprit {
+            return Ok(());
+        }
+        let kernel = self.device().load_module(KERNELS)?.function(kernel)?;
+        let config = LaunchConfig::new(2, 128);
+        launch(&self.stream, &kernel, config, &[&WILD_ADDRESS])
+    }
+}
+
+fn steps_with(fault: Step) -> Vec<Step> {
+    [STEPS, &[fault]].concat()
+}
+
+#[test]
+fn sixteen_threads_get_their_results_or_the_trap_and_a_reset_mends_all() {
+    for seed in seeds() {
+        let (gpu, runtime) = machine(seed);
+        let world = Arc::new(World::new(&runtime).unwrap());
+        let steps = steps_with(("abort", |worker| worker.go_wrong("aborts_in_one_wave")));
+        race(&world, seed, steps, |end| {
+            if end.is_err() {
+                assert_fails(end, LaunchFailure, &["aborted"]);
+            }
+        });
+        let ends = Vec::from_iter(runtime.devices().map(|device| device.synchronize()));
+        assert!(ends.iter().any(Result::is_err), "no device failed");
+        drop(world);
+        runtime.devices().for_each(|it| it.reset().unwrap());
+        println!("after the reset");
+        round(&runtime, seed, 1);
+        assert_eq!(gpu.diagnostics().len(), 1, "{:#?}", gpu.diagnostics());
+    }
+}
+
+#[test]
+fn sixteen_threads_get_their_results_or_the_bad_address() {
+    for seed in seeds() {
+        let (gpu, runtime) = machine(seed);
+        let world = Arc::new(World::new(&runtime).unwrap());
+        let steps = steps_with(("store", |worker| worker.go_wrong("stores")));
+        race(&world, seed, steps, |end| {
+            if end.is_err() {
+                assert_fails(end, IllegalAddress, &["page at 0x12345000"]);
+            }
+        });
+        let ends = Vec::from_iter(runtime.devices().map(|device| device.synchronize()));
+        assert!(ends.iter().any(Result::is_err), "no device failed");
+        assert_eq!(gpu.diagnostics().len(), 1, "{:#?}", gpu.diagnostics());
+    }
+}
