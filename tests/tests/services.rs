@@ -114,5 +114,7 @@ fn buffered_output_is_the_hosts_own() {
             format!("before\n{host}{host}variable 5\n{SUCCESS}")
         );
         assert_eq!(device.stderr, "");
+        let failed = output("abort").stdout;
+        assert_eq!(failed, format!("before\nlast words\n{FAILURE}"));
     }
 }
