@@ -186,10 +186,13 @@ impl Context {
     fn examine(&self, report: Option<Report>) -> Result<()> {
         report.map_or(Ok(()), |report| self.accept(report))?;
         for (gpu, health) in self.healthy() {
-            if health.trap().is_some_and(Trap::is_page_fault) {
+            let had_page_fault = health.trap().is_some_and(Trap::is_page_fault);
+            if had_page_fault {
                 self.await_address(health)?;
             }
             self.judge(gpu, || match health.trap() {
+                // It came just now, and the next look will wait for its address.
+                Some(trap) if trap.is_page_fault() && !had_page_fault => None,
                 Some(trap) => Some(trap.fault()),
                 None => health.queue_fault(),
             });

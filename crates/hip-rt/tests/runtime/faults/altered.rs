@@ -1,6 +1,6 @@
 //! The software GPU, with some things that the runtime cannot bring about itself.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::os::fd::RawFd;
@@ -12,11 +12,13 @@ use kfd_sim::SoftwareGpu;
 /// Buffers of this size are read-only. It is large enough for an allocation to have its own.
 pub(super) const READ_ONLY_SIZE: usize = 74 << 20;
 
-thread_local!(static DELAY: Cell<Option<Box<dyn FnOnce()>>> = const { Cell::new(None) });
+type Delay = (u32, Box<dyn FnOnce()>);
 
-/// Holds this thread up on its way into the driver's next wait, as a scheduler might.
-pub(super) fn delay_next_wait(delay: impl FnOnce() + 'static) {
-    DELAY.set(Some(Box::new(delay)));
+thread_local!(static DELAY: RefCell<Option<Delay>> = const { RefCell::new(None) });
+
+/// Holds this thread up on its way into its next such request, as a scheduler might.
+pub(super) fn delay_next<R: Request>(delay: impl FnOnce() + 'static) {
+    DELAY.set(Some((R::NUMBER, Box::new(delay))));
 }
 
 thread_local! {
@@ -51,8 +53,9 @@ unsafe impl Driver for Altered {
                 allocation.flags &= !AllocFlags::WRITABLE.bits();
             }
         }
-        if request == WaitEvents::NUMBER {
-            DELAY.take().into_iter().for_each(|delay| delay());
+        let is_due = |slot: &mut Option<Delay>| slot.take_if(|delay| delay.0 == request);
+        if let Ok(Some((_, delay))) = DELAY.try_with(|slot| is_due(&mut slot.borrow_mut())) {
+            delay();
         }
         unsafe { self.0.ioctl(fd, request, argument) }?;
         if request == WaitEvents::NUMBER && RESETS_ARE_FOR_ECC.get() {

@@ -4,7 +4,9 @@ use std::sync::mpsc::channel;
 
 use hip_rt::ErrorKind::*;
 use hip_rt::{CaptureMode, Event, LaunchConfig, StreamKind};
+use kfd_ioctl::uapi::WaitEvents;
 
+use super::altered::delay_next;
 use super::{MACHINES, Victim, WILD_ADDRESS};
 use crate::{assert_fails, launch};
 
@@ -215,7 +217,7 @@ fn a_waiter_that_wakes_after_the_reset_still_gets_the_fault() {
     let ((asleep, is_asleep), (wake, woken)) = (channel(), channel());
     std::thread::scope(|scope| {
         let waiter = scope.spawn(|| {
-            super::altered::delay_next_wait(move || (asleep.send(()), woken.recv()).1.unwrap());
+            delay_next::<WaitEvents>(move || (asleep.send(()), woken.recv()).1.unwrap());
             event.synchronize()
         });
         is_asleep.recv().unwrap();

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use hip_rt::ErrorKind::*;
 use hip_rt::{Event, Result, StreamKind};
+use kfd_ioctl::uapi::CreateQueue;
 
+use super::altered::delay_next;
 use super::{MACHINES, Victim, WILD_ADDRESS};
 use crate::assert_fails;
 
@@ -94,6 +96,31 @@ fn a_kernels_fault_ends_every_wait() {
             }
         }
     }
+}
+
+#[test]
+fn a_waiter_that_is_held_up_while_a_page_faults_still_learns_the_address() {
+    // The first GPU, since a waiter looks at them in order.
+    let neighbour = Victim::new(MACHINES[0]);
+    let (gpu, victim) = (neighbour.gpu.clone(), neighbour.neighbour());
+    let gate = victim.gate(&victim.null);
+    victim.start(&victim.null, "stores", &WILD_ADDRESS).unwrap();
+    // No fault is judged while a queue starts, so the waiter stops between its look and its verdict.
+    delay_next::<CreateQueue>(move || {
+        std::thread::sleep(Duration::from_millis(200));
+        drop(gate);
+        while gpu.diagnostics().is_empty() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    });
+    std::thread::scope(|scope| {
+        let waiter = scope.spawn(|| victim.null.synchronize());
+        (neighbour.device)
+            .create_stream_on_units(StreamKind::NonBlocking, &[1])
+            .unwrap();
+        let outcome = waiter.join().unwrap();
+        assert_fails(outcome, IllegalAddress, &["page at 0x12345000"]);
+    });
 }
 
 #[test]
