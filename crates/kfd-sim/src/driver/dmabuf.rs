@@ -83,7 +83,8 @@ impl Context {
             words.map(u64::to_le_bytes).as_flattened(),
             region.offset - PAGE,
         )?;
-        // Read only when the last holder drops the region, which `Arc` orders after this.
+        // Relaxed: `Arc` orders the region's drop after this, and whatever passes on the descriptor
+        // orders an importer's writes.
         region.shared.store(true, Relaxed);
         arguments.dmabuf_fd = descriptor_of(region, arguments.flags)?;
         Ok(())

@@ -43,12 +43,16 @@ impl Unflushed {
     }
 
     fn first_change(&self, buffer: &Buffer, range: Range<u64>) -> Option<u64> {
-        let region = buffer.region()?;
-        let offset = self.shadow.first_change(region, range)?;
+        let offset = self.shadow.first_change(buffer.region()?, range)?;
         // Read afterwards, since these are set before anyone else writes.
-        let has_other_writers = buffer.written_by_peer.load(SeqCst) || region.shared.load(SeqCst);
+        let has_other_writers = buffer.written_by_peer.load(SeqCst) || is_shared(buffer);
         (!has_other_writers).then_some(buffer.address + offset)
     }
+}
+
+/// Whether a GPU may write it at another address, or from another process.
+fn is_shared(buffer: &Buffer) -> bool {
+    buffer.region().is_some_and(|it| it.shared.load(SeqCst))
 }
 
 impl HostDataPath {
@@ -136,6 +140,7 @@ impl HostDataPath {
         if let Some(mut unflushed) = self.watching(buffer)
             && unflushed.mapped.contains(&buffer.address)
             && buffer.page(offset).iter().any(|&byte| byte != 0)
+            && !is_shared(buffer)
         {
             unflushed.breach.get_or_insert(buffer.address + offset);
         }
