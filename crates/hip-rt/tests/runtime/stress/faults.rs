@@ -41,7 +41,7 @@ fn sixteen_threads_get_their_results_or_the_trap_and_a_reset_mends_all() {
         drop(world);
         runtime.devices().for_each(|it| it.reset().unwrap());
         println!("after the reset");
-        round(&runtime, seed, 1);
+        round(&runtime, seed, STEPS.to_vec());
         assert_eq!(gpu.diagnostics().len(), 1, "{:#?}", gpu.diagnostics());
     }
 }

@@ -119,18 +119,35 @@ fn race(world: &Arc<World>, seed: u64, steps: Vec<Step>, judge: fn(Result<()>)) 
     }
 }
 
-/// Each thread takes every step `laps` times, and all must succeed.
-fn round(runtime: &Runtime, seed: u64, laps: usize) {
+/// Each thread takes all `steps`, which must succeed.
+fn round(runtime: &Runtime, seed: u64, steps: Vec<Step>) {
     let world = Arc::new(World::new(runtime).unwrap());
-    race(&world, seed, STEPS.repeat(laps), Result::unwrap);
+    race(&world, seed, steps, Result::unwrap);
     world.check().unwrap();
+}
+
+/// Some kinds of step hide the faults of others: each module's load flushes, for one.
+fn a_few_kinds(seed: u64) -> Vec<Step> {
+    let mut steps = STEPS.to_vec();
+    fastrand::Rng::with_seed(seed).shuffle(&mut steps);
+    steps[..4].repeat(6)
 }
 
 #[test]
 fn sixteen_threads_that_mix_every_kind_of_call_keep_their_results() {
     for seed in seeds() {
         let (gpu, runtime) = machine(seed);
-        round(&runtime, seed, if seed % 7 == 0 { 8 } else { 1 });
+        let laps = if seed % 7 == 0 { 8 } else { 1 };
+        round(&runtime, seed, STEPS.repeat(laps));
+        assert_eq!(gpu.diagnostics(), [""; 0], "BAREHIP_STRESS_SEED={seed}");
+    }
+}
+
+#[test]
+fn sixteen_threads_that_repeat_a_few_kinds_of_call_keep_their_results() {
+    for seed in seeds() {
+        let (gpu, runtime) = machine(seed);
+        round(&runtime, seed, a_few_kinds(seed));
         assert_eq!(gpu.diagnostics(), [""; 0], "BAREHIP_STRESS_SEED={seed}");
     }
 }
