@@ -1,7 +1,5 @@
 //! A missing fence, invalidate or flush gives old data.
 
-use kfd_ioctl::uapi::{ExportDmabuf, ImportDmabuf};
-
 use crate::client::*;
 
 /// A page of device memory that the host has set to zero.
@@ -342,16 +340,7 @@ fn a_flag_that_a_kernel_waits_for_needs_no_flush_and_nor_does_a_peers_store() {
 fn a_store_through_an_import_is_not_taken_for_the_hosts() {
     let (owner, importer) = (Client::new("strict-flush"), Client::new(""));
     let (data, source) = (owner.buffer(PAGE, VRAM), importer.buffer(PAGE, GTT));
-    let exported = owner.ioctl(ExportDmabuf {
-        handle: data.handle,
-        ..Default::default()
-    });
-    let import = ImportDmabuf {
-        va_addr: anonymous(PAGE, 0),
-        handle: 0,
-        gpu_id: importer.ids[0],
-        dmabuf_fd: exported.unwrap().dmabuf_fd,
-    };
+    let import = importer.import_request(owner.export(&data).unwrap(), PAGE);
     let handle = importer.ioctl(import).unwrap().handle;
     importer.map(&Buffer { handle, ..data }, 0).unwrap();
     source.set(0, &[77]);

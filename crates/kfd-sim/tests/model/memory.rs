@@ -219,17 +219,11 @@ fn an_exported_buffer_is_shared_with_another_model_and_outlives_its_handle() {
     let (exporter, importer) = (Client::new(""), Client::new(""));
     let buffer = exporter.allocate(0, 2 * PAGE, VRAM).unwrap();
     buffer.set(1024, &[77]);
-    let export = |buffer: &Buffer| {
-        exporter.ioctl(ExportDmabuf {
-            handle: buffer.handle,
-            ..Default::default()
-        })
-    };
     assert_eq!(
-        export(&exporter.allocate(0, PAGE, USER).unwrap()),
+        exporter.export(&exporter.allocate(0, PAGE, USER).unwrap()),
         Err(EPERM)
     );
-    let dmabuf_fd = export(&buffer).unwrap().dmabuf_fd;
+    let dmabuf_fd = exporter.export(&buffer).unwrap();
     exporter.free(&buffer).unwrap();
 
     let info = importer
@@ -239,12 +233,7 @@ fn an_exported_buffer_is_shared_with_another_model_and_outlives_its_handle() {
         })
         .unwrap();
     assert_eq!((info.size, info.flags), (2 * PAGE, PUBLIC | 1));
-    let import = ImportDmabuf {
-        va_addr: anonymous(2 * PAGE, 0),
-        handle: 0,
-        gpu_id: importer.ids[0],
-        dmabuf_fd,
-    };
+    let import = importer.import_request(dmabuf_fd, 2 * PAGE);
     assert_eq!(
         importer.errno(ImportDmabuf {
             dmabuf_fd: importer.kfd as u32,
@@ -265,28 +254,16 @@ fn an_exported_buffer_is_shared_with_another_model_and_outlives_its_handle() {
 fn freeing_an_import_and_its_source_costs_a_newer_buffer_its_export() {
     let client = Client::new("");
     let allocate = |pages| client.allocate(0, pages * PAGE, VRAM).unwrap();
-    let export = |&Buffer { handle, .. }: &Buffer| {
-        let exported = client.ioctl(ExportDmabuf {
-            handle,
-            ..Default::default()
-        });
-        exported.map(|answer| answer.dmabuf_fd)
-    };
     let source = allocate(1);
-    let import = ImportDmabuf {
-        va_addr: anonymous(PAGE, 0),
-        handle: 0,
-        gpu_id: client.ids[0],
-        dmabuf_fd: export(&source).unwrap(),
-    };
+    let import = client.import_request(client.export(&source).unwrap(), PAGE);
     let handle = client.ioctl(import).unwrap().handle;
     client.ioctl(FreeMemoryOfGpu { handle }).unwrap();
     let victim = allocate(2);
     client.free(&source).unwrap();
-    assert_eq!(export(&victim), Err(libc::ENOENT));
+    assert_eq!(client.export(&victim), Err(libc::ENOENT));
 
     let _stranger = allocate(3);
-    let dmabuf_fd = export(&victim).unwrap();
+    let dmabuf_fd = client.export(&victim).unwrap();
     let info = client.ioctl(GetDmabufInfo {
         dmabuf_fd,
         ..Default::default()

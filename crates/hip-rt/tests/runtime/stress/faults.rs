@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use hip_rt::ErrorKind::{IllegalAddress, LaunchFailure};
-use hip_rt::{LaunchConfig, Result};
+use hip_rt::ErrorKind::{self, IllegalAddress, LaunchFailure};
+use hip_rt::{LaunchConfig, Result, Runtime};
 
 use super::{STEPS, Step, Worker, World, machine, race, round, seeds};
 use crate::faults::{KERNELS, WILD_ADDRESS};
@@ -21,24 +21,24 @@ impl Worker {
     }
 }
 
-fn steps_with(fault: Step) -> Vec<Step> {
-    [STEPS, &[fault]].concat()
+/// Adds `fault` to all other steps. A device must fail, and a thread may fail only as given.
+fn failing_round(runtime: &Runtime, seed: u64, fault: Step, kind: ErrorKind, words: &'static str) {
+    let world = Arc::new(World::new(runtime).unwrap());
+    race(&world, seed, [STEPS, &[fault]].concat(), move |end| {
+        if end.is_err() {
+            assert_fails(end, kind, &[words]);
+        }
+    });
+    let ends = Vec::from_iter(runtime.devices().map(|device| device.synchronize()));
+    assert!(ends.iter().any(Result::is_err), "no device failed");
 }
 
 #[test]
 fn sixteen_threads_get_their_results_or_the_trap_and_a_reset_mends_all() {
+    let abort: Step = ("abort", |worker| worker.go_wrong("aborts_in_one_wave"));
     for seed in seeds() {
         let (gpu, runtime) = machine(seed);
-        let world = Arc::new(World::new(&runtime).unwrap());
-        let steps = steps_with(("abort", |worker| worker.go_wrong("aborts_in_one_wave")));
-        race(&world, seed, steps, |end| {
-            if end.is_err() {
-                assert_fails(end, LaunchFailure, &["aborted"]);
-            }
-        });
-        let ends = Vec::from_iter(runtime.devices().map(|device| device.synchronize()));
-        assert!(ends.iter().any(Result::is_err), "no device failed");
-        drop(world);
+        failing_round(&runtime, seed, abort, LaunchFailure, "aborted");
         runtime.devices().for_each(|it| it.reset().unwrap());
         println!("after the reset");
         round(&runtime, seed, STEPS.to_vec());
@@ -48,17 +48,10 @@ fn sixteen_threads_get_their_results_or_the_trap_and_a_reset_mends_all() {
 
 #[test]
 fn sixteen_threads_get_their_results_or_the_bad_address() {
+    let store: Step = ("store", |worker| worker.go_wrong("stores"));
     for seed in seeds() {
         let (gpu, runtime) = machine(seed);
-        let world = Arc::new(World::new(&runtime).unwrap());
-        let steps = steps_with(("store", |worker| worker.go_wrong("stores")));
-        race(&world, seed, steps, |end| {
-            if end.is_err() {
-                assert_fails(end, IllegalAddress, &["page at 0x12345000"]);
-            }
-        });
-        let ends = Vec::from_iter(runtime.devices().map(|device| device.synchronize()));
-        assert!(ends.iter().any(Result::is_err), "no device failed");
+        failing_round(&runtime, seed, store, IllegalAddress, "page at 0x12345000");
         assert_eq!(gpu.diagnostics().len(), 1, "{:#?}", gpu.diagnostics());
     }
 }

@@ -99,7 +99,12 @@ fn machine(seed: u64) -> (SoftwareGpu, Runtime) {
 }
 
 /// Each thread takes all `steps` in an order of its own, and `judge` is told how that ended.
-fn race(world: &Arc<World>, seed: u64, steps: Vec<Step>, judge: fn(Result<()>)) {
+fn race(
+    world: &Arc<World>,
+    seed: u64,
+    steps: Vec<Step>,
+    judge: impl Fn(Result<()>) + Send + Sync + 'static,
+) {
     let world = world.clone();
     let work = move |number, diary: &watchdog::Diary| {
         diary.begin("starting");
@@ -126,28 +131,26 @@ fn round(runtime: &Runtime, seed: u64, steps: Vec<Step>) {
     world.check().unwrap();
 }
 
-/// Some kinds of step hide the faults of others: each module's load flushes, for one.
-fn a_few_kinds(seed: u64) -> Vec<Step> {
-    let mut steps = STEPS.to_vec();
-    fastrand::Rng::with_seed(seed).shuffle(&mut steps);
-    steps[..4].repeat(6)
+/// One round on a new machine for each seed, with nothing for the model to report.
+fn clean_rounds(steps_for: fn(u64) -> Vec<Step>) {
+    for seed in seeds() {
+        let (gpu, runtime) = machine(seed);
+        round(&runtime, seed, steps_for(seed));
+        assert_eq!(gpu.diagnostics(), [""; 0], "BAREHIP_STRESS_SEED={seed}");
+    }
 }
 
 #[test]
 fn sixteen_threads_that_mix_every_kind_of_call_keep_their_results() {
-    for seed in seeds() {
-        let (gpu, runtime) = machine(seed);
-        let laps = if seed % 7 == 0 { 8 } else { 1 };
-        round(&runtime, seed, STEPS.repeat(laps));
-        assert_eq!(gpu.diagnostics(), [""; 0], "BAREHIP_STRESS_SEED={seed}");
-    }
+    clean_rounds(|seed| STEPS.repeat(if seed % 7 == 0 { 8 } else { 1 }));
 }
 
+/// Some kinds of step hide the faults of others: each module's load flushes, for one.
 #[test]
 fn sixteen_threads_that_repeat_a_few_kinds_of_call_keep_their_results() {
-    for seed in seeds() {
-        let (gpu, runtime) = machine(seed);
-        round(&runtime, seed, a_few_kinds(seed));
-        assert_eq!(gpu.diagnostics(), [""; 0], "BAREHIP_STRESS_SEED={seed}");
-    }
+    clean_rounds(|seed| {
+        let mut steps = STEPS.to_vec();
+        fastrand::Rng::with_seed(seed).shuffle(&mut steps);
+        steps[..4].repeat(6)
+    });
 }

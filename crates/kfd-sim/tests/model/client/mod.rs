@@ -281,6 +281,25 @@ impl Client {
         buffer
     }
 
+    /// A dma-buf's descriptor.
+    pub(crate) fn export(&self, buffer: &Buffer) -> Sys<u32> {
+        let exported = self.ioctl(ExportDmabuf {
+            handle: buffer.handle,
+            ..Default::default()
+        });
+        exported.map(|answer| answer.dmabuf_fd)
+    }
+
+    /// The request that would give the first GPU a dma-buf of `size` bytes, at a new address.
+    pub(crate) fn import_request(&self, dmabuf_fd: u32, size: u64) -> ImportDmabuf {
+        ImportDmabuf {
+            va_addr: anonymous(size, 0),
+            handle: 0,
+            gpu_id: self.ids[0],
+            dmabuf_fd,
+        }
+    }
+
     pub(crate) fn event(&self, event_type: u32) -> u32 {
         self.ioctl(CreateEvent {
             event_type,
