@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use kfd_ioctl::GpuAddress;
 
 use super::Fragment;
-use super::free_list::FreeList;
+use super::free_list::{FreeList, Serial};
 use super::sizing::{self, Counted, LARGEST_SHARED, LEAST_OWN, Sizing};
 use crate::memory::peer_buffer::PeerBuffer;
 
@@ -16,6 +16,7 @@ const SPARE_BLOCKS: usize = 64;
 struct Block {
     buffer: PeerBuffer,
     role: Role,
+    serial: Serial,
 }
 
 enum Role {
@@ -47,6 +48,7 @@ pub(super) struct Blocks {
     spare_bytes: u64,
     shared_bytes: u64,
     slack: u64,
+    made: Serial,
     sizing: Sizing,
 }
 
@@ -60,6 +62,7 @@ impl Blocks {
             spare_bytes: 0,
             shared_bytes: 0,
             slack: 0,
+            made: 0,
             sizing,
         }
     }
@@ -109,9 +112,14 @@ impl Blocks {
 
     /// Adds a block that has no role yet.
     pub(super) fn insert(&mut self, buffer: PeerBuffer) {
-        let role = Role::Other;
-        self.all
-            .insert(GpuAddress(buffer.address()), Block { buffer, role });
+        self.made += 1;
+        let start = GpuAddress(buffer.address());
+        let block = Block {
+            buffer,
+            role: Role::Other,
+            serial: self.made,
+        };
+        self.all.insert(start, block);
     }
 
     /// Cuts the first fragment from the empty block at `start`.
@@ -125,7 +133,7 @@ impl Blocks {
             } else {
                 block.role = Role::Shared;
                 self.shared_bytes += size + rest;
-                self.holes.give(start + size, rest);
+                self.holes.give(start + size, rest, block.serial);
             }
         }
         let address = start;
@@ -141,7 +149,8 @@ impl Blocks {
         if let Role::Own { slack, .. } = block.role {
             block.role = Role::Split;
             self.slack -= slack;
-            self.remnants.give(start + (size - slack), slack);
+            self.remnants
+                .give(start + (size - slack), slack, block.serial);
         }
         let is_shared = matches!(block.role, Role::Shared);
         let (free, largest_spare) = match self.sizing {
@@ -149,7 +158,7 @@ impl Blocks {
             Sizing::Exact => (&mut self.remnants, 0),
             _ => (&mut self.remnants, LARGEST_SHARED),
         };
-        free.give(fragment.address, fragment.size);
+        free.give(fragment.address, fragment.size, block.serial);
         if !free.take_whole(start, size) {
             return;
         }
