@@ -76,16 +76,18 @@ mod api;
 
 pub mod misuse;
 
-pub use bytemuck::Pod;
+pub use bytemuck::{Pod, Zeroable};
 pub use kfd_ioctl::{Driver, Priority};
 
-pub use api::{Batch, Transfer};
+pub use api::{AsWork, Batch, Launcher, Transfer};
 pub use base::{Error, ErrorKind, Properties, Result};
 pub use device::{Device, Runtime, WaitPolicy};
 pub use graph::{Executable, Graph, Mismatch, Node, Work};
 pub use kernel::{Dim3, LaunchConfig};
 pub use memory::{PeerLink, Placement};
-pub use module::{Arg, Function, FunctionAttributes, Global, Module};
+pub use module::{
+    Arg, Function, FunctionAttributes, Global, Module, Pointer, PointerArg, PointerMut, Void,
+};
 pub use queue::StreamKind;
 pub use resource::{
     Array, ArrayShape, Channel, DeviceBuffer, DeviceView, DeviceViewMut, Format, PinnedBuffer,

@@ -1,9 +1,11 @@
 //! The safe methods that give a stream work, on top of `raw` and `submit`.
 
 mod batch;
+mod launcher;
 mod pinned_transfer;
 mod stream;
 mod transfers;
 
 pub use batch::Batch;
+pub use launcher::{AsWork, Launcher};
 pub use pinned_transfer::Transfer;

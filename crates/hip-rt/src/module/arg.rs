@@ -15,7 +15,7 @@ use crate::resource::{DeviceBuffer, DeviceView, DeviceViewMut, PinnedBuffer};
 )]
 pub trait Arg: sealed::Bytes {}
 
-mod sealed {
+pub(crate) mod sealed {
     pub trait Bytes {
         /// The bytes that the kernel gets, and the only device where they mean anything.
         fn bytes(&self) -> (&[u8], Option<&crate::device::Device>);

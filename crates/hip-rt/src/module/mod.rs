@@ -3,6 +3,7 @@
 mod arg;
 mod function;
 mod linking;
+mod pointer;
 mod unpacked;
 
 use std::collections::HashMap;
@@ -25,6 +26,7 @@ pub use arg::Arg;
 pub use function::{Function, FunctionAttributes, FunctionExt};
 use linking::Managed;
 pub use linking::{Import, ModuleExt};
+pub use pointer::{Pointer, PointerArg, PointerMut, Void};
 pub use unpacked::{Unpacked, UnpackedCode};
 
 /// Kernels and variables, loaded on one device. Clones are cheap.
