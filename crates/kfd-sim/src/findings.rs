@@ -41,6 +41,8 @@ pub enum FindingKind {
     DivergentBarrier,
     /// A register is read before the wait for its load.
     MissingWait,
+    /// Two PM4 dispatches access a byte with no wait between them, and one changes it.
+    DispatchRace,
 }
 
 impl FindingKind {
@@ -102,6 +104,11 @@ impl FindingKind {
                 "a register is read before its load has been waited for",
                 "add an s_waitcnt, or lower its count",
             ],
+            Self::DispatchRace => [
+                "dispatch-race",
+                "two overlapping dispatches race in global memory",
+                "make one wait for the other, as an edge between their nodes in a graph does",
+            ],
         }
     }
 }
@@ -116,7 +123,7 @@ pub struct Finding {
     pub kernel: Option<String>,
     /// The address in LDS or in global memory, where one is known.
     pub address: Option<u64>,
-    /// The one or two instructions that make it, in the order in which they ran.
+    /// The one or two instructions that make it, in the order in which they ran. A race of dispatches has none.
     pub sites: Vec<Site>,
 }
 

@@ -30,8 +30,18 @@ counters! {
     ioctls,
     /// AQL packets of every kind.
     packets,
-    /// Kernel dispatch packets.
+    /// Kernel dispatches, by AQL and by PM4.
     dispatches,
+    /// Those by PM4.
+    pm4_dispatches,
+    /// PM4 commands of every kind, which AMD also calls packets.
+    pm4_commands,
+    /// The words of those.
+    pm4_words,
+    /// Those that wait: for the dispatches before them, or for a value in memory.
+    pm4_waits,
+    /// Those that invalidate or write back a cache.
+    pm4_cache_actions,
     /// Instructions that waves have executed, each counted once for all its lanes.
     wave_instructions,
     /// Barrier packets.

@@ -102,6 +102,11 @@ impl Chip {
         self.is_gfx9_4() || self.major() >= 11
     }
 
+    /// Whether a shader array has a cache between its first-level caches and L2.
+    pub(crate) fn has_gl1(&self) -> bool {
+        (10..12).contains(&self.major())
+    }
+
     /// Whether its firmware lets the host take scratch back from a running queue.
     pub(crate) fn has_async_reclaim(&self) -> bool {
         self.is_gfx9_4() && self.firmware_version >= 177

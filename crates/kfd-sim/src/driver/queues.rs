@@ -56,7 +56,10 @@ fn misplaced_buffer(
             "the write pointer's buffer was allocated for another GPU",
         ),
     ];
-    if given.queue_type == QUEUE_TYPE_COMPUTE_AQL {
+    if matches!(
+        given.queue_type,
+        QUEUE_TYPE_COMPUTE | QUEUE_TYPE_COMPUTE_AQL
+    ) {
         let area = match is_old {
             true => gpu.chip.old_save_area(),
             false => gpu.chip.save_area(),
@@ -164,13 +167,7 @@ impl Context {
         }
         let all_engines = gpu.chip.sdma_engines + gpu.chip.sdma_xgmi_engines;
         let engines = match given.queue_type {
-            QUEUE_TYPE_COMPUTE => {
-                machine
-                    .diagnostics
-                    .add("PM4 compute queues are not modelled; use an AQL queue".into());
-                return Err(errno(libc::ENOSYS));
-            }
-            QUEUE_TYPE_COMPUTE_AQL => None,
+            QUEUE_TYPE_COMPUTE | QUEUE_TYPE_COMPUTE_AQL => None,
             QUEUE_TYPE_SDMA => Some(0..gpu.chip.sdma_engines),
             QUEUE_TYPE_SDMA_XGMI => Some(gpu.chip.sdma_engines..all_engines),
             _ if given.sdma_engine_id < all_engines => {
@@ -223,7 +220,11 @@ impl Context {
                 let stride = if gpu.executes { 1 } else { 8 };
                 let mut doorbells = (0..MAX_QUEUES).step_by(stride).chain(0..MAX_QUEUES);
                 let free = doorbells.find(|&doorbell| !reserved(doorbell) && !taken(doorbell));
-                (QueueKind::Aql, free.ok_or(errno(libc::EBUSY))?)
+                let kind = match given.queue_type {
+                    QUEUE_TYPE_COMPUTE => QueueKind::Pm4,
+                    _ => QueueKind::Aql,
+                };
+                (kind, free.ok_or(errno(libc::EBUSY))?)
             }
         };
         arguments.queue_id = id;

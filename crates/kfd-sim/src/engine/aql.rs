@@ -7,16 +7,15 @@ use std::sync::atomic::Ordering::SeqCst;
 use self::fetch::{Fetcher, Slots};
 use super::descriptor::Descriptor;
 use super::firmware::Firmware;
-use super::launch::{self, Launch};
+use super::launch::{self, Launch, MAX_OVERLAPPING_DISPATCHES};
 use super::packet::{DispatchPacket, Kind, Packet};
-use super::pm4;
+use super::pm4::{Envelope, Jump, Processor};
 use super::queue::Pass;
 use super::queue_state::{QueueError, QueueFailure};
 use super::schedule::{Delay, Schedule};
 use super::signal::Signal;
 use crate::memory::Hazards;
 
-const MAX_OVERLAPPING_DISPATCHES: usize = 8;
 /// Keeps one full ring from holding up the other queues and the driver.
 const MAX_PACKETS_IN_A_PASS: usize = 512;
 const NEED_WAVE64_SCRATCH: u64 = 1;
@@ -36,7 +35,7 @@ struct Running {
 struct IndirectBuffer {
     packet: Packet,
     started: u64,
-    commands: Vec<u32>,
+    processor: Box<Processor>,
 }
 
 /// Where the queue stands in asking the host for scratch, through the inactive signal.
@@ -112,7 +111,7 @@ impl AqlQueue {
                 launch,
                 ..
             } = self.running.remove(position);
-            launch.end(pass, &packet);
+            launch.end_packet(pass, &packet);
             self.complete(pass, &slots, &firmware, &packet, started)?;
             moved = true;
         }
@@ -120,7 +119,11 @@ impl AqlQueue {
             return Ok(self.continue_stall(pass, &firmware)? | moved);
         }
         for _ in 0..MAX_PACKETS_IN_A_PASS {
-            if self.stall != Stall::None || !self.start_next(pass, &slots, &firmware)? {
+            moved |= self.run_indirect_buffer(pass, &slots, &firmware)?;
+            if self.indirect.is_some()
+                || self.stall != Stall::None
+                || !self.start_next(pass, &slots, &firmware)?
+            {
                 break;
             }
             moved = true;
@@ -165,9 +168,6 @@ impl AqlQueue {
         slots: &Slots,
         firmware: &Firmware,
     ) -> Result<bool, QueueFailure> {
-        if let Some(indirect) = self.indirect.take() {
-            return self.run_indirect_buffer(pass, slots, firmware, indirect);
-        }
         let Some(packet) = self.fetcher.peek(pass, slots) else {
             return Ok(false);
         };
@@ -212,13 +212,13 @@ impl AqlQueue {
         }
 
         self.head = None;
-        let (index, early_arguments) = self.fetcher.take(pass, slots);
+        let (index, early) = self.fetcher.take(pass, slots);
         count(pass, &packet, kind);
         if execute {
             acquire(pass, index, &packet, body.as_ref());
         }
         let commands = (kind == Kind::Pm4)
-            .then(|| pm4::read_commands(pass.gpu, &packet))
+            .then(|| Jump::of_packet(&packet)?.fetch(pass, &early.commands))
             .transpose()?;
         pass.machine.recorder.write(|| {
             let mut entry = packet.record(kind);
@@ -228,18 +228,18 @@ impl AqlQueue {
             body.inspect(|body| launch::record(pass, body, &mut entry));
             commands
                 .iter()
-                .for_each(|commands| entry["commands"] = commands.clone().into());
+                .for_each(|commands| entry["commands"] = commands.words.clone().into());
             entry
         });
         if let Some(commands) = commands {
+            let (acquires, schedule) = (packet.acquires_system(), self.schedule.fork());
             let indirect = IndirectBuffer {
                 packet,
                 started,
-                commands,
+                processor: Processor::for_packet(index, commands, acquires, schedule),
             };
-            return self
-                .run_indirect_buffer(pass, slots, firmware, indirect)
-                .map(|_| true);
+            self.indirect = Some(indirect);
+            return Ok(true);
         }
         if body.is_some_and(|body| body.private_bytes > 0) {
             firmware.note_scratch_use(pass, index)?;
@@ -258,7 +258,7 @@ impl AqlQueue {
                     firmware,
                     index,
                     body,
-                    early_arguments,
+                    early.arguments,
                     hazards,
                     self.schedule.fork(),
                 )?;
@@ -274,21 +274,27 @@ impl AqlQueue {
         Ok(true)
     }
 
-    /// Runs PM4 commands until one has to wait. Returns whether all have run.
+    /// Runs a PM4 packet's commands until one has to wait. Returns whether anything moved.
     fn run_indirect_buffer(
         &mut self,
         pass: &Pass,
         slots: &Slots,
         firmware: &Firmware,
-        mut indirect: IndirectBuffer,
     ) -> Result<bool, QueueFailure> {
-        pm4::run(pass, &mut indirect.commands, self.running.is_empty())?;
-        if !indirect.commands.is_empty() {
-            self.indirect = Some(indirect);
+        let Some(indirect) = &mut self.indirect else {
             return Ok(false);
+        };
+        let envelope = Envelope {
+            firmware,
+            is_drained: self.running.is_empty(),
+        };
+        let moved = indirect.processor.run(pass, Some(envelope))?;
+        match self.indirect.take_if(|it| it.processor.is_done()) {
+            Some(done) => {
+                (self.complete(pass, slots, firmware, &done.packet, done.started)).map(|()| true)
+            }
+            None => Ok(moved),
         }
-        self.complete(pass, slots, firmware, &indirect.packet, indirect.started)?;
-        Ok(true)
     }
 
     /// If the queue has too little scratch for a dispatch, asks the host for more.

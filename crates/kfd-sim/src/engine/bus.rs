@@ -1,19 +1,24 @@
 //! The emulator's `Memory` for one time slice: a wave's accesses through the caches and the page table.
 
 use amdgpu_emu::{
-    Access, Allocation, AtomicWidth, CacheControl, Clock, Fault, Memory, Page, Scope,
+    Access, Allocation, AtomicWidth, CacheControl, Clock, Fault, Memory, Page, Scope, Unit,
 };
 
 use crate::gpu::Gpu;
 use crate::machine::Machine;
-use crate::memory::{AddressSpace, CachedView, Hazards, Intent};
+use crate::memory::{AddressSpace, Cache, CachedView, Hazards, Intent, Watch, Watcher};
 
 pub(super) struct Bus<'a> {
     /// An atomic operation that hardware would have lost.
     pub lost_atomic: Option<u64>,
     /// A load that might have given old data, and the fence that it lacked.
     pub unfenced_load: Option<(u64, &'static str)>,
+    /// The same in a PM4 dispatch, and the cache that was not invalidated.
+    pub stale_load: Option<(u64, Cache)>,
     hazards: Option<&'a Hazards>,
+    watcher: Option<Watcher<'a>>,
+    /// Whether there is either of those.
+    is_checked: bool,
     machine: &'a Machine,
     gpu: &'a Gpu,
     space: &'a AddressSpace,
@@ -26,15 +31,36 @@ impl<'a> Bus<'a> {
         gpu: &'a Gpu,
         space: &'a AddressSpace,
         hazards: Option<&'a Hazards>,
+        watch: Option<&'a Watch>,
     ) -> Self {
         Self {
             lost_atomic: None,
             unfenced_load: None,
+            stale_load: None,
             hazards,
+            watcher: watch.map(Watcher::new),
+            is_checked: hazards.is_some() || watch.is_some(),
             machine,
             gpu,
             space,
             view: CachedView::new(space),
+        }
+    }
+
+    /// Call this before the work-groups that have run can count as finished.
+    pub(super) fn publish(&mut self) {
+        if let Some(watcher) = &mut self.watcher {
+            watcher.publish();
+        }
+    }
+
+    #[inline(never)]
+    fn note_store(&mut self, address: u64, length: usize, access: Access) {
+        if let Some(hazards) = self.hazards {
+            hazards.note_store(address, length);
+        }
+        if let Some(watcher) = &mut self.watcher {
+            watcher.store(span(address, length), access);
         }
     }
 
@@ -54,6 +80,12 @@ impl<'a> Bus<'a> {
         {
             self.unfenced_load.get_or_insert((address, fence));
         }
+        if !is_coherent
+            && let Some(watcher) = &mut self.watcher
+            && let Some(cache) = watcher.load(span(address, bytes.len()), access.unit)
+        {
+            self.stale_load.get_or_insert((address, cache));
+        }
         let intent = if is_coherent {
             Intent::Poll
         } else {
@@ -63,11 +95,18 @@ impl<'a> Bus<'a> {
     }
 }
 
+fn span(address: u64, length: usize) -> std::ops::Range<u64> {
+    address..address.saturating_add(length as u64)
+}
+
 // SAFETY: the borrow of the address space keeps every page and frame mapped for as long as the bus lives.
 unsafe impl Memory for Bus<'_> {
     fn lend(&mut self, address: u64, lines: u64) -> Option<Page> {
         // Each load must be seen if it may lack a fence.
-        (self.hazards.is_none()).then(|| self.view.lend(address, lines))?
+        let needs_loads = self.is_checked
+            && (self.hazards.is_some()
+                || (self.watcher.as_ref()).is_some_and(|it| it.needs_loads(address)));
+        (!needs_loads).then(|| self.view.lend(address, lines))?
     }
 
     fn fetch(&mut self, address: u64) -> Result<u32, Fault> {
@@ -78,16 +117,16 @@ unsafe impl Memory for Bus<'_> {
 
     #[inline]
     fn load(&mut self, address: u64, bytes: &mut [u8], access: Access) -> Result<(), Fault> {
-        if access.scope >= Scope::Device || self.hazards.is_some() {
+        if access.scope >= Scope::Device || self.is_checked {
             return self.load_checked(address, bytes, access);
         }
         self.view.read(address, bytes, Intent::Read)
     }
 
     #[inline]
-    fn store(&mut self, address: u64, bytes: &[u8], _: Access) -> Result<(), Fault> {
-        if let Some(hazards) = self.hazards {
-            hazards.note_store(address, bytes.len());
+    fn store(&mut self, address: u64, bytes: &[u8], access: Access) -> Result<(), Fault> {
+        if self.is_checked {
+            self.note_store(address, bytes.len(), access);
         }
         self.view.write(address, bytes)
     }
@@ -102,6 +141,9 @@ unsafe impl Memory for Bus<'_> {
         if self.machine.drops_atomics_at(self.space, address) {
             self.lost_atomic = Some(address);
         }
+        if let Some(watcher) = &mut self.watcher {
+            watcher.atomic(span(address, width.bytes()));
+        }
         self.view.update(address, width, update)
     }
 
@@ -113,6 +155,11 @@ unsafe impl Memory for Bus<'_> {
             CacheControl::InvalidateL2 => self.space.invalidate_in_place(),
             CacheControl::InvalidateVectorL1 | CacheControl::InvalidateScalar => {
                 self.hazards.inspect(|hazards| hazards.note_acquire());
+                let unit = match control {
+                    CacheControl::InvalidateScalar => Unit::Scalar,
+                    _ => Unit::Vector,
+                };
+                (self.watcher.as_ref()).inspect(|it| it.watch.note_acquire(unit));
             }
             _ => {}
         }

@@ -8,6 +8,13 @@ use crate::chip::Chip;
 use crate::memory::{AddressSpace, CachedView, Intent};
 use crate::record;
 
+/// How many user SGPRs each of the first bits of the properties asks for.
+const USER_SGPRS: [u32; 7] = [4, 2, 2, 2, 2, 2, 1];
+const KERNARG_POINTER: u32 = 3;
+/// The bits for the private segment's buffer, for flat scratch and for the private segment's size.
+const FOR_SCRATCH: u32 = 1 | 1 << 5 | 1 << 6;
+const WAVE32: u32 = 1 << 10;
+
 #[derive(Clone, Copy)]
 pub(super) struct Descriptor([u32; 16]);
 
@@ -16,6 +23,41 @@ impl Descriptor {
         <CachedView>::new(space)
             .words(address, Intent::Read)
             .map(Self)
+    }
+
+    pub(super) fn in_memory(space: &AddressSpace, address: u64) -> Option<Self> {
+        let window = space.window(address, size_of::<Self>() as u64, Intent::Read);
+        Some(Self(window.ok()?.words(0)))
+    }
+
+    /// What COMPUTE_PGM_RSRC1 to 3 and the dispatch's initiator say of a kernel.
+    pub(super) fn of_registers([rsrc1, rsrc2, rsrc3]: [u32; 3], is_wave32: bool) -> Self {
+        let mut words = [0; 16];
+        words[11..15].copy_from_slice(&[rsrc3, rsrc1, rsrc2, WAVE32 * u32::from(is_wave32)]);
+        Self(words)
+    }
+
+    /// The first of the user SGPRs that this bit of the properties, or the preload after them, asks for.
+    fn first_sgpr(&self, bit: u32) -> u32 {
+        let before = (0..bit).filter(|bit| self.properties() >> bit & 1 != 0);
+        before.map(|bit| USER_SGPRS[bit as usize]).sum()
+    }
+
+    pub(super) fn kernarg_sgpr(&self) -> Option<usize> {
+        (self.properties() >> KERNARG_POINTER & 1 != 0)
+            .then(|| self.first_sgpr(KERNARG_POINTER) as usize)
+    }
+
+    /// A bit for each user SGPR that the kernel may read.
+    pub(super) fn used_sgprs(&self, has_scratch: bool) -> u32 {
+        let used = self.properties() & if has_scratch { !0 } else { !FOR_SCRATCH };
+        let counts = (0..)
+            .zip(USER_SGPRS)
+            .filter(|(bit, _)| used >> bit & 1 != 0);
+        let all = counts.chain([(USER_SGPRS.len() as u32, self.preload().1.min(16))]);
+        all.fold(0, |mask, (bit, count)| {
+            mask | ((1 << count) - 1) << self.first_sgpr(bit)
+        })
     }
 
     pub(super) fn fixed_lds_bytes(&self) -> u32 {
@@ -39,7 +81,7 @@ impl Descriptor {
     }
 
     pub(super) fn lanes(&self, chip: &Chip) -> u32 {
-        if chip.major() >= 10 && self.properties() & 1 << 10 != 0 {
+        if chip.major() >= 10 && self.properties() & WAVE32 != 0 {
             32
         } else {
             64

@@ -17,7 +17,7 @@ use super::queue_state::{QueueFailure, QueueState};
 use super::schedule::{Delay, Schedule};
 use crate::host::lock;
 use crate::machine::Machine;
-use crate::memory::{AddressSpace, Hazards};
+use crate::memory::{AddressSpace, Hazards, Watch};
 
 /// Wave-instructions in a time slice: about half a millisecond.
 const SLICE: u64 = 65_536;
@@ -35,6 +35,8 @@ pub(crate) struct Dispatch {
     pub(super) queue: Arc<QueueState>,
     pub(super) kernel: Kernel,
     pub(super) hazards: Option<Hazards>,
+    /// For a PM4 dispatch.
+    pub(super) watch: Option<Watch>,
     progress: Mutex<Progress>,
     start: Delay,
     slices: AtomicU64,
@@ -68,15 +70,16 @@ impl Dispatch {
     pub(super) fn new(
         queue: Arc<QueueState>,
         kernel: Kernel,
-        hazards: Option<Hazards>,
+        (hazards, watch): (Option<Hazards>, Option<Watch>),
         mut schedule: Schedule,
     ) -> Self {
-        let empty = kernel.groups.contains(&0);
+        let empty = kernel.grid.groups.contains(&0);
         Self {
             queue,
             hazards,
+            watch,
             start: schedule.delay(),
-            progress: Mutex::new(Progress::new(kernel.groups, kernel.capacity, schedule)),
+            progress: Mutex::new(Progress::new(kernel.grid.groups, kernel.capacity, schedule)),
             kernel,
             slices: AtomicU64::new(0),
             finished: AtomicBool::new(empty),
@@ -144,7 +147,13 @@ impl Dispatch {
     ) -> Slice {
         let gpu = &machine.gpus[self.queue.gpu];
         space.recheck_user_memory();
-        let mut bus = Bus::new(machine, gpu, space, self.hazards.as_ref());
+        let mut bus = Bus::new(
+            machine,
+            gpu,
+            space,
+            self.hazards.as_ref(),
+            self.watch.as_ref(),
+        );
         let (mut outcome, mut spent) = (Slice::NothingToRun, 0);
         let (mut claim, mut uncounted) = (Claim::default(), 0);
         let slice = if self.slices.load(SeqCst) == 0 {
@@ -173,6 +182,9 @@ impl Dispatch {
             if let Some((address, fence)) = bus.unfenced_load.take() {
                 self.report_once(machine, || format!("{} read {address:#x}, which an earlier kernel wrote, with no agent-scope {fence} between them", self.describe(space, &resident)));
             }
+            if let Some((address, cache)) = bus.stale_load.take() {
+                self.report_once(machine, || format!("{} read {address:#x}, which was written before it, with no {} after the wait for that", self.describe(space, &resident), cache.invalidation()));
+            }
             let executed = resident.group.executed() - before;
             spent += SWITCH + executed;
             outcome = outcome.max(if stop == Stop::Sleeping {
@@ -189,6 +201,7 @@ impl Dispatch {
                 }
             }
             // Before another thread can see this group, finish it, and find nothing left.
+            bus.publish();
             self.settle(machine, &mut claim, &mut uncounted);
             match stop {
                 Stop::Finished => {
@@ -220,6 +233,7 @@ impl Dispatch {
                 }
             }
         }
+        bus.publish();
         self.settle(machine, &mut claim, &mut uncounted);
         outcome
     }

@@ -111,6 +111,29 @@ pub(super) struct Scratch {
 }
 
 impl Scratch {
+    /// As COMPUTE_TMPRING_SIZE describes it, in parts that leave no gap.
+    pub(super) fn new(chip: &Chip, tmpring: u32, address: u64) -> Self {
+        let wave_bytes =
+            (tmpring >> 12 & ((1 << chip.scratch_wavesize_bits) - 1)) * chip.scratch_granule;
+        let waves = tmpring & 0xfff;
+        Self {
+            descriptor: [0; 4],
+            address,
+            wave_bytes,
+            waves,
+            parts: if chip.major() >= 11 {
+                chip.shader_engines
+            } else {
+                chip.xccs
+            },
+            part_bytes: u64::from(waves) * u64::from(wave_bytes),
+        }
+    }
+
+    pub(super) fn range(&self) -> std::ops::Range<u64> {
+        self.address..self.address + self.span()
+    }
+
     fn used_of_part(&self) -> u64 {
         u64::from(self.waves) * u64::from(self.wave_bytes)
     }
@@ -255,28 +278,17 @@ impl Firmware {
         COPIED_FIELDS.iter().find(differs).map(|&(name, ..)| name)
     }
 
+    pub(super) fn tmpring_size(&self) -> u32 {
+        self.word(TMPRING_SIZE)
+    }
+
     pub(super) fn scratch(&self, chip: &Chip) -> Scratch {
-        let tmpring = self.word(TMPRING_SIZE);
-        let descriptor = std::array::from_fn(|index| self.word(SCRATCH_DESCRIPTOR + 4 * index));
-        let wave_bytes =
-            (tmpring >> 12 & ((1 << chip.scratch_wavesize_bits) - 1)) * chip.scratch_granule;
-        let waves = tmpring & 0xfff;
-        let (parts, part_bytes) = if chip.major() >= 11 {
-            (
-                chip.shader_engines,
-                u64::from(waves) * u64::from(wave_bytes),
-            )
-        } else {
-            (chip.xccs, descriptor[2].into())
-        };
-        Scratch {
-            descriptor,
-            address: self.field(SCRATCH_ADDRESS),
-            wave_bytes,
-            waves,
-            parts,
-            part_bytes,
+        let mut scratch = Scratch::new(chip, self.tmpring_size(), self.field(SCRATCH_ADDRESS));
+        scratch.descriptor = std::array::from_fn(|index| self.word(SCRATCH_DESCRIPTOR + 4 * index));
+        if chip.major() < 11 {
+            scratch.part_bytes = scratch.descriptor[2].into();
         }
+        scratch
     }
 
     /// The firmware looks at these fields alone to decide whether the packet at `index` has its scratch.
@@ -342,7 +354,7 @@ impl Firmware {
 }
 
 /// Checks the queue's buffers as the hardware needs them, since not every driver does.
-fn check_buffers(pass: &Pass) -> Result<(), QueueFailure> {
+pub(super) fn check_buffers(pass: &Pass) -> Result<(), QueueFailure> {
     let given = pass.given;
     let (chip, space) = (pass.gpu.chip, pass.gpu.space());
     if given.eop_buffer_address != 0 && given.eop_buffer_size >= PAGE {

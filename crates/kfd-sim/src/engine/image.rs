@@ -3,7 +3,7 @@
 use goblin::elf64::dynamic::{DT_STRTAB, DT_SYMTAB, Dyn};
 use goblin::elf64::header::{ELFMAG, EM_AMDGPU, Header};
 use goblin::elf64::program_header::{PT_DYNAMIC, ProgramHeader};
-use goblin::elf64::sym::Sym;
+use goblin::elf64::sym::{STT_OBJECT, Sym};
 use plain::Plain;
 
 use crate::memory::{AddressSpace, Intent};
@@ -27,7 +27,7 @@ pub(super) fn bytes_at(space: &AddressSpace, address: u64, length: u64) -> Optio
 }
 
 impl<'a> Image<'a> {
-    /// The one that holds the kernel descriptor at `address`.
+    /// The one that holds the kernel descriptor or the code at `address`.
     pub(super) fn holding(space: &'a AddressSpace, address: u64) -> Option<Self> {
         let lowest =
             (space.buffer_at(address)?.address).max(address.saturating_sub(SEARCHED_BYTES));
@@ -55,8 +55,8 @@ impl<'a> Image<'a> {
         offsets.map_while(|offset| self.read(offset))
     }
 
-    /// The name of the kernel whose descriptor is at `address`.
-    pub(super) fn kernel_name(&self, address: u64) -> Option<String> {
+    /// The dynamic symbols, and the offset of their names.
+    fn symbols(&self) -> Option<(impl Iterator<Item = Sym>, u64)> {
         let header = self.read::<Header>(0)?;
         let dynamic = (self.table::<ProgramHeader>(header.e_phoff))
             .take(header.e_phnum.into())
@@ -70,7 +70,19 @@ impl<'a> Image<'a> {
         let (symbols, names) = (tagged(DT_SYMTAB)?, tagged(DT_STRTAB)?);
         // Only hash tables lie between the two, and what is read of those matches no descriptor.
         let count = names.checked_sub(symbols)? as usize / size_of::<Sym>();
-        let all = self.table::<Sym>(symbols).take(count);
+        Some((self.table::<Sym>(symbols).take(count), names))
+    }
+
+    /// The addresses of the objects that have a kernel descriptor's size.
+    pub(super) fn descriptors(&self) -> impl Iterator<Item = u64> {
+        let all = self.symbols().into_iter().flat_map(|(all, _)| all);
+        all.filter(|symbol| symbol.st_size == 64 && symbol.st_info & 0xf == STT_OBJECT)
+            .map(|symbol| self.base.wrapping_add(symbol.st_value))
+    }
+
+    /// The name of the kernel whose descriptor is at `address`.
+    pub(super) fn kernel_name(&self, address: u64) -> Option<String> {
+        let (all, names) = self.symbols()?;
         let mut here = all.filter(|symbol| symbol.st_value == address - self.base);
         here.find_map(|symbol| {
             let name = (self.base.checked_add(names)?).checked_add(symbol.st_name.into())?;

@@ -1,49 +1,109 @@
 //! The registers with which waves start (LLVM's `AMDGPUUsage.rst`).
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use amdgpu_emu::{Bounds, GlobalWaveSync, GroupConfig, Sanitizer, Wave, WorkGroup, Written};
+use amdgpu_emu::{Bounds, GroupConfig, Sanitizer, Wave, WorkGroup};
 
 use super::descriptor::Descriptor;
 use super::firmware::Scratch;
+use super::image::Image;
 use super::packet::DispatchPacket;
+use super::queue::Pass;
 use super::queue_state::{QueueError, QueueFailure};
 use crate::chip::Chip;
 use crate::gpu::{LDS_APERTURE, SCRATCH_APERTURE};
 use crate::memory::{AddressSpace, CachedView, Intent, halves};
 
-const MAX_USER_SGPRS: usize = 16;
+pub(super) const MAX_USER_SGPRS: usize = 16;
 /// Firmware that preloads arguments skips the code that stands in for it on older firmware.
 const PRELOAD_PROLOGUE: u64 = 256;
 
-/// Where a dispatch came from.
+/// Where an AQL dispatch came from.
 pub(super) struct Origin {
     pub queue_address: u64,
     pub packet_address: u64,
     pub packet_index: u64,
-    pub doorbell: u32,
     pub scratch: Scratch,
-    pub global_sync: Option<Arc<GlobalWaveSync>>,
-    pub is_hostile: bool,
-    /// `None` unless the dispatch is sanitized.
-    pub written: Option<Arc<Written>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Grid {
+    /// The size of a work-group, and of the last along each axis.
+    pub group: [u32; 3],
+    pub last: [u32; 3],
+    pub groups: [u32; 3],
+    /// The number that the first work-group is told.
+    pub first: [u32; 3],
+}
+
+impl Grid {
+    pub(super) fn of_groups(group: [u32; 3], groups: [u32; 3], last: [u32; 3]) -> Self {
+        Self {
+            group,
+            last,
+            groups,
+            first: [0; 3],
+        }
+    }
+
+    pub(super) fn of_items(group: [u32; 3], items: [u32; 3]) -> Self {
+        let groups = std::array::from_fn(|axis| items[axis].div_ceil(group[axis]));
+        let last = std::array::from_fn(|axis| items[axis].saturating_sub(1) % group[axis] + 1);
+        Self::of_groups(group, groups, last)
+    }
+
+    /// What the work-group at this place is told.
+    pub(super) fn number_of(&self, id: [u32; 3]) -> [u32; 3] {
+        std::array::from_fn(|axis| self.first[axis] + id[axis])
+    }
+
+    fn size_of(&self, id: [u32; 3]) -> [u32; 3] {
+        std::array::from_fn(|axis| match id[axis] + 1 == self.groups[axis] {
+            true => self.last[axis],
+            false => self.group[axis],
+        })
+    }
+}
+
+/// What the compute registers hold for a dispatch, whether AQL's firmware or PM4 has set them.
+pub(super) struct Setup {
+    pub descriptor: Descriptor,
+    /// The descriptor's address, or the entry's if there is none.
+    pub kernel_object: u64,
+    pub entry: u64,
+    pub grid: Grid,
+    pub lds_bytes: u32,
+    /// Zero if the dispatch uses no scratch.
+    pub private_bytes: u32,
+    pub scratch: Scratch,
+    pub user_sgprs: Vec<u32>,
+    pub arguments: Range<u64>,
+    pub is_privileged: bool,
+    pub has_trap_handler: bool,
 }
 
 /// All that is needed to start any work-group of one dispatch.
 pub(super) struct Kernel {
     pub entry: u64,
-    /// In work-groups.
-    pub groups: [u32; 3],
+    pub grid: Grid,
     /// How many work-groups the GPU can hold at once.
     pub capacity: u32,
+    pub is_privileged: bool,
+    pub has_trap_handler: bool,
     descriptor: Descriptor,
-    packet: DispatchPacket,
+    kernel_object: u64,
+    lds_bytes: u32,
     config: GroupConfig,
     user_sgprs: Vec<u32>,
     /// `None` if the dispatch uses no scratch.
     scratch: Option<Scratch>,
     pub lanes: u32,
     chip: &'static Chip,
+}
+
+fn bad_kernel(address: u64, error: QueueError, what: String) -> QueueFailure {
+    QueueFailure::Error(error, format!("the kernel at {address:#x} {what}"))
 }
 
 fn user_sgprs(
@@ -85,20 +145,17 @@ fn user_sgprs(
     Ok(sgprs)
 }
 
-impl Kernel {
-    pub(super) fn new(
-        chip: &'static Chip,
+impl Setup {
+    /// Does what the firmware does with a dispatch packet.
+    pub(super) fn of_packet(
+        pass: &Pass,
         space: &AddressSpace,
         descriptor: Descriptor,
         packet: DispatchPacket,
         origin: &Origin,
     ) -> Result<Self, QueueFailure> {
-        let bad = |error, what: String| {
-            QueueFailure::Error(
-                error,
-                format!("the kernel at {:#x} {what}", packet.kernel_object),
-            )
-        };
+        let chip = pass.gpu.chip;
+        let bad = |error, what| bad_kernel(packet.kernel_object, error, what);
         let entry = packet.kernel_object.wrapping_add(descriptor.entry_offset());
         if !entry.is_multiple_of(256) {
             return Err(bad(
@@ -126,12 +183,33 @@ impl Kernel {
                 ),
             ));
         }
+        let preloads = descriptor.preload().1 > 0;
+        Ok(Self {
+            descriptor,
+            kernel_object: packet.kernel_object,
+            entry: entry.wrapping_add(if preloads { PRELOAD_PROLOGUE } else { 0 }),
+            grid: Grid::of_items(packet.group, packet.grid),
+            lds_bytes: packet.lds_bytes,
+            private_bytes: packet.private_bytes,
+            scratch: origin.scratch,
+            user_sgprs,
+            arguments: packet.kernarg
+                ..(packet.kernarg).saturating_add(descriptor.kernarg_bytes().into()),
+            // The workaround is the debugger's, which Linux 6.1 does not have.
+            is_privileged: !pass.machine.config.linux_6_1,
+            has_trap_handler: true,
+        })
+    }
+}
 
+impl Kernel {
+    pub(super) fn new(pass: &Pass, setup: Setup, is_hostile: bool) -> Result<Self, QueueFailure> {
+        let (chip, descriptor) = (pass.gpu.chip, setup.descriptor);
         let lanes = descriptor.lanes(chip);
         let mut config = GroupConfig::new(chip.arch);
         config.lanes = lanes;
-        config.waves = packet.group.iter().product::<u32>().div_ceil(lanes);
-        config.lds_bytes = chip.arch.allocated_lds(packet.lds_bytes);
+        config.waves = setup.grid.group.iter().product::<u32>().div_ceil(lanes);
+        config.lds_bytes = chip.arch.allocated_lds(setup.lds_bytes);
         config.vgprs = descriptor.vgprs(chip);
         if chip.major() < 10 {
             config.sgprs = config
@@ -140,9 +218,10 @@ impl Kernel {
             config.accum_offset = descriptor.accum_offset(chip);
         }
         (config.shared_aperture, config.private_aperture) = (LDS_APERTURE, SCRATCH_APERTURE);
-        config.doorbell_id = origin.doorbell;
-        config.waves_in_step = !origin.is_hostile;
-        config.global_sync.clone_from(&origin.global_sync);
+        config.doorbell_id = pass.queue.doorbell;
+        config.waves_in_step = !is_hostile;
+        config.global_sync =
+            (pass.has_gws && chip.has_gws_unit()).then(|| pass.gpu.global_sync.clone());
 
         let units = descriptor.units(chip);
         let vgprs_per_simd = chip.vgpr_bytes_per_cu / chip.simds_per_cu / (4 * lanes);
@@ -155,7 +234,8 @@ impl Kernel {
         let waves_per_simd = vgprs_per_simd / config.vgprs.next_multiple_of(block);
         let room = units * chip.simds_per_cu * chip.waves_per_simd.min(waves_per_simd);
         if config.waves > room {
-            return Err(bad(
+            return Err(bad_kernel(
+                setup.kernel_object,
                 QueueError::Registers,
                 format!(
                     "needs {} waves of {} VGPRs in one compute unit",
@@ -165,7 +245,7 @@ impl Kernel {
         }
         let mut capacity = chip.compute_units / units
             * (room / config.waves).min(units * chip.lds_bytes / config.lds_bytes.max(1));
-        let scratch = (packet.private_bytes > 0).then_some(origin.scratch);
+        let scratch = (setup.private_bytes > 0).then_some(setup.scratch);
         if let Some(scratch) = scratch {
             capacity = capacity.min(scratch.waves / config.waves * scratch.parts);
             if capacity == 0 {
@@ -175,33 +255,27 @@ impl Kernel {
                 )));
             }
         }
-        let groups = std::array::from_fn(|axis| packet.grid[axis].div_ceil(packet.group[axis]));
-        if let Some(written) = &origin.written {
-            let stack_bytes =
-                u64::from(packet.private_bytes).next_multiple_of(4) * u64::from(lanes);
+        if let Some(written) = &pass.machine.written {
+            let stack_bytes = u64::from(setup.private_bytes).next_multiple_of(4) * u64::from(lanes);
             let bounds = Bounds {
-                lds_bytes: packet.lds_bytes.min(chip.lds_bytes),
-                stack_slack: u64::from(origin.scratch.wave_bytes).saturating_sub(stack_bytes),
-                stack_bytes: stack_bytes.min(origin.scratch.wave_bytes.into()),
-                arguments: packet.kernarg
-                    ..packet
-                        .kernarg
-                        .saturating_add(descriptor.kernarg_bytes().into()),
+                lds_bytes: setup.lds_bytes.min(chip.lds_bytes),
+                stack_slack: u64::from(setup.scratch.wave_bytes).saturating_sub(stack_bytes),
+                stack_bytes: stack_bytes.min(setup.scratch.wave_bytes.into()),
+                arguments: setup.arguments,
             };
             config.sanitizer = Some(Arc::new(Sanitizer::new(bounds, written.clone())));
         }
         Ok(Self {
-            entry: entry.wrapping_add(if descriptor.preload().1 > 0 {
-                PRELOAD_PROLOGUE
-            } else {
-                0
-            }),
-            groups,
+            entry: setup.entry,
+            grid: setup.grid,
             capacity,
+            is_privileged: setup.is_privileged,
+            has_trap_handler: setup.has_trap_handler,
             descriptor,
-            packet,
+            kernel_object: setup.kernel_object,
+            lds_bytes: setup.lds_bytes,
             config,
-            user_sgprs,
+            user_sgprs: setup.user_sgprs,
             scratch,
             lanes,
             chip,
@@ -209,7 +283,16 @@ impl Kernel {
     }
 
     pub(super) fn descriptor_address(&self) -> u64 {
-        self.packet.kernel_object
+        self.kernel_object
+    }
+
+    pub(super) fn name(&self, space: &AddressSpace) -> Option<String> {
+        Image::holding(space, self.kernel_object)?.kernel_name(self.kernel_object)
+    }
+
+    /// Where its scratch is, and how many bytes each wave has.
+    pub(super) fn scratch_layout(&self) -> Option<(u64, u32)> {
+        self.scratch.map(|it| (it.address, it.wave_bytes))
     }
 
     pub(super) fn sanitizer(&self) -> Option<&Sanitizer> {
@@ -221,12 +304,12 @@ impl Kernel {
     }
 
     pub(super) fn lds_bytes(&self) -> u32 {
-        self.packet.lds_bytes
+        self.lds_bytes
     }
 
     /// The work-group that has this place in the grid, with x running fastest.
     pub(super) fn group_numbered(&self, number: u32) -> [u32; 3] {
-        let [width, height, _] = self.groups;
+        let [width, height, _] = self.grid.groups;
         [
             number % width,
             number / width % height,
@@ -234,15 +317,9 @@ impl Kernel {
         ]
     }
 
-    /// The last group of an axis may be partial.
-    fn size_of_group(&self, id: [u32; 3]) -> [u32; 3] {
-        let DispatchPacket { group, grid, .. } = self.packet;
-        std::array::from_fn(|axis| group[axis].min(grid[axis] - id[axis] * group[axis]))
-    }
-
     /// Which work-item of work-group `id` a lane of one of its waves is.
     pub(super) fn work_item(&self, id: [u32; 3], wave: u32, lane: u32) -> [u32; 3] {
-        let ([width, height, _], flat) = (self.size_of_group(id), wave * self.lanes + lane);
+        let ([width, height, _], flat) = (self.grid.size_of(id), wave * self.lanes + lane);
         [flat % width, flat / width % height, flat / width / height]
     }
 
@@ -253,12 +330,12 @@ impl Kernel {
         slot: u32,
         spare: Option<WorkGroup>,
     ) -> Result<WorkGroup, QueueFailure> {
-        let size = self.size_of_group(id);
+        let size = self.grid.size_of(id);
         let items: u32 = size.iter().product();
         let mut config = self.config.clone();
         config.waves = items.div_ceil(self.lanes);
-        let rows = id[2].wrapping_mul(self.groups[1]).wrapping_add(id[1]);
-        config.number = rows.wrapping_mul(self.groups[0]).wrapping_add(id[0]);
+        let rows = id[2].wrapping_mul(self.grid.groups[1]).wrapping_add(id[1]);
+        config.number = rows.wrapping_mul(self.grid.groups[0]).wrapping_add(id[0]);
         config.xcc_id = id[0] % self.chip.xccs;
         let started = match spare {
             Some(mut spare) => spare.reset(&config).map(|()| spare),
@@ -287,7 +364,13 @@ impl Kernel {
                     scratch.address + scratch_offset + u64::from(scratch.wave_bytes),
                 );
             }
-            self.set_scalars(wave, id, index, group_info, scratch_offset);
+            self.set_scalars(
+                wave,
+                self.grid.number_of(id),
+                index,
+                group_info,
+                scratch_offset,
+            );
             item = self.set_item_ids(wave, lanes as usize, item, size);
         }
         Ok(started)

@@ -39,7 +39,7 @@ pub(super) fn pair(low: u32, high: u32) -> u64 {
 }
 
 /// The test that the low three bits of `function` name in a poll, of PM4 or of the copy engine.
-pub(super) fn compares(function: u32, value: u32, reference: u32) -> bool {
+pub(super) fn compares<T: Ord>(function: u32, value: T, reference: T) -> bool {
     match function & 7 {
         0 => true,
         1 => value < reference,
@@ -49,6 +49,17 @@ pub(super) fn compares(function: u32, value: u32, reference: u32) -> bool {
         5 => value >= reference,
         6 => value > reference,
         _ => false,
+    }
+}
+
+/// Says what is wrong with a size of work-groups.
+pub(super) fn check_group(group: [u32; 3]) -> Result<(), String> {
+    let items: u64 = group.iter().map(|&size| u64::from(size)).product();
+    match items {
+        1..=MAX_GROUP_ITEMS => Ok(()),
+        _ => Err(format!(
+            "work-groups of {group:?}; 1 to {MAX_GROUP_ITEMS} work-items are allowed"
+        )),
     }
 }
 
@@ -133,17 +144,10 @@ impl Packet {
             kernel_object: self.field(32),
             kernarg: self.field(40),
         };
-        let items: u64 = body.group.iter().map(|&size| u64::from(size)).product();
         let (error, what) = if words[0] >> 16 & 3 == 0 {
             (QueueError::Dimensions, "no dimensions".into())
-        } else if !(1..=MAX_GROUP_ITEMS).contains(&items) {
-            (
-                QueueError::GroupSize,
-                format!(
-                    "work-groups of {:?}; 1 to {MAX_GROUP_ITEMS} work-items are allowed",
-                    body.group
-                ),
-            )
+        } else if let Err(what) = check_group(body.group) {
+            (QueueError::GroupSize, what)
         } else if body.lds_bytes > chip.lds_bytes {
             (
                 QueueError::LdsSize,

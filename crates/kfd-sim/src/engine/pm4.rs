@@ -1,191 +1,237 @@
-//! The vendor packet that runs a buffer of PM4 commands, by which runtimes reach the caches, and
-//! tinygrad waits and signals.
+//! The command processor's handling of PM4, in AQL's vendor packet and in PM4 queues.
+//!
+//! Commands and registers are as in Linux's `nvd.h`, `soc15d.h` and `gc_*_offset.h`. What a stream must
+//! hold is what RADV, AMD's kfdtest, IREE, hipfire and tinygrad send to hardware. Where they differ,
+//! `strict-ring` and `strict-flush` ask for the more careful way.
+//!
+//! The processor runs ahead until a command has to wait, and only then do the dispatches that it has
+//! passed begin. So which of them overlap depends on the commands alone, and not on the host's timing.
 
-use std::ops::Range;
-use std::sync::atomic::Ordering::SeqCst;
+mod buffers;
+mod caches;
+mod command;
+mod costs;
+mod memory;
+mod pipe;
+mod registers;
+mod ring;
+mod start;
 
-use super::packet::{Packet, compares, pair};
+use serde_json::{Value, json};
+
+use self::buffers::Buffers;
+pub(super) use self::buffers::{Buffer, Jump};
+use self::command::{Command, Source};
+use self::costs::Costs;
+use self::pipe::Pipe;
+use self::registers::Registers;
+pub(super) use self::ring::Pm4Queue;
+use self::start::Start;
+use super::firmware::Firmware;
+use super::launch::Name;
 use super::queue::Pass;
 use super::queue_state::{QueueError, QueueFailure};
-use crate::gpu::Gpu;
-use crate::memory::{CachedView, Intent};
+use super::schedule::Schedule;
 
-const JUMP_HEADER: u32 = 0xc002_3f00;
-const BUFFER_VALID: u32 = 1 << 23;
-const WORDS_AFTER_JUMP: u32 = 10;
-
-const NOP: u32 = 0x10;
-const PRED_EXEC: u32 = 0x23;
-const WAIT_REG_MEM: u32 = 0x3c;
-const RELEASE_MEM: u32 = 0x49;
-const ACQUIRE_MEM: u32 = 0x58;
-
-const ALL_ADDRESSES: Range<u64> = 0..u64::MAX;
-
-/// The bits that ask for each action on the caches.
-struct Actions {
-    write_back_l2: u32,
-    invalidate_l1: u32,
-    invalidate_l2: u32,
-    invalidate_instructions: u32,
-}
-
-/// Up to gfx9.
-const COHER_CNTL: Actions = Actions {
-    write_back_l2: 1 << 18,
-    invalidate_l1: 1 << 22,
-    invalidate_l2: 1 << 23,
-    invalidate_instructions: 1 << 29,
-};
-
-/// From gfx10 on.
-const GCR_CNTL: Actions = Actions {
-    write_back_l2: 1 << 15,
-    invalidate_l1: 1 << 8,
-    invalidate_l2: 1 << 14,
-    invalidate_instructions: 3,
-};
-
-/// In RELEASE_MEM, up to gfx9.
-const END_OF_PIPE_TC: Actions = Actions {
-    write_back_l2: 1 << 15,
-    invalidate_l1: 1 << 16,
-    invalidate_l2: 1 << 17,
-    invalidate_instructions: 0,
-};
-
-/// In RELEASE_MEM, from gfx10 on.
-const END_OF_PIPE_GCR: Actions = Actions {
-    write_back_l2: 1 << 21,
-    invalidate_l1: 1 << 14,
-    invalidate_l2: 1 << 20,
-    invalidate_instructions: 0,
-};
+/// Keeps a long or endless buffer from holding up the other queues and the driver.
+const MAX_COMMANDS_IN_A_PASS: usize = 4096;
 
 fn malformed(what: String) -> QueueFailure {
     QueueFailure::Error(QueueError::VendorPacket, what)
 }
 
-pub(super) fn read_commands(gpu: &Gpu, packet: &Packet) -> Result<Vec<u32>, QueueFailure> {
-    let [_, jump, _, _, control, remaining, ..] = packet.0;
-    if jump != JUMP_HEADER || control & BUFFER_VALID == 0 || remaining != WORDS_AFTER_JUMP {
-        return Err(malformed(format!(
-            "a vendor packet holds no jump to a PM4 buffer: {:08x?}",
-            &packet.0[..6]
-        )));
-    }
-    let mut words = vec![[0; 4]; (control & 0xf_ffff) as usize];
-    <CachedView>::new(&gpu.space()).read(
-        packet.field(8) & !3,
-        words.as_flattened_mut(),
-        Intent::Execute,
-    )?;
-    Ok(words.into_iter().map(u32::from_le_bytes).collect())
+/// The state of the AQL queue around a vendor packet.
+#[derive(Clone, Copy)]
+pub(super) struct Envelope<'a> {
+    pub firmware: &'a Firmware,
+    /// Whether the dispatches of earlier packets have all ended.
+    pub is_drained: bool,
 }
 
-/// Runs commands until one has to wait, and takes those that are done off `words`. `is_drained`
-/// says whether the queue's dispatches have all ended.
-pub(super) fn run(pass: &Pass, words: &mut Vec<u32>, is_drained: bool) -> Result<(), QueueFailure> {
-    let gpu = pass.gpu;
-    let is_gfx9 = gpu.chip.major() < 10;
-    let mut done = 0;
-    while let Some(&header) = words.get(done) {
-        let mut end = done + (header >> 16 & 0x3fff) as usize + 2;
-        match (header >> 30, header >> 8 & 0xff, words.get(done + 1..end)) {
-            (3, NOP, Some(_)) => {}
-            (3, ACQUIRE_MEM, Some(&[asked, size, size_high, base, base_high, _])) if is_gfx9 => {
-                // Both are in units of 256 bytes.
-                let start = pair(base, base_high) << 8;
-                let range = start..start.saturating_add(pair(size, size_high) << 8);
-                act_on_caches(gpu, asked, &COHER_CNTL, range)
+/// Runs one vendor packet's commands, or all of a PM4 queue's. Registers last as long as it does.
+pub(super) struct Processor {
+    /// The vendor packet's index.
+    packet: Option<u64>,
+    buffers: Buffers,
+    registers: Registers,
+    pipe: Pipe,
+    /// Whether L2 has not been invalidated since the vendor packet came up.
+    lacks_system_acquire: bool,
+    costs: Costs,
+    /// What `costs` was at the last dispatch.
+    dispatched: Costs,
+    schedule: Schedule,
+}
+
+impl Processor {
+    fn new(packet: Option<u64>, schedule: Schedule) -> Self {
+        Self {
+            packet,
+            buffers: Buffers::default(),
+            registers: Registers::default(),
+            pipe: Pipe::default(),
+            lacks_system_acquire: false,
+            costs: Costs::default(),
+            dispatched: Costs::default(),
+            schedule,
+        }
+    }
+
+    pub(super) fn for_packet(
+        index: u64,
+        buffer: Buffer,
+        acquires_system: bool,
+        schedule: Schedule,
+    ) -> Box<Self> {
+        let mut processor = Box::new(Self::new(Some(index), schedule));
+        processor.buffers.begin(buffer);
+        processor.lacks_system_acquire = !acquires_system;
+        processor
+    }
+
+    /// Whether every command has run, and all that they began has ended.
+    pub(super) fn is_done(&self) -> bool {
+        self.buffers.is_empty() && self.pipe.is_empty()
+    }
+
+    /// Runs commands until one has to wait. Returns whether anything moved.
+    pub(super) fn run(
+        &mut self,
+        pass: &Pass,
+        envelope: Option<Envelope>,
+    ) -> Result<bool, QueueFailure> {
+        let is_drained = envelope.is_none_or(|it| it.is_drained);
+        let mut moved = false;
+        for _ in 0..MAX_COMMANDS_IN_A_PASS {
+            let was_running = !self.buffers.is_empty();
+            let Some(words) = self.buffers.peek(pass)? else {
+                if was_running {
+                    self.end_of_commands(pass);
+                }
+                // The vendor packet has been reported if this waits for a dispatch.
+                let flushed = envelope.is_some()
+                    && self.pipe.has_unordered_dispatches()
+                    && self.pipe.flush(pass, is_drained)?;
+                return Ok(self.pipe.advance(pass, is_drained)? | flushed | was_running | moved);
+            };
+            let length = words.len();
+            let command = Command::decode(pass.gpu.chip, words)?;
+            if self.may_pass(pass, &command, is_drained)? {
+                self.buffers.pass(pass, length)?;
+                self.costs.add(&pass.machine.counters, &command, length);
+                self.execute(pass, envelope, command)?;
+            } else if !self.pipe.advance(pass, is_drained)? {
+                return Ok(moved);
             }
-            // GCR_CNTL can select a range too, but no runtime has it do so.
-            (3, ACQUIRE_MEM, Some(&[_, _, _, _, _, _, asked])) if !is_gfx9 => {
-                act_on_caches(gpu, asked, &GCR_CNTL, ALL_ADDRESSES)
-            }
-            // One command processor stands for those of all XCCs.
-            (3, PRED_EXEC, Some(&[control])) if gpu.chip.xccs > 1 => {
-                if control >> 24 == 0 {
-                    end = words.len().min(end + (control & 0x3fff) as usize);
+            moved = true;
+        }
+        Ok(true)
+    }
+
+    fn may_pass(
+        &mut self,
+        pass: &Pass,
+        command: &Command,
+        is_drained: bool,
+    ) -> Result<bool, QueueFailure> {
+        match command {
+            Command::PartialFlush => self.pipe.flush(pass, is_drained),
+            Command::Wait(wait) => memory::is_over(pass, wait),
+            Command::Dispatch { .. } | Command::Release(_) => self.pipe.make_room(pass),
+            _ => Ok(true),
+        }
+    }
+
+    fn execute(
+        &mut self,
+        pass: &Pass,
+        envelope: Option<Envelope>,
+        command: Command,
+    ) -> Result<(), QueueFailure> {
+        match command {
+            Command::Nop | Command::PartialFlush | Command::Wait(_) => {}
+            Command::Skip { words } => self.buffers.skip(words),
+            Command::Jump(jump) => self.buffers.jump(pass, jump)?,
+            Command::SetRegisters { first, values } => {
+                for (offset, value) in (first..).zip(values) {
+                    (self.registers).write(pass, envelope.map(|it| it.firmware), offset, value);
                 }
             }
-            (3, WAIT_REG_MEM, Some(&[control, low, high, reference, mask, _]))
-                if control & 1 << 4 != 0 =>
-            {
-                let word = gpu.space().window(pair(low, high), 4, Intent::Read)?;
-                if !compares(control, word.u32(0).load(SeqCst) & mask, reference) {
-                    break;
-                }
+            Command::Dispatch { size, initiator } => {
+                self.registers.set_dispatch(size, initiator);
+                self.dispatch(pass)?;
             }
-            // Writing one register and waiting for another is how the host data path is flushed.
-            (3, WAIT_REG_MEM, Some(&[control, _, _, _, _, _])) if control >> 6 & 3 == 1 => {
-                gpu.hdp.flush()
+            Command::FlushHdp => pass.gpu.hdp.flush(),
+            Command::Acquire(actions) => {
+                self.lacks_system_acquire &= actions.invalidate_l2.is_none();
+                actions.apply(pass.gpu);
             }
-            (3, RELEASE_MEM, Some(&[_, _, _, _, _, _, _])) if !is_drained => break,
-            (3, RELEASE_MEM, Some(&[asked, control, low, high, data_low, data_high, context])) => {
-                act_on_caches(
-                    gpu,
-                    asked,
-                    if is_gfx9 {
-                        &END_OF_PIPE_TC
-                    } else {
-                        &END_OF_PIPE_GCR
-                    },
-                    ALL_ADDRESSES,
-                );
-                write_at_end_of_pipe(
-                    gpu,
-                    control >> 29,
-                    pair(low, high),
-                    pair(data_low, data_high),
-                )?;
-                if matches!(control >> 24 & 7, 1 | 2) {
-                    pass.machine.interrupt(context);
-                }
+            Command::Release(release) => {
+                self.buffers.note_signal();
+                self.pipe.add_release(release);
+                (self.pipe).release(pass, envelope.is_none_or(|it| it.is_drained))?;
             }
-            _ => {
-                return Err(malformed(format!(
-                    "PM4 command {header:#010x} is unknown, or has the wrong length"
-                )));
+            Command::Write { source, target } => {
+                self.buffers.note_signal();
+                let words = match source {
+                    Source::Words(words) => words,
+                    Source::Clock { words } => memory::clock(pass)[..words].to_vec(),
+                    Source::Memory { address, words } => memory::read(pass, address, words)?,
+                };
+                memory::write(pass, target, &words)?;
             }
         }
-        done = end;
+        Ok(())
     }
-    words.drain(..done);
-    Ok(())
-}
 
-fn write_at_end_of_pipe(
-    gpu: &Gpu,
-    selector: u32,
-    address: u64,
-    data: u64,
-) -> Result<(), QueueFailure> {
-    let space = gpu.space();
-    let target = |length| space.window(address, length, Intent::Write);
-    match selector {
-        0 => {}
-        1 => target(4)?.u32(0).store(data as u32, SeqCst),
-        2 => target(8)?.u64(0).store(data, SeqCst),
-        3 => target(8)?.u64(0).store(gpu.ticks(), SeqCst),
-        _ => return Err(malformed(format!("RELEASE_MEM selects data {selector}"))),
+    fn dispatch(&mut self, pass: &Pass) -> Result<(), QueueFailure> {
+        let name = Name::Pm4 {
+            packet: self.packet,
+            number: self.pipe.issued(),
+        };
+        let start = Start::read(pass, &self.registers, name)?;
+        let before = std::mem::replace(&mut self.dispatched, self.costs);
+        pass.machine.recorder.write(|| {
+            let mut entry = self.entry(pass, "pm4_dispatch", self.costs.since(&before));
+            entry["registers"] = self.registers.record(pass.gpu.chip);
+            start.record(pass, &mut entry);
+            entry
+        });
+        if !pass.gpu.executes {
+            self.pipe.add_dispatch(pass, None);
+            return Ok(());
+        }
+        if std::mem::take(&mut self.lacks_system_acquire)
+            && pass.machine.config.strict_flush
+            && pass.gpu.chip.major() >= 12
+        {
+            pass.report(&format!(
+                "{name} has no system-scope acquire or GL2_INV before it, so on gfx12 its kernel may miss the host's writes"
+            ));
+        }
+        let launch = start.prepare(pass, self.schedule.fork())?;
+        self.pipe.add_dispatch(pass, Some(launch));
+        Ok(())
     }
-    Ok(())
-}
 
-fn act_on_caches(gpu: &Gpu, asked: u32, bits: &Actions, range: Range<u64>) {
-    let mut space = gpu.space_mut();
-    if asked & bits.write_back_l2 != 0 {
-        space.l1.release();
-        space.write_back_range(&range);
+    fn end_of_commands(&mut self, pass: &Pass) {
+        if let Some(index) = self.packet.filter(|_| self.pipe.has_unordered_dispatches()) {
+            pass.report(&format!(
+                "the commands of packet {index} end with no wait for their last dispatch, which the packet may not outlast"
+            ));
+        }
+        pass.report_unflushed_stores();
+        let costs = std::mem::take(&mut self.costs);
+        if self.packet.is_none() || self.pipe.issued() > 0 {
+            (pass.machine.recorder).write(|| self.entry(pass, "pm4_costs", costs));
+        }
+        self.dispatched = Costs::default();
     }
-    if asked & (bits.invalidate_l1 | bits.invalidate_l2) != 0 {
-        space.l1.acquire();
-    }
-    if asked & bits.invalidate_l2 != 0 {
-        space.invalidate_range(&range);
-    }
-    if asked & bits.invalidate_instructions != 0 {
-        gpu.code.invalidate(range);
+
+    fn entry(&self, pass: &Pass, kind: &str, costs: Costs) -> Value {
+        json!({
+            "kind": kind, "gpu": pass.gpu.index, "queue": pass.queue.id, "index": self.packet,
+            "costs": costs.record(),
+        })
     }
 }

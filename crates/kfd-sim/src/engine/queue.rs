@@ -1,4 +1,4 @@
-//! What AQL and copy-engine queues have in common.
+//! What AQL, PM4 and copy-engine queues have in common.
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use kfd_ioctl::uapi::CreateQueue;
 
 use super::aql::AqlQueue;
+use super::pm4::Pm4Queue;
 use super::queue_state::{QueueFailure, QueueState};
 use super::schedule::Schedule;
 use super::sdma::SdmaQueue;
@@ -21,6 +22,7 @@ pub(super) const NEVER_RUNG: u64 = u64::MAX;
 #[derive(Clone, Copy)]
 pub(crate) enum QueueKind {
     Aql,
+    Pm4,
     Sdma,
 }
 
@@ -33,6 +35,7 @@ pub(crate) struct Ring {
 
 enum Engine {
     Aql(Box<AqlQueue>),
+    Pm4(Box<Pm4Queue>),
     Sdma(SdmaQueue),
 }
 
@@ -64,6 +67,10 @@ impl Pass<'_> {
             .space()
             .window(self.given.write_pointer_address, 8, Intent::Read)?;
         Ok(window.u64(0).load(SeqCst))
+    }
+
+    pub(super) fn checks_caches(&self) -> bool {
+        self.gpu.executes && !self.machine.config.fast
     }
 
     /// Call this before signalling completion, so that the diagnostic exists when the host sees the signal.
@@ -104,6 +111,7 @@ impl Queue {
         let schedule = Schedule::new(machine.config.hostile, state.id);
         let engine = match kind {
             QueueKind::Aql => Engine::Aql(Box::new(AqlQueue::new(schedule))),
+            QueueKind::Pm4 => Engine::Pm4(Box::new(Pm4Queue::new(schedule))),
             QueueKind::Sdma => Engine::Sdma(SdmaQueue::new(schedule)),
         };
         Self {
@@ -124,7 +132,7 @@ impl Queue {
             given.write_pointer_address,
         ];
         let compute = [given.eop_buffer_address, given.ctx_save_restore_address];
-        let compute = if matches!(self.engine, Engine::Aql(_)) {
+        let compute = if matches!(self.engine, Engine::Aql(_) | Engine::Pm4(_)) {
             &compute[..]
         } else {
             &[]
@@ -193,6 +201,7 @@ impl Queue {
         };
         let (poll, culprit): (&mut dyn FnMut() -> _, _) = match &mut self.engine {
             Engine::Aql(queue) => (&mut || queue.poll(&pass), "the command processor"),
+            Engine::Pm4(queue) => (&mut || queue.poll(&pass), "the command processor"),
             Engine::Sdma(queue) => (&mut || queue.poll(&pass), "the copy engine"),
         };
         let outcome = catch_unwind(AssertUnwindSafe(poll)).unwrap_or_else(|_| {

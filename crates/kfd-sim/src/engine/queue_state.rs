@@ -51,6 +51,13 @@ pub(super) enum QueueFailure {
     Hang(String),
 }
 
+impl QueueFailure {
+    pub(super) fn found_by_sanitizer() -> Self {
+        let why = "the sanitizer found a bug; with sanitize=report, the program goes on";
+        Self::Error(QueueError::Trap, why.into())
+    }
+}
+
 impl From<Fault> for QueueFailure {
     fn from(fault: Fault) -> Self {
         Self::Fault(fault)

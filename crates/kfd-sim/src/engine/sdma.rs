@@ -276,6 +276,13 @@ fn copy(
         let (from, to) = (from.wrapping_add(done), to.wrapping_add(done));
         let source = space.window_up_to(from, length - done, Intent::Read)?;
         source.check_flushed(space);
+        if space.l1.has_logged_stores()
+            && let Some(address) = space.first_dirty(from..from + source.len())
+        {
+            pass.report(&format!(
+                "the copy engine reads {address:#x}, whose newest bytes are still in L2; write it back with GL2_WB or a system-scope release"
+            ));
+        }
         let copied = source.copy_to(&space.window_up_to(to, source.len(), Intent::Overwrite)?);
         pass.machine.note_written(space, to, copied, Some(from));
         done += copied;

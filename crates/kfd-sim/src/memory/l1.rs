@@ -3,17 +3,76 @@
 //!
 //! The first-level caches hold no data here. A dispatch is told which bytes it may not rely on,
 //! and that set is empty unless some packet has left a fence out.
+//!
+//! PM4 invalidates each cache by itself, so what its commands and dispatches write is kept for
+//! each. They need no release, since these caches write through.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::AddressSpace;
+use amdgpu_emu::Unit;
+
 use super::l2::lines;
+use super::{ALL_ADDRESSES, AddressSpace, Ranges};
 use crate::host::lock;
 
 /// 4 MiB. Stores past this go unwatched.
 const MAX_LINES: usize = 1 << 16;
+const MAX_CACHED_ARGUMENTS: usize = 4096;
+
+/// A cache between the shaders and L2.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cache {
+    Scalar,
+    Vector,
+    /// On gfx10 and gfx11, a shader array has this one behind both of the others.
+    Gl1,
+}
+
+impl Cache {
+    pub(super) fn of(unit: Unit) -> Self {
+        match unit {
+            Unit::Vector => Self::Vector,
+            _ => Self::Scalar,
+        }
+    }
+
+    /// The bit of GCR_CNTL that empties it.
+    pub(crate) fn invalidation(self) -> &'static str {
+        ["GLK_INV", "GLV_INV", "GL1_INV"][self as usize]
+    }
+}
+
+/// What the caches may hold old copies of.
+#[derive(Default)]
+struct Stale {
+    written: [Arc<Ranges>; 3],
+    /// Whether an AQL dispatch has ended since `written` last took in its stores, of which only L2 knows.
+    has_unlogged_stores: bool,
+    /// The arguments of PM4 dispatches by their addresses, each with the caches that may still have them.
+    arguments: HashMap<u64, (Vec<u8>, Vec<Cache>)>,
+}
+
+impl Stale {
+    fn add(&mut self, stores: &Ranges) {
+        for written in self.written.iter_mut().filter(|_| !stores.is_empty()) {
+            Arc::make_mut(written).extend(stores.iter());
+        }
+    }
+
+    fn invalidate(&mut self, cache: Cache, range: &Range<u64>) {
+        let written = &mut self.written[cache as usize];
+        if !written.is_empty() {
+            Arc::make_mut(written).remove(range);
+        }
+        self.arguments.retain(|address, (_, caches)| {
+            caches.retain(|&it| it != cache || !range.contains(address));
+            !caches.is_empty()
+        });
+    }
+}
 
 /// A mask of bytes for each line's address.
 #[derive(Clone, Default)]
@@ -46,6 +105,8 @@ pub(crate) struct FirstLevel {
     acquires: AtomicU64,
     /// Stores of dispatches that have ended since the last release.
     unreleased: Mutex<Bytes>,
+    stale: Mutex<Stale>,
+    has_logged_stores: AtomicBool,
 }
 
 impl FirstLevel {
@@ -55,10 +116,78 @@ impl FirstLevel {
 
     pub(crate) fn acquire(&self) {
         self.acquires.fetch_add(1, SeqCst);
+        let mut stale = lock(&self.stale);
+        stale.has_unlogged_stores = false;
+        for cache in [Cache::Scalar, Cache::Vector, Cache::Gl1] {
+            stale.invalidate(cache, &ALL_ADDRESSES);
+        }
+    }
+
+    /// An AQL dispatch has ended.
+    pub(crate) fn note_unlogged_stores(&self) {
+        lock(&self.stale).has_unlogged_stores = true;
+    }
+
+    /// Whether PM4 has ever written memory.
+    pub(crate) fn has_logged_stores(&self) -> bool {
+        self.has_logged_stores.load(SeqCst)
+    }
+
+    /// A PM4 dispatch reads its arguments. Returns a cache that may have others from the same address.
+    pub(crate) fn cache_arguments(&self, address: u64, bytes: Vec<u8>) -> Option<Cache> {
+        let all = &mut lock(&self.stale).arguments;
+        if all.len() == MAX_CACHED_ARGUMENTS {
+            all.clear();
+        }
+        let differs = |old: &[u8]| std::iter::zip(old, &bytes).any(|(old, new)| old != new);
+        let stale = (all.get(&address)).and_then(|(old, caches)| differs(old).then(|| caches[0]));
+        all.insert(address, (bytes, vec![Cache::Scalar, Cache::Gl1]));
+        stale
     }
 
     pub(crate) fn release(&self) {
         *lock(&self.unreleased) = Bytes::default();
+    }
+}
+
+impl AddressSpace {
+    fn stale(&self) -> MutexGuard<'_, Stale> {
+        let mut stale = lock(&self.l1.stale);
+        if std::mem::take(&mut stale.has_unlogged_stores) {
+            let mut stores = Vec::new();
+            self.l2.written_in(self.l1.epoch(), |line, mut mask| {
+                while mask != 0 {
+                    let first = mask.trailing_zeros();
+                    let end = first + (mask >> first).trailing_ones();
+                    stores.push(line + u64::from(first)..line + u64::from(end));
+                    mask &= u64::MAX.unbounded_shl(end);
+                }
+            });
+            stale.add(&Ranges::from_iter(stores));
+        }
+        stale
+    }
+
+    pub(super) fn stale_ranges(&self) -> [Arc<Ranges>; 3] {
+        self.stale().written.clone()
+    }
+
+    /// PM4 has written these addresses.
+    pub(crate) fn note_logged_stores(&self, stores: &Ranges) {
+        self.l1.has_logged_stores.store(true, SeqCst);
+        lock(&self.l1.stale).add(stores);
+    }
+
+    /// Invalidates each cache for the addresses that it is given.
+    pub(crate) fn invalidate_first_level(&self, asked: [(Cache, Option<Range<u64>>); 3]) {
+        if asked.iter().all(|it| it.1 == Some(ALL_ADDRESSES)) {
+            return self.l1.acquire();
+        }
+        let mut stale = self.stale();
+        self.l1.acquires.fetch_add(1, SeqCst);
+        for (cache, range) in asked {
+            range.inspect(|range| stale.invalidate(cache, range));
+        }
     }
 }
 
@@ -81,6 +210,11 @@ impl Hazards {
             space.l2.written_in(space.l1.epoch(), |line, mask| {
                 unacquired.extend([(line, mask)])
             });
+            for written in &lock(&space.l1.stale).written {
+                let all =
+                    (written.iter()).flat_map(|it| lines(it.start, (it.end - it.start) as usize));
+                unacquired.extend(all.take(MAX_LINES));
+            }
         }
         let is_safe = releases && unreleased.0.is_empty() && unacquired.0.is_empty();
         let stored = (!releases).then(Bytes::default);

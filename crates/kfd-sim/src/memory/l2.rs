@@ -258,8 +258,24 @@ impl AddressSpace {
         unsafe { frame.write_back(backing) };
     }
 
+    /// The first address in `range` that has been written, and not written back.
+    pub(crate) fn first_dirty(&self, range: Range<u64>) -> Option<u64> {
+        let mut pages = (range.start & !(PAGE - 1)..range.end).step_by(PAGE as usize);
+        pages.find_map(|page| {
+            let mapping = self.mapping(page)?;
+            let slot = (mapping.frames).get(((page - mapping.buffer.address) / PAGE) as usize)?;
+            // Relaxed, since a frame's contents are guarded by its own lock.
+            let dirty = lock(&self.l2.frame(slot.load(Relaxed).checked_sub(1)?).dirty);
+            let (start, end) = (range.start.max(page), range.end.min(page + PAGE));
+            lines(start, (end - start) as usize).find_map(|(line, mask)| {
+                let bytes = dirty.bytes[(line - page) as usize / LINE] & mask;
+                (bytes != 0).then(|| line + u64::from(bytes.trailing_zeros()))
+            })
+        })
+    }
+
     pub(crate) fn write_back(&self) {
-        self.write_back_range(&(0..u64::MAX));
+        self.write_back_range(&super::ALL_ADDRESSES);
     }
 
     /// Writes back the pages that `range` touches.

@@ -4,20 +4,25 @@ mod buffer;
 mod hdp;
 mod l1;
 mod l2;
+mod ranges;
 mod shadow;
 mod shared;
 mod space;
 mod store;
 mod view;
+mod watch;
 
 pub(crate) use buffer::{Backing, Buffer};
 pub(crate) use hdp::HostDataPath;
-pub(crate) use l1::{FirstLevel, Hazards};
+pub(crate) use l1::{Cache, FirstLevel, Hazards};
+pub(crate) use ranges::Ranges;
 pub(crate) use space::{AddressSpace, Intent, Window};
 pub(crate) use store::{Region, Store};
 pub(crate) use view::CachedView;
+pub(crate) use watch::{Footprint, Watch, Watcher};
 
 pub(crate) const PAGE: u64 = 4096;
+pub(crate) const ALL_ADDRESSES: std::ops::Range<u64> = 0..u64::MAX;
 
 /// An address as the two words in which hardware keeps it.
 pub(crate) fn halves(value: u64) -> [u32; 2] {

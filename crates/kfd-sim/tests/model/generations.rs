@@ -13,19 +13,19 @@ macro_rules! image {
 }
 
 #[derive(Clone, Copy)]
-struct Model {
-    name: &'static str,
+pub(crate) struct Model {
+    pub name: &'static str,
     image: &'static [u8],
-    lanes: u32,
+    pub lanes: u32,
     /// The control stack, one XCC's area, and the whole mapping.
     save_area: [u32; 3],
     /// WAVES, the unit of WAVESIZE, the waves of an XCC, and those of the GPU.
-    scratch: [u32; 4],
-    descriptor: [u32; 2],
+    pub scratch: [u32; 4],
+    pub descriptor: [u32; 2],
     invalidate: &'static [u32],
 }
 
-const GFX942: Model = Model {
+pub(crate) const GFX942: Model = Model {
     name: "gfx942",
     image: image!("gfx942"),
     lanes: 64,
@@ -34,7 +34,14 @@ const GFX942: Model = Model {
     descriptor: [1 << 31, 0x00ea_4fac],
     invalidate: &INVALIDATE_CACHES,
 };
-const GFX1030: Model = Model {
+pub(crate) const GFX90A: Model = Model {
+    name: "gfx90a",
+    image: image!("gfx90a"),
+    save_area: [36_864, 63_508_480, SAVE_AREA_MAPPING as u32],
+    scratch: [16, 1024, 16, 16],
+    ..GFX942
+};
+pub(crate) const GFX1030: Model = Model {
     name: "gfx1030",
     image: image!("gfx1030"),
     lanes: 32,
@@ -43,7 +50,7 @@ const GFX1030: Model = Model {
     descriptor: [1 << 31, 0x2181_4fac],
     invalidate: &[0xc006_5800, 0, !0, 0xff, 0, 0, 0, 0x4381],
 };
-const GFX1100: Model = Model {
+pub(crate) const GFX1100: Model = Model {
     name: "gfx1100",
     image: image!("gfx1100"),
     save_area: [0xa000, 0x2be_a000, 0x2c0_2000],
@@ -51,7 +58,7 @@ const GFX1100: Model = Model {
     descriptor: [1 << 30, 0x2081_4fac],
     ..GFX1030
 };
-const GFX1201: Model = Model {
+pub(crate) const GFX1201: Model = Model {
     name: "gfx1201",
     image: image!("gfx1201"),
     save_area: [0x7000, 0x1d4_7000, 0x1d5_7000],
@@ -59,7 +66,7 @@ const GFX1201: Model = Model {
     ..GFX1100
 };
 #[rustfmt::skip]
-const MODELS: [Model; 7] = [
+pub(crate) const MODELS: [Model; 7] = [
     GFX942, GFX1030, GFX1100, GFX1201,
     Model { image: image!("preload.gfx942"), ..GFX942 },
     Model { image: image!("wave64.gfx1030"), lanes: 64, ..GFX1030 },
@@ -69,24 +76,24 @@ const MODELS: [Model; 7] = [
 const LANE_BYTES: u32 = 256;
 
 impl Model {
-    fn client(&self, options: &str) -> Client {
+    pub(crate) fn client(&self, options: &str) -> Client {
         Client::bare(self.name, options).ready()
     }
 
-    fn plan(&self, client: &Client) -> Plan {
+    pub(crate) fn plan(&self, client: &Client) -> Plan {
         Plan::with_save_area(client, self.save_area)
     }
 
-    fn queue<'a>(&self, client: &'a Client) -> Queue<'a> {
+    pub(crate) fn queue<'a>(&self, client: &'a Client) -> Queue<'a> {
         self.plan(client).create(client)
     }
 
-    fn code<'a>(&self, client: &'a Client) -> Code<'a> {
+    pub(crate) fn code<'a>(&self, client: &'a Client) -> Code<'a> {
         Code::load(client, self.image, GTT)
     }
 
     /// Fills in the words as ROCr does, with not a byte to spare.
-    fn install_scratch(&self, client: &Client, queue: &Queue) {
+    pub(crate) fn install_scratch(&self, client: &Client, queue: &Queue) {
         let [counted, granule, of_xcc, of_gpu] = self.scratch;
         let wave = self.lanes * LANE_BYTES;
         let [low, high] = halves(client.buffer((wave * of_gpu).into(), VRAM).address);

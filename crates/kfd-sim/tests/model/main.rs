@@ -15,6 +15,7 @@ mod gem;
 mod generations;
 mod junk;
 mod memory;
+mod pm4;
 mod protocol;
 mod queue_creation;
 mod scratch;

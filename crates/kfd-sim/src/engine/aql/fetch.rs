@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Release, SeqCst};
 
 use crate::engine::launch::Arguments;
 use crate::engine::packet::{BYTES, INVALID, Kind, Packet};
+use crate::engine::pm4::Jump;
 use crate::engine::queue::{NEVER_RUNG, Pass};
 use crate::engine::queue_state::QueueFailure;
 use crate::engine::schedule::{Schedule, Watchdog};
@@ -37,6 +38,28 @@ impl Slots {
     }
 }
 
+/// What a packet pointed to when it was fetched.
+#[derive(Default)]
+pub(super) struct Early {
+    pub arguments: Option<Arguments>,
+    pub commands: Vec<u32>,
+}
+
+impl Early {
+    fn of(pass: &Pass, packet: &Packet) -> Self {
+        let mut early = Self::default();
+        match packet.kind() {
+            Ok(Kind::Dispatch) => early.arguments = Arguments::early(pass, packet),
+            Ok(Kind::Pm4) => {
+                let jump = Jump::of_packet(packet).ok();
+                early.commands = jump.and_then(|it| it.early(pass)).unwrap_or_default();
+            }
+            _ => {}
+        }
+        early
+    }
+}
+
 pub(super) struct Fetcher {
     doorbell: u64,
     /// The read index, as the host sees it.
@@ -46,7 +69,7 @@ pub(super) struct Fetcher {
     /// The doorbell has announced the packets below this index.
     limit: u64,
     /// The packets fetched ahead, starting with the head of the queue.
-    prefetched: VecDeque<(Packet, Option<Arguments>)>,
+    prefetched: VecDeque<(Packet, Option<Early>)>,
     remapped: bool,
     /// Whether the doorbell has ever named the last packet under the write index.
     ever_exact: bool,
@@ -200,30 +223,25 @@ impl Fetcher {
             else {
                 break;
             };
-            let has_arguments = strict && matches!(packet.kind(), Ok(Kind::Dispatch));
-            self.prefetched.push_back((
-                packet,
-                has_arguments
-                    .then(|| Arguments::early(pass, &packet))
-                    .flatten(),
-            ));
+            let early = strict.then(|| Early::of(pass, &packet));
+            self.prefetched.push_back((packet, early));
         }
         self.prefetched.front().map(|&(packet, _)| packet)
     }
 
-    /// Moves past the packet that `peek` gave. Returns its index, and its arguments as fetched.
-    pub(super) fn take(&mut self, pass: &Pass, slots: &Slots) -> (u64, Option<Arguments>) {
+    /// Moves past the packet that `peek` gave. Returns its index, and what it pointed to when fetched.
+    pub(super) fn take(&mut self, pass: &Pass, slots: &Slots) -> (u64, Early) {
         let index = self.head;
         self.head += 1;
-        let arguments = self.prefetched.pop_front().and_then(|(packet, arguments)| {
+        let early = self.prefetched.pop_front().and_then(|(packet, early)| {
             if pass.gpu.executes && slots.packet(index) != packet {
                 pass.report(&format!(
                     "packet {index} changed after its header was published"
                 ));
             }
-            arguments
+            early
         });
-        (index, arguments)
+        (index, early.unwrap_or_default())
     }
 
     pub(super) fn free_up_to(&mut self, slots: &Slots, end: u64) {

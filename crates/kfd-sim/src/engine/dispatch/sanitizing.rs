@@ -8,7 +8,7 @@ use super::Dispatch;
 use super::traps::TrapContext;
 use crate::config::Sanitize;
 use crate::engine::image::Image;
-use crate::engine::queue_state::{QueueError, QueueFailure};
+use crate::engine::queue_state::QueueFailure;
 use crate::findings::{Finding, FindingKind, Site};
 use crate::gpu::LDS_APERTURE;
 use crate::machine::Machine;
@@ -109,9 +109,7 @@ impl Dispatch {
     pub(super) fn fails_for_findings(&self, machine: &Machine, space: &AddressSpace) -> bool {
         let fails = machine.config.sanitizing() == Sanitize::Stop && self.has_findings.load(SeqCst);
         if fails {
-            let why = "the sanitizer found a bug; with sanitize=report, the program goes on";
-            let failure = QueueFailure::Error(QueueError::Trap, why.into());
-            self.queue.stop(machine, space, failure, "");
+            (self.queue).stop(machine, space, QueueFailure::found_by_sanitizer(), "");
         }
         fails
     }

@@ -45,9 +45,8 @@ impl Dispatch {
         if !trapped {
             self.note_stray_access(&trap);
         }
-        // The workaround is the debugger's, which Linux 6.1 does not have.
         let privileged =
-            machine.gpus[self.queue.gpu].chip.has_privileged_waves() && !machine.config.linux_6_1;
+            self.kernel.is_privileged && machine.gpus[self.queue.gpu].chip.has_privileged_waves();
         let cause = match trap.event.kind {
             EventKind::Message { message, m0 } => {
                 if message & 0xf == INTERRUPT_MESSAGE {
@@ -91,7 +90,8 @@ impl Dispatch {
     }
 
     fn handler(&self, trap: &TrapContext) -> Option<TrapHandler> {
-        lock(&trap.machine.gpus[self.queue.gpu].trap_handler).filter(|_| !trap.is_trapped())
+        lock(&trap.machine.gpus[self.queue.gpu].trap_handler)
+            .filter(|_| self.kernel.has_trap_handler && !trap.is_trapped())
     }
 
     /// The wave traps, and the driver gets an interrupt. They race on hardware; here the handler
@@ -215,8 +215,8 @@ impl Dispatch {
     }
 
     pub(super) fn describe(&self, space: &AddressSpace, resident: &Resident) -> String {
-        let (group, descriptor) = (resident.id, self.kernel.descriptor_address());
-        match Image::holding(space, descriptor).and_then(|image| image.kernel_name(descriptor)) {
+        let group = self.kernel.grid.number_of(resident.id);
+        match self.kernel.name(space) {
             Some(name) => format!("work-group {group:?} of kernel {name:?}"),
             None => format!(
                 "work-group {group:?} of the kernel whose code starts at {:#x}",

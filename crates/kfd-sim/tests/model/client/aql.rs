@@ -54,6 +54,11 @@ impl Packet {
         self.words(0, &[self.0[0] & !BARRIER])
     }
 
+    /// Where a vendor packet's commands are.
+    pub(crate) fn commands(&self) -> u64 {
+        u64::from(self.0[2]) | u64::from(self.0[3]) << 32
+    }
+
     pub(crate) fn kernarg(&self) -> u64 {
         u64::from(self.0[10]) | u64::from(self.0[11]) << 32
     }

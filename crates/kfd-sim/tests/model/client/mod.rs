@@ -2,6 +2,7 @@
 
 mod aql;
 mod code;
+pub(crate) mod pm4;
 mod sdma;
 
 use std::ffi::c_void;
