@@ -13,9 +13,10 @@ pub fn walk(image: &[u8]) {
     });
     assert_ne!(size, Ok(0));
     for bundle in bundles(image).flatten() {
-        for entry in bundle.entries() {
-            std::hint::black_box(entry.target());
-        }
+        let _ = bundle.read_entries(
+            |entry| entry.target().is_some(),
+            |entry, content| assert_eq!(content.len() as u64, entry.size),
+        );
     }
     let devices = ["gfx90a:sramecc+:xnack-", "gfx1100"].map(|name| name.parse().unwrap());
     parts_to_read(image, &devices);

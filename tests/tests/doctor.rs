@@ -288,15 +288,74 @@ fn imports_that_we_lack_are_named_with_the_file_that_has_them() {
         &[
             ("problem program", "libuser.so"),
             ("problem program", "libblas.so"),
-            ("problem imports", "hipblasCreate"),
         ],
     );
+
+    // A library that leaves such a name to its program.
+    let open = library(
+        importing("hipblasLtCreate")
+            .link("-Wl,--no-as-needed")
+            .link(ours()),
+        folder,
+        "libopen.so",
+    );
+    assert_finds(&mut of_program("gfx90a", &open), &[]);
 
     let newer = importing("hipNovelty").link(exporting("hipNovelty", folder, "libamdhip64.so.6"));
     assert_finds(
         &mut of_program("gfx90a", &newer.compile()),
         &[("problem imports", "does not export: hipNovelty")],
     );
+}
+
+#[test]
+fn plug_ins_are_judged_wherever_the_program_names_them() {
+    let scratch = tempfile::tempdir().unwrap();
+    let root = scratch.path();
+    let bundle = format!("-DFATBIN={:?}", fixture("kernels/signatures.bundle"));
+    for (folder, name) in [
+        ("usr/lib/app/backends0", "libapp-gpu.so"),
+        ("usr/bin/engines", "engine.so"),
+        ("usr/bin", "libnear-gpu.so"),
+        ("usr/lib", "libnamed.so.1"),
+        ("usr/lib", "libstranger.so"),
+        ("else/where", "libgiven.so"),
+    ] {
+        std::fs::create_dir_all(root.join(folder)).unwrap();
+        let source = importing("hipInit").flag(&bundle).link(ours());
+        std::fs::copy(
+            source.flag("-shared").flag("-fPIC").compile(),
+            root.join(folder).join(name),
+        )
+        .unwrap();
+    }
+    exporting(
+        "compute",
+        &root.join("usr/lib/app/backends0"),
+        "libapp-cpu.so",
+    );
+    for (text, found) in [
+        ("/usr/lib/app/backends0", Some("libapp-gpu.so")),
+        ("/usr/lib/app/bac", Some("libapp-gpu.so")),
+        ("%s/../lib/app/backends%d", Some("libapp-gpu.so")),
+        ("engines", Some("engine.so")),
+        ("libnear-", Some("libnear-gpu.so")),
+        ("libnamed.so.1", Some("libnamed.so.1")),
+        ("APP_PLUG_INS", Some("libgiven.so")),
+        ("/usr/lib", None),
+    ] {
+        let host =
+            Program::c(&fixture("programs/plug_in_host.c")).flag(format!("-DPLACE={text:?}"));
+        let program = root.join("usr/bin/app");
+        std::fs::copy(host.compile(), &program).unwrap();
+        let mut doctor = of_program("gfx1100", &program);
+        doctor.env("LD_LIBRARY_PATH", root.join("usr/lib"));
+        doctor.env("APP_PLUG_INS", root.join("else/where"));
+        match found.map(|name| format!("{name} has no code for gfx1100")) {
+            Some(finding) => assert_finds(&mut doctor, &[("problem code", &finding)]),
+            None => assert_finds(&mut doctor, &[("warning abi", "names no library")]),
+        };
+    }
 }
 
 #[test]

@@ -128,6 +128,41 @@ fn a_library_shows_each_bundle_of_its_section() {
 }
 
 #[test]
+fn a_large_file_gets_a_summary_unless_its_kernels_are_asked_for() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("joined");
+    let bundle = fs::read(fixture("kernels/signatures.bundle")).unwrap();
+    fs::write(&file, bundle.repeat(30)).unwrap();
+    let lines = |flags: &[&str]| {
+        let text = inspect(&file, flags).succeeded().stdout;
+        Vec::from_iter(
+            text.lines()
+                .map(|line| Vec::from_iter(line.split_whitespace()).join(" ")),
+        )
+    };
+    // signatures.hip has six instances of `store`, and two of `scale`.
+    let summary = lines(&[]);
+    assert!(
+        summary.len() < 30 && summary[1].starts_with("gfx90a 30 "),
+        "{summary:#?}"
+    );
+    assert!(
+        summary[5].starts_with("6 ") && summary[5].ends_with(" store"),
+        "{summary:#?}"
+    );
+    for flags in [&["--all"][..], &["--kernel", "scale<"]] {
+        assert_eq!(
+            lines(flags)
+                .iter()
+                .filter(|it| it.contains("scale<"))
+                .count(),
+            60
+        );
+    }
+    assert_eq!(objects(&file, &[]).len(), 30);
+}
+
+#[test]
 fn generic_code_is_judged_on_its_smallest_gpu_unless_one_is_named() {
     let file = sample("sample.v6.gfx11-generic.co");
     assert_eq!(objects(&file, &[])[0]["occupancy_gpu"], "gfx1102");
@@ -258,7 +293,7 @@ fn occupancy_is_what_llvm_prints() {
 #[ignore = "needs Debian's librocrand"]
 fn a_real_library_is_read_whole() {
     let library = Path::new("/usr/lib/x86_64-linux-gnu/librocrand.so");
-    let outcome = inspect(library, &[]).succeeded();
+    let outcome = inspect(library, &["--all"]).succeeded();
     for part in [
         "gfx90a:xnack-",
         "gfx1030",

@@ -59,6 +59,7 @@ fn scalars_take_their_parameters_types() {
     for (text, factor) in [
         ("-2.5e-1", -0.25),
         ("-.5", -0.5),
+        ("-0x10", -16.),
         ("-inf", f32::NEG_INFINITY),
     ] {
         let words = format!("scale<float> {text} in:x.bin out:f32:4:y.bin --block 4");
@@ -83,10 +84,28 @@ fn scalars_take_their_parameters_types() {
 }
 
 #[test]
+fn a_kernel_is_found_by_its_name_in_any_script() {
+    let folder = Folder::new();
+    let mut bundle = fs::read(fixture("kernels/signatures.bundle")).unwrap();
+    // The metadata's name for it, which has the length of the new one.
+    let (old, new) = (b"\xb3_Z10copy_bytesPKcPc", "_ZN2ns6複写EPKcPc");
+    let at = bundle.windows(old.len()).position(|it| it == old).unwrap();
+    bundle[at + 1..][..old.len() - 1].copy_from_slice(new.as_bytes());
+    fs::write(folder.path("renamed"), bundle).unwrap();
+    for name in ["複写", "ns::複写", "複写(char*,char*)"] {
+        let words = format!("{name} --block 16 in:x.bin out:f32:4:y.bin");
+        let outcome = finish(&mut folder.command(&folder.path("renamed"), &words)).succeeded();
+        assert!(outcome.stdout.contains("ns::複写, grid"), "{outcome}");
+        assert_eq!(folder.read("y.bin"), folder.read("x.bin"));
+    }
+}
+
+#[test]
 fn a_scalar_of_unknown_type_goes_by_its_spelling_and_the_report_says_so() {
     let folder = Folder::new();
     for (text, bits) in [
         ("-7", -7),
+        ("-0x10", -16),
         ("4294967295", -1),
         ("2.0", 0x4000_0000),
         ("f32:2", 0x4000_0000),

@@ -264,7 +264,12 @@ impl<'a> Elf<'a> {
 
 /// The `.hip_fatbin` section of a host program or library, for [`bundles`](crate::bundles) to
 /// walk. `None` if the file has none.
-pub fn fat_binary_section(mut host_elf: &[u8]) -> Result<Option<&[u8]>> {
+pub fn fat_binary_section(host_elf: &[u8]) -> Result<Option<&[u8]>> {
+    host_section(host_elf, b".hip_fatbin\0")
+}
+
+/// The content of a host file's section. `name` includes its terminating zero.
+pub(crate) fn host_section<'a>(mut host_elf: &'a [u8], name: &[u8]) -> Result<Option<&'a [u8]>> {
     if identify(&mut host_elf)? != Format::Elf {
         return Ok(None);
     }
@@ -274,5 +279,5 @@ pub fn fat_binary_section(mut host_elf: &[u8]) -> Result<Option<&[u8]>> {
         bytes: host_elf,
         tables,
     };
-    elf.section_named(b".hip_fatbin\0")
+    elf.section_named(name)
 }

@@ -74,6 +74,12 @@ pub enum Unsupported {
     /// A compressed bundle whose header is newer than version 3.
     #[error("compressed bundle version {0} is not supported; compile without --offload-compress")]
     CompressedBundleVersion(u16),
+    /// A kpack archive that is newer than version 1.
+    #[error("kpack archive version {0} is not supported; use a build whose code is not split")]
+    ArchiveVersion(u32),
+    /// A kpack archive, which only the binaries that refer to it can be loaded from.
+    #[error("this is a kpack archive, not one module; load the library whose code it holds")]
+    Archive,
     /// Code for a processor missing from the table, by its number in `e_flags`.
     #[error("the code is for unknown AMD GPU {0:#x}; compile with this GPU's --offload-arch")]
     Processor(u8),

@@ -2,7 +2,7 @@
 
 use crate::error::invalid;
 use crate::source::{Reader, Source};
-use crate::{Error, Result, Unsupported, bundle, compression, elf};
+use crate::{Error, Result, Unsupported, bundle, compression, elf, kpack};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -15,6 +15,7 @@ const MAGICS: &[(&[u8], std::result::Result<Format, Unsupported>)] = &[
     (b"\x7fELF", Ok(Format::Elf)),
     (bundle::MAGIC, Ok(Format::Bundle)),
     (b"CCOB", Ok(Format::CompressedBundle)),
+    (kpack::MAGIC, Err(Unsupported::Archive)),
     (b"BC\xc0\xde", Err(Unsupported::LlvmBitcode)),
     (b"\xde\xc0\x17\x0b", Err(Unsupported::LlvmBitcode)),
     (b"HSA BRIG", Err(Unsupported::Hsail)),

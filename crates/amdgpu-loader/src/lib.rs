@@ -3,6 +3,7 @@
 //!
 //! 1. [`image_size`] measures an image known only by its address.
 //! 2. [`select`] picks the code object that suits a [`Target`]; [`bundles`] walks them all.
+//!    [`kpack`] finds the code of a binary that keeps it in archives.
 //! 3. [`CodeObject::parse`] reads and checks its kernels and variables.
 //! 4. [`CodeObject::load`] places and relocates it through a [`SegmentAllocator`].
 //!
@@ -29,10 +30,12 @@ mod elf;
 mod error;
 mod format;
 mod kernel;
+pub mod kpack;
 mod layout;
 pub mod limits;
 mod load;
 mod metadata;
+mod msgpack;
 mod processor;
 mod relocation;
 mod segment;

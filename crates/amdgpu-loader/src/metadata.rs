@@ -1,16 +1,9 @@
 //! Reads and checks the `NT_AMDGPU_METADATA` note. Unknown keys are skipped.
-//!
-//! rmp-serde decodes and skips values. Maps are walked here, and strings are borrowed unchecked until they
-//! are kept: a derived struct would check every key as UTF-8, which doubles the cost of a large library.
 
 use std::sync::Arc;
 
-use rmp::{Marker, decode};
-use rmp_serde::decode::{Error as DecodeError, ReadReader};
-use serde::de::{DeserializeOwned, IgnoredAny};
-
 use crate::error::invalid;
-use crate::limits::METADATA_NESTING;
+use crate::msgpack::Decoder;
 use crate::{Argument, ArgumentKind, Error, Kernel, KernelKind, Result, limits};
 
 /// What the hardware allows, for a kernel that does not say.
@@ -28,8 +21,7 @@ pub(crate) struct Metadata<'a> {
 
 impl<'a> Metadata<'a> {
     pub(crate) fn add_note(&mut self, note: &'a [u8]) -> Result<()> {
-        let mut decoder = Decoder(rmp_serde::Deserializer::new(note));
-        decoder.0.set_max_depth(METADATA_NESTING as usize + 1);
+        let mut decoder = Decoder::new(note, "metadata");
         decoder.map(|decoder, key| match key {
             b"amdhsa.printf" => (0..decoder.array_length()?)
                 .try_for_each(|_| decoder.bytes().map(|text| self.printf.push(text.into()))),
@@ -180,79 +172,4 @@ fn check_kernel(kernel: &Kernel) -> Result<()> {
 /// An error that names the kernel at fault.
 pub(crate) fn fault(kernel: &Kernel, problem: &str) -> Error {
     invalid!("kernel {:?}: {problem}", kernel.name)
-}
-
-/// The unread part of a note.
-struct Decoder<'a>(rmp_serde::Deserializer<ReadReader<&'a [u8]>>);
-
-#[cold]
-fn expected(what: &str) -> Error {
-    invalid!("its metadata is corrupt: {what} was expected")
-}
-
-impl<'a> Decoder<'a> {
-    fn rest(&mut self) -> &mut &'a [u8] {
-        self.0.get_mut()
-    }
-
-    fn peek(&mut self) -> Option<Marker> {
-        self.rest().first().copied().map(Marker::from_u8)
-    }
-
-    #[inline]
-    fn value<T: DeserializeOwned>(&mut self, what: &str) -> Result<T> {
-        T::deserialize(&mut self.0).map_err(|error| match error {
-            DecodeError::DepthLimitExceeded => Error::LimitExceeded {
-                what: "metadata nesting",
-                value: METADATA_NESTING + 1,
-                limit: METADATA_NESTING,
-            },
-            _ => expected(what),
-        })
-    }
-
-    #[inline]
-    fn u32(&mut self) -> Result<u32> {
-        self.value("a 32-bit count")
-    }
-
-    /// Compilers write some flags as booleans and others as numbers.
-    fn flag(&mut self) -> Result<bool> {
-        match self.peek() {
-            Some(Marker::True | Marker::False) => self.value("a flag"),
-            _ => Ok(self.u32()? != 0),
-        }
-    }
-
-    fn skip(&mut self) -> Result<()> {
-        match self.peek() {
-            Some(Marker::FixStr(_)) => self.bytes().map(drop),
-            _ => self.value::<IgnoredAny>("a value").map(drop),
-        }
-    }
-
-    /// A string, not yet checked as UTF-8.
-    #[inline(always)]
-    fn bytes(&mut self) -> Result<&'a [u8]> {
-        let length = decode::read_str_len(self.rest()).map_err(|_| expected("a string"))?;
-        let bytes = self.rest().split_off(..length as usize);
-        bytes.ok_or_else(|| expected("more data"))
-    }
-
-    fn str(&mut self) -> Result<&'a str> {
-        str::from_utf8(self.bytes()?).map_err(|_| expected("UTF-8 text"))
-    }
-
-    fn array_length(&mut self) -> Result<u32> {
-        decode::read_array_len(self.rest()).map_err(|_| expected("an array"))
-    }
-
-    /// Gives `field` each key of a map; it must read or skip the value.
-    fn map(&mut self, mut field: impl FnMut(&mut Self, &[u8]) -> Result<()>) -> Result<()> {
-        for _ in 0..decode::read_map_len(self.rest()).map_err(|_| expected("a map"))? {
-            let key = self.bytes()?;
-            field(self, key)?;
-        }
-        Ok(())
-    }
 }

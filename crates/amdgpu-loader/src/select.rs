@@ -15,7 +15,8 @@ const MAX_LISTED: usize = 256;
 ///
 /// `image` is a code object, or one or more bundles joined. Code for the device's own processor
 /// beats generic code; then code that names more features wins; then the first. Plain bundles are
-/// borrowed from, and entries for other processors are not read.
+/// borrowed from, and entries for other processors are not read. Of compressed bundles, only the
+/// one with that code is unpacked, as a stream that ends with the code.
 pub fn select<'a>(mut image: &'a [u8], device: &Target) -> Result<Cow<'a, [u8]>> {
     let chosen = match identify(&mut image)? {
         Format::Elf => Cow::Borrowed(image),
@@ -44,7 +45,7 @@ pub fn parts_to_read(mut head: &[u8], devices: &[Target]) -> Vec<Range<u64>> {
         }];
     };
     let fits = |id: &str| {
-        let target = Entry { id, bytes: &[] }.target();
+        let target = Entry { id, size: 0 }.target();
         target.is_some_and(|target| devices.iter().any(|device| target.runs_on(device)))
     };
     let entries = directory.entries.into_iter().filter(|(id, _)| fits(id));
@@ -54,32 +55,32 @@ pub fn parts_to_read(mut head: &[u8], devices: &[Target]) -> Vec<Range<u64>> {
 }
 
 fn best_entry<'a>(image: &'a [u8], device: &Target) -> Result<Cow<'a, [u8]>> {
-    let mut best: Option<(Fit, Cow<'a, [u8]>)> = None;
+    let mut best: Option<(Fit, Bundle, usize)> = None;
     let mut found = Vec::new();
     for bundle in bundles(image) {
         let bundle = bundle?;
         if let Some((fit, index)) = best_in(&bundle, device, &mut found)
-            && best.as_ref().is_none_or(|(best, _)| fit > *best)
+            && best.as_ref().is_none_or(|(best, ..)| fit > *best)
         {
-            best = Some((fit, bundle.into_entry(index)));
+            best = Some((fit, bundle, index));
             if Some(fit) == device.fit(device) {
                 break;
             }
         }
     }
     let wanted = *device;
-    best.map(|(_, code)| code)
-        .ok_or(Error::NoCodeForTarget { wanted, found })
+    let (_, bundle, index) = best.ok_or(Error::NoCodeForTarget { wanted, found })?;
+    bundle.code_object(index)
 }
 
 /// The fit and index of the bundle's best entry. Adds those that do not fit to `found`.
 fn best_in(bundle: &Bundle, device: &Target, found: &mut Vec<String>) -> Option<(Fit, usize)> {
     let mut best = None;
     for (index, entry) in bundle.entries().enumerate() {
-        if entry.bytes.is_empty() {
+        if entry.size == 0 {
             continue;
         }
-        let target = target_of(&entry, device);
+        let target = target_of(entry, device, || bundle.target_in_code(index));
         if let Some(fit) = target.and_then(|target| target.fit(device)) {
             if best.is_none_or(|(best, _)| fit > best) {
                 best = Some((fit, index));
@@ -95,11 +96,16 @@ fn best_in(bundle: &Bundle, device: &Target, found: &mut Vec<String>) -> Option<
     best
 }
 
-/// Only `hipv4` identifiers are sure to name every feature; for other kinds, ask the code.
-fn target_of(entry: &Entry, device: &Target) -> Option<Target> {
+/// Only `hipv4` identifiers are sure to name every feature; for other kinds, ask the code. Compilers
+/// that can compress a bundle name every feature in any kind.
+fn target_of(
+    entry: Entry,
+    device: &Target,
+    in_code: impl FnOnce() -> Option<Target>,
+) -> Option<Target> {
     let named = entry.target()?;
     if entry.id.starts_with("hipv4-") || !named.runs_on(device) {
         return Some(named);
     }
-    Some(elf::target_of(entry.bytes).unwrap_or(named))
+    Some(in_code().unwrap_or(named))
 }

@@ -87,6 +87,22 @@ impl Target {
         self.fit(device).is_some()
     }
 
+    /// Each target whose code runs on this device, the best first.
+    pub(crate) fn suitable(self) -> Vec<Self> {
+        let mut targets = Vec::new();
+        for processor in [self.processor].into_iter().chain(self.processor.family()) {
+            for sramecc in [self.sramecc, Feature::Any] {
+                for xnack in [self.xnack, Feature::Any] {
+                    let target = Self::new(processor).with_sramecc(sramecc).with_xnack(xnack);
+                    if !targets.contains(&target) {
+                        targets.push(target);
+                    }
+                }
+            }
+        }
+        targets
+    }
+
     pub(crate) fn fit(&self, device: &Target) -> Option<Fit> {
         let same_processor = self.processor == device.processor;
         if !same_processor && device.processor.family() != Some(self.processor) {

@@ -7,6 +7,7 @@ mod images;
 mod info;
 mod inspect;
 mod launch;
+mod names;
 mod output;
 mod run;
 mod sanitize;

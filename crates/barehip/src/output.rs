@@ -29,34 +29,6 @@ pub(crate) fn plain(text: &str) -> String {
     shown
 }
 
-/// A C++ symbol as its source spells it. Any other name is returned as it is.
-pub(crate) fn demangled(symbol: &str) -> String {
-    /// Substitutions let a short symbol stand for a huge name.
-    struct Bounded(String);
-    impl std::fmt::Write for Bounded {
-        fn write_str(&mut self, text: &str) -> std::fmt::Result {
-            self.0.push_str(text);
-            (self.0.len() <= 1 << 16)
-                .then_some(())
-                .ok_or(std::fmt::Error)
-        }
-    }
-    let mut name = Bounded(String::new());
-    let parsed = symbol
-        .starts_with("_Z")
-        .then(|| cpp_demangle::Symbol::new(symbol));
-    match parsed {
-        Some(Ok(parsed))
-            if parsed
-                .structured_demangle(&mut name, &Default::default())
-                .is_ok() =>
-        {
-            name.0
-        }
-        _ => symbol.into(),
-    }
-}
-
 /// Says on standard error why a command failed.
 pub(crate) fn print_error(error: &anyhow::Error) {
     let lines = Vec::from_iter(format!("{error:#}").lines().map(plain));
@@ -134,16 +106,6 @@ mod tests {
     #[test]
     fn escapes_stay_text() {
         assert_eq!(plain("é\x1b[2J\n\u{202e}"), r"é\u{1b}[2J\n\u{202e}");
-    }
-
-    #[test]
-    fn only_cpp_names_are_demangled() {
-        assert_eq!(
-            demangled("_Z4axpyfPKfPfi"),
-            "axpy(float, float const*, float*, int)"
-        );
-        assert_eq!(demangled("f"), "f");
-        assert_eq!(demangled("_Z999"), "_Z999");
     }
 
     #[test]

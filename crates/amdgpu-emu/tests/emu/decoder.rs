@@ -28,14 +28,14 @@ fn check_code_in(arch: Arch, files: impl IntoIterator<Item = impl AsRef<Path>>) 
             continue;
         };
         for bundle in bundles(section) {
-            for entry in bundle
-                .unwrap()
-                .entries()
-                .filter(|entry| entry.id.contains(arch.name()))
-            {
-                lines.extend(objdump(target, entry.bytes));
-                found += 1;
-            }
+            let read = bundle.unwrap().read_entries(
+                |entry| entry.id.contains(arch.name()),
+                |_, code| {
+                    lines.extend(objdump(target, code));
+                    found += 1;
+                },
+            );
+            read.unwrap();
         }
         assert!(
             found > 0,

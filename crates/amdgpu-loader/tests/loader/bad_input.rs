@@ -277,12 +277,17 @@ fn unknown_metadata_of_every_type_is_skipped() {
 
 #[test]
 fn a_stream_must_hold_what_its_header_states() {
-    let plain = bundle(&[(GFX90A_ID, V5), ("host-x86_64", &vec![0; 1 << 20])]);
+    let plain = bundle(&[("host-x86_64", &vec![0; 1 << 20]), (GFX90A_ID, V5)]);
+    let length = plain.len();
     for method in [Compression::Zlib, Compression::Zstd] {
-        let stream = &compress(3, method, &plain)[32..];
-        for stated in [10, plain.len() - 1, plain.len() + 1, 4 << 30] {
+        for (held, stated) in [(length - 1, length), (length + 1, length), (10, 4 << 20)] {
+            let mut content = plain.clone();
+            content.resize(held, 0);
+            let stream = &compress(3, method, &content)[32..];
             assert_invalid(&wrap_stream(3, method, stated, stream), "does not hold");
         }
+        let cut = compress(3, method, &plain[..length - 1]);
+        assert_eq!(open(&cut), Err(Error::Truncated("last bundle entry")));
         assert_invalid(&compress(2, method, V5), "holds no bundle");
     }
 }

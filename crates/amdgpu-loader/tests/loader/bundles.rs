@@ -101,13 +101,17 @@ fn every_header_version_and_method_is_unpacked_and_measured() {
         let joined = [&image, ZSTD_BUNDLE].concat();
         let found: Vec<_> = bundles(&joined).map(Result::unwrap).collect();
         assert_eq!((found.len(), found[0].compression()), (2, Some(method)));
-        assert!(
-            found[0]
-                .entries()
-                .map(|entry| entry.bytes)
-                .eq([&filler, V5])
-        );
+        let read = contents(&found[0]);
+        assert!(read.iter().map(|(_, bytes)| &bytes[..]).eq([&filler, V5]));
     }
+}
+
+#[test]
+fn a_directory_of_any_length_is_found_in_a_stream() {
+    let mut entries = vec![("openmp-nvptx64-nvidia-cuda--sm_80", &b"x"[..]); 4000];
+    entries.push((GFX90A_ID, V5));
+    let image = compress(3, Compression::Zstd, &bundle(&entries));
+    assert!(select(&image, &gfx90a()).unwrap() == V5);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The loader through its public interface.
 
+mod archives;
 mod bad_input;
 mod bundles;
 mod costs;

@@ -260,9 +260,9 @@ fn entries_are_those_that_clang_offload_bundler_extracts() {
             &image,
         );
         assert_eq!(listed.lines().count(), bundle.entries().len());
-        for entry in bundle.entries().filter(|entry| entry.target().is_some()) {
-            assert!(listed.lines().any(|id| id == entry.id));
-            assert!(entry.bytes == unbundle(&image, entry.id), "{}", entry.id);
+        for (id, bytes) in contents(&bundle).iter().filter(|it| it.0.contains("--gfx")) {
+            assert!(listed.lines().any(|listed| listed == id));
+            assert!(*bytes == unbundle(&image, id), "{id}");
         }
     }
 }
@@ -278,13 +278,14 @@ fn every_code_object_of_rocrand_loads() {
 
     let mut kernels = 0;
     for bundle in bundles(section).map(Result::unwrap) {
-        for entry in bundle.entries().filter(|entry| entry.target_id().is_some()) {
-            let object = CodeObject::parse(entry.bytes).unwrap();
+        let check = |entry: amdgpu_loader::Entry, bytes: &[u8]| {
+            let object = CodeObject::parse(bytes).unwrap();
             assert_eq!(Some(object.target()), entry.target());
-            assert_eq!(strict_size(entry.bytes), Ok(entry.bytes.len()));
+            assert_eq!(strict_size(bytes), Ok(bytes.len()));
             object.load(&mut HostAllocator, |_| None).unwrap();
-            kernels += check_against_readelf(entry.bytes);
-        }
+            kernels += check_against_readelf(bytes);
+        };
+        (bundle.read_entries(|entry| entry.target_id().is_some(), check)).unwrap();
     }
     assert_eq!(kernels, 7 * 80);
 }

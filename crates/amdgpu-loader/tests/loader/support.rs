@@ -1,6 +1,8 @@
 //! Checked-in images, builders for more, and a segment that records what it is told.
 
-use amdgpu_loader::{Compression, Error, Segment, SegmentAllocator, Target, image_size};
+use amdgpu_loader::{
+    Bundle, Compression, Entry, Error, Segment, SegmentAllocator, Target, image_size,
+};
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 pub(crate) const V2: &[u8] = include_bytes!("../../kernels/targets.v2.gfx900.co");
@@ -48,6 +50,14 @@ pub(crate) fn bundle(entries: &[(&str, &[u8])]) -> Vec<u8> {
     }
     bytes.extend(entries.iter().flat_map(|(_, content)| *content));
     bytes
+}
+
+/// The identifier and content of each entry that is not empty.
+pub(crate) fn contents(bundle: &Bundle) -> Vec<(String, Vec<u8>)> {
+    let mut all = Vec::new();
+    let keep = |entry: Entry, bytes: &[u8]| all.push((entry.id.into(), bytes.into()));
+    bundle.read_entries(|_| true, keep).unwrap();
+    all
 }
 
 pub(crate) fn compress(version: u16, method: Compression, plain: &[u8]) -> Vec<u8> {

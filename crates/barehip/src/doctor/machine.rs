@@ -24,7 +24,10 @@ pub(super) fn check_variables(report: &mut Report) {
     } in variables_in_force()
     {
         // A path may be private.
-        let value = if name.to_ascii_uppercase().contains("_FILE") {
+        let value = if ["_FILE", "_PATH"]
+            .iter()
+            .any(|it| name.to_ascii_uppercase().contains(it))
+        {
             "a path".into()
         } else {
             format!("{value:?}")

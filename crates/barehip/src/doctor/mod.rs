@@ -5,6 +5,7 @@ mod host;
 mod machine;
 mod needed;
 mod needs;
+mod plug_ins;
 mod program;
 mod report;
 mod symbols;
@@ -32,7 +33,7 @@ Exit status: 0 if there is no problem (there may be warnings), 1 if there is one
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
 pub(crate) struct Arguments {
-    /// Also check this program or shared library, without running it.
+    /// Also check this program or shared library and the plug-ins that it may open, without running it.
     program: Option<OsString>,
     /// Check one software GPU for each name, such as gfx90a, in place of the real ones.
     #[arg(long, value_name = "GPU[,GPU...]", value_parser = sim::names)]

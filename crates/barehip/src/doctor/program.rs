@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hip_rt::Device;
-use hip_rt::raw::prelude::*;
 
-use super::needed::{self, HIP_LIBRARY};
+use super::needed::{self, HIP_LIBRARY, Needed};
+use super::plug_ins;
 use super::report::Report;
 use super::symbols::HostFile;
-use crate::images;
-use crate::output::demangled;
+use crate::images::GpuCode;
+use crate::names::demangled;
 
 const REBUILD: &str = "use `barehip run --runtime system`, or build it with HIP 5, 6 or 7.0 to 7.2";
 
@@ -54,32 +54,103 @@ pub(super) fn check(
         return report.problem("program", format!("cannot check {name}: {error}"), fix);
     }
 
-    let needed = needed::libraries(&path, &crate::run::search_path(libraries));
-    let (mut files, mut releases) = (vec![path], Vec::new());
-    for (soname, file) in needed.unwrap_or_default() {
-        match file {
-            _ if soname.starts_with(HIP_LIBRARY) => releases.push(soname),
-            Some(file) => files.push(file),
-            None => report.problem(
-                "program",
-                format!("{name} needs {soname}, which was not found"),
-                "install it, or add its folder to LD_LIBRARY_PATH",
-            ),
+    let search_path = crate::run::search_path(libraries);
+    let needs_of = |file: &Path| needed::libraries(file, &search_path).unwrap_or_default();
+    let at_start = needs_of(&path);
+    let mut program = Subject::new(path, at_start.clone());
+
+    let mut uses_hip = !program.releases.is_empty();
+    let mut plug_ins = Vec::new();
+    for path in plug_ins::find(&program.files) {
+        let mut needs = needs_of(&path);
+        let is_hip = |(soname, _): &Needed| soname.starts_with(HIP_LIBRARY);
+        if needs.iter().any(is_hip) {
+            // What the program has loaded serves its plug-ins too. A process has one release of HIP.
+            needs.retain(|need| !at_start.iter().any(|own| own.0 == need.0));
+            needs.extend(at_start.iter().filter(|own| is_hip(own)).cloned());
+            plug_ins.push(Subject::new(path, needs));
+            uses_hip = true;
         }
     }
+    if !uses_hip {
+        report.warning(
+            "abi",
+            format!(
+                "{name} does not load {HIP_LIBRARY} as it starts, and names no library that does"
+            ),
+            "if it opens a library that uses HIP later, run `barehip doctor` on that library",
+        );
+    }
+    program.name = name;
+    let mut judged = BTreeSet::new();
+    judge(report, &program, libraries, devices, &mut judged);
+    for plug_in in &plug_ins {
+        let (name, opened) = (&program.name, &plug_in.name);
+        report.ok(
+            "program",
+            format!("{name} may open {opened}, which uses HIP"),
+        );
+        judge(report, plug_in, libraries, devices, &mut judged);
+    }
+}
 
+/// A program or a plug-in, with all that is loaded together with it.
+struct Subject {
+    name: String,
+    /// Its own comes first.
+    files: Vec<PathBuf>,
+    /// The sonames of HIP's library.
+    releases: Vec<String>,
+    missing: Vec<String>,
+}
+
+impl Subject {
+    fn new(path: PathBuf, needs: Vec<Needed>) -> Self {
+        let mut this = Self {
+            name: name_of(&path),
+            files: vec![path],
+            releases: Vec::new(),
+            missing: Vec::new(),
+        };
+        for (soname, file) in needs {
+            match file {
+                _ if soname.starts_with(HIP_LIBRARY) => this.releases.push(soname),
+                Some(file) => this.files.push(file),
+                None => this.missing.push(soname),
+            }
+        }
+        // The loader lists what it lacks once for each library that needs it.
+        for sonames in [&mut this.releases, &mut this.missing] {
+            let mut seen = BTreeSet::new();
+            sonames.retain(|soname| seen.insert(soname.clone()));
+        }
+        this
+    }
+}
+
+/// The code of the files in `judged` is not checked again.
+fn judge(
+    report: &mut Report,
+    subject: &Subject,
+    libraries: Option<&Path>,
+    devices: &[Device],
+    judged: &mut BTreeSet<PathBuf>,
+) {
+    let Subject { name, releases, .. } = subject;
+    for soname in &subject.missing {
+        report.problem(
+            "program",
+            format!("{name} needs {soname}, which was not found"),
+            "install it, or add its folder to LD_LIBRARY_PATH",
+        );
+    }
     let mut outcome = Ok(());
     match (&releases[..], libraries) {
-        ([], _) => report.warning(
-            "abi",
-            format!("{name} does not load {HIP_LIBRARY} as it starts"),
-            "if it opens a library that uses HIP later, run `barehip doctor` on that library",
-        ),
-        ([_], None) => {}
+        ([], _) | ([_], None) => {}
         ([soname], Some(libraries)) => match libraries.join(soname) {
             library if library.exists() => {
                 report.ok("abi", format!("{name} needs {soname}, which barehip has"));
-                outcome = check_imports(report, &files, &library);
+                outcome = check_imports(report, subject, &library);
             }
             _ => report.problem(
                 "abi",
@@ -103,27 +174,29 @@ pub(super) fn check(
             "build or install the file again",
         );
     }
-    for file in &files {
+    for file in (subject.files.iter()).filter(|&file| judged.insert(file.clone())) {
         if let Err(error) = check_code(report, file, devices) {
             report.problem(
                 "code",
                 format!("cannot read the GPU code of {}: {error:#}", name_of(file)),
-                "build it again, with hipcc's --offload-arch",
+                "install it again, or build it again with hipcc's --offload-arch",
             );
         }
     }
 }
 
-fn check_imports(report: &mut Report, files: &[PathBuf], library: &Path) -> Result<()> {
+fn check_imports(report: &mut Report, subject: &Subject, library: &Path) -> Result<()> {
+    let files = &subject.files;
     let library = HostFile::open(library)?;
     let (exports, stubs) = (library.exports()?, library.stubs()?);
-    // Without a version, a name such as hipblasCreate may be another library's.
+    // Without a version, a name such as hipFileRead may be another library's, or that of one which is missing.
     let is_anothers = |name: &String| {
-        files.iter().any(|file| {
-            HostFile::open(file)
-                .and_then(|file| file.exports())
-                .is_ok_and(|all| all.contains(name))
-        })
+        !subject.missing.is_empty()
+            || files.iter().any(|file| {
+                HostFile::open(file)
+                    .and_then(|file| file.exports())
+                    .is_ok_and(|all| all.contains(name))
+            })
     };
     let (mut used, mut is_whole) = (BTreeSet::new(), true);
     for file in files {
@@ -174,10 +247,10 @@ fn check_imports(report: &mut Report, files: &[PathBuf], library: &Path) -> Resu
 /// Says nothing of a file that has no GPU code.
 fn check_code(report: &mut Report, path: &Path, devices: &[Device]) -> Result<()> {
     let (file, name) = (HostFile::open(path)?, name_of(path));
-    let bundles = images::in_section(file.section(".hip_fatbin")?)?;
-    if bundles.is_empty() {
+    if file.section(".hip_fatbin")?.is_empty() && file.section(".rocm_kpack_ref")?.is_empty() {
         return Ok(());
     }
+    let mut code = GpuCode::of(file.bytes(), path)?;
     if devices.is_empty() {
         report.warning(
             "code",
@@ -191,9 +264,10 @@ fn check_code(report: &mut Report, path: &Path, devices: &[Device]) -> Result<()
         .filter(|device| seen.insert(device.properties().target.clone()))
     {
         let target = &device.properties().target;
-        let mut failures = Vec::new();
-        for bundle in &bundles {
-            match device.select(bundle) {
+        let (mut failures, mut count) = (Vec::new(), 0);
+        for selected in code.select(device)? {
+            count += 1;
+            match selected {
                 Ok(_) => {}
                 Err(error) if error.kind() == hip_rt::ErrorKind::NoCodeForGpu => {
                     failures.push(error.to_string())
@@ -201,7 +275,8 @@ fn check_code(report: &mut Report, path: &Path, devices: &[Device]) -> Result<()
                 Err(error) => return Err(error.into()),
             }
         }
-        match (failures.first(), failures.len(), bundles.len()) {
+        match (failures.first(), failures.len(), count) {
+            (.., 0) => {}
             (None, ..) => report.ok("code", format!("{name} has code for {target}")),
             (Some(why), lacking, all) if lacking == all => {
                 report.problem("code", format!("{name} has no code for {target}"), why)

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use goblin::elf::Elf;
+use goblin::elf::header::{EI_CLASS, ELFCLASS64};
 use goblin::elf::section_header::SHN_UNDEF;
 use memmap2::Mmap;
 
@@ -20,12 +21,18 @@ fn text(name: &[u8]) -> String {
     String::from_utf8_lossy(name).into()
 }
 
+/// Libraries go on in lower case, as in `hipblasCreate` and `hipfftPlan1d`.
+fn is_named_like_hips(name: &str) -> bool {
+    let rest = name.trim_start_matches('_').strip_prefix("hip");
+    rest.is_some_and(|rest| !rest.starts_with(char::is_lowercase))
+}
+
 impl HostFile {
     pub(super) fn open(path: &Path) -> Result<Self> {
         ensure!(path.is_file(), "it is not a regular file");
         let file = Self(images::map(path)?);
         ensure!(
-            file.elf().is_ok_and(|elf| elf.is_64),
+            Elf::parse_header(&file.0).is_ok_and(|header| header.e_ident[EI_CLASS] == ELFCLASS64),
             "it is not a 64-bit ELF file"
         );
         Ok(file)
@@ -38,6 +45,26 @@ impl HostFile {
     /// The dynamic loader that a program asks for.
     pub(super) fn interpreter(&self) -> Option<PathBuf> {
         self.elf().ok()?.interpreter.map(PathBuf::from)
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Whether it calls `dlopen`.
+    pub(super) fn opens_libraries(&self) -> bool {
+        self.elf().is_ok_and(|elf| {
+            let imports = (elf.dynsyms.iter()).filter(|it| it.st_shndx == SHN_UNDEF as usize);
+            let mut names = imports.filter_map(|symbol| elf.dynstrtab.get_at(symbol.st_name));
+            names.any(|name| matches!(name, "dlopen" | "dlmopen"))
+        })
+    }
+
+    /// The folders of its `DT_RUNPATH` and `DT_RPATH`.
+    pub(super) fn run_path(&self) -> Vec<String> {
+        let lists = self.elf().map(|elf| [elf.runpaths, elf.rpaths].concat());
+        let folders = lists.iter().flatten().flat_map(|list| list.split(':'));
+        folders.map(String::from).collect()
     }
 
     /// A section's content, which is empty if there is no such section.
@@ -66,7 +93,7 @@ impl HostFile {
             let library = version.and_then(|version| library_of_version.get(&version.version()));
             let is_hips = match library {
                 Some(library) => library.starts_with(HIP_LIBRARY),
-                None => name.starts_with("hip") || name.starts_with("__hip"),
+                None => is_named_like_hips(name),
             };
             is_hips.then(|| (name.into(), library.is_some()))
         });

@@ -1,16 +1,38 @@
 //! The report, for programs.
 
+use std::io::{self, Write};
+
 use amdgpu_loader::{Argument, ArgumentKind, Variable};
 use serde_json::{Value, json};
 
-use super::report::{Code, Listed, Report, Unread, kernel_kind, limit_name};
+use super::Printer;
+use super::report::{Code, Listed, Unread, kernel_kind, limit_name};
 
-pub(super) fn of(report: &Report) -> Value {
-    let unread = |it: &Unread| json!({ "entry": it.label, "reason": it.error.to_string() });
-    json!({
-        "code_objects": Vec::from_iter(report.code.iter().map(code)),
-        "unread": Vec::from_iter(report.unread.iter().map(unread)),
-    })
+/// Prints each code object as it is read.
+#[derive(Default)]
+pub(super) struct Json {
+    has_begun: bool,
+    failure: Option<io::Error>,
+}
+
+impl Printer for Json {
+    fn add(&mut self, object: Code) {
+        let before = match std::mem::replace(&mut self.has_begun, true) {
+            false => "{\n  \"code_objects\": [",
+            true => ",",
+        };
+        let text = format!("\n{:#}", code(&object)).replace('\n', "\n    ");
+        self.failure =
+            (self.failure.take()).or_else(|| write!(io::stdout(), "{before}{text}").err());
+    }
+
+    fn end(self, unread: &[Unread]) -> io::Result<()> {
+        self.failure.map_or(Ok(()), Err)?;
+        let entry = |it: &Unread| json!({ "entry": it.label, "reason": it.error.to_string() });
+        let unread = Value::from_iter(unread.iter().map(entry));
+        let unread = format!("{unread:#}").replace('\n', "\n  ");
+        writeln!(io::stdout(), "\n  ],\n  \"unread\": {unread}\n}}")
+    }
 }
 
 fn code(code: &Code) -> Value {
@@ -20,6 +42,7 @@ fn code(code: &Code) -> Value {
         "version": code.version,
         "bytes": code.size,
         "compression": code.compression,
+        "archive": code.archive.as_deref().map(|path| path.to_string_lossy()),
         "occupancy_gpu": code.chip.map(|chip| chip.name),
         "kernels": Vec::from_iter(code.kernels.iter().map(kernel)),
         "variables": Vec::from_iter(code.variables.iter().map(variable)),
@@ -39,7 +62,7 @@ fn kernel(listed: &Listed) -> Value {
     });
     json!({
         "name": kernel.name,
-        "demangled": listed.demangled,
+        "demangled": &*listed.demangled,
         "kind": kernel_kind(kernel),
         "arguments": Vec::from_iter(kernel.arguments.iter().map(argument)),
         "argument_bytes": kernel.kernarg_size,

@@ -3,20 +3,23 @@
 mod file;
 mod json;
 mod report;
+mod summary;
 mod text;
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use amdgpu_loader::Target;
 use anyhow::{Context, Result};
 
 use crate::{images, output};
-use report::Report;
+use report::{Code, Unread};
 
 const AFTER_HELP: &str = "\
+A file with many kernels gets a summary, unless --kernel, --arguments, --all or --json asks for each one.
+
 Examples:
   barehip inspect ./program
+  barehip inspect librocrand.so --gpu gfx1030 --all
   barehip inspect librocrand.so --gpu gfx1030 --kernel philox --arguments
   barehip inspect kernels.co --block 1024 --lds 16384 --json
 
@@ -25,7 +28,7 @@ Exit status: 0 if code was listed, 1 if none was or a part is corrupt, 2 for a w
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub(crate) struct Arguments {
-    /// A code object, offload bundle, program or shared library.
+    /// A code object, offload bundle, kpack archive, program or shared library.
     file: PathBuf,
     /// Only the code that runs on this GPU, such as gfx1100 or gfx90a:xnack-.
     #[arg(long, value_parser = target)]
@@ -33,6 +36,9 @@ pub(crate) struct Arguments {
     /// Only the kernels whose name contains this, in any letter case.
     #[arg(long, value_name = "TEXT", value_parser = name_part)]
     kernel: Option<String>,
+    /// List each kernel, however many there are.
+    #[arg(long)]
+    all: bool,
     /// List each kernel's symbol and arguments.
     #[arg(long)]
     arguments: bool,
@@ -61,15 +67,27 @@ fn number<const LEAST: u32>(text: &str) -> Result<u32> {
     number.with_context(|| format!("give a whole number of at least {LEAST}"))
 }
 
+/// One form of the report. A large library's code objects do not fit in memory together.
+trait Printer {
+    fn add(&mut self, code: Code);
+
+    /// Follows at least one code object.
+    fn end(self, unread: &[Unread]) -> std::io::Result<()>;
+}
+
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    let in_file = || format!("{:?}", arguments.file);
-    let report = output::with_progress("Reading", || {
-        Report::read(&images::read_image(&arguments.file)?, arguments).with_context(in_file)
-    })?;
     match arguments.json {
-        true => output::print_json(&json::of(&report))?,
-        false => (anstream::stdout().write_all(text::of(&report, arguments.arguments).as_bytes()))
-            .context("cannot write to standard output")?,
+        true => print(arguments, json::Json::default()),
+        false => print(arguments, text::Text::new(arguments)),
     }
-    report.check_is_whole().with_context(in_file)
+}
+
+fn print(arguments: &Arguments, mut printer: impl Printer) -> Result<()> {
+    let in_file = || format!("{:?}", arguments.file);
+    let file = images::read_image(&arguments.file)?;
+    let unread = output::with_progress("Reading", || {
+        report::read(&file, arguments, |code| printer.add(code)).with_context(in_file)
+    })?;
+    (printer.end(&unread)).context("cannot write to standard output")?;
+    report::check_is_whole(&unread).with_context(in_file)
 }

@@ -1,30 +1,67 @@
-//! The report, for people: the targets, and then the kernels of each.
+//! The report, for people: the targets, and then the kernels of each or a summary of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::io::{self, Write};
 
 use amdgpu_loader::Argument;
 
-use super::report::{Code, Listed, Report, limit_name};
+use super::report::{Code, Listed, Unread, limit_name};
+use super::summary::Summary;
+use super::{Arguments, Printer};
 use crate::output::{HEADING, WARNING, plain, table};
 
-pub(super) fn of(report: &Report, with_arguments: bool) -> String {
-    // A library has a code object for each target and source file.
-    let mut by_target = BTreeMap::<_, Vec<_>>::new();
-    for code in &report.code {
-        (by_target.entry(code.target.to_string()).or_default()).push(code);
-    }
-    let titles = [
-        "Target",
-        ">Objects",
-        ">Kernels",
-        ">Variables",
-        ">Bytes",
-        "Version",
-        "Stored",
-    ];
-    let mut text = table(titles, by_target.values().map(|objects| summary(objects)));
+/// The longest list of kernels that is shown unasked.
+const MOST_LINES: usize = 120;
+/// The most reasons that are given for parts that were not read.
+const MOST_UNREAD: usize = 10;
 
-    for (target, objects) in &by_target {
+pub(super) struct Text {
+    summary: Summary,
+    /// By target. `None` once there are too many kernels to list.
+    listed: Option<BTreeMap<String, Vec<Code>>>,
+    lists_all: bool,
+    with_arguments: bool,
+}
+
+impl Text {
+    pub(super) fn new(arguments: &Arguments) -> Self {
+        Self {
+            summary: Summary::default(),
+            listed: Some(BTreeMap::new()),
+            lists_all: arguments.all || arguments.arguments || arguments.kernel.is_some(),
+            with_arguments: arguments.arguments,
+        }
+    }
+}
+
+impl Printer for Text {
+    fn add(&mut self, code: Code) {
+        self.summary.add(&code);
+        if !self.lists_all && self.summary.lines_in_full() > MOST_LINES {
+            self.listed = None;
+        }
+        if let Some(listed) = &mut self.listed {
+            (listed.entry(code.target.to_string()).or_default()).push(code);
+        }
+    }
+
+    fn end(self, unread: &[Unread]) -> io::Result<()> {
+        let mut out = anstream::stdout();
+        write!(out, "{}", self.summary.targets())?;
+        match &self.listed {
+            Some(listed) => list(&mut out, listed, self.with_arguments)?,
+            None => write!(out, "{}", self.summary.kernels())?,
+        }
+        write!(out, "{}", not_read(unread))
+    }
+}
+
+fn list(
+    out: &mut impl Write,
+    by_target: &BTreeMap<String, Vec<Code>>,
+    with_arguments: bool,
+) -> io::Result<()> {
+    for (target, objects) in by_target {
         let kernels = Vec::from_iter(objects.iter().flat_map(|code| &code.kernels));
         if kernels.is_empty() {
             continue;
@@ -34,40 +71,32 @@ pub(super) fn of(report: &Report, with_arguments: bool) -> String {
             Some(chip) if chip.name == objects[0].target.processor().name() => String::new(),
             Some(chip) => format!(" (occupancy on {})", chip.name),
         };
-        text += &format!("\n{HEADING}{target}{HEADING:#}{note}\n");
-        text += &table(
-            KERNEL_TITLES,
-            kernels.iter().map(|listed| kernel_row(listed)),
-        );
-        if with_arguments {
-            text.extend(kernels.iter().map(|listed| arguments(listed)));
+        let rows = table(KERNEL_TITLES, kernels.iter().map(|it| kernel_row(it)));
+        write!(out, "\n{HEADING}{target}{HEADING:#}{note}\n{rows}")?;
+        for listed in kernels.iter().filter(|_| with_arguments) {
+            write!(out, "{}", arguments(listed))?;
         }
     }
-    for unread in &report.unread {
-        let label = plain(unread.label.as_deref().unwrap_or("the rest of the file"));
-        text += &format!(
-            "\n{WARNING}Not read:{WARNING:#} {label}: {}\n",
-            unread.error
-        );
-    }
-    text
+    Ok(())
 }
 
-fn summary(objects: &[&Code]) -> [String; 7] {
-    let sum = |count: fn(&Code) -> usize| objects.iter().map(|code| count(code)).sum::<usize>();
-    let each_once = |word: fn(&Code) -> String| {
-        let words = BTreeSet::from_iter(objects.iter().map(|code| word(code)));
-        Vec::from_iter(words).join(", ")
-    };
-    [
-        objects[0].target.to_string(),
-        objects.len().to_string(),
-        sum(|code| code.kernels.len()).to_string(),
-        sum(|code| code.variables.len()).to_string(),
-        sum(|code| code.size).to_string(),
-        each_once(|code| code.version.to_string()),
-        each_once(|code| code.compression.unwrap_or("plain").into()),
-    ]
+/// A library fails in the same way in each of its source files.
+fn not_read(unread: &[Unread]) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for Unread { label, error } in unread {
+        let label = plain(label.as_deref().unwrap_or("the rest of the file"));
+        *counts.entry(format!("{label}: {error}")).or_default() += 1;
+    }
+    let mut text = String::new();
+    for (reason, &count) in counts.iter().take(MOST_UNREAD) {
+        let times = (count > 1).then(|| format!(" ({count} times)"));
+        let times = times.unwrap_or_default();
+        text += &format!("\n{WARNING}Not read:{WARNING:#} {reason}{times}\n");
+    }
+    if counts.len() > MOST_UNREAD {
+        text += "\n--json has the other parts that were not read.\n";
+    }
+    text
 }
 
 /// The name comes last, since a template's may fill a line.
@@ -88,7 +117,6 @@ const KERNEL_TITLES: [&str; 12] = [
 
 fn kernel_row(listed: &Listed) -> [String; 12] {
     let kernel = &listed.kernel;
-    let spills = u64::from(kernel.vgpr_spill_count) + u64::from(kernel.sgpr_spill_count);
     let stack = if kernel.uses_dynamic_stack { "+" } else { "" };
     let (waves, limit) = listed.occupancy.map_or(("-".into(), "-"), |it| {
         let waves = format!("{}/{}", it.waves_per_simd, it.most_waves_per_simd);
@@ -99,21 +127,21 @@ fn kernel_row(listed: &Listed) -> [String; 12] {
         kernel.vgpr_count.to_string(),
         kernel.agpr_count.to_string(),
         kernel.sgpr_count.to_string(),
-        spills.to_string(),
+        listed.spills().to_string(),
         kernel.lds_size.to_string(),
         format!("{}{stack}", kernel.private_size),
         kernel.wave_size.to_string(),
         listed.block_size.to_string(),
         waves,
         limit.into(),
-        listed.demangled.clone(),
+        listed.demangled.to_string(),
     ]
 }
 
 fn arguments(listed: &Listed) -> String {
     let kernel = &listed.kernel;
     let mut text = format!("\n{HEADING}{}{HEADING:#}\n", plain(&listed.demangled));
-    if listed.demangled != kernel.name {
+    if *listed.demangled != kernel.name {
         text += &format!("Symbol: {}\n", plain(&kernel.name));
     }
     let row = |argument: &Argument| {

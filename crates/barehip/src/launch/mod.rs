@@ -24,7 +24,7 @@ use value::{Content, Output, Value};
 
 const HELP: &str = "\
 Each ARGUMENT is one of:
-  7  -0.5  0xff  true    A number of the parameter's type. If the file does not say which that is,
+  7  -0.5  -0x10  true   A number of the parameter's type. If the file does not say which that is,
                          2 is an integer and 2.0 a float.
   f32:2  i16:1,2,3,4     A number of this type, or a vector or struct of them
   bytes:00ff0102         Any value, as its bytes
@@ -75,10 +75,11 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-/// clap takes `-1e-3`, `-.5` and `-inf` for options. Behind a space they are values, and the space does not count.
+/// clap takes `-1e-3`, `-.5`, `-0x10` and `-inf` for options. Behind a space they are values, and the space does not count.
 pub(crate) fn shield_number(word: OsString) -> OsString {
+    let is_number = |text: &str| text.parse::<f64>().is_ok() || number::integer(text).is_some();
     match word.to_str() {
-        Some(text) if text.starts_with('-') && text.parse::<f64>().is_ok() => {
+        Some(text) if text.starts_with('-') && is_number(raw::tidy(text)) => {
             format!(" {text}").into()
         }
         _ => word,
@@ -112,7 +113,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         None => sim::open(arguments.sim.as_deref())?,
     };
     let device = runtime.device(0)?;
-    let found = lookup::find(&file, &device, raw::tidy(&arguments.kernel));
+    let found = lookup::find(
+        &file,
+        &arguments.file,
+        &device,
+        raw::tidy(&arguments.kernel),
+    );
     let (kernel, code) = found.with_context(|| format!("{:?}", arguments.file))?;
     let signature = Signature::of(&kernel);
     let values = with_progress("Reading the arguments", || {

@@ -108,6 +108,10 @@ impl Type {
     }
 
     fn float(self, text: &str) -> Result<u64> {
+        let is_hexadecimal = text.contains(['x', 'X']);
+        let whole = integer(text).filter(|value| is_hexadecimal && value.abs() < i128::MAX);
+        let decimal = whole.map(|value| value.to_string());
+        let text = decimal.as_deref().unwrap_or(text);
         let value: f64 = (text.parse().ok()).with_context(|| {
             format!("{self} takes a number such as 2, -0.5, 1e-3, inf or nan, not {text:.40?}")
         })?;
@@ -215,6 +219,7 @@ mod tests {
             ("i64:-0x1", u64::MAX),
             ("bool:True", 1),
             ("f32:2", 0x4000_0000),
+            ("f32:-0x10", 0xc180_0000),
             ("f32:-inf", 0xff80_0000),
             ("f64:0.1", 0x3fb9_9999_9999_999a),
             ("f32:0e5", 0),

@@ -5,7 +5,8 @@ use std::fmt;
 use amdgpu_loader::{ArgumentKind, Kernel};
 
 use super::declared::Declared;
-use crate::output::{demangled, plain};
+use crate::names::{demangled, short, split};
+use crate::output::plain;
 
 pub(super) struct Signature {
     /// Without its parameters and return type.
@@ -22,45 +23,6 @@ pub(super) struct Parameter {
     source_type: Option<String>,
     /// Whether its kernel has a C++ name, which states a type even where `source_type` is none.
     is_mangled: bool,
-}
-
-/// Whether the angle bracket at `at` is part of a comparison, a shift or an arrow. The demangler puts the
-/// operands of the first two in parentheses.
-fn is_operator(text: &str, at: usize) -> bool {
-    let (before, after) = text.split_at(at);
-    let signs = ['<', '>', '='];
-    let is_between_operands = before.trim_end_matches(signs).ends_with(')')
-        && after.trim_start_matches(signs).starts_with('(');
-    is_between_operands || before.ends_with('-')
-}
-
-/// A demangled function's name, and the types of its parameters.
-fn split(function: &str) -> Option<(&str, Vec<&str>)> {
-    let inside = function.strip_suffix(')')?;
-    let (mut depth, mut end, mut types) = (0, inside.len(), Vec::new());
-    for (at, c) in inside.char_indices().rev() {
-        match c {
-            ',' | '(' if depth == 0 => {
-                types.insert(0, inside[at + 1..end].trim());
-                end = at;
-                if c == '(' {
-                    return Some((&inside[..at], types));
-                }
-            }
-            '<' | '>' if is_operator(inside, at) => {}
-            ')' | '>' => depth += 1,
-            '(' | '<' => depth -= 1,
-            _ => {}
-        }
-    }
-    None
-}
-
-/// A kernel's name as its source spells it, such as `scale<float>`.
-pub(super) fn short_name(symbol: &str) -> String {
-    let whole = demangled(symbol);
-    let name = split(&whole).map_or(&*whole, |(name, _)| name);
-    name.strip_prefix("void ").unwrap_or(name).into()
 }
 
 impl Signature {
@@ -85,7 +47,7 @@ impl Signature {
                 is_mangled: kernel.name.starts_with("_Z"),
             });
         Self {
-            name: short_name(&kernel.name),
+            name: short(&whole).into(),
             parameters: parameters.collect(),
         }
     }
@@ -142,28 +104,5 @@ impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parameters = Vec::from_iter(self.parameters.iter().map(Parameter::to_string));
         write!(f, "{}({})", plain(&self.name), parameters.join(", "))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn commas_inside_a_type_do_not_part_it() {
-        let function = "void (anonymous namespace)::k<int, 2>(Pair<int, float>, void (*)(int, int), float const*)";
-        let types = vec!["Pair<int, float>", "void (*)(int, int)", "float const*"];
-        assert_eq!(
-            super::split(function),
-            Some(("void (anonymous namespace)::k<int, 2>", types))
-        );
-    }
-
-    #[test]
-    fn an_operator_is_no_bracket() {
-        for operator in ["<", ">", "<=", ">>"] {
-            let chosen = format!("If<((sizeof (T)){operator}(2)), int, long>::type");
-            let function = format!("void k<int>({chosen}, float)");
-            let types = vec![&*chosen, "float"];
-            assert_eq!(super::split(&function), Some(("void k<int>", types)));
-        }
     }
 }

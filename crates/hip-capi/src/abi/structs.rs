@@ -81,19 +81,21 @@ impl Extent3 {
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct FatBinaryWrapper {
-    /// [`Self::MAGIC`].
+    /// [`Self::MAGIC`] or [`Self::SPLIT_MAGIC`].
     pub magic: u32,
     /// [`Self::VERSION`].
     pub version: u32,
-    /// The offload bundle, whose size is not given.
+    /// The offload bundle, or the reference to split code. Its size is not given.
     pub binary: *const c_void,
-    /// Null.
-    pub unused: *const c_void,
+    /// For split code, the index of the translation unit.
+    pub unit: u32,
 }
 
 impl FatBinaryWrapper {
     /// "HIPF", read from the high byte down.
     pub const MAGIC: u32 = 0x4849_5046;
+    /// "HIPK", read from the low byte up: the code was moved into archives.
+    pub const SPLIT_MAGIC: u32 = 0x4b50_4948;
     /// The only version.
     pub const VERSION: u32 = 1;
 }

@@ -21,12 +21,18 @@ use crate::state::release::release;
 fn __hipRegisterFatBinary(wrapper: Option<&FatBinaryWrapper>) -> usize {
     let mut key = 0;
     quietly(THIS, || {
-        let known = (FatBinaryWrapper::MAGIC, FatBinaryWrapper::VERSION);
-        let image = wrapper
-            .filter(|wrapper| (wrapper.magic, wrapper.version) == known)
-            .and_then(|wrapper| NonNull::new(wrapper.binary.cast_mut()))
+        let (start, unit) = wrapper
+            .filter(|wrapper| wrapper.version == FatBinaryWrapper::VERSION)
+            .and_then(|wrapper| {
+                let unit = match wrapper.magic {
+                    FatBinaryWrapper::MAGIC => None,
+                    FatBinaryWrapper::SPLIT_MAGIC => Some(wrapper.unit),
+                    _ => return None,
+                };
+                Some((NonNull::new(wrapper.binary.cast_mut())?, unit))
+            })
             .ok_or_else(|| failure!(INVALID_IMAGE, "this is no HIP fat binary of version 1"))?;
-        key = fat_binary::register(image.cast());
+        key = fat_binary::register(start.cast(), unit);
         Ok(())
     });
     key

@@ -18,11 +18,17 @@ use crate::base::{Result, error};
 ///
 /// The memory is readable for as far as those headers say, and unchanged during `'a`.
 pub unsafe fn image_at<'a>(start: NonNull<u8>) -> Result<&'a [u8]> {
-    let read = |offset: u64, length| {
-        // SAFETY: the loader asks only for ranges that the headers which it has read declare.
-        unsafe { std::slice::from_raw_parts(start.as_ptr().wrapping_add(offset as usize), length) }
-    };
+    // SAFETY: the loader asks only for ranges that the headers which it has read declare.
+    let read = |offset, length| unsafe { bytes_at(start, offset, length) };
     Ok(read(0, amdgpu_loader::image_size(read)?))
+}
+
+/// # Safety
+///
+/// Those bytes are readable, and unchanged during `'a`.
+pub(super) unsafe fn bytes_at<'a>(start: NonNull<u8>, offset: u64, length: usize) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(start.as_ptr().wrapping_add(offset as usize), length) }
 }
 
 /// Enough for the directory of any real bundle.

@@ -3,8 +3,10 @@
 mod catalogue;
 mod image;
 mod segment;
+mod split;
 mod store;
 
 pub use image::{code_for, image_at};
 pub(crate) use segment::Uploader;
+pub use split::{archives_at, archives_of};
 pub(crate) use store::{Code, CodeStore, Resolve};

@@ -236,6 +236,15 @@ impl Device {
         self.state.code.select(image)
     }
 
+    /// As [`select`](DeviceExt::select), for one translation unit of a binary that keeps its code in `archives`.
+    pub fn select_split(
+        &self,
+        archives: &mut amdgpu_loader::kpack::Search,
+        unit: u32,
+    ) -> Result<Vec<u8>> {
+        self.state.code.select_split(archives, unit)
+    }
+
     /// The code object or bundle in a file. A plain bundle's code for other GPUs is not read: it
     /// stands there as zeros, which take no memory. The file itself is not mapped, since the process
     /// would get `SIGBUS` if another shortened it meanwhile.

@@ -1,4 +1,4 @@
-//! Code from a compressed bundle, unpacked once for all the devices of one target.
+//! Code from a compressed bundle or an archive, unpacked once for all the devices of one target.
 
 use std::borrow::Cow;
 use std::ops::Deref;
@@ -32,18 +32,18 @@ impl Deref for UnpackedCode<'_> {
 }
 
 impl Unpacked {
-    /// The code object for `device`. `image` is called only if that was not unpacked already, and
-    /// always gives the same image.
+    /// The code object for `device`. `select` picks it, always from the same image, and is called
+    /// only if it was not unpacked already.
     pub fn code_for<'a>(
         &self,
         device: &Device,
-        image: impl FnOnce() -> Result<&'a [u8]>,
+        select: impl FnOnce() -> Result<Cow<'a, [u8]>>,
     ) -> Result<UnpackedCode<'a>> {
         let mut kept = self.0.lock();
         if let Some(at) = kept.iter().position(|it| it.0 == device.ordinal()) {
             return Ok(UnpackedCode::Shared(kept.swap_remove(at).1));
         }
-        let code = match device.state.code.select(image()?)? {
+        let code = match select()? {
             Cow::Borrowed(code) => return Ok(UnpackedCode::InPlace(code)),
             Cow::Owned(code) => Arc::new(code),
         };

@@ -117,7 +117,7 @@ mod tests {
         let row = summary.lines().nth(1).unwrap();
         assert_eq!(
             Vec::from_iter(row.split_whitespace()),
-            ["0.008", "100.0%", "2", "4.0", "5.0", "k()"]
+            ["0.008", "100.0%", "2", "4.0", "5.0", "k"]
         );
     }
 
@@ -127,7 +127,7 @@ mod tests {
         let mut summary = Summary::default();
         convert(&records[..], &mut io::sink(), &mut summary).unwrap();
         let kernel = json!({
-            "name": "_Z1kv", "demangled": "k()", "count": 2, "total_nanoseconds": 8000, "longest_nanoseconds": 5000,
+            "name": "_Z1kv", "demangled": "k()", "short_name": "k", "count": 2, "total_nanoseconds": 8000, "longest_nanoseconds": 5000,
         });
         let expected =
             json!({"kernels": [kernel], "other_work": [], "calls": 0, "untimed": 0, "damaged": 1});

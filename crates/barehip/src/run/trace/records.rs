@@ -1,4 +1,4 @@
-//! Reads the records that hip-capi's `log/trace.rs` appends.
+//! Reads the records that hip-rt's `trace/records.rs` appends.
 
 use std::io::{self, BufRead, Read};
 
@@ -21,6 +21,8 @@ pub(super) enum Kind {
 
 pub(super) struct Record<'a> {
     pub(super) kind: Kind,
+    /// Whether it is a kernel or a transfer within a graph's replay, which has a record of its own.
+    pub(super) is_in_graph: bool,
     pub(super) process: u32,
     /// For work on a GPU, the thread that asked for it.
     pub(super) thread: u32,
@@ -40,7 +42,9 @@ pub(super) struct Record<'a> {
 impl<'a> Record<'a> {
     fn parse(text: &'a str) -> Option<Self> {
         let mut fields = text.strip_suffix('\0')?.splitn(9, '\t');
-        let kind = match fields.next()? {
+        let word = fields.next()?;
+        let node = word.strip_prefix("graph ");
+        let kind = match node.unwrap_or(word) {
             "process" => Kind::Process,
             "call" => Kind::Call,
             "load" => Kind::Load,
@@ -51,6 +55,7 @@ impl<'a> Record<'a> {
         };
         let record = Self {
             kind,
+            is_in_graph: node.is_some(),
             process: fields.next()?.parse().ok()?,
             thread: fields.next()?.parse().ok()?,
             begin: fields.next()?.parse().ok()?,

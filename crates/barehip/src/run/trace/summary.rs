@@ -7,7 +7,8 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::records::{Kind, Record};
-use crate::output::{demangled, table};
+use crate::names::{brief, demangled};
+use crate::output::table;
 
 #[derive(Default)]
 pub(super) struct Summary {
@@ -15,6 +16,10 @@ pub(super) struct Summary {
     rows: BTreeMap<(bool, String), Times>,
     calls: u64,
     asked_for: u64,
+    /// Pieces of work, of which a replay is one.
+    timed: u64,
+    /// Nanoseconds of all kernels and transfers.
+    busy: u64,
     pub(super) damaged: u64,
 }
 
@@ -24,6 +29,8 @@ struct Times {
     count: u64,
     total: u64,
     longest: u64,
+    /// The time of replays is also in the rows of their nodes.
+    is_graph: bool,
 }
 
 impl Summary {
@@ -39,6 +46,11 @@ impl Summary {
                     .rows
                     .entry((record.kind != Kind::Kernel, record.name.into()));
                 let (times, time) = (row.or_default(), record.end - record.begin);
+                self.timed += u64::from(!record.is_in_graph);
+                if record.kind != Kind::Graph {
+                    self.busy = self.busy.saturating_add(time);
+                }
+                times.is_graph = record.kind == Kind::Graph;
                 times.count += 1;
                 times.total = times.total.saturating_add(time);
                 times.longest = times.longest.max(time);
@@ -55,8 +67,7 @@ impl Summary {
 
     /// How many launches and copies were made, and have no record of their work.
     fn untimed(&self) -> u64 {
-        let timed = self.rows.values().map(|times| times.count).sum();
-        self.asked_for.saturating_sub(timed)
+        self.asked_for.saturating_sub(self.timed)
     }
 
     pub(super) fn json(&self) -> Value {
@@ -72,6 +83,7 @@ impl Summary {
                 others.push(row);
             } else {
                 row["demangled"] = demangled(name).into();
+                row["short_name"] = brief(name).into();
                 kernels.push(row);
             }
         }
@@ -87,20 +99,22 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let all: f64 = self.rows.values().map(|times| times.total as f64).sum();
         let rows = self.sorted_rows();
         let cells = rows.iter().map(|((is_other, name), times)| {
             let total = times.total as f64;
             [
                 format!("{:.3}", total / 1e6),
-                format!("{:.1}%", 100.0 * total / all.max(1.0)),
+                match times.is_graph {
+                    true => "-".into(),
+                    false => format!("{:.1}%", 100.0 * total / self.busy.max(1) as f64),
+                },
                 times.count.to_string(),
                 format!("{:.1}", total / 1e3 / times.count as f64),
                 format!("{:.1}", times.longest as f64 / 1e3),
                 if *is_other {
                     format!("[{name}]")
                 } else {
-                    demangled(name)
+                    brief(name)
                 },
             ]
         });
@@ -120,7 +134,7 @@ impl fmt::Display for Summary {
         if self.calls == 0 {
             writeln!(
                 f,
-                "No HIP call was recorded: only calls to barehip's libamdhip64 are."
+                "No HIP call was recorded: only those to barehip's libamdhip64 or to hip-rt are."
             )?;
         }
         if let lost @ 1.. = self.untimed() {

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::records::{Kind, Record};
-use crate::output::demangled;
+use crate::names::{brief, demangled};
 
 /// Streams stand as threads, with numbers above any that Linux gives.
 const FIRST_STREAM_THREAD: u32 = 1 << 30;
@@ -66,7 +66,8 @@ impl<'a> Timeline<'a> {
                 json!({"gpu": place.parse::<u32>().ok(), "bytes": bytes()}),
             ),
             Kind::Kernel => {
-                self.on_gpu(record, "kernel", &demangled(name), json!({"symbol": name}))
+                let details = json!({"symbol": name, "signature": demangled(name)});
+                self.on_gpu(record, "kernel", &brief(name), details)
             }
             Kind::Graph => self.on_gpu(record, "graph", name, json!({})),
             Kind::Transfer => self.on_gpu(record, "transfer", name, json!({"bytes": bytes()})),
@@ -92,7 +93,17 @@ impl<'a> Timeline<'a> {
         details: Value,
     ) -> io::Result<()> {
         let new_thread = FIRST_STREAM_THREAD + self.streams.len() as u32;
-        let track = self.streams.entry((record.process, record.place.into()));
+        // A replay's nodes lie within its own slice, and so get a track of their own.
+        let place = format!(
+            "{}{}",
+            record.place,
+            if record.is_in_graph {
+                ", in graphs"
+            } else {
+                ""
+            }
+        );
+        let track = self.streams.entry((record.process, place.clone()));
         let track = track.or_insert(Track {
             thread: new_thread,
             busy_until: 0,
@@ -105,7 +116,7 @@ impl<'a> Timeline<'a> {
         let (thread, end) = (track.thread, track.busy_until);
         if thread == new_thread {
             self.event(&json!({
-                "ph": "M", "name": "thread_name", "pid": record.process, "tid": thread, "args": {"name": record.place},
+                "ph": "M", "name": "thread_name", "pid": record.process, "tid": thread, "args": {"name": place},
             }))?;
         }
         self.event(&json!({

@@ -13,7 +13,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
 use hip_rt::raw::prelude::*;
-use hip_rt::raw::{Import, Unpacked, image_at};
+use hip_rt::raw::{Import, Unpacked, archives_at, image_at};
 use hip_rt::{Device, Function, Global, Module};
 use parking_lot::Mutex;
 
@@ -27,7 +27,10 @@ use managed::Managed;
 pub(crate) use managed::{is_managed, map_managed, register_managed};
 
 struct Image {
+    /// Its bundle, or its reference to archives.
     start: NonNull<u8>,
+    /// If its code lies in archives, the index of its translation unit there.
+    split_unit: Option<u32>,
     unpacked: Unpacked,
     /// By device.
     modules: Mutex<BTreeMap<usize, Module>>,
@@ -90,9 +93,10 @@ static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
 static SYMBOLS: AddressMap<Symbol> = AddressMap::new();
 
 /// Returns the key under which the program registers the image's symbols.
-pub(crate) fn register(start: NonNull<u8>) -> usize {
+pub(crate) fn register(start: NonNull<u8>, split_unit: Option<u32>) -> usize {
     let image = Arc::new(Image {
         start,
+        split_unit,
         unpacked: Unpacked::default(),
         modules: Mutex::default(),
         managed: Mutex::default(),
@@ -273,15 +277,22 @@ impl Image {
             Import::Undefined(_) => None,
         };
         let start = trace::Start::now();
-        // SAFETY: the program keeps its image until it unregisters it.
-        let code = (self.unpacked).code_for(device, || unsafe { image_at(self.start) })?;
+        let code = self.unpacked.code_for(device, || match self.split_unit {
+            // SAFETY: the program keeps its image until it unregisters it.
+            None => device.select(unsafe { image_at(self.start) }?),
+            Some(unit) => {
+                // SAFETY: it keeps its reference likewise.
+                let mut archives = unsafe { archives_at(self.start) }?;
+                Ok(device.select_split(&mut archives, unit)?.into())
+            }
+        })?;
         // SAFETY: by HIP's contract, a program's own GPU code and its constructors are sound to run.
         let module = unsafe { device.link_module_raw(&code, import) }?;
         trace::end_load(start, device, code.len());
         Ok(module)
     }
 
-    /// Prints a failure that only another build can mend, with the file that needs it.
+    /// Prints a failure that only another build or package can mend, with the file that needs it.
     fn tell_user(&self, failure: &Failure) {
         if ![HipError::NO_BINARY_FOR_GPU, HipError::INVALID_IMAGE].contains(&failure.code) {
             return;

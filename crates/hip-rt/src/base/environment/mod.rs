@@ -40,6 +40,10 @@ const KNOWN: &[(&str, Form)] = &[
     ("HSA_SCRATCH_SINGLE_LIMIT", Form::Setting),
     ("HSA_USE_SVM", Form::Setting),
     ("HSA_XNACK", Form::Setting),
+    ("ROCM_KPACK_DEBUG", Form::Text),
+    ("ROCM_KPACK_DISABLE", Form::Text),
+    ("ROCM_KPACK_PATH", Form::Text),
+    ("ROCM_KPACK_PATH_PREFIX", Form::Text),
     ("ROCR_VISIBLE_DEVICES", Form::Text),
 ];
 
