@@ -21,8 +21,11 @@ fn trace(script: &str) -> (Outcome, Vec<Value>) {
 }
 
 fn trace_with(options: &[&str], script: &str) -> (Outcome, Vec<Value>) {
+    trace_in(options, &script.replace("work", r#""$0" "$1""#))
+}
+
+fn trace_in(options: &[&str], script: &str) -> (Outcome, Vec<Value>) {
     let (folder, mut command) = (tempfile::tempdir().unwrap(), barehip());
-    let script = script.replace("work", r#""$0" "$1""#);
     command.arg("run").args(options).args([
         "--sim",
         "gfx90a",
@@ -61,10 +64,13 @@ fn span(event: &Value) -> (f64, f64) {
 fn calls_work_and_loads_share_one_timeline() {
     let (outcome, events) = trace("exec work return");
     assert_eq!(outcome.stdout, "5\n", "{outcome}");
-    // Of five launches, one was captured and one made during a pause.
+    // Of five launches, one runs in a graph and one is made during a pause.
     let (launches, kernels) = (named(&events, "hipLaunchKernel"), named(&events, "count"));
     assert_eq!((launches.len(), distinct(&launches, "tid")), (4, 2));
-    assert_eq!((kernels.len(), distinct(&kernels, "tid")), (3, 2));
+    assert_eq!((kernels.len(), distinct(&kernels, "tid")), (4, 3));
+    let replay = named(&events, "Graph")[0];
+    let node = kernels.iter().find(|it| it["bind_id"] == replay["bind_id"]);
+    assert_ne!(node.unwrap()["tid"], replay["tid"]);
     assert_eq!(
         named(&events, "hipMalloc")[0]["args"]["result"],
         "hipSuccess"
@@ -111,7 +117,7 @@ fn calls_work_and_loads_share_one_timeline() {
     assert!(span(kernels[0]).0 > span(loads[1]).0.midpoint(span(loads[1]).1));
 
     let row = Vec::from_iter(outcome.stderr.lines().nth(1).unwrap().split_whitespace());
-    assert_eq!([row[2], row[5]], ["3", "count"], "{outcome}");
+    assert_eq!([row[2], row[5]], ["4", "count"], "{outcome}");
     assert!(
         !outcome.stderr.contains('\x1b') && !outcome.stderr.contains("no time"),
         "{outcome}"
@@ -126,7 +132,7 @@ fn the_times_can_be_json_on_the_last_line() {
     let (kernel, others) = (&report["kernels"][0], report["other_work"].as_array());
     assert_eq!(
         (&kernel["name"], &kernel["count"]),
-        (&json!("count"), &json!(3))
+        (&json!("count"), &json!(4))
     );
     assert_eq!([&report["untimed"], &report["damaged"]], [0, 0]);
     assert_eq!(named(others.unwrap(), "Graph")[0]["count"], 1);
@@ -135,6 +141,30 @@ fn the_times_can_be_json_on_the_last_line() {
     assert!(
         alone.status.code() == Some(2) && alone.stderr.contains("--trace"),
         "{alone}"
+    );
+}
+
+/// `barehip launch` is a Rust program that uses hip-rt.
+#[test]
+fn a_rust_program_is_traced_with_short_names() {
+    let launch = format!(
+        "exec {:?} launch {:?} 'scale<float>' 2 zeros:f32:4 zeros:f32:4",
+        dist().launcher(),
+        fixture("kernels/signatures.bundle")
+    );
+    let (outcome, events) = trace_in(&[], &launch);
+    let (kernels, calls) = (named(&events, "scale<float>"), named(&events, "launch"));
+    assert_eq!((kernels.len(), calls.len()), (1, 1), "{outcome}");
+    assert_eq!(kernels[0]["bind_id"], calls[0]["bind_id"]);
+    assert_eq!(
+        kernels[0]["args"]["signature"],
+        "void scale<float>(float, float const*, float*)"
+    );
+    assert_eq!(named(&events, "FillBuffer").len(), 2);
+    assert_eq!(named(&events, "Load code object").len(), 1);
+    assert!(
+        outcome.stderr.contains("  scale<float>\n") && !outcome.stderr.contains("No HIP call"),
+        "{outcome}"
     );
 }
 
@@ -155,7 +185,7 @@ fn the_trace_is_whole_however_the_program_ends() {
         let kernels = named(&events, "count");
         assert_eq!(
             (kernels.len(), distinct(&kernels, "pid")),
-            (3 * processes, processes),
+            (4 * processes, processes),
             "{outcome}"
         );
     }

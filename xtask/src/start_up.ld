@@ -20,7 +20,7 @@ SECTIONS {
     *(.text*_ZN6hip_rt6memory4heap* .text*_ZN6hip_rt6memory5table* .text*_ZN6hip_rt6memory10allocation*)
     *(.text*_ZN6hip_rt6memory8borrowed* .text*pop_passed* .text*reclaim_memory*)
 
-    *(.text*_ZN8hip_capi5state* .text*_ZN8hip_capi3log5trace* .text*_ZN8hip_capi3api6memory8allocate*)
+    *(.text*_ZN8hip_capi5state* .text*_ZN6hip_rt5trace7records* .text*own_start* .text*leave_calls_to_caller* .text*_ZN8hip_capi3api6memory8allocate*)
     *(.text*_ZN8hip_capi3api6module4load* .text*_ZN8hip_capi3api6module9load_data*)
     *(.text*_ZN8hip_capi3api6module12get_function* .text*_ZN8hip_capi3api6stream6create*)
     *(.text.__hipRegister* .text.__hipP* .text.hipMalloc .text.hipLaunchKernel .text.hipModuleLaunchKernel)

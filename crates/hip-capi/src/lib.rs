@@ -12,7 +12,7 @@
 //! | `tools` | What profilers and tracers see of calls, and of the work that they ask for |
 //! | `entry` | The way into a function: its trampoline, its properties, and the checks around its body |
 //! | `state` | What lasts between calls: the runtime, handles, fat binaries, the table of releases |
-//! | `log` | The log, the trace, and remedies for the user |
+//! | `log` | The log, and remedies for the user |
 //! | `foreign` | C's pointers and flags |
 //! | `failure` | Error codes and their messages |
 //! | `abi` | HIP's numbers and layouts |

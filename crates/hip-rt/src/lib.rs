@@ -62,6 +62,8 @@ mod sync;
 
 mod transfer;
 
+mod trace;
+
 mod module;
 
 mod texture;

@@ -5,9 +5,9 @@ use std::fs;
 use std::path::Path;
 
 /// Lowest first. Each may use only those before it.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
     "base", "queue", "ipc", "memory", "services", "code", "kernel", "device", "resource", "stream",
-    "launch", "sync", "transfer", "module", "texture", "graph", "submit", "raw", "api",
+    "launch", "sync", "transfer", "trace", "module", "texture", "graph", "submit", "raw", "api",
 ];
 
 /// The types that gather methods from several layers.

@@ -1,7 +1,8 @@
 //! The log that `AMD_LOG_LEVEL`, `AMD_LOG_MASK` and `AMD_LOG_LEVEL_FILE` ask for.
 
 pub(crate) mod remedy;
-pub(crate) mod trace;
+
+pub(crate) use hip_rt::raw::trace;
 
 use std::fs::File;
 use std::io::Write;

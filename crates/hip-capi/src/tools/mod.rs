@@ -74,12 +74,15 @@ fn in_tool<T>(work: impl FnOnce() -> T) -> T {
 pub(crate) fn change(work: impl FnOnce(&mut Tools)) {
     let mut tools = TOOLS.lock();
     work(&mut tools);
-    let wants_work = tools.subscribed.contains(&true) || tools.tracer.is_some() || trace::is_on();
+    let wants_work = tools.subscribed.contains(&true) || tools.tracer.is_some();
     if std::mem::replace(&mut tools.is_timing, wants_work) != wants_work {
         set_observer(wants_work.then(|| Arc::new(timing::Timer) as _));
     }
-    let is_wanted =
-        wants_work || !tools.api.is_empty() || !tools.records.is_empty() || log::shows_calls();
+    let is_wanted = wants_work
+        || !tools.api.is_empty()
+        || !tools.records.is_empty()
+        || log::shows_calls()
+        || trace::is_on();
     if std::mem::replace(&mut tools.is_watching, is_wanted) != is_wanted {
         trampolines::watch(is_wanted);
     }
@@ -91,6 +94,7 @@ extern "C" fn barehip_load(library: &'static Library) {
     LIBRARY.get_or_init(|| library);
     crate::state::release::select(library.major);
     crate::entry::unversioned::claim_name();
+    trace::leave_calls_to_caller();
     change(|_| {});
 }
 

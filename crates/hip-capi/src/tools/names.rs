@@ -47,7 +47,7 @@ fn hipGetCmdName(command: u32) -> *const c_char {
     command_name(command).as_ptr()
 }
 
-pub(super) fn command_name(command: u32) -> &'static CStr {
+fn command_name(command: u32) -> &'static CStr {
     let found = Command::NAMES
         .iter()
         .find(|(known, _)| *known as u32 == command);

@@ -5,7 +5,6 @@
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
-use std::ffi::CStr;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
@@ -14,14 +13,12 @@ use hip_rt::raw::{Observer, Operation};
 use hip_rt::{Device, Event, Stream};
 use parking_lot::Mutex;
 
-use super::names::command_name;
 use super::{Subscriber, Tools, Tracer, activity, in_tool};
 use crate::abi::tools::{ActivityRecord, Command, OPERATIONS, OPERATIONS_DOMAIN};
-use crate::log::trace::{self, Start};
 use crate::state::release::release;
 
 /// The tools that may want to hear of work.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Audience {
     pub(super) tracer: Option<Tracer>,
     subscribers: [Option<Subscriber>; OPERATIONS],
@@ -53,8 +50,6 @@ struct Work {
     traced: Option<u64>,
     /// The work's own number, if the subscriber wants it.
     subscribed: Option<u64>,
-    /// The call, if the launcher's trace wants the work.
-    cause: Option<Start>,
 }
 
 /// Each device's and stream's work, oldest first.
@@ -72,23 +67,14 @@ pub(super) fn is_inherited() -> bool {
     owner != 0 && owner != std::process::id()
 }
 
-/// Completes the launcher's trace for a program that ends with no call after its last work.
-extern "C" fn deliver_at_exit() {
-    if !is_inherited() {
-        deliver(&Audience::default(), true);
-    }
-}
-
 /// A watched call, whose work the tools may want to hear of.
 pub(super) struct Call {
     audience: Audience,
     correlation: u64,
-    cause: Option<Start>,
     queue: u64,
     /// How many submissions are under way. One that is part of another is not timed by itself.
     depth: u32,
     begun: Option<Work>,
-    has_timed_work: bool,
 }
 
 thread_local! {
@@ -100,14 +86,12 @@ fn replace_call(call: Option<Call>) -> Option<Call> {
     CALL.with(|current| current.replace(call))
 }
 
-/// Runs a call's `body`, and times the work that it submits. Also returns whether there was any.
-pub(super) fn during(call: Option<Call>, body: impl FnOnce() -> u64) -> (u64, bool) {
+/// Runs a call's `body`, and times the work that it submits.
+pub(super) fn during<T>(call: Option<Call>, body: impl FnOnce() -> T) -> T {
     let outer = replace_call(call);
     let result = body();
-    (
-        result,
-        replace_call(outer).is_some_and(|call| call.has_timed_work),
-    )
+    replace_call(outer);
+    result
 }
 
 /// Runs `work` on the thread's call, if any. The call is taken out meanwhile, so that the timer's own
@@ -140,27 +124,19 @@ impl Observer for Timer {
                 && stream.record(&work.events[1]).is_ok()
             {
                 SUBMITTED.lock().push(work);
-                call.has_timed_work = true;
             }
         });
     }
 }
 
 impl Call {
-    pub(super) fn new(
-        audience: Audience,
-        correlation: u64,
-        cause: Option<Start>,
-        queue: u64,
-    ) -> Self {
+    pub(super) fn new(audience: Audience, correlation: u64, queue: u64) -> Self {
         Self {
             audience,
             correlation,
-            cause,
             queue,
             depth: 0,
             begun: None,
-            has_timed_work: false,
         }
     }
 
@@ -174,13 +150,10 @@ impl Call {
             |tracer: Tracer| tracer(OPERATIONS_DOMAIN, operation, std::ptr::null_mut()) == 0;
         let traced = (self.audience.tracer.is_some_and(wants)).then_some(self.correlation);
         let subscriber = self.audience.subscribers[operation as usize];
-        if traced.is_none() && subscriber.is_none() && self.cause.is_none() {
+        if traced.is_none() && subscriber.is_none() {
             return None;
         }
-        if OWNER.swap(std::process::id(), Ordering::Relaxed) == 0 && trace::is_on() {
-            // SAFETY: the library is never unloaded.
-            unsafe { libc::atexit(deliver_at_exit) };
-        }
+        OWNER.store(std::process::id(), Ordering::Relaxed);
 
         let events = [Event::new(), Event::new()];
         // A failure here is one that the call is about to report.
@@ -200,7 +173,6 @@ impl Call {
             events,
             traced,
             subscribed,
-            cause: self.cause,
         })
     }
 }
@@ -228,23 +200,7 @@ impl Work {
         })
     }
 
-    fn add_to_trace(&self, cause: Start, record: &ActivityRecord) {
-        let (kind, bytes, name) = match self.command {
-            // SAFETY: `activity::describe` gave the address of a name that lasts.
-            Command::Kernel => ("kernel", 0, unsafe {
-                CStr::from_ptr(self.bytes_or_name as *const _)
-            }),
-            Command::Task => ("graph", 0, c"Graph"),
-            other => ("transfer", self.bytes_or_name, command_name(other as u32)),
-        };
-        let place = format!("GPU {}, stream {}", self.device.ordinal(), self.stream_id);
-        cause.end_work(kind, [record.begin, record.end], place, bytes, name);
-    }
-
     fn report(&self, audience: &Audience) {
-        if let Some((cause, record)) = self.cause.and_then(|cause| Some((cause, self.record(0)?))) {
-            self.add_to_trace(cause, &record);
-        }
         let record = |number: Option<u64>| self.record(number?);
         if let Some((tracer, mut record)) = audience.tracer.zip(record(self.traced)) {
             tracer(OPERATIONS_DOMAIN, self.operation, (&raw mut record).cast());

@@ -16,7 +16,7 @@ use crate::abi::tools::{CALLS_DOMAIN, CallHeader, EXIT_PHASE, TracerTrailer};
 use crate::entry::per_thread;
 use crate::entry::trampolines::{self, Arguments, Kind, LIBRARY};
 use crate::log;
-use crate::log::trace::Start;
+use crate::log::trace::{self, Start};
 use crate::state::slow_path::is_forked;
 
 /// # Safety
@@ -76,15 +76,16 @@ fn show(id: u32, arguments: &Arguments, body: impl FnOnce() -> u64) -> u64 {
     });
     let call = begun.as_ref().map(|(traced, _)| {
         let correlation = traced.as_ref().map_or(0, |it| it.0.correlation());
-        Call::new(audience, correlation, start, arguments.stream())
+        Call::new(audience, correlation, arguments.stream())
     });
-    let (result, asked_for_work) = timing::during(call, body);
+    let (result, asked_for_work) = timing::during(call, || trace::during_call(start, body));
     in_tool(|| {
         let (traced, called) = begun.unwrap_or_default();
         if let Some(start) = start {
             let (name, result) = (arguments.trampoline.name, result_name(arguments, result));
             start.end_call(name, arguments, &result, asked_for_work);
         }
+        trace::deliver(arguments.trampoline.properties.waits);
         timing::deliver(&audience, arguments.trampoline.properties.waits);
         called.into_iter().for_each(|called| called.exit(id));
         traced.into_iter().for_each(|traced| traced.exit(id));

@@ -61,7 +61,7 @@ impl Batch<'_> {
     pub fn submit(&mut self) -> Result<()> {
         let stream = self.stream;
         let submitted = self.recorder.with(|recording| {
-            let submitted = submit(stream, Operation::Other, None, || {
+            let submitted = submit(stream, Operation::Batch, None, || {
                 let queue = stream.begin_work()?;
                 recording.bind(&stream.device().state.services, &queue)?;
                 let code_version = stream.order.pool.code_version();

@@ -10,8 +10,10 @@ mod properties;
 mod visibility;
 
 pub(crate) use agent::{Agent, DEFAULT_STACK_SIZE};
-pub(crate) use environment::{Checking, Settings, Variables, from_environment};
-pub use environment::{Variable, number_variable, switch_variable, tidy, variables_in_force};
+pub(crate) use environment::{Checking, Settings, Variables, from_environment, trace_records};
+pub use environment::{
+    Variable, is_traced, number_variable, switch_variable, tidy, variables_in_force,
+};
 pub(crate) use error::error;
 pub use error::{Error, ErrorKind, Result};
 pub use geometry::{Extent, Pitched};

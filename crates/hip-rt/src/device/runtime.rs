@@ -12,7 +12,7 @@ use super::captures::Captures;
 use super::faults::DeviceFaultHandler;
 use super::opening::{Choice, Opening, open_once};
 use super::{Device, DeviceState};
-use crate::base::{Agent, Checking, Mutex, Result, Settings, error, from_environment};
+use crate::base::{Agent, Checking, Mutex, Result, Settings, error, from_environment, is_traced};
 use crate::ipc::Sharing;
 use crate::memory::Allocator;
 use crate::queue::{PendingHostFunctions, QueuePool};
@@ -84,7 +84,9 @@ impl Runtime {
         };
         let queue_pools = gpus.iter().enumerate().map(|(ordinal, gpu)| {
             let agent = Agent::new(ordinal, gpu, &context, xnack, settings, overrides[ordinal])?;
-            Ok(Arc::new(QueuePool::new(&agent)))
+            let pool = QueuePool::new(&agent);
+            pool.set_slow_path_only(is_traced());
+            Ok(Arc::new(pool))
         });
         let queue_pools = queue_pools.collect::<Result<Vec<_>>>()?;
         let sharing = Arc::<Sharing>::default();

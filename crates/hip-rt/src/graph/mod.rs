@@ -12,6 +12,7 @@ mod memory;
 mod nodes;
 mod schedule;
 mod tasks;
+mod traced;
 mod user_objects;
 mod work;
 

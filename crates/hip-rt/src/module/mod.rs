@@ -20,6 +20,7 @@ use crate::base::{Error, Mutex, Result, error, rank};
 use crate::code::{Code, Resolve};
 use crate::device::Device;
 use crate::kernel::Plan;
+use crate::trace;
 
 use crate::transfer::{self, Completion, Direction, Memcpy};
 pub use arg::Arg;
@@ -141,7 +142,10 @@ impl Device {
     }
 
     fn load_code(&self, image: &[u8], resolve: Resolve) -> Result<Code> {
-        (self.state.code).load(image, Arc::new(self.private_stream()), resolve)
+        let start = trace::own_start();
+        let code = (self.state.code).load(image, Arc::new(self.private_stream()), resolve)?;
+        trace::end_load(start, self, image.len());
+        Ok(code)
     }
 }
 

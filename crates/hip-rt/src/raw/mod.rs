@@ -60,6 +60,11 @@ pub use runtime_memory::RuntimeMemoryExt;
 pub use stream::StreamExt;
 pub use stream_memory::StreamMemoryExt;
 
+/// The records of `barehip run --trace`, for a library that has calls of its own to show there.
+pub mod trace {
+    pub use crate::trace::{Start, deliver, during_call, end_load, is_on, leave_calls_to_caller};
+}
+
 /// Brings the methods of all of this module's extension traits into scope.
 pub mod prelude {
     pub use super::{

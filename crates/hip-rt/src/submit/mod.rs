@@ -12,6 +12,7 @@ use crate::launch;
 use crate::module::Function;
 use crate::stream::Stream;
 use crate::sync::{self, Event, ValueOperation};
+use crate::trace::{self, Label, Timing};
 use crate::transfer::{self, Completion, Memcpy, Memset};
 
 /// What is submitted to a stream, as an [`Observer`] is told.
@@ -26,9 +27,11 @@ pub enum Operation<'a> {
     Fill(&'a Memset),
     /// A whole graph.
     Replay(&'a Executable),
+    /// The launches of a batch.
+    Batch,
     /// A wait for an event.
     WaitEvent(&'a Event),
-    /// Any other work: an event's record, a host function, a batch, or an operation on a pool or a word.
+    /// Any other work: an event's record, a host function, or an operation on a pool or a word.
     Other,
 }
 
@@ -39,6 +42,17 @@ impl<'a> Operation<'a> {
             Action::Copy(copy) => Self::Copy(copy),
             Action::Fill(fill) => Self::Fill(fill),
             _ => Self::Other,
+        }
+    }
+
+    fn label(self, stream: &Stream) -> Option<Label> {
+        match self {
+            Self::Launch(function, _) => Some(Label::kernel(function.name())),
+            Self::Copy(copy) => Label::copy(copy, stream.device()),
+            Self::Fill(fill) => Label::fill(fill),
+            Self::Replay(_) => Some(Label::replay()),
+            Self::Batch => Some(Label::batch()),
+            _ => None,
         }
     }
 }
@@ -64,7 +78,9 @@ impl Runtime {
         self.0.allocator.check_not_forked()?;
         let mut current = self.0.observer.lock();
         for device in &self.0.devices {
-            device.queue_pool.set_slow_path_only(observer.is_some());
+            device
+                .queue_pool
+                .set_slow_path_only(observer.is_some() || trace::is_on());
         }
         let old = std::mem::replace(&mut *current, observer.map(|it| Box::new(it) as _));
         // The old one's drop is the caller's code, which runs with no lock held.
@@ -100,7 +116,12 @@ pub(crate) fn submit<T>(
     if let Some(observer) = &observer {
         observer.before(stream, operation);
     }
+    let label = || operation.label(stream);
+    let timing = is_observed.then(|| Timing::begin(stream, label)).flatten();
     let outcome = run();
+    if let Some(timing) = timing {
+        timing.end(stream, outcome.as_ref().err());
+    }
     if let Some(observer) = &observer {
         observer.after(stream, operation, outcome.as_ref().err());
     }

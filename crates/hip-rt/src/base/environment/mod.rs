@@ -1,5 +1,8 @@
 //! Environment variables, read in one way. `docs/variables.md` lists them.
 
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
 use kfd_ioctl::GpuOptions;
 
 use super::error::{Error, Result, error};
@@ -58,6 +61,20 @@ pub fn tidy(text: &str) -> &str {
 /// The process's own variables.
 pub(crate) fn from_environment(name: &str) -> Option<String> {
     Some(std::env::var_os(name)?.to_string_lossy().into_owned())
+}
+
+/// The file that `barehip run --trace` wants records appended to.
+pub(crate) fn trace_records() -> Option<&'static Path> {
+    static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+        let path = std::env::var_os("BAREHIP_TRACE_RECORDS");
+        path.filter(|path| !path.is_empty()).map(PathBuf::from)
+    });
+    PATH.as_deref()
+}
+
+/// Whether the process runs under `barehip run --trace`.
+pub fn is_traced() -> bool {
+    trace_records().is_some()
 }
 
 /// The variable's tidied text. Empty is unset.

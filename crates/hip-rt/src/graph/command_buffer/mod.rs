@@ -93,6 +93,8 @@ impl Branch {
             Action::Kernel(function, ..) => function.device() == self.device(),
             _ => work.is_device_work(),
         };
+        // A trace times each node by itself.
+        let is_here = is_here && !crate::trace::is_on();
         // SAFETY: the stream submits nothing, and touches none of the program's memory.
         let is_kept = is_here && unsafe { perform(&self.recorder.0, work) }.is_ok();
         self.recorder.with(|recording| {

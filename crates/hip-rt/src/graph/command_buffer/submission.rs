@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{CommandBuffer, Step};
 use crate::base::Result;
 use crate::graph::tasks::Task;
-use crate::graph::work::perform;
+use crate::graph::traced::perform_node;
 use crate::queue::QueueMarker;
 use crate::stream::Stream;
 use crate::sync::{self, Event};
@@ -131,7 +131,7 @@ impl CommandBuffer {
             unsafe {
                 match self.steps[index].1 {
                     Step::Run(run) => self.submit_run(run, stream, latest, false).map(drop),
-                    Step::Task(task) => perform(stream, &tasks[task].work),
+                    Step::Task(task) => perform_node(stream, &tasks[task].work),
                     Step::Record(event) => sync::record_event(stream, &self.events[event]),
                     Step::Wait(event) => sync::wait_event(stream, &self.events[event]),
                 }
