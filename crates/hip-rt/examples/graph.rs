@@ -20,7 +20,7 @@ fn main() -> common::Result<()> {
 
     let two_steps = graph.instantiate()?;
     for _ in 0..10 {
-        // SAFETY: as above, and both buffers are still allocated.
+        // SAFETY: as above. The graph keeps both buffers alive.
         unsafe { stream.replay(&two_steps) }?;
     }
     assert_eq!(stream.download(&a)?, [6765.0]);

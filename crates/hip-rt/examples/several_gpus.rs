@@ -2,7 +2,7 @@
 
 mod common;
 
-use hip_rt::{Event, LaunchConfig, StreamKind};
+use hip_rt::{LaunchConfig, StreamKind};
 
 const PART: usize = 1000;
 
@@ -24,10 +24,7 @@ fn main() -> common::Result<()> {
         // SAFETY: the kernel takes three arrays of floats, and stays within their common length.
         unsafe { stream.launch(&add, config, &[&a, &b, &mut sum, &PART]) }?;
 
-        // The host does not wait: the event orders the copy behind the other GPU's kernel.
-        let added = Event::new();
-        stream.record(&added)?;
-        gather.wait_for(&added)?;
+        // The host does not wait: the buffer orders the copy behind the other GPU's kernel.
         let start = device.ordinal() * PART;
         gather.copy(whole.slice_mut(start..start + PART)?, &sum)?;
         // The buffers, stream and module are dropped here, and last until the GPUs are done.

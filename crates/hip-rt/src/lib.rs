@@ -23,6 +23,11 @@
 //! |---|---|
 //! | Hold data | [`DeviceBuffer`], [`DeviceView`], [`DeviceViewMut`], [`PinnedBuffer`] |
 //! | Copy, fill and launch | [`Stream`], [`Arg`], [`LaunchConfig`] |
+//! | Type a kernel's arguments | [`Pointer`], [`PointerMut`], [`Launcher`] |
+//! | Allocate in a stream's order | [`Stream::allocate`], [`Stream::free`], [`MemoryPool`] |
+//! | Copy rectangles and boxes | [`CopyShape`] |
+//! | Grow a buffer in place | [`Device::reserve`] |
+//! | Share with another process | [`DeviceBuffer::share`], [`Event::share`] |
 //! | Await | [`Stream::finished`], [`Event::reached`], [`Transfer`] |
 //! | Replay work | [`Stream::capture`], [`Graph`], [`Executable`] |
 //! | Sample images | [`Array`], [`Texture`] |
@@ -31,7 +36,8 @@
 //!
 //! Only running a kernel and adopting a bare address are `unsafe`: [`Stream::launch`] says why. Every
 //! value keeps alive what it needs. Buffers and modules can be dropped while kernels that use them are
-//! in flight: their memory is reused only after those have finished.
+//! in flight: their memory is reused only after those have finished. A graph keeps those that it uses,
+//! and [streams](Stream) that use one buffer wait for each other.
 //!
 //! Search these pages for a HIP name, such as `hipStreamWaitEvent`, to find its counterpart.
 
@@ -81,19 +87,20 @@ pub mod misuse;
 pub use bytemuck::{Pod, Zeroable};
 pub use kfd_ioctl::{Driver, Priority};
 
-pub use api::{AsWork, Batch, Launcher, Transfer};
+pub use api::{AsWork, Batch, CopyShape, Launcher, Transfer};
 pub use base::{Error, ErrorKind, Properties, Result};
 pub use device::{Device, Runtime, WaitPolicy};
 pub use graph::{Executable, Graph, Mismatch, Node, Work};
+pub use ipc::IpcHandle;
 pub use kernel::{Dim3, LaunchConfig};
-pub use memory::{PeerLink, Placement};
+pub use memory::{PeerLink, Placement, PoolSettings, PoolUsage};
 pub use module::{
     Arg, Function, FunctionAttributes, Global, Module, Pointer, PointerArg, PointerMut, Void,
 };
 pub use queue::StreamKind;
 pub use resource::{
-    Array, ArrayShape, Channel, DeviceBuffer, DeviceView, DeviceViewMut, Format, PinnedBuffer,
-    TEXTURE_ALIGNMENT,
+    Array, ArrayShape, Channel, DeviceBuffer, DeviceView, DeviceViewMut, Format, MemoryPool,
+    PinnedBuffer, TEXTURE_ALIGNMENT,
 };
 #[cfg(fuzzing)]
 pub use services::fuzz_printf;

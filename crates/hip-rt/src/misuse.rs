@@ -124,3 +124,107 @@
 //! stream.run_on_host(|_| println!("{name}"))
 //! # }
 //! ```
+//!
+//! A buffer that was given back to its pool is gone:
+//!
+//! ```
+//! # fn example(stream: &hip_rt::Stream, mut x: hip_rt::DeviceBuffer<f32>) -> hip_rt::Result<()> {
+//! stream.clear(&mut x)?;
+//! stream.free(x)?;
+//! # Ok(()) }
+//! ```
+//! ```compile_fail,E0382
+//! # fn example(stream: &hip_rt::Stream, mut x: hip_rt::DeviceBuffer<f32>) -> hip_rt::Result<()> {
+//! stream.free(x)?;
+//! stream.clear(&mut x)?;
+//! # Ok(()) }
+//! ```
+//!
+//! A view of a capture's temporary cannot leave the capture, though the buffer can:
+//!
+//! ```
+//! # fn example(stream: &hip_rt::Stream) -> hip_rt::Result<()> {
+//! stream.capture_with(|| stream.zeros::<f32>(4))?;
+//! # Ok(()) }
+//! ```
+//! ```compile_fail,E0515
+//! # fn example(stream: &hip_rt::Stream) -> hip_rt::Result<()> {
+//! stream.capture_with(|| Ok(stream.zeros::<f32>(4)?.view()))?;
+//! # Ok(()) }
+//! ```
+//!
+//! # Typed kernels
+//!
+//! For `scale(const __half *x, float *y, int count)`, `hip-build` generates a function with these
+//! parameters, after its [`Launcher`](crate::Launcher) and its shape:
+//!
+//! ```
+//! # use half::{bf16, f16};
+//! fn scale(x: impl hip_rt::Pointer<f16>, y: impl hip_rt::PointerMut<f32>, count: i32) {}
+//! # fn example(x: hip_rt::DeviceBuffer<f16>, mut y: hip_rt::DeviceBuffer<f32>) -> hip_rt::Result<()> {
+//! scale(&x, &mut y, 4);
+//! scale(x.slice(4..)?, y.slice_mut(4..)?, 4);
+//! scale(None, None, 0);
+//! scale(Some(x.view()), Some(y.view_mut()), 4);
+//! # Ok(()) }
+//! ```
+//!
+//! A float is no `int`:
+//!
+//! ```compile_fail,E0308
+//! # use half::{bf16, f16};
+//! # fn scale(x: impl hip_rt::Pointer<f16>, y: impl hip_rt::PointerMut<f32>, count: i32) {}
+//! # fn example(x: hip_rt::DeviceBuffer<f16>, mut y: hip_rt::DeviceBuffer<f32>) -> hip_rt::Result<()> {
+//! scale(&x, &mut y, 4.0);
+//! # Ok(()) }
+//! ```
+//!
+//! Nor will another type of element do, even of the same size:
+//!
+//! ```compile_fail,E0277
+//! # use half::{bf16, f16};
+//! # fn scale(x: impl hip_rt::Pointer<f16>, y: impl hip_rt::PointerMut<f32>, count: i32) {}
+//! # fn example(x: hip_rt::DeviceBuffer<f16>, mut y: hip_rt::DeviceBuffer<f32>) -> hip_rt::Result<()> {
+//! scale(x.view().cast::<bf16>()?, &mut y, 4);
+//! # Ok(()) }
+//! ```
+//!
+//! A pointer that the kernel may write needs an exclusive borrow:
+//!
+//! ```compile_fail,E0277
+//! # use half::{bf16, f16};
+//! # fn scale(x: impl hip_rt::Pointer<f16>, y: impl hip_rt::PointerMut<f32>, count: i32) {}
+//! # fn example(x: hip_rt::DeviceBuffer<f16>, mut y: hip_rt::DeviceBuffer<f32>) -> hip_rt::Result<()> {
+//! scale(&x, &y, 4);
+//! # Ok(()) }
+//! ```
+//!
+//! That holds for an optional one too:
+//!
+//! ```compile_fail,E0277
+//! # use half::{bf16, f16};
+//! # fn scale(x: impl hip_rt::Pointer<f16>, y: impl hip_rt::PointerMut<f32>, count: i32) {}
+//! # fn example(x: hip_rt::DeviceBuffer<f16>, mut y: hip_rt::DeviceBuffer<f32>) -> hip_rt::Result<()> {
+//! scale(&x, Some(y.view()), 4);
+//! # Ok(()) }
+//! ```
+//!
+//! So a kernel's output cannot also be its input:
+//!
+//! ```compile_fail,E0502
+//! # use half::{bf16, f16};
+//! # fn scale(x: impl hip_rt::Pointer<f16>, y: impl hip_rt::PointerMut<f32>, count: i32) {}
+//! # fn example(x: hip_rt::DeviceBuffer<f16>, mut y: hip_rt::DeviceBuffer<f32>) -> hip_rt::Result<()> {
+//! scale(y.view().cast::<f16>()?, &mut y, 4);
+//! # Ok(()) }
+//! ```
+//!
+//! And a number is no pointer:
+//!
+//! ```compile_fail,E0277
+//! # use half::{bf16, f16};
+//! # fn scale(x: impl hip_rt::Pointer<f16>, y: impl hip_rt::PointerMut<f32>, count: i32) {}
+//! # fn example(x: hip_rt::DeviceBuffer<f16>, mut y: hip_rt::DeviceBuffer<f32>) -> hip_rt::Result<()> {
+//! scale(x.address(), &mut y, 4);
+//! # Ok(()) }
+//! ```

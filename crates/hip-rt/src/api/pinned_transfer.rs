@@ -6,11 +6,11 @@ use std::task::{Context, Poll, ready};
 use bytemuck::Pod;
 
 use crate::base::{Result, error};
-use crate::raw::StreamExt;
-use crate::resource::{DeviceView, DeviceViewMut, PinnedBuffer};
+use crate::resource::{DeviceView, DeviceViewMut, Mode, PinnedBuffer, Use, UseRef};
 use crate::stream::Stream;
+use crate::submit::submit_ordered_copy;
 use crate::sync::Wait;
-use crate::transfer::{Completion, Direction, Memcpy};
+use crate::transfer::{Direction, Memcpy};
 
 /// A copy in flight, which owns its pinned buffer until it has ended. Await it, or call
 /// [`wait`](Self::wait), to get the buffer back.
@@ -61,9 +61,9 @@ impl Stream {
         target: impl Into<DeviceViewMut<'a, T>>,
         source: PinnedBuffer<T>,
     ) -> Result<Transfer<T>> {
-        let target = self.locate(target.into().view())?;
-        self.transfer(source, |host| {
-            Memcpy::whole(target, host, Direction::HostToDevice)
+        let target = target.into().0;
+        self.transfer(target.used(Mode::Write), (source, Mode::Read), |host| {
+            Memcpy::whole(self.locate(target)?, host, Direction::HostToDevice)
         })
     }
 
@@ -74,24 +74,25 @@ impl Stream {
         source: impl Into<DeviceView<'a, T>>,
         target: PinnedBuffer<T>,
     ) -> Result<Transfer<T>> {
-        let source = self.locate(source.into())?;
-        self.transfer(target, |host| {
-            Memcpy::whole(host, source, Direction::DeviceToHost)
+        let source = source.into();
+        self.transfer(source.used(Mode::Read), (target, Mode::Write), |host| {
+            Memcpy::whole(host, self.locate(source)?, Direction::DeviceToHost)
         })
     }
 
     fn transfer<T: Pod>(
         &self,
-        buffer: PinnedBuffer<T>,
+        view: UseRef<'_>,
+        (buffer, mode): (PinnedBuffer<T>, Mode),
         describe: impl FnOnce((u64, usize)) -> Result<Memcpy>,
     ) -> Result<Transfer<T>> {
-        self.check_runtime(buffer.device(), "pinned buffer")?;
+        self.check_runtime(&buffer.0.state.device, "pinned buffer")?;
         // A graph would repeat the copy after the buffer has gone back to the host.
         self.check_is_live()?;
         let copy = describe((buffer.as_ptr().addr() as u64, size_of_val(&*buffer)))?;
         // SAFETY: the host cannot reach the buffer before the copy is seen to have ended, and its
         // memory is only reused behind all work in flight.
-        unsafe { self.memcpy_raw(&copy, Completion::InStream) }?;
+        unsafe { submit_ordered_copy(self, &copy, [view, Use::whole(&buffer.0.state, mode)]) }?;
         Ok(Transfer {
             buffer: Some(buffer),
             end: self.finished(),

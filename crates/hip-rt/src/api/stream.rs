@@ -6,7 +6,7 @@ use crate::kernel::LaunchConfig;
 use crate::launch;
 use crate::module::{Arg, Function};
 use crate::stream::Stream;
-use crate::submit::{Operation, submit, submit_launch, submit_record};
+use crate::submit::{Operation, submit, submit_ordered_launch, submit_record, submit_uses};
 use crate::sync::{self, Event, Wait};
 
 impl Stream {
@@ -14,6 +14,9 @@ impl Stream {
     ///
     /// The number and sizes of `arguments` are checked against the kernel's metadata. Buffers and
     /// the function may be dropped at once: their memory is kept until the kernel has finished.
+    /// [`Arg`] says how each orders the launch against other streams.
+    ///
+    /// `hip-build` generates a function for each kernel, which checks the arguments' types too.
     ///
     /// # Safety
     ///
@@ -40,18 +43,12 @@ impl Stream {
         let plan = &**function.plan;
         plan.check_typed(arguments, self.device())?;
         let source = |index: usize| arguments[index].bytes().0.as_ptr();
+        let are_ready = |queue: &_| arguments.iter().all(|it| it.is_ready_in(queue));
+        let log = |sequence| arguments.iter().for_each(|it| it.log_use(sequence));
         // SAFETY: each argument has its parameter's size, and the kernel is safe to run.
         unsafe {
-            launch::fast_path(self, plan, &config, source).unwrap_or_else(|| {
-                let write = |kernarg| plan.gather(kernarg, source);
-                submit_launch(
-                    self,
-                    function,
-                    config,
-                    |packed| plan.pack(packed, source),
-                    &write,
-                )
-            })
+            launch::fast_path_on_buffers(self, plan, &config, (are_ready, log), source)
+                .unwrap_or_else(|| submit_ordered_launch(self, function, config, arguments))
         }
     }
 
@@ -94,10 +91,47 @@ impl Stream {
     /// None of it runs. Such other streams must be waited for again before `work` returns.
     ///
     /// The capture ends even if `work` fails or panics. Calls that wait, such as `download`, are
-    /// errors within it, and the null stream cannot capture.
+    /// errors within it, and the null stream cannot capture. Two of its streams that use one buffer get
+    /// an edge between their nodes.
+    ///
+    /// The graph and its executables keep alive all that the work uses, so `work` may make temporaries.
+    /// Each replay sets those of [`zeros`](Self::zeros) and [`upload`](Self::upload) anew. One that is dropped
+    /// leaves its memory to the next of the same size.
     #[doc(alias("hipStreamBeginCapture", "hipStreamEndCapture"))]
     pub fn capture(&self, work: impl FnOnce() -> Result<()>) -> Result<Graph> {
+        Ok(self.capture_with(work)?.0)
+    }
+
+    /// As [`capture`](Self::capture), and also returns what `work` does, such as the buffer for its result.
+    ///
+    /// ```
+    /// # let device = hip_rt::Runtime::with_driver(kfd_sim::SoftwareGpu::from_env()?)?.device(0)?;
+    /// let stream = device.create_stream(hip_rt::StreamKind::NonBlocking);
+    /// let (graph, result) = stream.capture_with(|| {
+    ///     let temporary = stream.upload(&[1, 2])?;
+    ///     let mut result = stream.zeros::<i32>(3)?;
+    ///     stream.copy(result.slice_mut(1..)?, &temporary)?;
+    ///     Ok(result)
+    /// })?;
+    /// // SAFETY: the graph has no kernel of the program's.
+    /// unsafe { stream.replay(&graph.instantiate()?) }?;
+    /// assert_eq!(stream.download(&result)?, [0, 1, 2]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn capture_with<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(Graph, T)> {
         graph::capture_closure(self, work)
+    }
+
+    /// Treats all that `work` submits to this stream as one launch with these `buffers`: it is ordered by
+    /// them, and a capture keeps them alive.
+    ///
+    /// It is for work that gets only their addresses: a HIP library's, or a kernel's that finds them in a
+    /// struct or a table.
+    pub fn using<T>(&self, buffers: &[&dyn Arg], work: impl FnOnce() -> T) -> Result<T> {
+        submit_uses(self, buffers)?;
+        let value = work();
+        submit_uses(self, buffers)?;
+        Ok(value)
     }
 
     /// Runs `executable` after the stream's earlier work and its own earlier replays.
@@ -107,8 +141,9 @@ impl Stream {
     ///
     /// # Safety
     ///
-    /// As for [`launch`](Self::launch), for each kernel. A graph holds only the addresses of
-    /// buffers, so all memory that its work names must still be allocated.
+    /// As for [`launch`](Self::launch), for each kernel. A graph keeps alive the buffers, modules and
+    /// textures that its work was given. Other memory that its kernels reach, such as through a table of
+    /// addresses on the device, must still be allocated, or be named to [`using`](Self::using) in the capture.
     #[doc(alias = "hipGraphLaunch")]
     pub unsafe fn replay(&self, executable: &Executable) -> Result<()> {
         self.check_runtime(&executable.device, "graph")?;

@@ -1,6 +1,7 @@
 //! A device and its runtime, which own the subsystems below and wire them together.
 
 mod captures;
+mod exposed;
 mod faults;
 mod opening;
 mod runtime;

@@ -9,6 +9,7 @@ use easy_ext::ext;
 use kfd_ioctl::Driver;
 
 use super::captures::Captures;
+use super::exposed::ExposedBuffers;
 use super::faults::DeviceFaultHandler;
 use super::opening::{Choice, Opening, open_once};
 use super::{Device, DeviceState};
@@ -29,6 +30,7 @@ pub(crate) struct RuntimeState {
     pub(crate) allocator: Arc<Allocator>,
     pub(crate) sharing: Arc<Sharing>,
     pub(crate) captures: Captures,
+    pub(crate) exposed: ExposedBuffers,
     pub(crate) host_functions: Arc<PendingHostFunctions>,
     /// Each cooperative launch that is put off has a clone, until it has run.
     pub(crate) deferred_grids: Arc<()>,
@@ -102,6 +104,7 @@ impl Runtime {
             host_functions: Arc::default(),
             deferred_grids: Arc::default(),
             observer: Mutex::default(),
+            exposed: ExposedBuffers::default(),
             context,
             left_out,
         }));

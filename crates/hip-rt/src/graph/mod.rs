@@ -14,18 +14,20 @@ mod schedule;
 mod tasks;
 mod traced;
 mod user_objects;
+mod uses;
 mod work;
 
 pub use capture::{CaptureInfo, CaptureMode, UnsafeCall};
 pub(crate) use capture::{
     begin_capture, capture_after, capture_allocation, capture_closure, capture_free, capture_info,
-    capture_launch, capture_record, capture_wait, capture_work, check_unsafe_call, end_capture,
-    not_capturing,
+    capture_launch, capture_record, capture_temporary, capture_wait, capture_work,
+    check_unsafe_call, end_capture, not_capturing,
 };
 pub use executable::{Executable, ExecutableExt};
 pub(crate) use executable::{capture_replay, prepare_replay, replay};
 pub use memory::GraphAllocation;
 pub use nodes::{Graph, GraphExt, Node, WeakGraph};
 pub use tasks::Mismatch;
+pub(crate) use uses::uses_of_arguments;
 pub(crate) use work::perform;
 pub use work::{Action, GraphEvent, Work, WorkExt};

@@ -11,6 +11,7 @@ use super::capture::capture_wait;
 use super::executable::replay;
 use super::memory::GraphAllocation;
 use super::nodes::Graph;
+use super::uses::uses_of_arguments;
 use crate::base::{Result, error};
 use crate::device::Device;
 use crate::kernel::{Arguments, LaunchConfig, PackedArguments};
@@ -79,13 +80,19 @@ impl From<Memset> for Work {
 }
 
 impl Work {
-    /// A launch, whose arguments are checked and copied as by [`Stream::launch`].
+    /// A launch, whose arguments are checked and copied as by [`Stream::launch`]. It keeps the function,
+    /// and the buffers and textures among the arguments, alive.
     pub fn kernel(
         function: &Function,
         config: LaunchConfig,
         arguments: &[&dyn Arg],
     ) -> Result<Self> {
-        Ok(Action::Kernel(function.clone(), config, function.pack(arguments)?).into())
+        let work = Self::from(Action::Kernel(
+            function.clone(),
+            config,
+            function.pack(arguments)?,
+        ));
+        Ok(work.with_uses(uses_of_arguments(function.device(), arguments)))
     }
 
     /// Refuses a launch's shape, or a copy's or fill's range, as running it would.
@@ -108,7 +115,7 @@ impl Work {
     #[inline]
     pub(super) fn has_note_of(&self, other: &Self) -> bool {
         let address = |work: &Self| work.note.as_ref().map(|it| Arc::as_ptr(it).cast::<()>());
-        address(self) == address(other)
+        address(self) == address(other) || self.has_uses_of(other)
     }
 
     #[inline]

@@ -5,10 +5,11 @@
 
 use std::sync::atomic::Ordering;
 
-use aql_queue::Needs;
+use aql_queue::{Needs, SequenceNumber};
 
 use crate::base::Result;
 use crate::kernel::{LaunchConfig, Plan, copy_argument, copy_word};
+use crate::queue::HardwareQueue;
 use crate::stream::Stream;
 
 /// Launches if that takes nothing but stores. `None` leaves it, or its error, to the slow path.
@@ -25,11 +26,30 @@ pub(crate) unsafe fn fast_path(
     source: impl Fn(usize) -> *const u8,
 ) -> Option<Result<()>> {
     // SAFETY: each source is null or readable, and the kernel is safe to run.
+    unsafe { fast_path_on_buffers(stream, plan, config, (|_| true, |_| ()), source) }
+}
+
+/// As [`fast_path`], with two calls under the queue's lock: whether the launch's buffers are ready in that
+/// queue, and then to tell them its sequence number.
+///
+/// # Safety
+///
+/// The kernel is safe to run with its arguments. Each source is null, or readable for its parameter's size.
+#[inline(always)]
+pub(crate) unsafe fn fast_path_on_buffers(
+    stream: &Stream,
+    plan: &Plan,
+    config: &LaunchConfig,
+    buffers: (impl Fn(&HardwareQueue) -> bool, impl Fn(SequenceNumber)),
+    source: impl Fn(usize) -> *const u8,
+) -> Option<Result<()>> {
+    // SAFETY: each source is null or readable, and the kernel is safe to run.
     unsafe {
-        fast_path_with(
+        dispatch(
             stream,
             plan,
             config,
+            buffers,
             #[inline(always)]
             |kernarg, _| match plan.fast_path.has_only_words {
                 true => plan.gather_with(kernarg, source, copy_word),
@@ -80,6 +100,21 @@ pub(crate) unsafe fn fast_path_with(
     config: &LaunchConfig,
     write: impl FnOnce(*mut u8, u32) -> Result<()>,
 ) -> Option<Result<()>> {
+    // SAFETY: `write` stays within the parameters, and the kernel is safe to run.
+    unsafe { dispatch(stream, plan, config, (|_| true, |_| ()), write) }
+}
+
+/// # Safety
+///
+/// The kernel is safe to run with its arguments. `write` fills the parameters, within the size that it is given.
+#[inline(always)]
+unsafe fn dispatch(
+    stream: &Stream,
+    plan: &Plan,
+    config: &LaunchConfig,
+    (are_ready, log): (impl Fn(&HardwareQueue) -> bool, impl Fn(SequenceNumber)),
+    write: impl FnOnce(*mut u8, u32) -> Result<()>,
+) -> Option<Result<()>> {
     let (fast_path, order) = (&plan.fast_path, &stream.order);
     if !plan.suits_fast_path(config, &order.pool) {
         return None;
@@ -98,7 +133,7 @@ pub(crate) unsafe fn fast_path_with(
 
         code_version: order.pool.fast_path_code_version(),
     })?;
-    if !order.is_still_on(own) {
+    if !order.is_still_on(own) || !are_ready(own) {
         return None;
     }
 
@@ -116,7 +151,11 @@ pub(crate) unsafe fn fast_path_with(
             &plan.packet(config, plan.kernel.private_size),
             #[inline(always)]
             |_| write(kernarg, fast_path.packed_size),
-            |sequence| order.end_dispatch_on(own, sequence),
+            #[inline(always)]
+            |sequence| {
+                order.end_dispatch_on(own, sequence);
+                log(sequence);
+            },
         ))
     }
 }

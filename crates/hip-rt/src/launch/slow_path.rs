@@ -26,12 +26,30 @@ pub(crate) unsafe fn slow_path(
     write: Writer<'_>,
 ) -> Result<()> {
     // SAFETY: the kernel is safe to run, and `write` stays within its arguments.
-    let run = || unsafe {
+    unsafe { slow_path_within(stream, plan, config, write, |submit| submit()) }
+}
+
+/// As [`slow_path`], but `around` runs the part that submits. Any wait for the kernel comes after that.
+///
+/// # Safety
+///
+/// The kernel is safe to run, and `write` stays within its arguments.
+#[inline(always)]
+pub(crate) unsafe fn slow_path_within(
+    stream: &Stream,
+    plan: &Arc<Plan>,
+    config: &LaunchConfig,
+    write: Writer<'_>,
+    around: impl Fn(&dyn Fn() -> Result<()>) -> Result<()>,
+) -> Result<()> {
+    // SAFETY: the kernel is safe to run, and `write` stays within its arguments.
+    let submit = || unsafe {
         match config.cooperative {
             true => dispatch_cooperative(stream, plan, config, write),
             false => dispatch(stream, plan, config, write),
         }
     };
+    let run = || around(&submit);
     if plan.has_printf_buffer() {
         return launch_and_print(stream, run);
     }

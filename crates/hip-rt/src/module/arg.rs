@@ -1,24 +1,62 @@
 //! The typed arguments of a launch from Rust.
 
+#![allow(private_interfaces, reason = "the trait that has them is sealed")]
+
+use std::sync::Arc;
+
+use aql_queue::SequenceNumber;
 use bytemuck::Pod;
 
 use crate::base::{Result, error};
 use crate::device::Device;
 use crate::kernel::Plan;
-use crate::resource::{DeviceBuffer, DeviceView, DeviceViewMut, PinnedBuffer};
+use crate::queue::HardwareQueue;
+use crate::resource::{DeviceBuffer, DeviceView, DeviceViewMut, Mode, PinnedBuffer, Use, UseRef};
 
-/// What can be passed to a kernel: any [`Pod`] value, or a buffer or view for a pointer.
+/// What can be passed to a kernel: any [`Pod`] value, a buffer or view for a pointer, or a texture or surface.
 ///
 /// A `#[repr(C)]` struct is one once it implements `Pod`. A slice or `Vec` of the host's is none.
+///
+/// | Argument | For the [order between streams](crate::Stream), the kernel |
+/// |---|---|
+/// | [`DeviceView`], [`Texture`](crate::Texture) | Reads it |
+/// | [`DeviceViewMut`], [`Surface`](crate::Surface) | Writes it |
+/// | [`DeviceBuffer`] | Writes it, since `&` and `&mut` look the same here. Pass `&buffer.view()` to let readers overlap. |
+/// | [`PinnedBuffer`] | Is not ordered by it, so that it can hold flags for the host and other kernels |
+/// | [`PointerArg`](crate::PointerArg) | Does what its signature says |
 #[diagnostic::on_unimplemented(
     note = "a kernel takes `Pod` values, buffers and views; `Stream::upload` makes a buffer of a slice"
 )]
 pub trait Arg: sealed::Bytes {}
 
 pub(crate) mod sealed {
+    use super::{Device, HardwareQueue, Mode, SequenceNumber, UseRef};
+
     pub trait Bytes {
         /// The bytes that the kernel gets, and the only device where they mean anything.
-        fn bytes(&self) -> (&[u8], Option<&crate::device::Device>);
+        fn bytes(&self) -> (&[u8], Option<&Device>);
+
+        /// What the kernel does with the buffer that those point to.
+        #[inline(always)]
+        fn usage(&self) -> Option<UseRef<'_>> {
+            None
+        }
+
+        /// Whether a launch in `queue` need not wait for its buffer. This and `log_use` are methods, so
+        /// that each type has them reduced to a load or a store.
+        #[inline]
+        fn is_ready_in(&self, queue: &HardwareQueue) -> bool {
+            self.usage().is_none_or(|it| {
+                it.buffer.history.is_owned_by(queue) || it.access.mode == Mode::Unordered
+            })
+        }
+
+        #[inline]
+        fn log_use(&self, sequence: SequenceNumber) {
+            if let Some(it) = self.usage() {
+                it.buffer.history.log(it.access, sequence);
+            }
+        }
     }
 }
 
@@ -34,17 +72,32 @@ impl<T> sealed::Bytes for DeviceBuffer<T> {
     fn bytes(&self) -> (&[u8], Option<&Device>) {
         (self.address_bytes(), Some(self.device()))
     }
+
+    #[inline(always)]
+    fn usage(&self) -> Option<UseRef<'_>> {
+        Some(Use::whole(&self.0.state, Mode::Write))
+    }
 }
 
 impl<T> sealed::Bytes for DeviceView<'_, T> {
     fn bytes(&self) -> (&[u8], Option<&Device>) {
         (self.address_bytes(), Some(self.device()))
     }
+
+    #[inline(always)]
+    fn usage(&self) -> Option<UseRef<'_>> {
+        Some(self.used(Mode::Read))
+    }
 }
 
 impl<T> sealed::Bytes for DeviceViewMut<'_, T> {
     fn bytes(&self) -> (&[u8], Option<&Device>) {
-        (self.address_bytes(), Some(self.device()))
+        self.0.bytes()
+    }
+
+    #[inline(always)]
+    fn usage(&self) -> Option<UseRef<'_>> {
+        Some(self.0.used(Mode::Write))
     }
 }
 
@@ -52,6 +105,22 @@ impl<T> sealed::Bytes for PinnedBuffer<T> {
     fn bytes(&self) -> (&[u8], Option<&Device>) {
         (self.address_bytes(), None)
     }
+
+    #[inline(always)]
+    fn usage(&self) -> Option<UseRef<'_>> {
+        Some(Use::whole(&self.0.state, Mode::Unordered))
+    }
+}
+
+/// Whether `device`'s kernels can use the memory at `address`, which is another device's.
+#[cold]
+fn reaches(device: &Device, owner: &Device, address: u64) -> Result<bool> {
+    if !Arc::ptr_eq(&device.runtime.0, &owner.runtime.0) {
+        return Ok(false);
+    }
+    let pool = owner.allocator().pool_at(address)?;
+    Ok(pool.is_some_and(|pool| pool.has_peer(device.ordinal()))
+        || (device.memory()).has_peer_access_at(&owner.memory(), address)?)
 }
 
 impl Plan {
@@ -73,9 +142,7 @@ impl Plan {
                 ));
             }
             if let Some(owner) = owner.filter(|&owner| owner != device)
-                && !device
-                    .memory()
-                    .has_peer_access_at(&owner.memory(), bytemuck::pod_read_unaligned(bytes))?
+                && !reaches(device, owner, bytemuck::pod_read_unaligned(bytes))?
             {
                 return Err(error!(
                     InvalidDevice,

@@ -24,6 +24,7 @@ use crate::trace;
 
 use crate::transfer::{self, Completion, Direction, Memcpy};
 pub use arg::Arg;
+pub(crate) use arg::sealed::Bytes;
 pub use function::{Function, FunctionAttributes, FunctionExt};
 use linking::Managed;
 pub use linking::{Import, ModuleExt};

@@ -1,12 +1,14 @@
 //! What a kernel's typed function takes for a pointer.
 
+#![allow(private_interfaces, reason = "the trait that has them is sealed")]
+
 use std::fmt;
 
 use bytemuck::Pod;
 
 use super::arg::sealed::Bytes;
 use crate::device::Device;
-use crate::resource::{DeviceBuffer, DeviceView, DeviceViewMut, PinnedBuffer};
+use crate::resource::{DeviceBuffer, DeviceView, DeviceViewMut, Mode, PinnedBuffer, Use, UseRef};
 
 /// What a kernel can take for a `const T *`: a buffer or view of `T`, or `None` for a null pointer.
 #[diagnostic::on_unimplemented(
@@ -32,30 +34,48 @@ pub enum Void {}
 pub struct PointerArg<'a> {
     address: u64,
     device: Option<&'a Device>,
+    usage: Option<UseRef<'a>>,
 }
 
 impl<'a> PointerArg<'a> {
     const NULL: Self = Self {
         address: 0,
         device: None,
+        usage: None,
     };
 
     /// A pointer through which the kernel only reads.
     #[inline]
     pub fn reading<T>(pointer: &'a impl Pointer<T>) -> Self {
-        pointer.pointer()
+        pointer.pointer(false)
     }
 
     /// A pointer through which the kernel may write.
     #[inline]
     pub fn writing<T>(pointer: &'a impl PointerMut<T>) -> Self {
-        pointer.pointer()
+        pointer.pointer(true)
+    }
+
+    #[inline]
+    fn new(memory: &'a impl Bytes, usage: UseRef<'a>) -> Self {
+        let (bytes, device) = memory.bytes();
+        Self {
+            address: bytemuck::pod_read_unaligned(bytes),
+            device,
+            usage: Some(usage),
+        }
     }
 }
 
 impl Bytes for PointerArg<'_> {
+    #[inline]
     fn bytes(&self) -> (&[u8], Option<&Device>) {
         (bytemuck::bytes_of(&self.address), self.device)
+    }
+
+    #[inline(always)]
+    fn usage(&self) -> Option<UseRef<'_>> {
+        self.usage
     }
 }
 
@@ -67,50 +87,63 @@ impl fmt::Debug for PointerArg<'_> {
 
 mod sealed {
     pub trait Points {
-        fn pointer(&self) -> super::PointerArg<'_>;
+        fn pointer(&self, writes: bool) -> super::PointerArg<'_>;
     }
 }
 
 use sealed::Points;
 
-macro_rules! points {
-    ($($memory:ty),*) => {$(
-        impl<T> Points for $memory {
-            #[inline]
-            fn pointer(&self) -> PointerArg<'_> {
-                let (bytes, device) = self.bytes();
-                let address = bytemuck::pod_read_unaligned(bytes);
-                PointerArg { address, device }
-            }
-        }
-    )*};
+#[inline]
+fn mode(writes: bool) -> Mode {
+    if writes { Mode::Write } else { Mode::Read }
 }
 
-points!(
-    DeviceBuffer<T>,
-    PinnedBuffer<T>,
-    DeviceView<'_, T>,
-    DeviceViewMut<'_, T>
-);
+impl<T> Points for DeviceBuffer<T> {
+    #[inline]
+    fn pointer(&self, writes: bool) -> PointerArg<'_> {
+        PointerArg::new(self, Use::whole(&self.0.state, mode(writes)))
+    }
+}
+
+impl<T> Points for PinnedBuffer<T> {
+    #[inline]
+    fn pointer(&self, writes: bool) -> PointerArg<'_> {
+        PointerArg::new(self, Use::whole(&self.0.state, mode(writes)))
+    }
+}
+
+impl<T> Points for DeviceView<'_, T> {
+    #[inline]
+    fn pointer(&self, writes: bool) -> PointerArg<'_> {
+        PointerArg::new(self, self.used(mode(writes)))
+    }
+}
+
+impl<T> Points for DeviceViewMut<'_, T> {
+    #[inline]
+    fn pointer(&self, writes: bool) -> PointerArg<'_> {
+        self.0.pointer(writes)
+    }
+}
 
 impl<P: Points> Points for &P {
     #[inline]
-    fn pointer(&self) -> PointerArg<'_> {
-        (**self).pointer()
+    fn pointer(&self, writes: bool) -> PointerArg<'_> {
+        (**self).pointer(writes)
     }
 }
 
 impl<P: Points> Points for &mut P {
     #[inline]
-    fn pointer(&self) -> PointerArg<'_> {
-        (**self).pointer()
+    fn pointer(&self, writes: bool) -> PointerArg<'_> {
+        (**self).pointer(writes)
     }
 }
 
 impl<P: Points> Points for Option<P> {
     #[inline]
-    fn pointer(&self) -> PointerArg<'_> {
-        self.as_ref().map_or(PointerArg::NULL, P::pointer)
+    fn pointer(&self, writes: bool) -> PointerArg<'_> {
+        (self.as_ref()).map_or(PointerArg::NULL, |it| it.pointer(writes))
     }
 }
 

@@ -7,10 +7,10 @@ use easy_ext::ext;
 
 use crate::base::{Pitched, Result, error};
 use crate::device::Device;
-use crate::memory::{Access, GraphMemoryUse, Placement, PoolSettings, RegisterOptions};
-use crate::resource::{MemoryPool, PhysicalMemory, TEXTURE_ALIGNMENT};
+use crate::memory::{Access, GraphMemoryUse, Placement, RegisterOptions};
+use crate::resource::{PhysicalMemory, TEXTURE_ALIGNMENT};
 
-/// A device's memory and pools, by address.
+/// A device's memory, by address.
 #[ext(DeviceMemoryExt)]
 impl Device {
     /// Allocates device memory, aligned to 256 bytes and holding leftovers. It lives until
@@ -117,24 +117,6 @@ impl Device {
     pub fn import_physical(&self, dma_buf: BorrowedFd<'_>, tag: u32) -> Result<PhysicalMemory> {
         let pages = self.memory().import_physical(dma_buf, tag)?;
         Ok(PhysicalMemory::of(self.runtime(), pages))
-    }
-
-    /// A new, empty pool.
-    #[doc(alias = "hipMemPoolCreate")]
-    pub fn create_pool(&self, settings: PoolSettings) -> MemoryPool {
-        MemoryPool::of(self, self.memory().create_pool(settings))
-    }
-
-    /// The pool that it starts with.
-    #[doc(alias = "hipDeviceGetDefaultMemPool")]
-    pub fn default_pool(&self) -> MemoryPool {
-        MemoryPool::of(self, self.memory().default_pool())
-    }
-
-    /// The pool for allocations that name none.
-    #[doc(alias = "hipDeviceGetMemPool")]
-    pub fn current_pool(&self) -> MemoryPool {
-        MemoryPool::of(self, self.memory().current_pool())
     }
 
     /// How much of its memory graphs have.

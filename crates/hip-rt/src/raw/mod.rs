@@ -1,5 +1,5 @@
-//! The runtime by bare address, as C's HIP has it: pools, virtual memory, IPC, copies of boxes, and
-//! captures step by step.
+//! The runtime by bare address, as C's HIP has it. Its work is not ordered by buffers, and does not
+//! keep them alive.
 //!
 //! barehip's C library and command line are built on it. It adds methods to the crate's own types,
 //! which [`prelude`] brings into scope. Unlike the rest of the crate, it may change in any release.

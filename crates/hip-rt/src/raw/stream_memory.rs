@@ -1,14 +1,12 @@
 //! Allocating and freeing in a stream's order.
 
-use bytemuck::Pod;
 use easy_ext::ext;
 
-use super::device_memory::DeviceMemoryExt;
 use super::runtime_memory::check_processor;
 use crate::base::Result;
 use crate::graph;
 use crate::memory::Processor;
-use crate::resource::{DeviceBuffer, MemoryPool, Owned};
+use crate::resource::MemoryPool;
 use crate::stream::Stream;
 use crate::submit::{Operation, submit};
 
@@ -57,31 +55,5 @@ impl Stream {
             // SAFETY: the caller owns the allocation, and the stream has waited for its other users.
             unsafe { memory.free_in_order(&self.order, &queue, address) }
         })
-    }
-
-    /// Allocates `len` elements in the stream's order, as `hipMallocAsync` does: it can have memory that
-    /// [`free`](Self::free) gave up, before the work that used that has finished.
-    ///
-    /// # Safety
-    ///
-    /// Earlier work of the stream may still be using the memory. Other streams use the buffer only
-    /// after they have waited for that. The stream is not capturing.
-    #[doc(alias = "hipMallocAsync")]
-    pub unsafe fn allocate<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
-        let pool = self.device().current_pool();
-        Owned::new(self.device(), len, |size| self.allocate_raw(&pool, size)).map(DeviceBuffer)
-    }
-
-    /// Frees `buffer` after the stream's work so far, as `hipFreeAsync` does.
-    ///
-    /// # Safety
-    ///
-    /// The stream has waited for all other work that uses the buffer, and is not capturing.
-    #[doc(alias = "hipFreeAsync")]
-    pub unsafe fn free<T>(&self, buffer: DeviceBuffer<T>) -> Result<()> {
-        // SAFETY: the buffer owns the memory, and the stream has waited for its other users.
-        unsafe { self.free_raw(buffer.address()) }?;
-        buffer.into_raw();
-        Ok(())
     }
 }

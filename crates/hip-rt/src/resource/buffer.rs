@@ -3,58 +3,63 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use super::array::TEXTURE_ALIGNMENT;
+use super::growth::reserve_buffer;
+use super::pool::MemoryPool;
+use super::state::{BufferState, Handle};
 use crate::base::{Result, error};
 use crate::device::Device;
-use crate::memory::{ALIGNMENT, MemoryKind, Placement};
+use crate::memory::{ALIGNMENT, MemoryKind, Placement, PoolSettings};
 
-/// Frees its memory when dropped, for reuse after the work that can reach it.
+/// The program's own value for a buffer.
 pub(crate) struct Owned<T> {
-    /// Zero once the memory was given up.
+    /// The same as the state's, for launches.
     address: u64,
-    /// A reset frees the memory early, and its address may then be another allocation's.
-    id: Option<u32>,
-    len: usize,
-    device: Device,
+    pub(super) len: usize,
+    pub(crate) state: Arc<BufferState>,
     element: PhantomData<T>,
 }
 
-impl<T> Owned<T> {
-    pub(crate) fn new(
-        device: &Device,
-        len: usize,
-        allocate: impl Fn(usize) -> Result<u64>,
-    ) -> Result<Self> {
-        const { assert!(align_of::<T>() as u64 <= ALIGNMENT) };
-        let element = size_of::<T>();
-        let size = len.checked_mul(element).ok_or_else(|| {
-            error!(
-                OutOfMemory,
-                "{len} elements of {element} bytes overflow the address space"
-            )
-        })?;
-        // The checking mode aligns an allocation only as much as its size.
-        let address = allocate(size.max(align_of::<T>()))?;
-        Ok(Self {
-            address,
-            id: id_at(device, address),
-            len,
-            device: device.clone(),
-            element: PhantomData,
-        })
-    }
+/// The bytes to allocate for `len` elements.
+pub(crate) fn size_of_elements<T>(len: usize) -> Result<usize> {
+    const { assert!(align_of::<T>() as u64 <= ALIGNMENT) };
+    let element = size_of::<T>();
+    let size = len.checked_mul(element).ok_or_else(|| {
+        error!(
+            OutOfMemory,
+            "{len} elements of {element} bytes overflow the address space"
+        )
+    })?;
+    // The checking mode aligns an allocation only as much as its size.
+    Ok(size.max(align_of::<T>()))
 }
 
-fn id_at(device: &Device, address: u64) -> Option<u32> {
-    Some(device.allocator().allocation_at(address).ok()??.id)
+impl<T> Owned<T> {
+    fn new(device: &Device, len: usize, allocate: impl Fn(usize) -> Result<u64>) -> Result<Self> {
+        let size = size_of_elements::<T>(len)?;
+        let state = BufferState::of_allocation(device, allocate(size)?, size);
+        Ok(Self::of(state, len))
+    }
+
+    /// `state` has room for `len` elements.
+    pub(crate) fn of(state: Arc<BufferState>, len: usize) -> Self {
+        Self {
+            address: state.address,
+            len,
+            state,
+            element: PhantomData,
+        }
+    }
 }
 
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
-        if self.address != 0 && id_at(&self.device, self.address) == self.id {
-            self.device.allocator().release(self.address);
+        if self.state.handle.load() == Handle::Held {
+            self.state.handle.store(Handle::Dropped);
         }
     }
 }
@@ -63,14 +68,14 @@ impl<T> Drop for Owned<T> {
 /// are [`DeviceView`](crate::DeviceView)s and [`DeviceViewMut`](crate::DeviceViewMut)s.
 ///
 /// It may be dropped while kernels use it: the memory is kept until those that were launched since
-/// its allocation have finished.
+/// its allocation have finished, and for as long as a graph or batch has it.
 pub struct DeviceBuffer<T>(pub(crate) Owned<T>);
 
 /// An array in pinned host memory, which kernels of every device can use in place. The host uses
 /// it as a slice, and [`Stream::write_pinned`](crate::Stream::write_pinned) and [`Stream::read_pinned`](crate::Stream::read_pinned) copy it while the host goes on.
 ///
 /// It may be dropped while kernels use it, as a [`DeviceBuffer`] may.
-pub struct PinnedBuffer<T>(Owned<T>);
+pub struct PinnedBuffer<T>(pub(crate) Owned<T>);
 
 impl Device {
     /// Allocates `len` elements, which hold leftovers until they are written.
@@ -91,10 +96,64 @@ impl Device {
     /// Allocates `len` zeros in pinned host memory.
     #[doc(alias = "hipHostMalloc")]
     pub fn allocate_pinned<T: Pod>(&self, len: usize) -> Result<PinnedBuffer<T>> {
-        Owned::new(self, len, |size| {
+        let owned = Owned::new(self, len, |size| {
             self.memory().allocate(Placement::Pinned, size, 0)
-        })
-        .map(PinnedBuffer)
+        })?;
+        // Its slice tells its address.
+        owned.state.expose();
+        Ok(PinnedBuffer(owned))
+    }
+
+    /// As [`allocate`](Self::allocate), for `rows` rows of `width` elements that are each aligned for a
+    /// texture. It also returns the pitch: the elements from one row to the next.
+    /// [`CopyShape`](crate::CopyShape) has an example.
+    #[doc(alias("hipMallocPitch", "hipMalloc3D"))]
+    pub fn allocate_pitched<T: Pod>(
+        &self,
+        width: usize,
+        rows: usize,
+    ) -> Result<(DeviceBuffer<T>, usize)> {
+        let step = TEXTURE_ALIGNMENT >> (size_of::<T>() | TEXTURE_ALIGNMENT).trailing_zeros();
+        let pitch = width.checked_next_multiple_of(step).unwrap_or(usize::MAX);
+        Ok((self.allocate(pitch.saturating_mul(rows))?, pitch))
+    }
+
+    /// An empty buffer that can [`grow`](DeviceBuffer::grow) in place to `capacity` elements. It takes only
+    /// addresses, so `capacity` may be far more than the device's memory. It needs Linux 6.8 or later.
+    ///
+    /// ```
+    /// # let device = hip_rt::Runtime::with_driver(kfd_sim::SoftwareGpu::from_env()?)?.device(0)?;
+    /// # let stream = device.default_stream();
+    /// let mut cache = device.reserve::<f32>(1 << 30)?;
+    /// for token in [1.0, 2.0, 3.0] {
+    ///     let end = cache.len();
+    ///     cache.grow(end + 2)?;
+    ///     stream.fill(cache.slice_mut(end..)?, token)?;
+    /// }
+    /// assert_eq!(stream.download(&cache)?, [1.0, 1.0, 2.0, 2.0, 3.0, 3.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[doc(alias = "hipMemAddressReserve")]
+    pub fn reserve<T: Pod>(&self, capacity: usize) -> Result<DeviceBuffer<T>> {
+        reserve_buffer(self, capacity)
+    }
+
+    /// A new, empty pool.
+    #[doc(alias = "hipMemPoolCreate")]
+    pub fn create_pool(&self, settings: PoolSettings) -> MemoryPool {
+        MemoryPool::of(self, self.memory().create_pool(settings))
+    }
+
+    /// The pool that it starts with.
+    #[doc(alias = "hipDeviceGetDefaultMemPool")]
+    pub fn default_pool(&self) -> MemoryPool {
+        MemoryPool::of(self, self.memory().default_pool())
+    }
+
+    /// The pool for allocations that name none.
+    #[doc(alias = "hipDeviceGetMemPool")]
+    pub fn current_pool(&self) -> MemoryPool {
+        MemoryPool::of(self, self.memory().current_pool())
     }
 }
 
@@ -110,19 +169,24 @@ impl<T> DeviceBuffer<T> {
     }
 
     /// The address of the first element, in kernels.
+    ///
+    /// A graph whose kernel is given it, alone or in a struct, keeps the buffer alive. But streams are not
+    /// ordered by a plain number: [`Stream::using`](crate::Stream::using) does that.
     pub fn address(&self) -> u64 {
+        self.0.state.expose();
         self.0.address
     }
 
     /// The device that holds it.
     pub fn device(&self) -> &Device {
-        &self.0.device
+        &self.0.state.device
     }
 
     /// Gives the memory up. It lives until [`from_raw`](Self::from_raw) takes it again, or C's
     /// `hipFree`.
-    pub fn into_raw(mut self) -> u64 {
-        std::mem::take(&mut self.0.address)
+    pub fn into_raw(self) -> u64 {
+        self.0.state.handle.store(Handle::GivenUp);
+        self.0.address
     }
 
     pub(crate) fn address_bytes(&self) -> &[u8] {
@@ -157,10 +221,6 @@ impl<T: Pod> DeviceBuffer<T> {
 }
 
 impl<T> PinnedBuffer<T> {
-    pub(crate) fn device(&self) -> &Device {
-        &self.0.device
-    }
-
     fn start(&self) -> *mut T {
         std::ptr::with_exposed_provenance_mut(self.0.address as usize)
     }

@@ -2,16 +2,23 @@
 
 mod array;
 mod buffer;
+mod growth;
+mod history;
 mod managed_variable;
 mod physical;
 mod pool;
 mod pool_export;
+mod state;
+mod uses;
 mod view;
 
 pub use array::{Array, ArrayExt, ArrayShape, Channel, Format, TEXTURE_ALIGNMENT};
-pub(crate) use buffer::Owned;
 pub use buffer::{DeviceBuffer, PinnedBuffer};
+pub(crate) use buffer::{Owned, size_of_elements};
+pub(crate) use history::{Entry, Ledger, QueuePoint};
 pub use managed_variable::ManagedVariable;
 pub use physical::PhysicalMemory;
 pub use pool::MemoryPool;
+pub(crate) use state::{BufferState, Handle};
+pub(crate) use uses::{Access, Mode, Use, UseRef, merge_uses};
 pub use view::{DeviceView, DeviceViewMut};

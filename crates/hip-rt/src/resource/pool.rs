@@ -9,6 +9,20 @@ use crate::memory::{PoolSettings, PoolState, PoolUsage};
 
 /// A source of stream-ordered allocations on one device. Clones refer to the same pool, which lasts
 /// until they and its allocations are gone.
+///
+/// ```
+/// # let device = hip_rt::Runtime::with_driver(kfd_sim::SoftwareGpu::from_env()?)?.device(0)?;
+/// # let stream = device.default_stream();
+/// let pool = device.create_pool(hip_rt::PoolSettings::default());
+/// // Keep freed memory for the next allocation, even when the host waits.
+/// pool.configure(|settings| settings.release_threshold = u64::MAX);
+///
+/// let buffer = stream.allocate_from::<f32>(&pool, 1024)?;
+/// assert_eq!(pool.usage().used, 4096);
+/// stream.free(buffer)?;
+/// assert_eq!(pool.usage().used, 0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "hipMemPool_t")]
 pub struct MemoryPool {
@@ -77,7 +91,7 @@ impl MemoryPool {
             .grant_access(&self.device.memory(), &device.memory())
     }
 
-    /// Makes it its device's [current pool](crate::raw::DeviceMemoryExt::current_pool).
+    /// Makes it its device's [current pool](Device::current_pool).
     #[doc(alias = "hipDeviceSetMemPool")]
     pub fn make_current(&self) {
         self.device.memory().set_current_pool(&self.state);

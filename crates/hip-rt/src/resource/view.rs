@@ -3,10 +3,14 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytemuck::Pod;
 
 use super::buffer::DeviceBuffer;
+use super::state::BufferState;
+use super::uses::{Access, Mode, Span, Use, UseRef};
 use crate::base::{Result, error};
 use crate::device::Device;
 
@@ -16,7 +20,8 @@ use crate::device::Device;
 pub struct DeviceView<'a, T> {
     address: u64,
     len: usize,
-    device: &'a Device,
+    pub(crate) buffer: &'a Arc<BufferState>,
+    is_ordered: bool,
     element: PhantomData<&'a [T]>,
 }
 
@@ -24,15 +29,16 @@ pub struct DeviceView<'a, T> {
 ///
 /// Its methods consume it, so that their results live as long as the buffer's borrow. Call
 /// [`reborrow`](Self::reborrow) first to use it again.
-pub struct DeviceViewMut<'a, T>(DeviceView<'a, T>, PhantomData<&'a mut [T]>);
+pub struct DeviceViewMut<'a, T>(pub(crate) DeviceView<'a, T>, PhantomData<&'a mut [T]>);
 
 impl<T> DeviceBuffer<T> {
     /// All of it, to read.
     pub fn view(&self) -> DeviceView<'_, T> {
         DeviceView {
-            address: self.address(),
+            address: self.0.state.address,
             len: self.len(),
-            device: self.device(),
+            buffer: &self.0.state,
+            is_ordered: true,
             element: PhantomData,
         }
     }
@@ -64,14 +70,15 @@ impl<'a, T> DeviceView<'a, T> {
         self.len == 0
     }
 
-    /// The address of the first element, in kernels.
+    /// The address of the first element, in kernels. [`DeviceBuffer::address`] says more.
     pub fn address(&self) -> u64 {
+        self.buffer.expose();
         self.address
     }
 
     /// The device that holds it.
     pub fn device(&self) -> &'a Device {
-        self.device
+        &self.buffer.device
     }
 
     /// The elements in `range`. A range that is not within it is an error.
@@ -126,17 +133,52 @@ impl<'a, T> DeviceView<'a, T> {
         Ok(DeviceView {
             address: self.address,
             len: self.size() / size,
-            device: self.device,
+            buffer: self.buffer,
+            is_ordered: self.is_ordered,
             element: PhantomData,
         })
     }
 
     /// The same elements as a target, for a buffer that threads share, or that is also the source.
     ///
-    /// This is safe because the host has no reference into device memory. Writes that race there
-    /// only leave it with unknown contents.
+    /// This is safe because the host has no reference into device memory. Work that threads submit at the
+    /// same time runs in either order. Only a call that waits, such as `write`, can overlap with another
+    /// thread's, and then leaves unknown contents.
     pub fn assume_writable(self) -> DeviceViewMut<'a, T> {
         DeviceViewMut(self, PhantomData)
+    }
+
+    /// The same elements, but work on them neither waits for other streams nor is waited for.
+    ///
+    /// It is for kernels that run at the same time on purpose, and use atomics. Events still order them.
+    #[must_use]
+    pub fn unordered(mut self) -> Self {
+        (self.buffer.had_unordered_view).store(true, Ordering::Relaxed);
+        self.is_ordered = false;
+        self
+    }
+
+    /// As [`address`](Self::address), for work that is given its [use](Self::used) too.
+    #[inline]
+    pub(crate) fn start(&self) -> u64 {
+        self.address
+    }
+
+    #[inline]
+    pub(crate) fn used(&self, mode: Mode) -> UseRef<'a> {
+        let (buffer, start) = (self.buffer, self.address);
+        let end = start + self.size() as u64;
+        let span = match self.size() == buffer.size {
+            true => Span::ALL,
+            false => Span { start, end },
+        };
+        let mode = if self.is_ordered {
+            mode
+        } else {
+            Mode::Unordered
+        };
+        let access = Access { span, mode };
+        Use { buffer, access }
     }
 
     /// Its bytes.
@@ -162,12 +204,12 @@ impl<'a, T> DeviceViewMut<'a, T> {
 
     /// The address of the first element, in kernels.
     pub fn address(&self) -> u64 {
-        self.0.address
+        self.0.address()
     }
 
     /// The device that holds it.
     pub fn device(&self) -> &'a Device {
-        self.0.device
+        self.0.device()
     }
 
     /// The same elements, to read.
@@ -199,8 +241,10 @@ impl<'a, T> DeviceViewMut<'a, T> {
         self.0.cast().map(DeviceView::assume_writable)
     }
 
-    pub(crate) fn address_bytes(&self) -> &[u8] {
-        self.0.address_bytes()
+    /// As [`DeviceView::unordered`].
+    #[must_use]
+    pub fn unordered(self) -> Self {
+        self.0.unordered().assume_writable()
     }
 }
 

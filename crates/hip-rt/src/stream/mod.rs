@@ -2,6 +2,7 @@
 
 mod capture_state;
 mod creation;
+mod ordering;
 mod recorder;
 mod sides;
 
@@ -17,10 +18,27 @@ use crate::queue::{HardwareQueue, Lease, StreamKind, StreamOrder};
 use capture_state::CaptureState;
 pub(crate) use capture_state::{Membership, Sink};
 pub use creation::NullStreamExt;
+pub(crate) use ordering::ordered;
 pub(crate) use recorder::{Recorder, Recording, cannot_record};
 use sides::SideStreams;
 
 /// A sequence of work on one device.
+///
+/// Streams are ordered by their buffers. Work that reads a buffer or view waits for other streams' earlier
+/// work that writes any of it, and work that writes waits for their reads too. That holds across threads and
+/// devices, for launches, copies, batches and replays, and the host never waits for it.
+///
+/// ```
+/// # let device = hip_rt::Runtime::with_driver(kfd_sim::SoftwareGpu::from_env()?)?.device(0)?;
+/// let [one, other] = [(); 2].map(|()| device.create_stream(hip_rt::StreamKind::NonBlocking));
+/// let mut numbers = device.allocate::<u32>(1000)?;
+/// one.fill(&mut numbers, 7)?;
+/// assert_eq!(other.download(&numbers)?, [7; 1000]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// Such a wait may also cover what the first stream was given since, up to its next [event](Self::record).
+/// Kernels that must run together on one buffer need an [unordered](crate::DeviceView::unordered) view.
 ///
 /// Streams are cheap: one takes a hardware queue only while it has work. When more have work than there
 /// are queues (`GPU_MAX_HW_QUEUES`, 4 by default), some take turns. Work goes on after its stream is dropped.

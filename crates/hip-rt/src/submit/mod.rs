@@ -1,5 +1,7 @@
 //! The one way into a stream, for all work that is not on a fast path.
 
+mod ordered;
+
 use std::sync::Arc;
 
 use easy_ext::ext;
@@ -14,6 +16,9 @@ use crate::stream::Stream;
 use crate::sync::{self, Event, ValueOperation};
 use crate::trace::{self, Label, Timing};
 use crate::transfer::{self, Completion, Memcpy, Memset};
+pub(crate) use ordered::{
+    await_use, submit_ordered_copy, submit_ordered_fill, submit_ordered_launch, submit_uses,
+};
 
 /// What is submitted to a stream, as an [`Observer`] is told.
 #[derive(Debug, Clone, Copy)]

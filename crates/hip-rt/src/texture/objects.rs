@@ -1,6 +1,9 @@
 //! Textures and surfaces: descriptors in pinned memory, whose address a kernel is given.
 
+#![allow(private_interfaces, reason = "the trait that has them is sealed")]
+
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use kfd_ioctl::Generation;
 
@@ -8,7 +11,11 @@ use super::descriptor::{IMAGE_WORDS, Image, Reading};
 use super::sampling::{Filter, Sampling};
 use crate::base::{Extent, Result, error};
 use crate::device::Device;
-use crate::resource::{Array, ArrayExt, ArrayShape, Format, PinnedBuffer, TEXTURE_ALIGNMENT};
+use crate::module::Bytes;
+use crate::resource::{
+    Array, ArrayExt, ArrayShape, BufferState, Format, Mode, PinnedBuffer, TEXTURE_ALIGNMENT, Use,
+    UseRef,
+};
 use crate::transfer::{self, Place};
 
 /// HIP's headers look for the sampler straight after the image, and give it eight words.
@@ -21,7 +28,7 @@ const LEAD_WORDS: usize = 64;
 #[non_exhaustive]
 #[doc(alias = "hipResourceDesc")]
 pub enum Texels {
-    /// Memory that kernels fetch from by index. The texture does not keep it alive.
+    /// Memory that kernels fetch from by index. The texture keeps it alive if it is a buffer's.
     Linear {
         /// Where the first texel lies.
         address: u64,
@@ -32,7 +39,7 @@ pub enum Texels {
         /// The size of all texels.
         bytes: usize,
     },
-    /// Rows of texels. The texture does not keep them alive.
+    /// Rows of texels. The texture keeps them alive if they are a buffer's.
     Pitched {
         /// Where the first row starts.
         address: u64,
@@ -65,12 +72,12 @@ pub struct View {
     pub layers: Option<RangeInclusive<u32>>,
 }
 
-/// A `hipTextureObject_t`. It may be dropped while kernels use it.
+/// A `hipTextureObject_t`, and an [`Arg`](crate::Arg) for one. It may be dropped while kernels use it.
 #[derive(Debug)]
 #[doc(alias = "hipTextureObject_t")]
 pub struct Texture(Object);
 
-/// A `hipSurfaceObject_t`. It may be dropped while kernels use it.
+/// A `hipSurfaceObject_t`, and an [`Arg`](crate::Arg) for one. It may be dropped while kernels use it.
 #[derive(Debug)]
 #[doc(alias = "hipSurfaceObject_t")]
 pub struct Surface(Object);
@@ -78,36 +85,58 @@ pub struct Surface(Object);
 #[derive(Debug)]
 struct Object {
     words: PinnedBuffer<u32>,
-    _array: Option<Array>,
+    handle: u64,
 }
 
 impl Object {
-    fn new(device: &Device, parts: &[&[u32]], array: Option<&Array>) -> Result<Self> {
+    fn new(device: &Device, parts: &[&[u32]], texels: Option<Arc<BufferState>>) -> Result<Self> {
         let mut words = device.allocate_pinned(LEAD_WORDS + OBJECT_WORDS)?;
         let filled = parts.concat();
         words[LEAD_WORDS..][..filled.len()].copy_from_slice(&filled);
-        Ok(Self {
-            words,
-            _array: array.cloned(),
-        })
+        if let Some(texels) = texels {
+            // A graph finds the descriptor by its handle, and so keeps these too.
+            words.0.state.texels.get_or_init(|| texels);
+        }
+        let handle = words[LEAD_WORDS..].as_ptr().expose_provenance() as u64;
+        Ok(Self { words, handle })
     }
 
-    fn handle(&self) -> u64 {
-        self.words[LEAD_WORDS..].as_ptr().expose_provenance() as u64
+    fn texels_used(&self, mode: Mode) -> Option<UseRef<'_>> {
+        Some(Use::whole(self.words.0.state.texels.get()?, mode))
+    }
+}
+
+impl Bytes for Texture {
+    fn bytes(&self) -> (&[u8], Option<&Device>) {
+        self.0.handle.bytes()
+    }
+
+    fn usage(&self) -> Option<UseRef<'_>> {
+        self.0.texels_used(Mode::Read)
+    }
+}
+
+impl Bytes for Surface {
+    fn bytes(&self) -> (&[u8], Option<&Device>) {
+        self.0.handle.bytes()
+    }
+
+    fn usage(&self) -> Option<UseRef<'_>> {
+        self.0.texels_used(Mode::Write)
     }
 }
 
 impl Texture {
     /// What a kernel takes for it.
     pub fn handle(&self) -> u64 {
-        self.0.handle()
+        self.0.handle
     }
 }
 
 impl Surface {
     /// What a kernel takes for it.
     pub fn handle(&self) -> u64 {
-        self.0.handle()
+        self.0.handle
     }
 }
 
@@ -163,7 +192,13 @@ impl Device {
     #[doc(alias = "hipCreateTextureObject")]
     pub fn create_texture(&self, texels: &Texels, sampling: &Sampling) -> Result<Texture> {
         let generation = self.image_generation()?;
-        let (image, array) = match *texels {
+        let memory = match *texels {
+            Texels::Linear { address, .. } | Texels::Pitched { address, .. } => {
+                BufferState::exposed_at(self, std::iter::once(address)).next()
+            }
+            Texels::Array(ref array, _) => Some(array.state().clone()),
+        };
+        let image = match *texels {
             Texels::Linear {
                 address,
                 format,
@@ -175,7 +210,7 @@ impl Device {
                     address,
                     bytes / format.size(),
                 )?;
-                return Object::new(self, &[&buffer], None).map(Texture);
+                return Object::new(self, &[&buffer], memory).map(Texture);
             }
             Texels::Pitched {
                 address,
@@ -187,7 +222,7 @@ impl Device {
                 let shape = ArrayShape::Plane(width, height);
                 shape.check(1)?;
                 check_pitch(generation, pitch, width * format.size(), format)?;
-                let image = Image {
+                Image {
                     address: self.map_aligned(
                         address,
                         pitch,
@@ -199,10 +234,9 @@ impl Device {
                     slice_pitch: pitch * height,
                     last_level: 0,
                     levels: 0..=0,
-                };
-                (image, None)
+                }
             }
-            Texels::Array(ref array, ref view) => (array.image(self, view, sampling)?, Some(array)),
+            Texels::Array(ref array, ref view) => array.image(self, view, sampling)?,
         };
         let chip = self.gpu().chip();
         if sampling.filter == Filter::Linear && !image.shape.is_flat() && !chip.filters_volumes {
@@ -213,7 +247,7 @@ impl Device {
         }
         let has_levels = image.levels.start() != image.levels.end();
         let sampler = sampling.descriptor(generation, image.shape.axes(), has_levels);
-        Object::new(self, &[&image.descriptor(generation), &sampler], array).map(Texture)
+        Object::new(self, &[&image.descriptor(generation), &sampler], memory).map(Texture)
     }
 
     /// Makes a surface, through which this device's kernels read and write `array`.
@@ -221,7 +255,12 @@ impl Device {
     pub fn create_surface(&self, array: &Array) -> Result<Surface> {
         let generation = self.image_generation()?;
         let image = array.image(self, &View::default(), &Sampling::default())?;
-        Object::new(self, &[&image.descriptor(generation)], Some(array)).map(Surface)
+        Object::new(
+            self,
+            &[&image.descriptor(generation)],
+            Some(array.state().clone()),
+        )
+        .map(Surface)
     }
 
     /// The address in kernels of linear or pitched texels.

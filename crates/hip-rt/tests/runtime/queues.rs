@@ -157,6 +157,8 @@ fn a_blocked_streams_cooperative_launch_lets_those_of_others_pass() {
     all[0].synchronize().unwrap();
     let mut config = LaunchConfig::new(1, 1);
     config.cooperative = true;
+    // The last launch is to come first.
+    let state = state.view().unordered();
     let fold = |stream, value: u32| launch(stream, &rig.kernel("fold"), config, &[&state, &value]);
     word.wait(&all[0], 1);
     rig.run(&all[0], "fold", &[&state, &2u32]);
@@ -166,7 +168,7 @@ fn a_blocked_streams_cooperative_launch_lets_those_of_others_pass() {
     fold(&all[1], 1).unwrap();
     word.write(&all[1], 1);
     assert_finishes(&all[0]);
-    assert_eq!(all[0].download(&state).unwrap(), [folded(1..=5)]);
+    assert_eq!(all[0].download(state).unwrap(), [folded(1..=5)]);
 }
 
 #[test]

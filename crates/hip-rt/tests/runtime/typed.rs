@@ -1,6 +1,9 @@
 //! Views, safe copies and futures.
 
 mod futures;
+mod memory;
+mod ordering;
+mod temporaries;
 
 use hip_rt::ErrorKind::*;
 use hip_rt::{LaunchConfig, Runtime, StreamKind};

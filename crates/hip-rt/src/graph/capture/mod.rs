@@ -1,5 +1,6 @@
 //! Streams whose work becomes the nodes of a graph.
 
+mod buffers;
 mod events;
 mod rules;
 mod submissions;
@@ -15,6 +16,8 @@ use super::work::Work;
 use crate::base::{Error, Result, SpinMutex, error, rank};
 use crate::device::{Device, StreamCapture};
 use crate::stream::{Membership, Sink, Stream};
+use buffers::Buffers;
+pub(crate) use buffers::capture_temporary;
 pub(crate) use events::{capture_record, capture_wait};
 use rules::Restriction;
 pub(crate) use rules::check_unsafe_call;
@@ -57,6 +60,7 @@ struct State {
     restrictions: Vec<Restriction>,
     /// Dependencies that the program replaced, which no stream has to join.
     dismissed: Vec<Node>,
+    buffers: Buffers,
     invalidated_by: Option<Error>,
 }
 
@@ -153,6 +157,17 @@ impl State {
     }
 
     fn add(&mut self, member: usize, work: Work) -> Result<()> {
+        if work.uses().is_empty() {
+            return self.append(member, work);
+        }
+        self.await_uses(member, work.uses());
+        self.append(member, work.clone())?;
+        self.note_uses(member, work.uses());
+        self.count_references(work.uses());
+        Ok(())
+    }
+
+    fn append(&mut self, member: usize, work: Work) -> Result<()> {
         let dependencies = &mut self.members[member].dependencies;
         let node = self.graph.add(work, dependencies)?;
         dependencies.clear();
@@ -188,7 +203,10 @@ impl State {
 }
 
 /// The graph of what `work` submits to this stream, and to those that wait for its events.
-pub(crate) fn capture_closure(stream: &Stream, work: impl FnOnce() -> Result<()>) -> Result<Graph> {
+pub(crate) fn capture_closure<T>(
+    stream: &Stream,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<(Graph, T)> {
     /// Ends the capture even if `work` panics.
     struct End<'a>(&'a Stream, Arc<Capture>);
     impl Drop for End<'_> {
@@ -199,8 +217,8 @@ pub(crate) fn capture_closure(stream: &Stream, work: impl FnOnce() -> Result<()>
     }
     begin_capture(stream, &Graph::new(stream.device()), CaptureMode::Relaxed)?;
     let _end = End(stream, membership(stream)?.0);
-    work()?;
-    end_capture(stream)
+    let value = work()?;
+    Ok((end_capture(stream)?, value))
 }
 
 /// Adds the stream's later work to `graph`, until `end_capture`.
@@ -227,6 +245,7 @@ pub(crate) fn begin_capture(stream: &Stream, graph: &Graph, mode: CaptureMode) -
             members: Vec::new(),
             dismissed: Vec::new(),
             restrictions: Vec::new(),
+            buffers: Buffers::default(),
             invalidated_by: None,
         };
         let member = state.join(stream);

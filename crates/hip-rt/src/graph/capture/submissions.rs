@@ -5,6 +5,7 @@ use crate::base::Result;
 use crate::graph::memory::GraphAllocation;
 use crate::graph::nodes::{GraphExt, Node, Retained};
 use crate::graph::tasks::{Task, in_order};
+use crate::graph::uses::ReplayUses;
 use crate::graph::work::{Action, Work, WorkExt};
 use crate::kernel::{LaunchConfig, PackedArguments};
 use crate::module::Function;
@@ -65,7 +66,10 @@ pub(in crate::graph) fn capture_tasks<'a>(
     objects: impl Iterator<Item = &'a Retained>,
 ) -> Result<()> {
     let order = in_order(tasks, |_| false)?;
+    let uses = ReplayUses::of(tasks);
+    let uses = uses.as_ref().map_or(&[][..], |uses| &uses.all);
     with_capture(stream, |state, member| {
+        state.await_uses(member, uses);
         let (graph, dependencies) = (&state.graph, &mut state.members[member].dependencies);
         objects.for_each(|object| graph.retain(object.clone(), 1));
         // The node after which each task has finished, unless that is the start.
@@ -98,6 +102,7 @@ pub(in crate::graph) fn capture_tasks<'a>(
         if let last @ [_, ..] = &distinct(last.collect())[..] {
             *dependencies = last.to_vec();
         }
+        state.note_uses(member, uses);
         Ok(())
     })
 }

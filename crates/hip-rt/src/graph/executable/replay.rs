@@ -1,5 +1,7 @@
 //! Replays, which take turns.
 
+use std::sync::Arc;
+
 use super::Executable;
 use super::changes::Version;
 use crate::base::Result;
@@ -7,6 +9,7 @@ use crate::device::Device;
 use crate::graph::capture::capture_tasks;
 use crate::graph::command_buffer::{Change, CommandBuffer};
 use crate::graph::tasks::Task;
+use crate::graph::uses::ReplayUses;
 use crate::queue::QueueMarker;
 use crate::stream::Stream;
 
@@ -20,6 +23,8 @@ pub(super) struct Replays {
     latest: Option<QueueMarker>,
     /// The id of that replay's stream.
     stream: u64,
+    /// The buffers of the latest version, if it has any.
+    uses: Option<Arc<ReplayUses>>,
 }
 
 impl Replays {
@@ -29,6 +34,7 @@ impl Replays {
             changes: Vec::new(),
             latest: None,
             stream: 0,
+            uses: ReplayUses::of(tasks),
         };
         let commands = CommandBuffer::build(tasks, device)?;
         replays.commands.insert(commands).upload(None)?;
@@ -40,6 +46,13 @@ impl Replays {
     fn take_version(&mut self, executable: &Executable) -> Version {
         let mut state = executable.state.lock();
         self.changes.extend(state.changes.drain());
+        let tasks = &state.version.tasks;
+        let changes_uses = |&(task, change): &(usize, Change)| {
+            change >= Change::Work && (self.uses.is_some() || !tasks[task].work.uses().is_empty())
+        };
+        if self.changes.iter().any(changes_uses) {
+            self.uses = ReplayUses::of(tasks);
+        }
         state.version.clone()
     }
 
@@ -120,13 +133,18 @@ impl Drop for Replays {
 ///
 /// # Safety
 ///
-/// As for [`launch`](Stream::launch), for each kernel. A graph holds only the addresses of
-/// buffers, so all memory that its work names must still be allocated.
+/// As for [`launch`](Stream::launch), for each kernel. Memory that its work names by address
+/// alone must still be allocated.
 pub(crate) unsafe fn replay(stream: &Stream, executable: &Executable) -> Result<()> {
     let mut replays = executable.replays.lock();
     let version = replays.take_version(executable);
+    let uses = replays.uses.clone();
     // SAFETY: the kernels are safe to run, and their memory is allocated.
-    let outcome = unsafe { replays.submit(stream, &version, &executable.device) };
+    let mut submit = || unsafe { replays.submit(stream, &version, &executable.device) };
+    let outcome = match &uses {
+        Some(uses) => uses.around(stream, submit),
+        None => submit(),
+    };
     // If a change has replaced that version, its drop may run the program's code.
     drop(replays);
     outcome

@@ -3,6 +3,7 @@
 //! The compute driver fixes a buffer's address when it is made. So each mapping is a further buffer,
 //! made by exporting the memory as a dma-buf and importing that at the address.
 
+mod abandon;
 mod access;
 mod physical;
 

@@ -11,6 +11,7 @@ use easy_ext::ext;
 use kfd_ioctl::Generation;
 
 use super::buffer::DeviceBuffer;
+use super::state::BufferState;
 use crate::base::{Extent, Result, error};
 use crate::device::Device;
 pub use format::{Channel, Format};
@@ -107,6 +108,10 @@ impl Array {
             storage: self.storage.clone(),
             level: Some(self.first_level() + level),
         })
+    }
+
+    pub(crate) fn state(&self) -> &Arc<BufferState> {
+        &self.storage.memory.0.state
     }
 
     pub(crate) fn first_level(&self) -> u32 {

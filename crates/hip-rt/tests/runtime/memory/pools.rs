@@ -242,11 +242,9 @@ fn a_dropped_pool_gives_back_what_it_kept_and_its_buffers_stay() {
     rig.null.synchronize().unwrap();
     let pool = hoarding(&rig);
     pool.make_current();
-    // SAFETY: only this stream uses the buffers.
-    let [kept, freed] = [(); 2].map(|()| unsafe { rig.null.allocate::<u32>(10 << 20) }.unwrap());
+    let [kept, freed] = [(); 2].map(|()| rig.null.allocate::<u32>(10 << 20).unwrap());
     rig.run(&rig.null, "store", &[&kept, &3u32]);
-    // SAFETY: no other stream has used the buffer.
-    unsafe { rig.null.free(freed) }.unwrap();
+    rig.null.free(freed).unwrap();
     rig.device.default_pool().make_current();
     drop(pool);
     assert_eq!(rig.word_for_kernels(kept.address()), 3);

@@ -48,8 +48,7 @@ const STEPS: [(&str, Step); 9] = [
         rig.run(&rig.null, "store", &[&buffer, &1u32]);
     }),
     ("pool", |rig| {
-        // SAFETY: only this stream uses the buffer.
-        let buffer = unsafe { rig.null.allocate::<u8>(40 * MIB) }.unwrap();
+        let buffer = rig.null.allocate::<u8>(40 * MIB).unwrap();
         rig.run(&rig.null, "store", &[&buffer, &1u32]);
     }),
     ("staging", |rig| {
@@ -172,13 +171,11 @@ fn memory_that_a_resident_kernel_holds_is_an_error_until_that_ends() {
 fn a_dropped_buffer_is_held_by_the_earlier_work_whose_memory_it_inherited() {
     let rig = Rig::new(one_recent_gpu());
     let (gate, stream) = rig.resident();
-    // SAFETY: only this stream uses the buffers.
-    let allocate = |stream: &Stream| unsafe { stream.allocate::<u32>(1) }.unwrap();
+    let allocate = |stream: &Stream| stream.allocate::<u32>(1).unwrap();
     let first = allocate(&stream);
     let address = first.address();
     rig.run(&stream, "store", &[&first, &0xbad_u32]);
-    // SAFETY: no other stream has used it.
-    unsafe { stream.free(first) }.unwrap();
+    stream.free(first).unwrap();
     assert_eq!(allocate(&stream).address(), address);
     assert_ne!(allocate(&rig.null).address(), address);
     assert_ne!(rig.device.allocate_raw(4).unwrap(), address);
