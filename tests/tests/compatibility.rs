@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use system_tests::{Hip, Program, Run, finish_within, fixture};
 use xtask::clients::rocm_prefix;
+use xtask::root::Root;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 
@@ -158,4 +159,20 @@ fn rocrand_fills_a_rust_programs_buffer() {
         (expected, ""),
         "{outcome}"
     );
+}
+
+#[test]
+#[ignore = "needs bubblewrap, and Debian roots with rocBLAS"]
+fn on_demand_rocblas_multiplies_a_rust_programs_matrices() {
+    let build = ["build", "--quiet", "--workspace", "--example", "rocblas"];
+    xtask::run(xtask::cargo().args(build)).unwrap();
+    for (root, package) in [(Root::Rocm6, "librocblas4"), (Root::Rocm7, "librocblas5")] {
+        root.install(&[package]).unwrap();
+        let mut command = root.command(system_tests::barehip().get_program());
+        command.args(["run", "--sim", "gfx90a", "--"]);
+        command.arg(xtask::target_dir().join("debug/examples/rocblas"));
+        let outcome = finish_within(&mut command, TIME_LIMIT).succeeded();
+        let expected = "rocBLAS found [58.0, 64.0, 139.0, 154.0]\n";
+        assert_eq!((&*outcome.stdout, &*outcome.stderr), (expected, ""));
+    }
 }

@@ -13,6 +13,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("aql-queue", &["kfd-ioctl"]),
     ("hip-rt", &["amdgpu-loader", "aql-queue", "kfd-ioctl"]),
     ("hip-capi", &["hip-capi-macros", "hip-rt"]),
+    ("hip-blas", &["hip-capi", "hip-rt"]),
     ("hip-capi-link", &[]),
     ("hip-capi-macros", &[]),
     ("hip-build", &[]),

@@ -37,22 +37,26 @@ fn main() -> Result<(), Box<dyn Error>> {
     let handle = interop::stream_into_raw(device.create_stream(StreamKind::NonBlocking))?;
     interop::with_stream(handle, |stream| stream.fill(&mut numbers, 7))??;
 
+    // SAFETY: no other thread has the handle.
+    let stream = unsafe { interop::stream_from_raw(handle) }?;
+    assert!(interop::with_stream(handle, |_| ()).is_err());
+
+    // A stream that stays Rust's can be lent, and the buffer then orders the library's work.
+    interop::check_exports()?;
     let mut generator = 0;
-    // SAFETY: the buffer outlives the work, which the download waits for, and no other thread has the handle.
-    let stream = unsafe {
+    // SAFETY: these are the functions' arguments, and the buffer has room for four numbers.
+    interop::call(&stream, &[&numbers], |handle| unsafe {
         rocrand(
             c"rocrand_create_generator",
             [(&raw mut generator) as u64, PHILOX as u64, 0],
         )?;
         rocrand(c"rocrand_set_stream", [generator, handle as u64, 0])?;
         rocrand(c"rocrand_set_seed", [generator, 0, 0])?;
-        rocrand(c"rocrand_generate", [generator, numbers.address(), 4])?;
-        interop::stream_from_raw(handle)?
-    };
+        rocrand(c"rocrand_generate", [generator, numbers.address(), 4])
+    })??;
 
-    let filled = stream.download(&numbers)?;
+    let filled = device.default_stream().download(&numbers)?;
     assert_eq!((&filled[..4], filled[4]), (&EXPECTED[..], 7));
-    assert!(interop::with_stream(handle, |_| ()).is_err());
     println!("rocRAND wrote {:08x?}", &filled[..4]);
     Ok(())
 }

@@ -11,7 +11,7 @@ const LAYERS: [&str; 9] = [
 ];
 
 /// The same, within `state`.
-const STATE: [&str; 11] = [
+const STATE: [&str; 12] = [
     "sync",
     "address_map",
     "handles",
@@ -21,6 +21,7 @@ const STATE: [&str; 11] = [
     "thread",
     "fat_binary",
     "process",
+    "lent",
     "streams",
     "mod",
 ];

@@ -56,6 +56,8 @@ pub(crate) enum Kind {
     Executable,
     UserObject,
     Import,
+    #[cfg(not(loom))]
+    LentStream,
 }
 
 struct Slot<T> {

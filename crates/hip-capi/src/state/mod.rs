@@ -3,6 +3,7 @@
 mod address_map;
 pub(crate) mod fat_binary;
 pub(crate) mod handles;
+pub(crate) mod lent;
 pub(crate) mod process;
 pub(crate) mod release;
 pub(crate) mod reset;

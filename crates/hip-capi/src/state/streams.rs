@@ -1,4 +1,4 @@
-//! From a `hipStream_t` to its stream: a created one, the null stream, or the thread's own.
+//! From a `hipStream_t` to its stream: a created or lent one, the null stream, or the thread's own.
 
 use std::cell::OnceCell;
 use std::ptr::NonNull;
@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use hip_rt::{Stream, StreamKind};
 
 use super::handles::{Handle, Kind, Object, Table};
+use super::lent::lent;
 use super::process::{current_device, null_stream};
 use super::reset::Resettable;
 use super::thread::PerThread;
@@ -40,6 +41,18 @@ pub(crate) fn no_stream(failure: Failure) -> Failure {
     failure.recode(HipError::INVALID_HANDLE, HipError::CONTEXT_IS_DESTROYED)
 }
 
+/// The stream for a handle that the table has refused.
+///
+/// # Safety
+///
+/// `'a` ends within the current C call.
+#[cold]
+#[inline(never)]
+unsafe fn lent_stream<'a>(handle: Handle, refusal: Failure) -> Result<&'a Stream> {
+    // SAFETY: a lent stream outlasts the current C call, and `'a` does not.
+    Ok(unsafe { lent(handle).ok_or_else(|| no_stream(refusal))?.as_ref() })
+}
+
 /// The default stream that `handle` names, if it names one. That stream outlasts the current C call.
 #[inline(always)]
 fn default_stream(handle: Handle) -> Option<Result<NonNull<Stream>>> {
@@ -61,7 +74,7 @@ pub(crate) unsafe fn borrow_stream<'a>(handle: Handle) -> Result<&'a Stream> {
         // SAFETY: a default stream outlasts the current C call, and `'a` does not.
         Some(stream) => Ok(unsafe { stream?.as_ref() }),
         // SAFETY: no thread destroys the stream during `'a`.
-        None => unsafe { TABLE.borrow(handle) }.map_err(no_stream),
+        None => unsafe { TABLE.borrow(handle).or_else(|why| lent_stream(handle, why)) },
     }
 }
 
@@ -70,6 +83,16 @@ pub(crate) fn with_stream<T>(handle: Handle, work: impl FnOnce(&Stream) -> Resul
     match default_stream(handle) {
         // SAFETY: a default stream outlasts the current C call, and `work` cannot keep the reference.
         Some(stream) => work(unsafe { stream?.as_ref() }),
-        None => work(&*TABLE.get(handle).map_err(no_stream)?),
+        None => {
+            let created;
+            work(match TABLE.get(handle) {
+                Ok(stream) => {
+                    created = stream;
+                    &created
+                }
+                // SAFETY: `work` cannot keep the reference.
+                Err(why) => unsafe { lent_stream(handle, why) }?,
+            })
+        }
     }
 }
