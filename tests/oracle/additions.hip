@@ -222,3 +222,108 @@ SECTION(entry_points) {
   CODE(hipGetDriverEntryPoint("hipMemcpy", &function, 7, &status));
   CODE(hipGetDriverEntryPoint("hipMemcpy", nullptr, hipEnableDefault, &status));
 }
+
+SECTION(batch_nodes) {
+  uint32_t *words;
+  hipCtx_t context;
+  hipGraph_t graph;
+  hipGraphExec_t executable;
+  hipGraphNode_t node;
+  hipGraphNodeType type;
+  if (hipHostMalloc(&words, 8) || hipDevicePrimaryCtxRetain(&context, 0) || hipGraphCreate(&graph, 0)) abort();
+  hipStreamBatchMemOpParams steps[2] = {};
+  steps[0].writeValue = {hipStreamMemOpWriteValue32, words, {5}};
+  steps[1].waitValue = {hipStreamMemOpWaitValue32, words, {5}, hipStreamWaitValueEq};
+  hipBatchMemOpNodeParams good = {context, 2, steps, 0}, seen = {};
+  for (hipBatchMemOpNodeParams bad : {hipBatchMemOpNodeParams{nullptr, 2, steps, 0}, {context, 0, steps, 0},
+                                      {context, 257, steps, 0}, {context, 2, nullptr, 0}, {context, 2, steps, 1}})
+    CODE(hipGraphAddBatchMemOpNode(&node, graph, nullptr, 0, &bad));
+  CODE(hipGraphAddBatchMemOpNode(&node, graph, nullptr, 0, nullptr));
+  CODE(hipGraphAddBatchMemOpNode(&node, graph, nullptr, 0, &good));
+  CODE(hipGraphNodeGetType(node, &type)), VALUE(type);
+  CODE(hipGraphBatchMemOpNodeGetParams(node, nullptr));
+  CODE(hipGraphBatchMemOpNodeGetParams(node, &seen));
+  VALUE(seen.count), VALUE(seen.ctx == context), VALUE(seen.paramArray[1].waitValue.flags);
+  good.count = 1;
+  CODE(hipGraphBatchMemOpNodeSetParams(node, nullptr)), CODE(hipGraphBatchMemOpNodeSetParams(node, &good));
+  CODE(hipGraphBatchMemOpNodeGetParams(node, &seen)), VALUE(seen.count);
+  CODE(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+  CODE(hipGraphExecBatchMemOpNodeSetParams(executable, node, nullptr));
+  CODE(hipGraphExecBatchMemOpNodeSetParams(executable, node, &good));
+}
+
+SECTION(access_of_an_allocating_node) {
+  hipGraph_t graph;
+  hipGraphNode_t node;
+  hipMemAccessDesc access = {{hipMemLocationTypeDevice, 0}, hipMemAccessFlagsProtReadWrite};
+  hipMemAllocNodeParams given = {{hipMemAllocationTypePinned, hipMemHandleTypeNone, access.location}, &access, 1, 4096}, seen;
+  CODE(hipGraphCreate(&graph, 0)), CODE(hipGraphAddMemAllocNode(&node, graph, nullptr, 0, &given));
+  CODE(hipGraphMemAllocNodeGetParams(node, &seen)), VALUE(seen.accessDescCount), VALUE(seen.accessDescs[0].flags);
+}
+
+SECTION(links) {
+  hipLinkState_t link;
+  hipJitOption option = hipJitOptionMaxRegisters;
+  void *value = (void *)32, *image;
+  char bytes[] = "no code";
+  size_t size;
+  CODE(hipLinkCreate(0, nullptr, nullptr, nullptr)), CODE(hipLinkCreate(1, &option, nullptr, &link));
+  CODE(hipLinkCreate(1, &option, &value, &link)), CODE(hipLinkCreate(0, nullptr, nullptr, &link));
+  CODE(hipLinkAddData(link, hipJitInputSpirv, nullptr, 8, "", 0, nullptr, nullptr));
+  CODE(hipLinkAddData(link, hipJitInputSpirv, bytes, 0, "", 0, nullptr, nullptr));
+  CODE(hipLinkAddData(link, hipJitInputPtx, bytes, 8, "", 0, nullptr, nullptr));
+  CODE(hipLinkAddData(nullptr, hipJitInputSpirv, bytes, 8, "", 0, nullptr, nullptr));
+  CODE(hipLinkAddFile(nullptr, hipJitInputSpirv, "none", 0, nullptr, nullptr));
+  CODE(hipLinkAddFile(link, hipJitInputCubin, "none", 0, nullptr, nullptr));
+  CODE(hipLinkAddFile(link, hipJitInputSpirv, "none", 0, nullptr, nullptr));
+  CODE(hipLinkComplete(link, nullptr, &size)), CODE(hipLinkComplete(nullptr, &image, &size));
+  DIFFERS(hipLinkAddData(link, hipJitInputLLVMBitcode, bytes, 8, "", 0, nullptr, nullptr), hipErrorInvalidValue, hipSuccess, "We link LLVM bitcode as well as SPIR-V");
+  CODE(hipLinkDestroy(link)), CODE(hipLinkDestroy(link));
+}
+
+SECTION(a_library_of_junk) {
+  hipLibrary_t library;
+  hipKernel_t kernel;
+  hipJitOption *no_options = nullptr;
+  static const char junk[256] = "These words are no code object, and no bundle either";
+  CODE(hipLibraryLoadData(&library, junk, no_options, nullptr, 0, nullptr, nullptr, 0));
+  CODE(hipLibraryGetKernel(&kernel, library, "any")), CODE(hipLibraryUnload(library));
+}
+
+SECTION(scratch_limits) {
+  size_t bytes = 1;
+  CODE(hipDeviceGetLimit(&bytes, hipExtLimitScratchMin)), VALUE(bytes);
+  CODE(hipDeviceGetLimit(&bytes, hipExtLimitScratchMax)), VALUE(bytes >= 4ull << 30);
+  CODE(hipDeviceSetLimit(hipExtLimitScratchCurrent, 1ull << 40));
+  CODE(hipDeviceSetLimit(hipExtLimitScratchMin, 0)), CODE(hipDeviceSetLimit(hipExtLimitScratchMax, 0));
+}
+
+SECTION(widths_and_borders) {
+  size_t width = 0;
+  hipChannelFormatDesc pair = hipCreateChannelDesc<float2>(), empty = {};
+  CODE(hipDeviceGetTexture1DLinearMaxWidth(&width, &pair, 0)), VALUE(width);
+  CODE(hipDeviceGetTexture1DLinearMaxWidth(nullptr, &pair, 0)), CODE(hipDeviceGetTexture1DLinearMaxWidth(&width, nullptr, 0));
+  CODE(hipDeviceGetTexture1DLinearMaxWidth(&width, &empty, 0)), CODE(hipDeviceGetTexture1DLinearMaxWidth(&width, &pair, 9));
+  textureReference reference = {};
+  float colour[4] = {};
+  CODE(hipTexRefSetBorderColor(nullptr, colour)), CODE(hipTexRefSetBorderColor(&reference, nullptr));
+  CODE(hipTexRefGetBorderColor(nullptr, &reference)), CODE(hipTexRefGetBorderColor(colour, nullptr));
+}
+
+SECTION(virtual_memory_on_the_host) {
+  hipMemAllocationProp wish = {hipMemAllocationTypePinned, {hipMemHandleTypeNone}, {hipMemLocationTypeHost, 0}}, seen;
+  hipMemAccessDesc users[] = {{wish.location, hipMemAccessFlagsProtReadWrite}, {{hipMemLocationTypeDevice, 0}, hipMemAccessFlagsProtReadWrite}};
+  hipMemGenericAllocationHandle_t memory;
+  const size_t size = 2 << 20;
+  size_t granule;
+  int *word;
+  CODE(hipMemGetAllocationGranularity(&granule, &wish, hipMemAllocationGranularityMinimum)), VALUE(size % granule);
+  CODE(hipMemCreate(&memory, size, &wish, 0));
+  CODE(hipMemGetAllocationPropertiesFromHandle(&seen, memory)), VALUE(seen.location.type);
+  CODE(hipMemAddressReserve((void **)&word, size, 0, nullptr, 0)), CODE(hipMemMap(word, size, 0, memory, 0));
+  CODE(hipMemSetAccess(word, size, users, 2));
+  *word = 40;
+  add<<<1, 1>>>(word, 2);
+  CODE(hipDeviceSynchronize()), VALUE(*word);
+  CODE(hipMemUnmap(word, size)), CODE(hipMemRelease(memory)), CODE(hipMemAddressFree(word, size));
+}

@@ -76,7 +76,7 @@ static void devices() {
   FLAGS(0, 0, hipDeviceEnablePeerAccess(1, x));
   VALUES(hipDeviceAttributeVendorSpecificBegin, hipDeviceAttributeWarpSize, hipDeviceGetAttribute(&number, x, 0));
   VALUES(hipDevP2PAttrHipArrayAccessSupported, 0, hipDeviceGetP2PAttribute(&number, x, 0, 1));
-  VALUES(hipLimitMallocHeapSize, hipLimitStackSize, hipDeviceGetLimit(&size, x));
+  FLAGS(hipLimitRange, hipLimitStackSize, hipDeviceGetLimit(&size, x));
   VALUES(hipLimitMallocHeapSize, hipLimitStackSize, hipDeviceSetLimit(x, size));
   VALUES(hipFuncCachePreferEqual, 0, hipDeviceSetCacheConfig(x));
   VALUES(hipFuncCachePreferEqual, 0, hipCtxSetCacheConfig(x));

@@ -38,7 +38,7 @@ static void *read_image(const char *path) {
   return image;
 }
 
-static void *register_kernel(void *image, const void *host_stub, const char *name) {
+static inline void *register_kernel(void *image, const void *host_stub, const char *name) {
   struct wrapper { unsigned magic, version; void *image, *unused; } *wrapper = malloc(sizeof *wrapper);
   *wrapper = (struct wrapper){0x48495046, 1, image, NULL};
   void *binary = __hipRegisterFatBinary(wrapper);

@@ -131,7 +131,9 @@ fn each_library_has_every_version_node_and_exports_nothing_stray() {
         ),
         (
             Abi::HIP_7,
-            format!("{five} hip_6.0 hip_6.1 hip_6.2 hip_6.4 hip_6.5 hip_7.1 hip_7.2"),
+            format!(
+                "{five} hip_6.0 hip_6.1 hip_6.2 hip_6.4 hip_6.5 hip_7.1 hip_7.2 hip_profiler_ext hip_7.14"
+            ),
         ),
     ] {
         let library = dist().hip_library(abi);

@@ -150,7 +150,15 @@ fn both_runtimes_print_the_same() {
 /// What we implement of the names that AMD added after 7.2.4.
 const AFTER_ROCM_7_2: &str = "hipGetProcAddress_spt hipKernelGetAttribute hipKernelGetFunction hipKernelGetParamInfo \
     hipKernelSetAttribute hipLibraryGetGlobal hipLibraryGetManaged hipLibraryGetModule hipMemGetMemPool \
-    hipMemPrefetchBatchAsync hipMemSetMemPool";
+    hipMemPrefetchBatchAsync hipMemSetMemPool hipDevResourceGenerateDesc hipDevSmResourceSplit \
+    hipDevSmResourceSplitByCount hipDeviceGetDevResource hipDeviceGetExecutionCtx hipExecutionCtxDestroy \
+    hipExecutionCtxGetDevResource hipExecutionCtxGetDevice hipExecutionCtxGetId hipExecutionCtxRecordEvent \
+    hipExecutionCtxStreamCreate hipExecutionCtxSynchronize hipExecutionCtxWaitEvent hipGreenCtxCreate \
+    hipStreamGetDevResource hipProfilerDisableExt hipProfilerEnableExt hipProfilerGetRecordsExt \
+    hipProfilerRegisterChunkCallbackExt hipDrvMemDiscardAndPrefetchBatchAsync hipDrvMemDiscardBatchAsync \
+    hipMemDiscardAndPrefetchBatchAsync hipMemDiscardBatchAsync hipExtDisableLogging hipExtEnableLogging \
+    hipExtSetLoggingParams hipMipmappedArrayGetMemoryRequirements hipOccupancyMaxActiveClusters \
+    hipOccupancyMaxPotentialClusterSize";
 
 /// Why no program here can call a function that we implement, if there is a reason.
 fn exception(name: &str) -> Option<&'static str> {

@@ -46,7 +46,9 @@ pub fn parts_to_read(mut head: &[u8], devices: &[Target]) -> Vec<Range<u64>> {
     };
     let fits = |id: &str| {
         let target = Entry { id, size: 0 }.target();
-        target.is_some_and(|target| devices.iter().any(|device| target.runs_on(device)))
+        // SPIR-V can be compiled for any device.
+        id.ends_with("-amdgcnspirv")
+            || target.is_some_and(|target| devices.iter().any(|device| target.runs_on(device)))
     };
     let entries = directory.entries.into_iter().filter(|(id, _)| fits(id));
     (std::iter::once(0..head.len() as u64).chain(entries.map(|(_, range)| range)))

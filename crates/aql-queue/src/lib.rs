@@ -41,7 +41,8 @@ pub use error::{Error, Result};
 pub use fault::{Exception, Failure, Fault, PageFaultCause};
 #[cfg(not(loom))]
 pub use hardware::{
-    Context, FaultHandler, Health, HostcallDoorbell, coarse_milliseconds, scratch_waves_per_engine,
+    Context, FaultHandler, Health, HostcallDoorbell, coarse_milliseconds, default_kept_scratch,
+    scratch_waves_per_engine,
 };
 pub use helper_thread::{join_helper, spawn_helper};
 pub use kernarg::KERNARG_ALIGNMENT;

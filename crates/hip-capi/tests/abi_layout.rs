@@ -85,10 +85,16 @@ fn check_headers(major: u32) {
         _ => is_marked(fact, major),
     });
     let codes = HipError::ALL.iter();
-    let codes = codes.filter(|code| major == 7 || !HipError::SINCE_HIP_7.contains(code));
+    let codes =
+        codes.filter_map(
+            |&code| match major == 7 && HipError::SINCE_HIP_7.contains(&code) {
+                true => Some((code, code.0)),
+                false => Some((code.before_hip_7()?, code.0)),
+            },
+        );
     let ours: Vec<(&str, i64)> = facts
         .map(|fact| (fact.expression, fact.value))
-        .chain(codes.map(|code| (code.name().to_str().unwrap(), code.0.into())))
+        .chain(codes.map(|(code, number)| (code.name().to_str().unwrap(), number.into())))
         .chain([("sizeof(hipError_t)", size_of::<HipError>() as i64)])
         .collect();
 
@@ -117,8 +123,7 @@ fn check_error_text(major: u32, string_of: fn(HipError) -> &'static std::ffi::CS
     let output = run_cpp(major, &body, true);
     assert_eq!(output.lines().count(), CODES_PROBED as usize);
     for (code, theirs) in (0..).map(HipError).zip(output.lines()) {
-        let is_later = HipError::SINCE_HIP_7.contains(&code);
-        let code = if is_later { HipError::UNKNOWN } else { code };
+        let code = code.before_hip_7().unwrap_or(HipError::UNKNOWN);
         let [name, string] = [code.name(), string_of(code)].map(|text| text.to_str().unwrap());
         assert_eq!(format!("{name}|{string}"), theirs, "code {}", code.0);
     }

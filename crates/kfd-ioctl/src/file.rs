@@ -93,7 +93,16 @@ impl DeviceFile {
 
     /// Puts the part of this device at `offset` in place of `mapping`'s pages.
     pub(crate) fn map_over(&self, mapping: &Mapping, offset: u64) -> Result<()> {
-        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        self.map_over_as(mapping, offset, libc::PROT_READ | libc::PROT_WRITE)
+    }
+
+    /// As [`map_over`](Self::map_over), with `mmap`'s `protection`.
+    pub(crate) fn map_over_as(
+        &self,
+        mapping: &Mapping,
+        offset: u64,
+        protection: i32,
+    ) -> Result<()> {
         let flags = libc::MAP_SHARED | libc::MAP_FIXED;
         let (start, size) = (mapping.start().as_ptr().cast(), mapping.size());
         // SAFETY: `mapping` owns the range, and hands out only raw pointers into it.

@@ -27,7 +27,7 @@ pub use health::Health;
 use health::WatchedQueue;
 pub use hostcall_doorbell::HostcallDoorbell;
 use kernarg_memory::KernargMemory;
-pub use scratch::scratch_waves_per_engine;
+pub use scratch::{default_kept_limit as default_kept_scratch, scratch_waves_per_engine};
 use scratch_handler::ScratchHandler;
 pub(crate) use signal_memory::SignalMemory;
 use signal_memory::{AmdSignal, SignalSlabs};

@@ -115,7 +115,8 @@ pub fn scratch_waves_per_engine(gpu: &Gpu, bytes: u64) -> u32 {
     wave_size(gpu, bytes).map_or(0, |per_wave| waves_per_engine_in(gpu, most, per_wave))
 }
 
-pub(super) fn default_kept_limit(gpu: &Gpu) -> u64 {
+/// The most scratch memory that a queue keeps, until it is told otherwise.
+pub fn default_kept_limit(gpu: &Gpu) -> u64 {
     let limit = gpu.chip().kept_scratch_per_xcc * u64::from(gpu.node().xccs);
     // These are the chips on which ROCm, too, keeps much and takes it back.
     match gpu.chip().family.generation {

@@ -19,6 +19,8 @@ pub const ABIS: [Abi; 3] = [Abi::HIP_5, Abi::HIP_6, Abi::HIP_7];
 /// The version node of the functions that AMD's libraries lack.
 pub const EXTENSION_NODE: &str = "barehip_1";
 
+const PROFILER_NODE: &str = "hip_profiler_ext";
+
 /// Some names that share a version node and a span of releases.
 struct Section {
     node: &'static str,
@@ -58,10 +60,10 @@ impl Abi {
         major: 6,
         newest_node: "hip_6.4",
     };
-    /// HIP 7.0 to 7.2.
+    /// HIP 7.0 to 7.15.
     pub const HIP_7: Self = Self {
         major: 7,
-        newest_node: "hip_7.2",
+        newest_node: "hip_7.14",
     };
 
     /// The library's file name, by which programs ask for it.
@@ -104,7 +106,10 @@ impl Abi {
         let mut parent = "";
         for node in self.nodes() {
             writeln!(script, "{node} {{ global:{} }} {parent};", names_in(node)).unwrap();
-            parent = node;
+            // The profiler's node is a side branch.
+            if node != PROFILER_NODE {
+                parent = node;
+            }
         }
         let ours = names_in(EXTENSION_NODE);
         script + &format!("{EXTENSION_NODE} {{ global:{ours} local: *; }};\n")

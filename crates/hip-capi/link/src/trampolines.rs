@@ -119,6 +119,8 @@ impl Archive {
             }
             .unwrap();
         }
+        let on_error = index_of("__hipOnError")
+            .map_or("0".into(), |index| format!(".Ltrampolines+32*{index}"));
         let (major, record_size) = (abi.major, signatures::record_size(abi));
         format!(
             ".section .note.GNU-stack, \"\", @progbits
@@ -129,7 +131,7 @@ impl Archive {
              .section .rodata; .balign 4; properties: {records} lines: {lines} .byte 0
              .section .barehip.stubs, \"\", @progbits; .byte 0; {stubs}
              .data; .balign 8; slots: {slots}
-             library: .quad {major}, {record_size}, .Ltrampolines, slots, properties, lines\n"
+             library: .quad {major}, {record_size}, .Ltrampolines, slots, properties, lines, {on_error}\n"
         )
     }
 }

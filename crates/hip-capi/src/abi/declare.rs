@@ -53,7 +53,7 @@ pub(super) use constants;
 
 /// Declares C structs with a zeroed `Default`, each field as `name: Type = cName,`.
 macro_rules! c_structs {
-    ($($(#[$doc:meta])* struct $name:ident = $c:ident $(, HIP [$($major:literal),*])? {
+    ($($(#[$doc:meta])* struct $name:ident = $c:ident $(, HIP [$($major:expr),*])? {
         $($(#[$field_doc:meta])* $field:ident: $type:ty = $c_field:ident,)*
     })*) => {$(
         #[doc = concat!("`", stringify!($c), "`.")]

@@ -8,6 +8,9 @@ constants! {
     mod device_attribute: i32 {
         VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED = 89, hipDeviceAttributeVirtualMemoryManagementSupported, HIP 6;
         HOST_NUMA_ID = 92, hipDeviceAttributeHostNumaId, HIP 7;
+        DMA_BUF_SUPPORTED = 93, hipDeviceAttributeDmaBufSupported, HIP LATER;
+        RDMA_WITH_VIRTUAL_MEMORY = 94, hipDeviceAttributeGPUDirectRDMAWithHipVMMSupported, HIP LATER;
+        FABRIC_HANDLES_SUPPORTED = 95, hipDeviceAttributeHandleTypeFabricSupported, HIP LATER;
         HDP_MEM_FLUSH_CNTL = 10005, hipDeviceAttributeHdpMemFlushCntl;
         HDP_REG_FLUSH_CNTL = 10006, hipDeviceAttributeHdpRegFlushCntl;
         CAN_USE_STREAM_WAIT_VALUE = 10013, hipDeviceAttributeCanUseStreamWaitValue;
@@ -17,6 +20,8 @@ constants! {
         NUMBER_OF_XCCS = 10018, hipDeviceAttributeNumberOfXccs, HIP 7;
         MAX_AVAILABLE_VGPRS_PER_THREAD = 10019, hipDeviceAttributeMaxAvailableVgprsPerThread, HIP 7;
         PCI_CHIP_ID = 10020, hipDeviceAttributePciChipId, HIP 7;
+        EXPERT_SCHEDULING = 10021, hipDeviceAttributeExpertSchedMode, HIP LATER;
+        MAX_PREFETCH_REGIONS = 10022, hipDeviceAttributeMaxDynDataPrefetchRegions, HIP LATER;
     }
 }
 

@@ -13,7 +13,7 @@ constants! {
         DEVICE_TO_DEVICE_NO_CU = 1024, hipMemcpyDeviceToDeviceNoCU, HIP 6;
     }
 
-    /// `hipFunction_attribute`, whose last two values are also those of `hipFuncAttribute`.
+    /// `hipFunction_attribute`, whose values from 8 on are also those of `hipFuncAttribute`.
     mod function_attribute: i32 {
         MAX_THREADS_PER_BLOCK = 0, HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
         SHARED_SIZE_BYTES = 1, HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
@@ -25,6 +25,11 @@ constants! {
         CACHE_MODE_CA = 7, HIP_FUNC_ATTRIBUTE_CACHE_MODE_CA;
         MAX_DYNAMIC_SHARED_SIZE_BYTES = 8, HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         PREFERRED_SHARED_MEMORY_CARVEOUT = 9, HIP_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
+        CLUSTER_MUST_BE_SET = 10, HIP_FUNC_ATTRIBUTE_CLUSTER_DIM_MUST_BE_SET, HIP LATER;
+        CLUSTER_WIDTH = 11, HIP_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, HIP LATER;
+        CLUSTER_DEPTH = 13, HIP_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH, HIP LATER;
+        LARGE_CLUSTERS_ALLOWED = 14, HIP_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, HIP LATER;
+        CLUSTER_POLICY = 15, HIP_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE, HIP LATER;
     }
 
     /// `hipFuncCache_t`.
@@ -45,6 +50,9 @@ constants! {
         STACK_SIZE = 0, hipLimitStackSize, HIP 6;
         PRINTF_FIFO_SIZE = 1, hipLimitPrintfFifoSize;
         MALLOC_HEAP_SIZE = 2, hipLimitMallocHeapSize;
+        SCRATCH_MIN = 0x1000, hipExtLimitScratchMin, HIP 7;
+        SCRATCH_MAX = 0x1001, hipExtLimitScratchMax, HIP 7;
+        SCRATCH_CURRENT = 0x1002, hipExtLimitScratchCurrent, HIP 7;
         END_IN_HIP_7 = 0x1003, hipLimitRange, HIP 7;
     }
 
@@ -56,6 +64,14 @@ constants! {
         ERROR_LOG_BUFFER = 5, hipJitOptionErrorLogBuffer;
         ERROR_LOG_BUFFER_SIZE_BYTES = 6, hipJitOptionErrorLogBufferSizeBytes;
         NUM_OPTIONS = 17, hipJitOptionNumOptions;
+        COMPILER_OPTIONS = 10000, hipJitOptionIRtoISAOptExt, HIP 7;
+        COMPILER_OPTION_COUNT = 10001, hipJitOptionIRtoISAOptCountExt, HIP 7;
+    }
+
+    /// `hipJitInputType`.
+    mod jit_input: i32 {
+        BITCODE = 100, hipJitInputLLVMBitcode, HIP 7;
+        SPIRV = 103, hipJitInputSpirv, HIP 7;
     }
 
     /// `hipLibraryOption`.

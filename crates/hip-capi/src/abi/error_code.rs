@@ -1,4 +1,4 @@
-//! `hipError_t`. A code keeps its number and name from release to release.
+//! `hipError_t`. A code keeps its number and name from release to release, but for the end marker.
 
 use std::ffi::CStr;
 
@@ -40,6 +40,23 @@ macro_rules! error_codes {
 impl HipError {
     /// The codes that earlier releases lack.
     pub const SINCE_HIP_7: &[Self] = &[Self::INVALID_CHANNEL_DESCRIPTOR, Self::INVALID_TEXTURE];
+    /// The codes that HIP 7.2 lacks too. The last took the end marker's number.
+    pub const AFTER_HIP_7_2: &[Self] = &[
+        Self::INVALID_RESOURCE_TYPE,
+        Self::INVALID_RESOURCE_CONFIGURATION,
+        Self::STREAM_DETACHED,
+        Self::INVALID_CLUSTER_SIZE,
+    ];
+
+    /// The code that has the name which this number has in HIP 5 and 6, if it has one there.
+    pub fn before_hip_7(self) -> Option<Self> {
+        match self {
+            Self::INVALID_CLUSTER_SIZE => Some(Self::TBD),
+            Self::TBD => None,
+            _ if Self::SINCE_HIP_7.contains(&self) || Self::AFTER_HIP_7_2.contains(&self) => None,
+            _ => Some(self),
+        }
+    }
 }
 
 impl std::fmt::Debug for HipError {
@@ -121,8 +138,12 @@ error_codes! {
     GRAPH_EXEC_UPDATE_FAILURE = 910, c"hipErrorGraphExecUpdateFailure", c"the graph update was not performed because it included changes which violated constraints specific to instantiated graph update";
     INVALID_CHANNEL_DESCRIPTOR = 911, c"hipErrorInvalidChannelDescriptor", c"invalid resource description of texture passed to the api";
     INVALID_TEXTURE = 912, c"hipErrorInvalidTexture", c"invalid texture object passed to the api";
+    INVALID_RESOURCE_TYPE = 914, c"hipErrorInvalidResourceType", c"invalid resource type";
+    INVALID_RESOURCE_CONFIGURATION = 915, c"hipErrorInvalidResourceConfiguration", c"invalid resource configuration";
+    STREAM_DETACHED = 916, c"hipErrorStreamDetached", c"the stream's execution context has been destroyed";
     UNKNOWN = 999, c"hipErrorUnknown", c"unknown error";
     RUNTIME_MEMORY = 1052, c"hipErrorRuntimeMemory", c"runtime memory call returned error";
     RUNTIME_OTHER = 1053, c"hipErrorRuntimeOther", c"runtime call other than memory returned error";
-    TBD = 1054, c"hipErrorTbd", c"unknown error";
+    INVALID_CLUSTER_SIZE = 1054, c"hipErrorInvalidClusterSize", c"a kernel launch error has occurred due to cluster misconfiguration";
+    TBD = 1055, c"hipErrorTbd", c"unknown error";
 }

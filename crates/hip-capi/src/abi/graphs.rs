@@ -2,6 +2,7 @@
 
 use super::Dim3;
 use super::declare::{c_structs, constants, facts};
+use super::launches::MemoryOperation;
 use super::memory::{AccessDescription, PoolProperties};
 
 constants! {
@@ -73,6 +74,7 @@ constants! {
     mod kernel_attribute: i32 {
         ACCESS_POLICY_WINDOW = 1, hipKernelNodeAttributeAccessPolicyWindow, HIP 6;
         COOPERATIVE = 2, hipKernelNodeAttributeCooperative, HIP 6;
+        CLUSTER_DIMENSION = 4, hipLaunchAttributeClusterDimension, HIP LATER;
         PRIORITY = 8, hipKernelNodeAttributePriority, HIP 6;
     }
 
@@ -126,6 +128,13 @@ c_structs! {
         access_count: usize = accessDescCount,
         size: usize = bytesize,
         address: u64 = dptr,
+    }
+
+    struct BatchNodeParameters = hipBatchMemOpNodeParams, HIP [7] {
+        context: u64 = ctx,
+        count: u32 = count,
+        operations: *mut MemoryOperation = paramArray,
+        flags: u32 = flags,
     }
 
     struct AccessPolicyWindow = hipAccessPolicyWindow, HIP [6] {

@@ -50,6 +50,7 @@ constants! {
         IGNORE = 0, hipLaunchAttributeIgnore, HIP LATER;
         CLUSTER_DIMENSION = 4, hipLaunchAttributeClusterDimension, HIP LATER;
         CLUSTER_SCHEDULING_POLICY = 5, hipLaunchAttributeClusterSchedulingPolicyPreference, HIP LATER;
+        PREFETCH = 1024, hipLaunchAttributeExtDynDataPrefetch, HIP LATER;
     }
 
     /// `hipSynchronizationPolicy`
@@ -125,6 +126,20 @@ pub struct MemoryOperation {
     /// One of [`wait_value_flags`] or of [`write_value_flags`].
     pub flags: u32,
     _rest: [u64; 2],
+}
+
+impl MemoryOperation {
+    /// One with these members.
+    pub fn new(operation: u32, address: u64, value: u64, flags: u32) -> Self {
+        let value = [value as u32, (value >> 32) as u32];
+        Self {
+            operation,
+            address,
+            value,
+            flags,
+            _rest: [0; 2],
+        }
+    }
 }
 
 // What `c_structs!` cannot say, since it lies inside a union.

@@ -80,18 +80,22 @@ constants! {
     }
 }
 
-/// What HIP 7 adds, whose headers are not checked.
-pub mod hip7 {
-    /// `hipMemLocationTypeHost` to `hipMemLocationTypeHostNumaCurrent`.
-    pub const HOST_LOCATIONS: std::ops::RangeInclusive<i32> = 2..=4;
-    /// `hipMemAllocationTypeUncached`.
-    pub const ALLOCATION_UNCACHED: i32 = 0x4000_0000;
-    /// `hipHostMallocUncached`.
-    pub const HOST_MALLOC_UNCACHED: u32 = 0x1000_0000;
-    /// `hipExtHostRegisterUncached`.
-    pub const HOST_REGISTER_UNCACHED: u32 = 0x8000_0000;
-    /// `hipMemRangeHandleTypeDmaBufFd`.
-    pub const RANGE_AS_DMA_BUF: i32 = 1;
+constants! {
+    /// What HIP 7 adds.
+    mod hip7: i32 {
+        LOCATION_HOST = 2, hipMemLocationTypeHost, HIP 7;
+        LOCATION_NODE = 3, hipMemLocationTypeHostNuma, HIP 7;
+        LOCATION_CURRENT_NODE = 4, hipMemLocationTypeHostNumaCurrent, HIP 7;
+        ALLOCATION_MANAGED = 2, hipMemAllocationTypeManaged, HIP LATER;
+        ALLOCATION_UNCACHED = 0x4000_0000, hipMemAllocationTypeUncached, HIP 7;
+        RANGE_AS_DMA_BUF = 1, hipMemRangeHandleTypeDmaBufFd, HIP 7;
+    }
+
+    /// The flags that HIP 7 adds.
+    mod hip7_flags: u32 {
+        HOST_MALLOC_UNCACHED = 0x1000_0000, hipHostMallocUncached, HIP 7;
+        HOST_REGISTER_UNCACHED = 0x8000_0000, hipExtHostRegisterUncached, HIP 7;
+    }
 }
 
 constants! {

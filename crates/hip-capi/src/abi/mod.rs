@@ -15,6 +15,8 @@ mod structs;
 pub mod graphs;
 pub mod launches;
 pub mod memory;
+pub mod profiler;
+pub mod resources;
 pub mod tools;
 pub mod transfers;
 

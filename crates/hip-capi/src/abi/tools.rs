@@ -1,7 +1,8 @@
 //! The numbers and layouts of tools, and of looking functions up.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char};
 
+use super::HipError;
 use super::declare::constants;
 
 constants! {
@@ -112,4 +113,25 @@ pub struct ActivityRecord {
     pub queue: u64,
     /// A copy's size, or the address of a kernel's name.
     pub bytes_or_name: u64,
+}
+
+/// What a debugger finds at a breakpoint on `__hipOnError`.
+#[repr(C)]
+pub struct ErrorInfo {
+    version: u32,
+    code: HipError,
+    name: *const c_char,
+    description: *const c_char,
+}
+
+impl ErrorInfo {
+    /// That of a call which failed with `code`.
+    pub fn of(code: HipError) -> Self {
+        Self {
+            version: 1,
+            code,
+            name: code.name().as_ptr(),
+            description: code.description().as_ptr(),
+        }
+    }
 }

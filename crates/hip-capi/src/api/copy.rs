@@ -67,8 +67,8 @@ macro_rules! blocking_and_async {
 
         #[export]
         fn $in_stream($($name: $type,)* stream: $crate::state::handles::Handle) -> Result {
-            let $submission = Submission::of(stream);
-            $body
+            let submit = |$submission: Submission| -> Result { $body };
+            submit(Submission::of(stream)).map_err(|failure| $crate::state::streams::unless_detached(stream, failure))
         }
     )*};
 }

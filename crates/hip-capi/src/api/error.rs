@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char};
 
 use crate::abi::HipError;
+use crate::abi::tools::ErrorInfo;
 use crate::entry::{export, replace_latest_code};
 use crate::failure::{Result, failure};
 use crate::foreign::Out;
@@ -31,10 +32,13 @@ fn hipPeekAtLastError() -> HipError {
     })
 }
 
-/// The code itself, if this library's release of HIP has it.
+/// The code that names `error` in this library's release of HIP, if that has one.
 fn known(error: HipError) -> Option<HipError> {
-    let is_later = !release().has_later_codes && HipError::SINCE_HIP_7.contains(&error);
-    (HipError::ALL.contains(&error) && !is_later).then_some(error)
+    let error = match release().has_later_codes {
+        true => error,
+        false => error.before_hip_7()?,
+    };
+    HipError::ALL.contains(&error).then_some(error)
 }
 
 #[export]
@@ -79,4 +83,10 @@ fn hipDrvGetErrorString(error: HipError, text: Out<*const c_char>) -> Result {
 #[export]
 fn barehipGetLastErrorMessage() -> *const c_char {
     thread::with(thread::ThreadState::message)
+}
+
+/// Each call that fails calls this, so that a debugger can stop there.
+#[export]
+fn __hipOnError(info: Option<&ErrorInfo>) {
+    std::hint::black_box(info);
 }

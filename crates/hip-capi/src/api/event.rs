@@ -16,7 +16,7 @@ use crate::state::streams::borrow_stream;
 pub(super) struct Event {
     pub(super) event: hip_rt::Event,
     /// Only streams of the device that it was made on can record it.
-    device: usize,
+    pub(super) device: usize,
 }
 
 impl Object for Event {

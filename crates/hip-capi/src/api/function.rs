@@ -2,6 +2,7 @@
 
 use hip_rt::Function;
 
+use super::cluster;
 use super::module::FUNCTIONS;
 use crate::abi::{FuncAttributes, HipError, function_attribute};
 use crate::entry::export;
@@ -10,6 +11,7 @@ use crate::foreign::{Out, int};
 use crate::state::fat_binary;
 use crate::state::handles::{Handle, Kind};
 use crate::state::process::current_device;
+use crate::state::release::release;
 
 /// The kernel with this host stub or handle. Programs mix the two, and no address looks like a handle.
 pub(super) fn find_function(either: usize) -> Result<Function> {
@@ -74,13 +76,16 @@ fn hipFuncGetAttribute(value: Out<i32>, which: i32, function: Handle) -> Result 
 }
 
 pub(super) fn set_attribute(function: &Function, which: i32, value: i32) -> Result {
-    use function_attribute::{MAX_DYNAMIC_SHARED_SIZE_BYTES, PREFERRED_SHARED_MEMORY_CARVEOUT};
+    use function_attribute::*;
     match (which, value) {
         (MAX_DYNAMIC_SHARED_SIZE_BYTES, 0..) => {
             Ok(function.set_max_dynamic_lds(value.cast_unsigned())?)
         }
         // A hint with no effect, since LDS and the cache do not share their memory.
         (PREFERRED_SHARED_MEMORY_CARVEOUT, -1..=100) => Ok(()),
+        (CLUSTER_MUST_BE_SET..=CLUSTER_POLICY, _) if release().has_later_attributes => {
+            cluster::check_attribute(which, value)
+        }
         _ => invalid_value!("attribute {which} cannot be set to {value}"),
     }
 }

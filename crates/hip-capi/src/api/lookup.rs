@@ -10,6 +10,7 @@ use crate::entry::{Properties, call, export, trampolines};
 use crate::failure::{Result, failure};
 use crate::foreign::{Out, Text, choose};
 use crate::log;
+use crate::state::release::release;
 
 /// What HIP appends to the name of a function, for its variant with a per-thread default stream.
 const SUFFIX: &str = "_spt";
@@ -33,10 +34,12 @@ fn find(name: Text, suffixes: &[&str], address: Out<usize>, status: Out<i32>) ->
     let (name, address) = (name.name()?, address.required()?);
     let mut candidates = suffixes.iter().chain(&[""]);
     let trampoline = candidates.find_map(|suffix| trampolines::named(&format!("{name}{suffix}")));
-    address.write(trampoline.map_or(0, |trampoline| trampoline.address));
-    status.set_if_wanted(trampoline.map_or(NOT_FOUND, |_| FOUND));
+    let hidden = || super::file::named(&name).filter(|_| release().has_file_transfers);
+    let found = trampoline.map(|it| it.address).or_else(hidden);
+    address.write(found.unwrap_or(0));
+    status.set_if_wanted(found.map_or(NOT_FOUND, |_| FOUND));
     let missing = || failure!(INVALID_VALUE, "HIP has no function {name:?}");
-    trampoline.map(drop).ok_or_else(missing)
+    found.map(drop).ok_or_else(missing)
 }
 
 fn variant(flags: u64) -> Result<&'static str> {

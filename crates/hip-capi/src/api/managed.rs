@@ -2,10 +2,10 @@
 
 use hip_rt::Placement;
 use hip_rt::raw::prelude::*;
-use hip_rt::raw::{Advice, Advised, MemoryKind, Processor};
+use hip_rt::raw::{Advice, Advised, Allocation, MemoryKind, Processor};
 
 use super::memory::allocate;
-use super::memory::arguments::Untyped;
+use super::memory::arguments::{Untyped, device_at};
 use crate::abi::mem_attach_flags;
 use crate::abi::memory::{
     Location, advice, coherency, device_id, hip7, only_choice, range_attribute,
@@ -46,7 +46,7 @@ fn id_of(processor: Option<Processor>) -> i32 {
 fn id_at(location: Location) -> Result<i32> {
     match location.kind {
         only_choice::LOCATION_DEVICE => Ok(location.id),
-        kind if hip7::HOST_LOCATIONS.contains(&kind) => Ok(device_id::HOST),
+        hip7::LOCATION_HOST..=hip7::LOCATION_CURRENT_NODE => Ok(device_id::HOST),
         kind => invalid_value!("{kind} is no type of location"),
     }
 }
@@ -80,8 +80,47 @@ fn hipMemPrefetchAsync_v2(
     prefetch(address, size, id_at(place)?, stream)
 }
 
-/// `places[i]` applies to the ranges from index `firsts[i]` up to `firsts[i + 1]`.
-#[export]
+/// The ranges of a batch, once all are known to be good. `is_suited` is given a range's allocation, and whether all
+/// GPUs reach pageable memory.
+fn batch_ranges(
+    addresses: &List<u64>,
+    sizes: &List<usize>,
+    count: usize,
+    flags: u64,
+    stream: Handle,
+    is_suited: fn(Option<&Allocation>, bool) -> bool,
+) -> Result<Vec<(u64, usize)>> {
+    check_no_flags(flags)?;
+    let ranges = std::iter::zip(
+        addresses.at_least_one(count, "addresses")?,
+        sizes.get(count, "sizes")?,
+    );
+    if stream == Handle::NULL {
+        return invalid_value!("a batch cannot go to the null stream");
+    }
+    let runtime = with_stream(stream, |_| Ok(&process()?.runtime))?;
+    let reach_pageable = runtime
+        .devices()
+        .all(|it| it.properties().reaches_pageable_memory);
+    let check = |(&address, &size): (&u64, &usize)| {
+        let found = runtime.allocation_at(address)?;
+        let room = found.map_or(u64::MAX - address, |it| it.size - it.offset_of(address));
+        match address != 0
+            && (1..=room).contains(&(size as u64))
+            && is_suited(found.as_ref(), reach_pageable)
+        {
+            true => Ok((address, size)),
+            false => invalid_value!(
+                "{size} bytes at {address:#x} are not in one allocation of managed memory"
+            ),
+        }
+    };
+    ranges.map(check).collect()
+}
+
+/// `places[i]` applies to the ranges from index `firsts[i]` up to `firsts[i + 1]`. A discard lets the runtime lose
+/// the contents, and here they are kept.
+#[export(capture = Immediate, also = hipMemDiscardAndPrefetchBatchAsync, also = hipDrvMemDiscardAndPrefetchBatchAsync)]
 fn hipMemPrefetchBatchAsync(
     addresses: List<u64>,
     sizes: List<usize>,
@@ -92,26 +131,42 @@ fn hipMemPrefetchBatchAsync(
     flags: u64,
     stream: Handle,
 ) -> Result {
-    check_no_flags(flags)?;
-    let ranges = addresses
-        .at_least_one(count, "addresses")?
+    let migrates =
+        |found: Option<&Allocation>, pageable| found.map_or(pageable, |it| it.is_managed);
+    let ranges = batch_ranges(&addresses, &sizes, count, flags, stream, migrates)?;
+    let places = places
+        .at_least_one(place_count, "locations")?
         .iter()
-        .zip(sizes.get(count, "sizes")?);
-    let places = places.at_least_one(place_count, "locations")?;
+        .map(|&place| {
+            if place.kind == only_choice::LOCATION_DEVICE {
+                device_at(place)?;
+            }
+            id_at(place)
+        });
+    let places = places.collect::<Result<Vec<_>>>()?;
     let firsts = firsts.get(place_count, "indices")?;
-    let is_ordered =
-        firsts[0] == 0 && firsts.is_sorted_by(|a, b| a < b) && firsts[place_count - 1] < count;
-    if !is_ordered || stream == Handle::NULL {
-        return invalid_value!(
-            "the indices must rise from 0 and stay below {count}, and the stream must not be null"
-        );
+    if firsts[0] != 0 || !firsts.is_sorted_by(|a, b| a < b) || firsts[place_count - 1] >= count {
+        return invalid_value!("the indices must rise from 0 and stay below {count}");
     }
-    ranges
-        .enumerate()
-        .try_for_each(|(index, (&address, &size))| {
-            let place = places[firsts.partition_point(|&first| first <= index) - 1];
-            prefetch(address, size, id_at(place)?, stream)
-        })
+    (ranges.into_iter().enumerate()).try_for_each(|(index, (address, size))| {
+        let place = places[firsts.partition_point(|&first| first <= index) - 1];
+        prefetch(address, size, place, stream)
+    })
+}
+
+/// A discard lets the runtime lose the contents. The driver has no request for that, so they are kept.
+#[export(capture = Immediate, also = hipDrvMemDiscardBatchAsync)]
+fn hipMemDiscardBatchAsync(
+    addresses: List<u64>,
+    sizes: List<usize>,
+    count: usize,
+    flags: u64,
+    stream: Handle,
+) -> Result {
+    let is_shared = |found: Option<&Allocation>, pageable| {
+        pageable || found.is_some_and(|it| it.kind == MemoryKind::Pinned)
+    };
+    batch_ranges(&addresses, &sizes, count, flags, stream, is_shared).map(drop)
 }
 
 fn advise(address: u64, size: usize, what: u32, place: i32) -> Result {

@@ -2,17 +2,22 @@
 
 pub(crate) mod array;
 mod cache_config;
+mod cluster;
 mod context;
 pub(crate) mod copy;
 mod device;
 mod error;
 mod event;
+mod execution_context;
+mod file;
 mod fill;
 mod function;
 mod graph;
 pub mod interop;
 mod ipc;
 pub(crate) mod launch;
+mod link;
+mod logging;
 mod lookup;
 mod managed;
 mod memory;

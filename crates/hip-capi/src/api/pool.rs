@@ -1,5 +1,6 @@
 //! Stream-ordered allocation, and its pools.
 
+use std::collections::BTreeMap;
 use std::os::fd::IntoRawFd;
 use std::sync::Arc;
 
@@ -11,8 +12,8 @@ use parking_lot::Mutex;
 use super::memory::arguments::{Untyped, access_of, device_at};
 use crate::abi::HipError;
 use crate::abi::memory::{
-    AccessDescription, Location, PoolProperties, SharedHandle, access, handle_type, only_choice,
-    pool_attribute,
+    AccessDescription, Location, PoolProperties, SharedHandle, access, handle_type, hip7,
+    only_choice, pool_attribute,
 };
 use crate::entry::export;
 use crate::failure::{Failure, Result, failure};
@@ -37,6 +38,41 @@ static HANDLES: Resettable<Mutex<Vec<(MemoryPool, Handle)>>> =
         POOLS.remove_where(is_chosen);
     });
 
+/// Marks a pool's tag, whose other bits are its types of handle. As in ROCm, a pool of the type "managed" holds
+/// device memory like any other, and differs only in which calls choose it.
+const MANAGED: u32 = 1 << 31;
+
+/// By device: its own managed pool, and the one that the program has chosen in that one's place.
+type ManagedPools = BTreeMap<usize, (MemoryPool, Option<MemoryPool>)>;
+
+static MANAGED_POOLS: Resettable<Mutex<ManagedPools>> =
+    Resettable::new(Mutex::new(BTreeMap::new()), |all, device| {
+        drop(all.lock().remove(&device.ordinal()))
+    });
+
+fn with_managed<T>(
+    device: &Device,
+    work: impl FnOnce(&MemoryPool, &mut Option<MemoryPool>) -> T,
+) -> T {
+    let mut all = MANAGED_POOLS.lock();
+    let (own, chosen) = all.entry(device.ordinal()).or_insert_with(|| {
+        let mut settings = PoolSettings::default();
+        settings.tag = MANAGED;
+        (device.create_pool(settings), None)
+    });
+    work(own, chosen)
+}
+
+/// The device for a pool of this type and location, and the type's part of its tag.
+fn owner_and_mark(allocation_type: i32, location: Location) -> Result<(&'static Device, u32)> {
+    match allocation_type {
+        hip7::ALLOCATION_MANAGED if release().has_later_memory_choices => {
+            Ok((device_at(location)?, MANAGED))
+        }
+        _ => Ok((owner_of(allocation_type, location)?, 0)),
+    }
+}
+
 fn handle_of(pool: MemoryPool) -> Result<Handle> {
     let mut handles = HANDLES.lock();
     if let Some(&(_, handle)) = handles.iter().find(|(known, _)| *known == pool) {
@@ -52,7 +88,7 @@ fn pool_of(handle: Handle) -> Result<Arc<MemoryPool>> {
 }
 
 /// The device for memory of this type and location.
-pub(super) fn owner_of(allocation_type: i32, location: Location) -> Result<&'static Device> {
+fn owner_of(allocation_type: i32, location: Location) -> Result<&'static Device> {
     match allocation_type {
         only_choice::ALLOCATION_PINNED => device_at(location),
         other => Err(failure!(
@@ -123,12 +159,14 @@ fn hipDeviceGetMemPool(pool: Out<Handle>, ordinal: i32) -> Result {
 
 #[export]
 fn hipMemGetMemPool(pool: Out<Handle>, location: Option<&Location>, kind: i32) -> Result {
-    pool.set(handle_of(
-        owner_of(kind, *required(location, "the location")?)?.current_pool(),
-    )?)
+    let (device, mark) = owner_and_mark(kind, *required(location, "the location")?)?;
+    pool.set(handle_of(match mark {
+        MANAGED => with_managed(device, |own, chosen| chosen.as_ref().unwrap_or(own).clone()),
+        _ => device.current_pool(),
+    })?)
 }
 
-fn choose(device: &Device, pool: Handle) -> Result {
+fn choose(device: &Device, pool: Handle, mark: u32) -> Result {
     let pool = pool_of(pool)?;
     if pool.device() != device {
         let (own, other) = (pool.device().ordinal(), device.ordinal());
@@ -137,18 +175,28 @@ fn choose(device: &Device, pool: Handle) -> Result {
             "the pool is of device {own}, not {other}"
         ));
     }
-    pool.make_current();
+    match mark {
+        _ if pool.settings().tag & MANAGED != mark => {
+            return Err(failure!(
+                INVALID_VALUE,
+                "the pool was made for another type of allocation"
+            ));
+        }
+        MANAGED => with_managed(device, |_, chosen| *chosen = Some(MemoryPool::clone(&pool))),
+        _ => pool.make_current(),
+    }
     Ok(())
 }
 
 #[export(capture = ImmediateIfStrict)]
 fn hipDeviceSetMemPool(ordinal: i32, pool: Handle) -> Result {
-    choose(any_device(ordinal)?, pool)
+    choose(any_device(ordinal)?, pool, 0)
 }
 
-#[export]
+#[export(capture = Immediate)]
 fn hipMemSetMemPool(location: Option<&Location>, kind: i32, pool: Handle) -> Result {
-    choose(owner_of(kind, *required(location, "the location")?)?, pool)
+    let (device, mark) = owner_and_mark(kind, *required(location, "the location")?)?;
+    choose(device, pool, mark)
         .map_err(|f| f.recode(HipError::INVALID_DEVICE, HipError::INVALID_VALUE))
 }
 
@@ -158,9 +206,10 @@ fn hipMemPoolCreate(pool: Out<Handle>, properties: Option<&PoolProperties>) -> R
         pool.required()?,
         required(properties, "the description of the pool")?,
     );
-    let device = owner_of_pool(wanted)?;
+    check_flags(wanted.handle_types, handle_type::ALL)?;
+    let (device, mark) = owner_and_mark(wanted.allocation_type, wanted.location)?;
     let mut settings = PoolSettings::default();
-    settings.tag = wanted.handle_types;
+    settings.tag = wanted.handle_types | mark;
     if wanted.max_size != 0 && !release().has_old_structs {
         settings.max_size = wanted.max_size as u64;
     }
@@ -169,7 +218,20 @@ fn hipMemPoolCreate(pool: Out<Handle>, properties: Option<&PoolProperties>) -> R
 
 #[export(capture = ImmediateIfStrict)]
 fn hipMemPoolDestroy(handle: Handle) -> Result {
-    pool_of(handle)?.retire()?;
+    let pool = pool_of(handle)?;
+    if pool.settings().tag & MANAGED != 0 {
+        with_managed(pool.device(), |own, chosen| {
+            chosen.take_if(|chosen| *chosen == *pool);
+            match *own == *pool {
+                true => Err(failure!(
+                    INVALID_VALUE,
+                    "a device's default pool cannot be destroyed"
+                )),
+                false => Ok(()),
+            }
+        })?;
+    }
+    pool.retire()?;
     HANDLES.lock().retain(|&(_, known)| known != handle);
     POOLS.remove(handle).map(drop)
 }
@@ -278,7 +340,7 @@ pub(super) fn check_is_descriptor(wanted: u32, made_for: u32) -> Result {
 fn hipMemPoolExportToShareableHandle(fd: Out<i32>, pool: Handle, kind: u32, flags: u32) -> Result {
     let (fd, pool) = (fd.required()?, pool_of(pool)?);
     check_no_flags(flags.into())?;
-    check_is_descriptor(kind, pool.settings().tag)?;
+    check_is_descriptor(kind, pool.settings().tag & !MANAGED)?;
     fd.set(pool.export()?.into_raw_fd())
 }
 

@@ -204,6 +204,12 @@ pub(super) fn attribute(device: &Device, which: i32) -> Result<i32> {
         NUMBER_OF_XCCS if has_later => int(gpu.xccs),
         MAX_AVAILABLE_VGPRS_PER_THREAD if has_later => int(gpu.max_registers_per_thread),
         PCI_CHIP_ID if has_later => int(gpu.chip_id),
+        DMA_BUF_SUPPORTED | RDMA_WITH_VIRTUAL_MEMORY if has_later => {
+            device.supports_sharing().into()
+        }
+        EXPERT_SCHEDULING if has_later => device.has_expert_scheduling().into(),
+        // Only gfx1250 has these.
+        FABRIC_HANDLES_SUPPORTED | MAX_PREFETCH_REGIONS if has_later => 0,
         _ => {
             return invalid_value!("device attribute {which} is not known");
         }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use crate::abi::tools::rtc_result::INTERNAL_ERROR;
 use crate::entry::export;
+use crate::foreign::Out;
 use crate::log;
 use crate::state::release::release;
 
@@ -72,4 +73,12 @@ forward! { i32 = INTERNAL_ERROR;
     hiprtcLinkAddData(link, kind, image, size, name, count, options, values);
     hiprtcLinkComplete(link, code, size);
     hiprtcLinkDestroy(link);
+}
+
+/// The precompiled header that AMD's build makes for its own compiler. No compiler is built with this library, so
+/// the header is empty.
+#[export]
+fn __hipGetPCH(header: Out<usize>, size: Out<u32>) {
+    header.set_if_wanted(0);
+    size.set_if_wanted(0);
 }

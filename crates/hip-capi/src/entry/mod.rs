@@ -14,6 +14,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::abi::HipError;
+use crate::abi::tools::ErrorInfo;
 use crate::failure::{Failure, Result, failure};
 use crate::log;
 use crate::state::{slow_path, thread};
@@ -118,6 +119,9 @@ fn report<const KEEPS_CODE: bool>(name: &str, Failure { code, message }: Failure
     }
     if KEEPS_CODE {
         replace_latest_code(code);
+        if let Some(on_error) = trampolines::LIBRARY.get().and_then(|it| it.on_error) {
+            on_error(&ErrorInfo::of(code));
+        }
         if code != HipError::NOT_READY {
             thread::with(|state| state.unread_error.set(code));
         }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
 use super::Properties;
+use crate::abi::tools::ErrorInfo;
 
 const TRAMPOLINE_SIZE: usize = 32;
 /// The words of a call that are in registers: six integer ones, then two vector ones.
@@ -28,6 +29,8 @@ pub(crate) struct Library {
     /// A line for each trampoline. It has the name, and then what `link/src/signatures.txt` says of the
     /// function or, for a per-thread variant, `@` and the index of its function.
     lines: *const c_char,
+    /// The export `__hipOnError`, if the release has it.
+    pub(super) on_error: Option<extern "C" fn(&ErrorInfo)>,
 }
 
 // SAFETY: its pointers lead to constants and atomics, which last as long as the process.

@@ -7,6 +7,8 @@ use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
 use std::ptr::NonNull;
 
+use parking_lot::Mutex;
+
 use crate::failure::{Result, failure, invalid_value};
 pub(crate) use flags::{check_flags, check_no_flags, choose};
 
@@ -110,6 +112,13 @@ impl Text {
 pub(crate) struct List<T>(*const T);
 
 impl<T> List<T> {
+    /// # Safety
+    ///
+    /// `start` is a member of a struct that C gave us, and the result is given the length that belongs to it.
+    pub(crate) unsafe fn of_member(start: *const T) -> Self {
+        Self(start)
+    }
+
     pub(crate) fn is_null(&self) -> bool {
         self.0.is_null()
     }
@@ -134,6 +143,23 @@ impl<T> List<T> {
         match length {
             0 => invalid_value!("the list of {what} is empty"),
             _ => self.get(length, what),
+        }
+    }
+}
+
+/// Our copy of a list, which C is given a pointer to and may write through.
+pub(crate) struct LentList<T>(Mutex<Box<[T]>>);
+
+impl<T: Copy> LentList<T> {
+    pub(crate) fn new(items: &[T]) -> Self {
+        Self(Mutex::new(items.into()))
+    }
+
+    /// Its start, which is null if it is empty, and its length. The start lasts as long as the list.
+    pub(crate) fn parts(&self) -> (*mut T, usize) {
+        match &mut **self.0.lock() {
+            [] => (std::ptr::null_mut(), 0),
+            items => (items.as_mut_ptr(), items.len()),
         }
     }
 }

@@ -9,6 +9,7 @@ use std::io::Write;
 use std::mem::ManuallyDrop;
 use std::os::fd::FromRawFd;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::{env, fmt, io};
 
 // ROCm's levels, and its mask's bit for calls.
@@ -34,33 +35,54 @@ fn number(variable: &str) -> Option<i64> {
     or_complain(hip_rt::raw::number_variable(variable), 1)
 }
 
-static LEVEL: LazyLock<Option<i64>> = LazyLock::new(|| number("AMD_LOG_LEVEL"));
+/// The level and the mask that the program has chosen, or -1. Relaxed: each value stands alone.
+static CHOSEN: [AtomicI64; 2] = [const { AtomicI64::new(-1) }; 2];
+
+/// Puts a level and a mask in the place of the variables'.
+pub(crate) fn choose(level: u64, mask: u64) {
+    CHOSEN[0].store(level.min(DEBUGGING as u64) as i64, Ordering::Relaxed);
+    CHOSEN[1].store(mask as i64 & CALLS, Ordering::Relaxed);
+}
+
+/// `None` if nobody has asked for a log, or for silence. Only the user can ask for silence.
+fn level() -> Option<i64> {
+    static LEVEL: LazyLock<Option<i64>> = LazyLock::new(|| number("AMD_LOG_LEVEL"));
+    match CHOSEN[0].load(Ordering::Relaxed) {
+        ..0 => *LEVEL,
+        0 => LEVEL.filter(|&level| level < ERRORS),
+        chosen => Some(chosen),
+    }
+}
 
 /// Whether the user has asked for silence, as opposed to not asking for a log.
 pub(crate) fn is_silenced() -> bool {
-    LEVEL.is_some_and(|level| level < ERRORS)
+    level().is_some_and(|level| level < ERRORS)
 }
 
 pub(crate) fn shows_errors() -> bool {
-    *LEVEL >= Some(ERRORS)
+    level() >= Some(ERRORS)
 }
 
 /// Whether to print what the user must mend. A log of all errors has that already.
 pub(crate) fn shows_remedies() -> bool {
-    LEVEL.is_none()
+    level().is_none()
 }
 
 pub(crate) fn shows_calls() -> bool {
     static MASK: LazyLock<Option<i64>> = LazyLock::new(|| number("AMD_LOG_MASK"));
-    *LEVEL >= Some(INFORMATION) && MASK.is_none_or(|mask| mask & CALLS != 0)
+    let chosen = Some(CHOSEN[1].load(Ordering::Relaxed)).filter(|&mask| mask >= 0);
+    level() >= Some(INFORMATION)
+        && chosen
+            .or_else(|| *MASK)
+            .is_none_or(|mask| mask & CALLS != 0)
 }
 
 pub(crate) fn shows_durations() -> bool {
-    *LEVEL >= Some(DEBUGGING)
+    level() >= Some(DEBUGGING)
 }
 
 pub(crate) fn warn(line: &str) {
-    if *LEVEL >= Some(WARNINGS) {
+    if level() >= Some(WARNINGS) {
         write(format_args!("{line}"));
     }
 }

@@ -58,6 +58,9 @@ pub(crate) enum Kind {
     Import,
     #[cfg(not(loom))]
     LentStream,
+    Description,
+    ExecutionContext,
+    Link,
 }
 
 struct Slot<T> {

@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use crate::abi::launches::event_use_flags::WAIT_EXTERNAL;
-use crate::abi::memory::hip7::HOST_REGISTER_UNCACHED;
+use crate::abi::memory::hip7_flags::HOST_REGISTER_UNCACHED;
 use crate::abi::{HipError, limit};
 
 /// Defines [`Release`] with a field for each row, and a constant for each column.
@@ -28,8 +28,8 @@ const DESTROYED: HipError = HipError::CONTEXT_IS_DESTROYED;
 // The columns are HIP 5, HIP 6 and HIP 7.
 releases! {
     major: usize = 5, 6, 7;
-    /// `HIP_VERSION` of the release whose headers the layouts are checked against.
-    version: i32 = 50_221_153, 60_342_134, 70_253_211;
+    /// `HIP_VERSION` of the newest release that it stands in for.
+    version: i32 = 50_221_153, 60_443_484, 71_526_333;
 
     // Numbers, layouts and flags.
     /// Memory types and node types have HIP 5's numbers.
@@ -38,12 +38,16 @@ releases! {
     has_old_structs: bool = true, false, false;
     /// The driver's fill nodes take a struct of their own, and not `hipMemsetParams`.
     has_driver_fill_struct: bool = true, true, false;
-    /// The codes in `HipError::SINCE_HIP_7` have names.
+    /// The codes in `HipError::SINCE_HIP_7` and `AFTER_HIP_7_2` have names.
     has_later_codes: bool = false, false, true;
-    /// Devices and pointers have the attributes that HIP 7 added.
+    /// Devices, pointers and kernels have the attributes that HIP 7 added, and devices its limits.
     has_later_attributes: bool = false, false, true;
     /// Pointers can be of the types "managed" and "unregistered".
     has_later_memory_types: bool = false, true, true;
+    /// Virtual memory can be on the host and for the host, and a pool can be of the type "managed".
+    has_later_memory_choices: bool = false, false, true;
+    /// `hipGetProcAddress` finds `hipAmdFileRead` and `hipAmdFileWrite`.
+    has_file_transfers: bool = false, false, true;
     /// One past the last `hipLimit_t` that is "unsupported". Those from here on are invalid values.
     limit_end: i32 = 0, 0, limit::END_IN_HIP_7;
     /// The flags of `hipStreamWaitEvent`.

@@ -1,9 +1,13 @@
 //! From a `hipStream_t` to its stream: a created or lent one, the null stream, or the thread's own.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
+use hip_rt::raw::prelude::*;
 use hip_rt::{Stream, StreamKind};
+use parking_lot::Mutex;
 
 use super::handles::{Handle, Kind, Object, Table};
 use super::lent::lent;
@@ -11,7 +15,7 @@ use super::process::{current_device, null_stream};
 use super::reset::Resettable;
 use super::thread::PerThread;
 use crate::abi::{HipError, stream_handle};
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, failure};
 
 impl Object for Stream {
     const KIND: Kind = Kind::Stream;
@@ -22,6 +26,36 @@ static TABLE: Table<Stream> = Table::new();
 pub(crate) static STREAMS: Resettable<&Table<Stream>> = Resettable::new(&TABLE, |table, device| {
     table.remove_where(|stream| stream.device() == device);
 });
+
+/// The streams whose execution context was destroyed, by handle. They are out of the table, so that no call
+/// which gives a stream work has to ask.
+static DETACHED: Resettable<Mutex<BTreeMap<u64, Arc<Stream>>>> =
+    Resettable::new(Mutex::new(BTreeMap::new()), |all, device| {
+        let ended = Vec::from_iter(
+            all.lock()
+                .extract_if(.., |_, stream| stream.device() == device),
+        );
+        drop(ended);
+    });
+
+/// Makes a created stream refuse all work and waits, and invalidates its capture.
+pub(crate) fn detach(handle: Handle) {
+    // Held, so that no thread finds the stream in neither place.
+    let mut detached = DETACHED.lock();
+    if let Ok(stream) = TABLE.remove(handle) {
+        detached.insert(handle.0, stream.clone());
+        drop(detached);
+        stream.invalidate_capture();
+    }
+}
+
+/// Ends a created stream's handle.
+pub(crate) fn remove_stream(handle: Handle) -> Result<Arc<Stream>> {
+    TABLE.remove(handle).or_else(|failure| {
+        let detached = DETACHED.lock().remove(&handle.0);
+        detached.ok_or_else(|| no_stream(handle, failure))
+    })
+}
 
 /// The calling thread's own stream on the current device. It lasts until the thread's destructors run.
 #[cold]
@@ -35,10 +69,27 @@ fn per_thread_stream() -> Result<NonNull<Stream>> {
     })
 }
 
-/// ROCm's code for a stream that it does not know.
+/// ROCm's code for a stream that is not in the table.
 #[cold]
-pub(crate) fn no_stream(failure: Failure) -> Failure {
-    failure.recode(HipError::INVALID_HANDLE, HipError::CONTEXT_IS_DESTROYED)
+#[inline(never)]
+fn no_stream(handle: Handle, failure: Failure) -> Failure {
+    unless_detached(
+        handle,
+        failure.recode(HipError::INVALID_HANDLE, HipError::CONTEXT_IS_DESTROYED),
+    )
+}
+
+/// A detached stream is reported before any other mistake in a call.
+#[cold]
+#[inline(never)]
+pub(crate) fn unless_detached(handle: Handle, failure: Failure) -> Failure {
+    match DETACHED.lock().contains_key(&handle.0) {
+        true => failure!(
+            STREAM_DETACHED,
+            "the stream's execution context was destroyed; destroy the stream too"
+        ),
+        false => failure,
+    }
 }
 
 /// The stream for a handle that the table has refused.
@@ -50,7 +101,11 @@ pub(crate) fn no_stream(failure: Failure) -> Failure {
 #[inline(never)]
 unsafe fn lent_stream<'a>(handle: Handle, refusal: Failure) -> Result<&'a Stream> {
     // SAFETY: a lent stream outlasts the current C call, and `'a` does not.
-    Ok(unsafe { lent(handle).ok_or_else(|| no_stream(refusal))?.as_ref() })
+    Ok(unsafe {
+        lent(handle)
+            .ok_or_else(|| no_stream(handle, refusal))?
+            .as_ref()
+    })
 }
 
 /// The default stream that `handle` names, if it names one. That stream outlasts the current C call.
@@ -95,4 +150,18 @@ pub(crate) fn with_stream<T>(handle: Handle, work: impl FnOnce(&Stream) -> Resul
             })
         }
     }
+}
+
+/// As [`with_stream`], for the calls that a detached stream still takes: they ask what it is.
+pub(crate) fn with_any_stream<T>(
+    handle: Handle,
+    work: impl FnOnce(&Stream) -> Result<T>,
+) -> Result<T> {
+    if handle.number(Kind::Stream).is_none() {
+        return with_stream(handle, work);
+    }
+    work(&*TABLE.get(handle).or_else(|failure| {
+        let detached = DETACHED.lock().get(&handle.0).cloned();
+        detached.ok_or_else(|| no_stream(handle, failure))
+    })?)
 }

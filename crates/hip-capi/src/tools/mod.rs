@@ -5,6 +5,7 @@
 
 mod activity;
 mod names;
+mod records;
 mod timing;
 mod watch;
 
@@ -74,7 +75,7 @@ fn in_tool<T>(work: impl FnOnce() -> T) -> T {
 pub(crate) fn change(work: impl FnOnce(&mut Tools)) {
     let mut tools = TOOLS.lock();
     work(&mut tools);
-    let wants_work = tools.subscribed.contains(&true) || tools.tracer.is_some();
+    let wants_work = tools.subscribed.contains(&true) || tools.tracer.is_some() || records::is_on();
     if std::mem::replace(&mut tools.is_timing, wants_work) != wants_work {
         set_observer(wants_work.then(|| Arc::new(timing::Timer) as _));
     }

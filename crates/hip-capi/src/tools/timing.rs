@@ -13,6 +13,7 @@ use hip_rt::raw::{Observer, Operation};
 use hip_rt::{Device, Event, Stream};
 use parking_lot::Mutex;
 
+use super::records::{self, Ticket};
 use super::{Subscriber, Tools, Tracer, activity, in_tool};
 use crate::abi::tools::{ActivityRecord, Command, OPERATIONS, OPERATIONS_DOMAIN};
 use crate::state::release::release;
@@ -50,6 +51,8 @@ struct Work {
     traced: Option<u64>,
     /// The work's own number, if the subscriber wants it.
     subscribed: Option<u64>,
+    /// The call's record, if the profiler extension keeps one, and what it shows of the work.
+    kept: Option<(Ticket, [u32; 6])>,
 }
 
 /// Each device's and stream's work, oldest first.
@@ -72,6 +75,7 @@ pub(super) struct Call {
     audience: Audience,
     correlation: u64,
     queue: u64,
+    ticket: Option<Ticket>,
     /// How many submissions are under way. One that is part of another is not timed by itself.
     depth: u32,
     begun: Option<Work>,
@@ -130,11 +134,17 @@ impl Observer for Timer {
 }
 
 impl Call {
-    pub(super) fn new(audience: Audience, correlation: u64, queue: u64) -> Self {
+    pub(super) fn new(
+        audience: Audience,
+        correlation: u64,
+        queue: u64,
+        ticket: Option<Ticket>,
+    ) -> Self {
         Self {
             audience,
             correlation,
             queue,
+            ticket,
             depth: 0,
             begun: None,
         }
@@ -150,7 +160,7 @@ impl Call {
             |tracer: Tracer| tracer(OPERATIONS_DOMAIN, operation, std::ptr::null_mut()) == 0;
         let traced = (self.audience.tracer.is_some_and(wants)).then_some(self.correlation);
         let subscriber = self.audience.subscribers[operation as usize];
-        if traced.is_none() && subscriber.is_none() {
+        if traced.is_none() && subscriber.is_none() && self.ticket.is_none() {
             return None;
         }
         OWNER.store(std::process::id(), Ordering::Relaxed);
@@ -173,6 +183,7 @@ impl Call {
             events,
             traced,
             subscribed,
+            kept: (self.ticket.clone()).map(|it| (it, records::details_of(submitted))),
         })
     }
 }
@@ -201,6 +212,11 @@ impl Work {
     }
 
     fn report(&self, audience: &Audience) {
+        if let Some((ticket, details)) = &self.kept
+            && let Some(record) = self.record(0)
+        {
+            ticket.add(&record, *details, self.device.ordinal(), self.stream_id);
+        }
         let record = |number: Option<u64>| self.record(number?);
         if let Some((tracer, mut record)) = audience.tracer.zip(record(self.traced)) {
             tracer(OPERATIONS_DOMAIN, self.operation, (&raw mut record).cast());

@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use nix::unistd::gettid;
 
+use super::records::{self, Ticket};
 use super::timing::{self, Audience, Call};
 use super::{ApiCallback, IS_IN_TOOL, RecordCallback, TOOLS, Tracer, in_tool};
 use crate::abi::HipError;
@@ -74,11 +75,13 @@ fn show(id: u32, arguments: &Arguments, body: impl FnOnce() -> u64) -> u64 {
             (traced, called)
         })
     });
+    let ticket = Ticket::begin(arguments);
     let call = begun.as_ref().map(|(traced, _)| {
         let correlation = traced.as_ref().map_or(0, |it| it.0.correlation());
-        Call::new(audience, correlation, arguments.stream())
+        Call::new(audience, correlation, arguments.stream(), ticket.clone())
     });
     let (result, asked_for_work) = timing::during(call, || trace::during_call(start, body));
+    ticket.into_iter().for_each(|it| it.end(arguments, result));
     in_tool(|| {
         let (traced, called) = begun.unwrap_or_default();
         if let Some(start) = start {
@@ -87,6 +90,9 @@ fn show(id: u32, arguments: &Arguments, body: impl FnOnce() -> u64) -> u64 {
         }
         trace::deliver(arguments.trampoline.properties.waits);
         timing::deliver(&audience, arguments.trampoline.properties.waits);
+        if records::is_on() {
+            records::deliver(false);
+        }
         called.into_iter().for_each(|called| called.exit(id));
         traced.into_iter().for_each(|traced| traced.exit(id));
     });

@@ -7,6 +7,7 @@ use amdgpu_loader::{CodeObject, Loaded, Segment as _, SegmentAllocator, Staged};
 use kfd_ioctl::{HdpFlush, PAGE_SIZE};
 
 use super::catalogue::Catalogue;
+use super::linker;
 use super::segment::{Segment, Segments, Uploader, WritePath};
 use crate::base::{self, Agent, Error, Result, error};
 use crate::memory::Allocator;
@@ -112,12 +113,21 @@ impl CodeStore {
             None | Some(Err(NoCodeForTarget { .. })) => select(image, own),
             Some(chosen) => chosen,
         };
-        chosen.map_err(|error| match &error {
+        chosen.or_else(|error| match &error {
             NoCodeForTarget { found, .. } => {
-                let advice = base::gfx_override_advice(self.agent.gpu.chip(), found);
-                error!(NoCodeForGpu, "{error}{advice}")
+                let Some(module) = linker::spirv_in(image)? else {
+                    let advice = base::gfx_override_advice(self.agent.gpu.chip(), found);
+                    return Err(error!(NoCodeForGpu, "{error}{advice}"));
+                };
+                let compiled = linker::compile_spirv(&module, &own.to_string());
+                compiled.map(Cow::Owned).map_err(|why| {
+                    error!(
+                        NoCodeForGpu,
+                        "{error}. Its SPIR-V could not be compiled: {why}"
+                    )
+                })
             }
-            _ => error.into(),
+            _ => Err(error.into()),
         })
     }
 

@@ -226,6 +226,12 @@ impl Device {
         self.state.queue_pool.queues().next().is_some()
     }
 
+    /// Whether kernels may use gfx12's expert scheduling, which the driver must save with a wave.
+    pub fn has_expert_scheduling(&self) -> bool {
+        const FIRST_MINOR: u32 = 20;
+        self.properties().version[0] >= 12 && self.gpu().kfd().version().minor >= FIRST_MINOR
+    }
+
     /// Whether memory can be shared with other processes and mapped at chosen addresses. Both need
     /// the driver of Linux 6.8 or later.
     pub fn supports_sharing(&self) -> bool {
@@ -274,6 +280,7 @@ impl Device {
         unsafe { self.memory().free_all() }?;
         self.set_wait_policy(WaitPolicy::default());
         self.set_stack_size(DEFAULT_STACK_SIZE as usize)?;
+        self.state.queue_pool.set_kept_scratch(None)?;
         // Relaxed: the value stands alone.
         (self.state.heap_size).store(DEFAULT_HEAP_SIZE, Ordering::Relaxed);
         Ok(())

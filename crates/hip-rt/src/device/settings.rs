@@ -9,6 +9,8 @@ use crate::base::{Result, error};
 
 // As in ROCm.
 pub(super) const DEFAULT_HEAP_SIZE: u64 = 8 << 20;
+/// What the descriptor of a queue's scratch memory can cover.
+const SCRATCH_PER_XCC: u64 = 4 << 30;
 
 /// How a program would have its threads wait.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -85,6 +87,32 @@ impl Device {
         // Relaxed: the value stands alone.
         (self.state.heap_size).store(bytes, Ordering::Relaxed);
         Ok(())
+    }
+
+    /// The most scratch memory that a queue keeps between launches. A kernel that needs more borrows it
+    /// for each launch, which is slower.
+    #[doc(alias = "hipExtLimitScratchCurrent")]
+    pub fn scratch_limit(&self) -> u64 {
+        (self.state.queue_pool.kept_scratch()).min(self.max_scratch_limit())
+    }
+
+    /// The largest [`scratch_limit`](Self::scratch_limit).
+    #[doc(alias = "hipExtLimitScratchMax")]
+    pub fn max_scratch_limit(&self) -> u64 {
+        SCRATCH_PER_XCC * u64::from(self.properties().xccs)
+    }
+
+    /// Sets [`scratch_limit`](Self::scratch_limit) for later launches. Queues keep what they have.
+    #[doc(alias = "hipDeviceSetLimit")]
+    pub fn set_scratch_limit(&self, bytes: u64) -> Result<()> {
+        let most = self.max_scratch_limit();
+        if bytes > most {
+            return Err(error!(
+                InvalidValue,
+                "{bytes} bytes of scratch memory are over the limit of {most}"
+            ));
+        }
+        self.state.queue_pool.set_kept_scratch(Some(bytes))
     }
 
     /// Sets how threads wait for it.

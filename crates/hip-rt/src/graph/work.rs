@@ -49,8 +49,8 @@ pub enum Action {
     Allocate(GraphAllocation),
     /// Ends the use of such memory.
     Free(GraphAllocation),
-    /// Changes a word in memory, or waits for one.
-    Value(ValueOperation),
+    /// Changes words in memory and waits for them, one after another.
+    Value(Arc<[ValueOperation]>),
 }
 
 /// What one node of a graph does. Clones are cheap.
@@ -103,7 +103,7 @@ impl Work {
             }
             Action::Copy(copy) => copy.check(device),
             Action::Fill(fill) => fill.check(device),
-            Action::Value(operation) => operation.check(),
+            Action::Value(batch) => batch.iter().try_for_each(ValueOperation::check),
             _ => Ok(()),
         }
     }
@@ -139,7 +139,7 @@ impl Work {
     pub(super) fn may_wait_for_ever(&self) -> bool {
         match &self.action {
             Action::Host(_) | Action::Wait(_) => true,
-            Action::Value(operation) => operation.is_wait(),
+            Action::Value(batch) => batch.iter().any(ValueOperation::is_wait),
             _ => false,
         }
     }
@@ -244,7 +244,7 @@ pub(crate) unsafe fn perform(stream: &Stream, work: &Work) -> Result<()> {
                 InvalidValue,
                 "only a graph's replay can allocate or free a graph's memory"
             )),
-            Action::Value(operation) => operation.submit(stream),
+            Action::Value(batch) => batch.iter().try_for_each(|it| it.submit(stream)),
         }
     }
 }

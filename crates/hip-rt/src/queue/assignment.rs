@@ -11,6 +11,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use aql_queue::SequenceNumber;
+use kfd_ioctl::Priority;
 
 use super::binding::Binding;
 use super::hardware_queue::{HardwareQueue, Purpose};
@@ -286,11 +287,16 @@ impl QueuePool {
     }
 
     /// Lists `stream` with a queue of its own, on which no kernel runs that a new CU mask would affect.
-    pub(super) fn assign_masked(&self, stream: &Arc<Binding>) -> Result<&HardwareQueue> {
+    pub(super) fn assign_masked(
+        &self,
+        stream: &Arc<Binding>,
+        priority: Priority,
+    ) -> Result<&HardwareQueue> {
         let mut all = self.assignments.lock();
-        let masked = || self.with_purpose(Purpose::Masked);
+        let purpose = Purpose::Masked(priority);
+        let masked = || self.with_purpose(purpose);
         let unused = masked().find(|it| all.of(it).count() == 0 && all.vacate(it, Instant::now()));
-        let new = || (masked().count() < MAX_MASKED).then(|| self.add_queue(Purpose::Masked))?;
+        let new = || (masked().count() < MAX_MASKED).then(|| self.add_queue(purpose))?;
         let queue = unused.or_else(new).ok_or_else(|| {
             error!(
                 OutOfMemory,

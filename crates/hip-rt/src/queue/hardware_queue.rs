@@ -15,7 +15,7 @@ pub(super) enum Purpose {
     /// Those of this priority, as they come to have work.
     Shared(Priority),
     /// One stream for all its life, with its CU mask.
-    Masked,
+    Masked(Priority),
     /// The runtime's own streams, which must not wait behind a program's.
     Private,
     /// No stream: it runs the cooperative launches of all streams.
@@ -25,7 +25,7 @@ pub(super) enum Purpose {
 impl Purpose {
     pub(super) fn priority(self) -> Priority {
         match self {
-            Self::Shared(priority) => priority,
+            Self::Shared(priority) | Self::Masked(priority) => priority,
             _ => Priority::Normal,
         }
     }

@@ -72,11 +72,16 @@ impl StreamOrder {
     }
 
     /// A new stream with a queue of its own, whose waves run on the units of `mask`.
-    pub(crate) fn masked(pool: &Arc<QueuePool>, kind: StreamKind, mask: &[u32]) -> Result<Self> {
+    pub(crate) fn masked(
+        pool: &Arc<QueuePool>,
+        kind: StreamKind,
+        priority: Priority,
+        mask: &[u32],
+    ) -> Result<Self> {
         // A forked child may have inherited the lock from a thread that it does not have.
         pool.agent.check()?;
-        let order = Self::with(pool, Arc::default(), Some(kind), Purpose::Masked);
-        let own = pool.assign_masked(&order.binding)?;
+        let order = Self::with(pool, Arc::default(), Some(kind), Purpose::Masked(priority));
+        let own = pool.assign_masked(&order.binding, priority)?;
         pool.queue_of(own)?.set_compute_units(mask)?;
         order.binding.set_end(SequenceNumber::start_of(own.number));
         Ok(order)

@@ -33,12 +33,14 @@ pub(crate) struct QueuePool {
     code_version: AtomicU64,
     /// The wait mode of all queues. The lock also serialises queue creation.
     wait_mode: Mutex<WaitMode, { rank::DEVICE_SETUP }>,
+    /// The most scratch memory that a queue keeps. Relaxed: it changes under the lock of `wait_mode`.
+    kept_scratch: AtomicU64,
 }
 
 impl QueuePool {
     pub(crate) fn new(agent: &Agent) -> Self {
         let places =
-            usize::from(COOPERATIVE) + PRIORITIES * (agent.settings.queues + MAX_HELD) + MAX_MASKED;
+            usize::from(COOPERATIVE) + PRIORITIES * (agent.settings.queues + MAX_HELD + MAX_MASKED);
         let places = places.min(SequenceNumber::QUEUE_NUMBERS - 1);
         let pool = Self {
             agent: agent.clone(),
@@ -47,6 +49,7 @@ impl QueuePool {
             assignments: Mutex::default(),
             code_version: AtomicU64::new(0),
             wait_mode: Mutex::default(),
+            kept_scratch: AtomicU64::new(first_kept_scratch(agent)),
         };
         pool.add_queue(Purpose::Private);
         pool.add_queue(Purpose::Cooperative);
@@ -159,8 +162,23 @@ impl QueuePool {
             hardware_queue.number,
         )?);
         queue.set_wait_mode(*wait_mode);
-        (self.agent.settings.kept_scratch).inspect(|&bytes| queue.set_kept_scratch_limit(bytes));
+        queue.set_kept_scratch_limit(self.kept_scratch());
         Ok(hardware_queue.queue.get_or_init(|| queue))
+    }
+
+    pub(crate) fn kept_scratch(&self) -> u64 {
+        self.kept_scratch.load(Ordering::Relaxed)
+    }
+
+    /// Sets the most scratch memory that a queue comes to keep. `None` stands for what it was at first.
+    pub(crate) fn set_kept_scratch(&self, bytes: Option<u64>) -> Result<()> {
+        // A forked child may have inherited the lock from a thread that it does not have.
+        self.agent.check()?;
+        let bytes = bytes.unwrap_or_else(|| first_kept_scratch(&self.agent));
+        let _creating = self.wait_mode.lock();
+        self.kept_scratch.store(bytes, Ordering::Relaxed);
+        (self.queues()).for_each(|queue| queue.set_kept_scratch_limit(bytes));
+        Ok(())
     }
 
     /// Sets how threads wait for the device from now on.
@@ -204,4 +222,8 @@ impl QueuePool {
         self.all()
             .for_each(|hardware_queue| hardware_queue.host_worker.finish());
     }
+}
+
+fn first_kept_scratch(agent: &Agent) -> u64 {
+    (agent.settings.kept_scratch).unwrap_or_else(|| aql_queue::default_kept_scratch(&agent.gpu))
 }

@@ -23,6 +23,11 @@ impl Stream {
         graph::end_capture(self)
     }
 
+    /// Invalidates the capture that it is in, if any.
+    pub fn invalidate_capture(&self) {
+        let _ = self.check_is_live();
+    }
+
     /// Its capture, if it is in one.
     #[doc(alias = "hipStreamGetCaptureInfo")]
     pub fn capture_info(&self) -> Option<CaptureInfo> {

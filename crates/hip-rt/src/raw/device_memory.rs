@@ -97,7 +97,7 @@ impl Device {
         self.memory().access(address)
     }
 
-    /// Allocates `size` bytes of device memory, a multiple of
+    /// Allocates `size` bytes of device or pinned memory, a multiple of
     /// [`MAPPING_GRANULE`](super::MAPPING_GRANULE), to be mapped with
     /// [`Runtime::map_raw`](crate::raw::RuntimeMemoryExt::map_raw). `tag` is kept with it.
     #[doc(alias = "hipMemCreate")]

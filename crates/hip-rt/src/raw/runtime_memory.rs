@@ -8,7 +8,7 @@ use easy_ext::ext;
 use crate::base::{Result, error};
 use crate::device::Runtime;
 use crate::graph::GraphAllocation;
-use crate::memory::{Advice, Advised, Allocation, Processor};
+use crate::memory::{Access, Advice, Advised, Allocation, Processor};
 use crate::resource::{MemoryPool, PhysicalMemory};
 
 /// Finding, freeing and mapping memory by address.
@@ -114,6 +114,12 @@ impl Runtime {
             ));
         }
         memory.device.memory().map(address, &memory.pages)
+    }
+
+    /// Sets what the host may do with a range of whole mappings. Device memory needs a large BAR.
+    #[doc(alias = "hipMemSetAccess")]
+    pub fn set_host_access_raw(&self, address: u64, size: usize, access: Access) -> Result<()> {
+        self.0.allocator.set_host_access(address, size, access)
     }
 
     /// Undoes the whole mappings that make up a range, after the work that can reach them.

@@ -1,4 +1,4 @@
-//! Device memory with no address.
+//! Memory with no address.
 
 use std::fmt;
 use std::os::fd::OwnedFd;
@@ -8,7 +8,7 @@ use crate::base::Result;
 use crate::device::{Device, Runtime};
 use crate::memory::PhysicalPages;
 
-/// Device memory with no address. Clones refer to the same memory, which lasts until they and its
+/// Device or host memory with no address. Clones refer to the same memory, which lasts until they and its
 /// mappings are gone.
 #[derive(Clone)]
 #[doc(alias = "hipMemGenericAllocationHandle_t")]
@@ -28,7 +28,12 @@ impl PhysicalMemory {
         self.pages.buffer.size()
     }
 
-    /// The device that holds it.
+    /// Whether it is host memory.
+    pub fn is_on_host(&self) -> bool {
+        self.pages.is_on_host
+    }
+
+    /// The device that holds it, or that it was made for if it is host memory.
     pub fn device(&self) -> &Device {
         &self.device
     }

@@ -46,6 +46,17 @@ impl Device {
     /// device names all.
     #[doc(alias = "hipExtStreamCreateWithCUMask")]
     pub fn create_stream_on_units(&self, kind: StreamKind, mask: &[u32]) -> Result<Stream> {
+        self.create_stream_on_units_with_priority(kind, Priority::Normal, mask)
+    }
+
+    /// As [`create_stream_on_units`](Self::create_stream_on_units), with a priority.
+    #[doc(alias = "hipExecutionCtxStreamCreate")]
+    pub fn create_stream_on_units_with_priority(
+        &self,
+        kind: StreamKind,
+        priority: Priority,
+        mask: &[u32],
+    ) -> Result<Stream> {
         let mut units = self.all_units();
         let words = || mask.iter().chain(std::iter::repeat(&0));
         if units.iter().zip(words()).any(|(all, word)| all & word != 0) {
@@ -59,7 +70,7 @@ impl Device {
         let is_set = |bit: usize| units[bit / width / 32] >> (bit / width % 32) & 1 != 0;
         let for_driver = bits(self.gpu().node().compute_units as usize, is_set);
 
-        let order = StreamOrder::masked(&self.state.queue_pool, kind, &for_driver)?;
+        let order = StreamOrder::masked(&self.state.queue_pool, kind, priority, &for_driver)?;
         let mut stream = self.new_stream(order);
         stream.compute_units = units;
         Ok(stream)

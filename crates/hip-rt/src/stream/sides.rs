@@ -23,7 +23,11 @@ impl SideStreams {
         let kind = StreamKind::NonBlocking;
         let side = match main.compute_units.is_empty() || device != main.device() {
             true => device.create_stream_with_priority(kind, main.priority()),
-            false => device.create_stream_on_units(kind, &main.compute_units)?,
+            false => device.create_stream_on_units_with_priority(
+                kind,
+                main.priority(),
+                &main.compute_units,
+            )?,
         };
         Ok(all.push_mut(Arc::new(side)).clone())
     }

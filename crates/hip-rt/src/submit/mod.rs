@@ -216,7 +216,7 @@ pub(crate) unsafe fn submit_fill(
 ///
 /// The device may use the word until the operation has run, or the last replay of a graph that captures it.
 pub(crate) unsafe fn submit_value(stream: &Stream, operation: ValueOperation) -> Result<()> {
-    let capture = || graph::capture_work(stream, Action::Value(operation).into());
+    let capture = || graph::capture_work(stream, Action::Value([operation].into()).into());
     // SAFETY: the device may use the word until then.
     let run = || unsafe { operation.submit(stream) };
     submit(stream, Operation::Other, Some(&capture), run)

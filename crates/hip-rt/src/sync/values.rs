@@ -48,6 +48,21 @@ pub(crate) enum Verb {
 }
 
 impl ValueOperation {
+    /// Stores `value` at the device's `address`.
+    pub fn write<W: Word>(address: u64, value: W) -> Self {
+        Self::new(Verb::Write, address, value)
+    }
+
+    /// Adds `value` to the word, which wraps.
+    pub fn add<W: Word>(address: u64, value: W) -> Self {
+        Self::new(Verb::Add, address, value)
+    }
+
+    /// Waits until the word passes its comparison with `value`.
+    pub fn wait<W: Word>(address: u64, comparison: Comparison, value: W, mask: W) -> Self {
+        Self::new(Verb::Wait(comparison, mask.into()), address, value)
+    }
+
     /// `address` is the device's.
     pub(crate) fn new<W: Word>(verb: Verb, address: u64, value: W) -> Self {
         Self {

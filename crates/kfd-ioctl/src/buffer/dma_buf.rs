@@ -52,6 +52,11 @@ impl<'a> DmaBuf<'a> {
         self.size
     }
 
+    /// Whether it is host memory.
+    pub fn is_on_host(&self) -> bool {
+        self.is_on_host
+    }
+
     /// The GPU that holds it.
     pub fn gpu_id(&self) -> u32 {
         self.gpu_id
@@ -187,6 +192,23 @@ impl Buffer {
             offset as u64,
         )?;
         Ok(Self::owning(Origin::Imported(imported), gpu, range))
+    }
+
+    /// Lets the host read a buffer that was [imported into a range](Self::import_at), or write it too,
+    /// at the GPU's address. Device memory needs a large BAR. Any other buffer is left as it is.
+    pub fn share_import_with_host(&mut self, is_writable: bool) -> Result<()> {
+        if let Origin::Imported(imported) = &self.origin {
+            imported.map_on_host(&self.range, is_writable)?;
+            self.host = Some(self.range.start());
+        }
+        Ok(())
+    }
+
+    /// Undoes [`share_import_with_host`](Self::share_import_with_host).
+    pub fn unshare_import_with_host(&mut self) {
+        if matches!(self.origin, Origin::Imported(_)) && self.host.take().is_some() {
+            self.range.vacate();
+        }
     }
 
     /// Maps an imported buffer on `gpu` anew, so that its kernels can only read it, or can write it

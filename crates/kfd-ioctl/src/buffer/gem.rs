@@ -98,6 +98,12 @@ impl Imported {
             .inspect_err(|_| drop(handle.change(uapi::AMDGPU_VA_OP_UNMAP, 0, range, 0)))
     }
 
+    pub(super) fn map_on_host(&self, range: &Mapping, is_writable: bool) -> Result<()> {
+        let (handle, write) = (&self.handles[0], libc::PROT_WRITE * i32::from(is_writable));
+        let offset = handle.mmap_offset()? + self.offset;
+        (handle.gpu.render_node).map_over_as(range, offset, libc::PROT_READ | write)
+    }
+
     pub(super) fn unmap(&mut self, gpu: &Arc<Gpu>, range: &Mapping) -> Result<()> {
         self.handle_on(gpu)?
             .change(uapi::AMDGPU_VA_OP_UNMAP, 0, range, 0)?;

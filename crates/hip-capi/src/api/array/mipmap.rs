@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hip_rt::raw::prelude::*;
-use hip_rt::{Array, Format};
+use hip_rt::{Array, Format, TEXTURE_ALIGNMENT};
 use parking_lot::Mutex;
 
 use super::{
@@ -16,7 +16,7 @@ use crate::abi::{Extent3, HipError};
 use crate::entry::export;
 use crate::failure::{Result, failure};
 use crate::foreign::{Out, required};
-use crate::state::process::current_device;
+use crate::state::process::{current_device, device};
 use crate::state::release::release;
 use crate::state::reset::Resettable;
 
@@ -114,4 +114,17 @@ fn hipGetMipmappedArrayLevel(result: Out<usize>, handle: usize, level: u32) -> R
         0 => publish(array, [width, height, depth], header.flags),
         known => known,
     })
+}
+
+/// The result is a `hipArrayMemoryRequirements`: an alignment and a size.
+#[export]
+fn hipMipmappedArrayGetMemoryRequirements(
+    needs: Out<[usize; 2]>,
+    handle: usize,
+    ordinal: i32,
+) -> Result {
+    let needs = needs.required()?;
+    let array =
+        mipmap(handle).map_err(|f| f.recode(HipError::INVALID_VALUE, HipError::INVALID_HANDLE))?;
+    device(ordinal).and_then(|_| needs.set([TEXTURE_ALIGNMENT, array.memory_size()]))
 }

@@ -2,11 +2,12 @@
 
 use hip_rt::Device;
 
+use crate::abi::transfers::ChannelFormat;
 use crate::abi::{DevicePropertiesR0000, DevicePropertiesR0600, Uuid};
 use crate::api::properties;
 use crate::entry::export;
 use crate::failure::{Result, failure};
-use crate::foreign::{Out, Text, int};
+use crate::foreign::{Out, Text, int, required};
 use crate::state::process::{device, process};
 
 /// HIP 6 keeps this name for HIP 5's layout, and its header renames the call.
@@ -102,4 +103,25 @@ fn hipDeviceTotalMem(bytes: Out<u64>, ordinal: i32) -> Result {
 fn hipDeviceComputeCapability(major: Out<u32>, minor: Out<u32>, ordinal: i32) -> Result {
     let version = device(ordinal)?.properties().version;
     major.set(version[0]).and(minor.set(version[1]))
+}
+
+#[export]
+fn hipDeviceGetTexture1DLinearMaxWidth(
+    width: Out<usize>,
+    format: Option<&ChannelFormat>,
+    ordinal: i32,
+) -> Result {
+    let (width, format) = (width.required()?, required(format, "the format")?);
+    let bytes = properties::new_layout(device(ordinal)?).max_texture_1d_linear;
+    let bits: i64 = [format.x, format.y, format.z, format.w]
+        .map(i64::from)
+        .iter()
+        .sum();
+    match bits / 8 {
+        texel @ 1.. => width.set((i64::from(bytes) / texel) as usize),
+        _ => Err(failure!(
+            INVALID_VALUE,
+            "a texel of {bits} bits has no byte"
+        )),
+    }
 }

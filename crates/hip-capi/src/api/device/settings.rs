@@ -92,9 +92,13 @@ fn unknown_limit(which: i32) -> Failure {
 
 #[export]
 fn hipDeviceGetLimit(value: Out<u64>, which: i32) -> Result {
+    let has_later = release().has_later_attributes;
     (value.required()?).set(match which {
         limit::STACK_SIZE => current_device()?.stack_size().into(),
         limit::MALLOC_HEAP_SIZE => current_device()?.heap_size(),
+        limit::SCRATCH_MIN if has_later => 0,
+        limit::SCRATCH_MAX if has_later => current_device()?.max_scratch_limit(),
+        limit::SCRATCH_CURRENT if has_later => current_device()?.scratch_limit(),
         _ => return Err(unknown_limit(which)),
     })
 }
@@ -107,6 +111,9 @@ fn hipDeviceSetLimit(which: i32, value: usize) -> Result {
             Ok(current_device()?.set_stack_size(rounded.unwrap_or(value))?)
         }
         limit::MALLOC_HEAP_SIZE => Ok(current_device()?.set_heap_size(value as u64)?),
+        limit::SCRATCH_CURRENT if release().has_later_attributes => {
+            Ok(current_device()?.set_scratch_limit(value as u64)?)
+        }
         _ => Err(unknown_limit(which)),
     }
 }

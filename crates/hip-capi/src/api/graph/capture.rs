@@ -12,7 +12,7 @@ use crate::failure::{Result, failure};
 use crate::foreign::{Out, check_flags, required};
 use crate::state::handles::Handle;
 use crate::state::release::release;
-use crate::state::streams::with_stream;
+use crate::state::streams::{unless_detached, with_any_stream, with_stream};
 
 fn begin(stream: Handle, graph: Option<Graph>, after: &[Node], number: i32) -> Result {
     with_stream(stream, |stream| {
@@ -69,16 +69,17 @@ fn hipStreamEndCapture(stream: Handle, graph: Out<Handle>) -> Result {
     if let Some(graph) = &graph {
         graph.write(Handle::NULL);
     }
-    let captured = with_stream(stream, |stream| Ok(stream.end_capture()?));
+    // The invalidated capture of a detached stream ends too.
+    let captured = with_any_stream(stream, |stream| Ok(stream.end_capture()?));
     update_watch();
-    let captured = captured?;
+    let captured = captured.map_err(|failure| unless_detached(stream, failure))?;
     graph.map_or(Ok(()), |graph| graph.set(give(&captured)))
 }
 
 /// Writes the stream's status, and returns its capture unless that is invalidated.
 fn inspect(stream: Handle, status: Out<i32>) -> Result<Option<CaptureInfo>> {
     let status = status.required()?;
-    let info = with_stream(stream, |stream| {
+    let info = with_any_stream(stream, |stream| {
         if stream.kind().is_none() && stream.device().is_capturing_a_blocking_stream() {
             return Err(failure!(
                 STREAM_CAPTURE_IMPLICIT,

@@ -13,12 +13,14 @@ use crate::abi::Dim3;
 use crate::abi::graphs::{
     AccessPolicyWindow, KernelNodeParameters, access_property, kernel_attribute,
 };
+use crate::api::cluster::{ONE_BLOCK, check_cluster};
 use crate::api::function::find_function;
 use crate::api::launch::{arguments, refusal};
 use crate::entry::export;
 use crate::failure::{Result, failure};
 use crate::foreign::{Out, required};
 use crate::state::handles::Handle;
+use crate::state::release::release;
 
 /// Hints, which are kept and have no effect: nodes run at their stream's priority, and no cache has windows.
 #[derive(Clone, Copy, Default)]
@@ -158,6 +160,7 @@ fn no_attribute(which: i32) -> crate::failure::Failure {
 union Value {
     window: AccessPolicyWindow,
     number: i32,
+    cluster: Dim3,
 }
 
 #[export]
@@ -170,6 +173,9 @@ fn hipGraphKernelNodeSetAttribute(node: Handle, which: i32, value: Option<&Value
                 kernel_attribute::COOPERATIVE => *cooperative = value.number != 0,
                 kernel_attribute::PRIORITY => hints.priority = value.number,
                 kernel_attribute::ACCESS_POLICY_WINDOW => hints.window = checked(value.window)?,
+                kernel_attribute::CLUSTER_DIMENSION if release().has_later_attributes => {
+                    check_cluster(value.cluster)?
+                }
                 _ => return Err(no_attribute(which)),
             }
         }
@@ -197,6 +203,9 @@ fn hipGraphKernelNodeGetAttribute(node: Handle, which: i32, value: Option<&mut V
         kernel_attribute::COOPERATIVE => value.number = config.cooperative.into(),
         kernel_attribute::PRIORITY => value.number = hints.priority,
         kernel_attribute::ACCESS_POLICY_WINDOW => value.window = hints.window,
+        kernel_attribute::CLUSTER_DIMENSION if release().has_later_attributes => {
+            value.cluster = ONE_BLOCK
+        }
         _ => return Err(no_attribute(which)),
     }
     Ok(())

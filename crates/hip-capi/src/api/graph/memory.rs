@@ -6,14 +6,21 @@ use hip_rt::raw::{Access, Action, GraphAllocation};
 
 use super::queries::{other_kind, work_of};
 use crate::abi::graphs::{AllocationNodeParameters, memory_attribute};
-use crate::abi::memory::only_choice;
+use crate::abi::memory::{AccessDescription, only_choice};
 use crate::api::memory::arguments::{access_of, device_at};
 use crate::api::pool::owner_of_pool;
 use crate::entry::export;
 use crate::failure::{Result, failure};
-use crate::foreign::{Out, required};
+use crate::foreign::{LentList, List, Out, required};
 use crate::state::handles::Handle;
 use crate::state::process::{device, process};
+
+/// The parameters of an allocating node that its memory does not tell.
+struct Given {
+    handle_types: u32,
+    max_size: usize,
+    access: LentList<AccessDescription>,
+}
 
 pub(super) fn allocation_work(parameters: Option<&mut AllocationNodeParameters>) -> Result<Work> {
     let parameters = required(parameters, "the parameters")?;
@@ -26,19 +33,21 @@ pub(super) fn allocation_work(parameters: Option<&mut AllocationNodeParameters>)
     }
     let owner = owner_of_pool(&parameters.pool)?;
     let memory = GraphAllocation::new(owner, parameters.size)?;
-    for index in 0..parameters.access_count {
-        let list = required(
-            std::ptr::NonNull::new(parameters.access),
-            "the list of access rights",
-        )?;
-        // SAFETY: the list is not null, and so has `access_count` descriptions.
-        let access = unsafe { list.add(index).read_unaligned() };
+    // SAFETY: the list is the C caller's, and has `access_count` descriptions.
+    let list = unsafe { List::of_member(parameters.access) };
+    let list = list.or_empty(parameters.access_count, "access rights")?;
+    for access in list {
         if access_of(access.flags)? != Access::None {
             memory.share_with(device_at(access.location)?)?;
         }
     }
     parameters.address = memory.address();
-    Ok(Action::Allocate(memory).into())
+    let given = Given {
+        handle_types: parameters.pool.handle_types,
+        max_size: parameters.pool.max_size,
+        access: LentList::new(list),
+    };
+    Ok(Work::from(Action::Allocate(memory)).with_note(given))
 }
 
 pub(super) fn free_work(address: u64) -> Result<Work> {
@@ -59,6 +68,10 @@ fn hipGraphMemAllocNodeGetParams(
     all.pool.allocation_type = only_choice::ALLOCATION_PINNED;
     all.pool.location.kind = only_choice::LOCATION_DEVICE;
     all.pool.location.id = crate::foreign::int(memory.device().ordinal());
+    if let Some(given) = work.note::<Given>() {
+        (all.pool.handle_types, all.pool.max_size) = (given.handle_types, given.max_size);
+        (all.access, all.access_count) = given.access.parts();
+    }
     parameters.set(all)
 }
 

@@ -12,13 +12,14 @@ use super::handles::{self, Nodes, handle_of};
 use super::kernel::kernel_work;
 use super::memory::{allocation_work, free_work};
 use crate::abi::graphs::{
-    AllocationNodeParameters, DriverFillParameters, HostNodeParameters, KernelNodeParameters,
-    NodeParameters, node_type,
+    AllocationNodeParameters, BatchNodeParameters, DriverFillParameters, HostNodeParameters,
+    KernelNodeParameters, NodeParameters, node_type,
 };
 use crate::abi::transfers::MemsetParameters;
 use crate::abi::{HipError, Memcpy3dParameters, memcpy_kind};
 use crate::api::event::{EVENTS, Event};
 use crate::api::launch::refusal;
+use crate::api::stream::values::batch_work;
 use crate::api::volume::DriverCopy;
 use crate::api::{copy, fill, symbol, volume};
 use crate::entry::export;
@@ -130,6 +131,10 @@ node_functions! {
 node_functions! {
     (parameters: Option<&mut AllocationNodeParameters>) |_| allocation_work(parameters);
     add hipGraphAddMemAllocNode
+}
+node_functions! {
+    (parameters: Option<&BatchNodeParameters>) |_| batch_work(parameters);
+    add hipGraphAddBatchMemOpNode, set hipGraphBatchMemOpNodeSetParams, update hipGraphExecBatchMemOpNodeSetParams
 }
 node_functions! { (address: u64) |_| free_work(address); add hipGraphAddMemFreeNode, add hipDrvGraphAddMemFreeNode }
 node_functions! {

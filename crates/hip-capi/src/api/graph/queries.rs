@@ -6,8 +6,9 @@ use hip_rt::raw::prelude::*;
 
 use super::handles::{self, lend};
 use crate::abi::Memcpy3dParameters;
-use crate::abi::graphs::{HostNodeParameters, node_type, node_type_hip5};
+use crate::abi::graphs::{BatchNodeParameters, HostNodeParameters, node_type, node_type_hip5};
 use crate::abi::transfers::MemsetParameters;
+use crate::api::stream::values::batch_parameters;
 use crate::api::volume::DriverCopy;
 use crate::api::{fill, volume};
 use crate::entry::export;
@@ -76,6 +77,15 @@ fn hipGraphMemsetNodeGetParams(node: Handle, parameters: Out<MemsetParameters>) 
 #[export]
 fn hipGraphHostNodeGetParams(node: Handle, parameters: Out<HostNodeParameters>) -> Result {
     parameters.set(*work_of(node)?.note().ok_or_else(|| other_kind("host"))?)
+}
+
+#[export]
+fn hipGraphBatchMemOpNodeGetParams(node: Handle, parameters: Out<BatchNodeParameters>) -> Result {
+    let work = work_of(node)?;
+    match work.action() {
+        Action::Value(_) => parameters.set(batch_parameters(&work)?),
+        _ => Err(other_kind("batch")),
+    }
 }
 
 #[export]

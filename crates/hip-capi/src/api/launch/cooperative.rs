@@ -4,7 +4,7 @@ use hip_rt::raw::prelude::*;
 use hip_rt::raw::{Arguments, DeviceLaunch, HostWaits};
 use hip_rt::{ErrorKind, Function, LaunchConfig, Stream};
 
-use super::{Pointers, config, launch_loaded, module_refusal, refusal};
+use super::{Pointers, borrow_kernel, config, launch_loaded, module_refusal, refusal};
 use crate::abi::launches::{FunctionLaunch, KernelLaunch, multi_device_flags};
 use crate::abi::{Dim3, HipError, stream_handle};
 use crate::api::function::as_unknown_symbol;
@@ -12,7 +12,6 @@ use crate::api::module::FUNCTIONS;
 use crate::entry::export;
 use crate::failure::{Result, failure};
 use crate::foreign::check_flags;
-use crate::state::fat_binary;
 use crate::state::handles::Handle;
 use crate::state::process::process;
 use crate::state::release::release;
@@ -40,7 +39,7 @@ pub(crate) fn hipLaunchCooperativeKernel(
         )
     })?;
     // SAFETY: in HIP a kernel's library must not be unloaded during its launch.
-    let function = unsafe { fat_binary::borrow_function(host_stub, stream.device()) }?;
+    let function = unsafe { borrow_kernel(host_stub, stream) }?;
     let config = cooperative(config(grid, block, dynamic_lds as usize));
     // SAFETY: HIP requires that the arguments suit the kernel, and that its memory lasts until it has run.
     let launched = unsafe { stream.launch_raw(function, config, Arguments::Pointers(arguments)) };
@@ -111,8 +110,7 @@ impl Entry for KernelLaunch {
 
     unsafe fn function<'a>(&self, stream: &Stream) -> Result<&'a Function> {
         // SAFETY: the kernel's library stays loaded during `'a`.
-        unsafe { fat_binary::borrow_function(self.host_stub, stream.device()) }
-            .map_err(as_unknown_symbol)
+        unsafe { borrow_kernel(self.host_stub, stream) }.map_err(as_unknown_symbol)
     }
 }
 

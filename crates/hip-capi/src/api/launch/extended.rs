@@ -5,16 +5,17 @@ use hip_rt::raw::prelude::*;
 use hip_rt::{Function, LaunchConfig, Stream};
 
 use super::{
-    Pointers, arguments, config, launch_loaded, launch_registered, launch_stream, refusal,
+    Pointers, arguments, borrow_kernel, config, launch_loaded, launch_registered, launch_stream,
+    refusal,
 };
 use crate::abi::launches::{FunctionConfig, KernelConfig, LaunchAttribute, launch_attribute};
 use crate::abi::{Dim3, HipError, launch_flags};
+use crate::api::cluster::check_cluster;
 use crate::api::event::EVENTS;
 use crate::api::module::FUNCTIONS;
 use crate::entry::export;
 use crate::failure::{Failure, Result, failure};
 use crate::foreign::check_flags;
-use crate::state::fat_binary;
 use crate::state::handles::Handle;
 
 /// A limit on a launch's attributes, far above the number of their kinds.
@@ -65,7 +66,7 @@ fn hipExtLaunchKernel(
     // kernel.
     unsafe {
         let stream = launch_stream(stream)?;
-        let function = fat_binary::borrow_function(host_stub, stream.device())?;
+        let function = borrow_kernel(host_stub, stream)?;
         launch_between(stream, function, config, arguments, [start, stop], flags)
     }
 }
@@ -113,17 +114,6 @@ fn no_configuration() -> Failure {
     failure!(INVALID_VALUE, "the configuration is null")
 }
 
-/// No supported GPU has clusters, so each block is one by itself.
-fn check_cluster(Dim3 { x, y, z }: Dim3) -> Result {
-    match (x, y, z) {
-        (1, 1, 1) => Ok(()),
-        _ => Err(failure!(
-            INVALID_CONFIGURATION,
-            "the GPU has no clusters of ({x}, {y}, {z}) blocks; ask for (1, 1, 1)"
-        )),
-    }
-}
-
 /// # Safety
 ///
 /// `list` is 0, or the address of `count` attributes.
@@ -155,6 +145,12 @@ unsafe fn with_attributes(
             COOPERATIVE => config.cooperative = unsafe { value.read() } != 0,
             // SAFETY: this attribute's value is three `int`s.
             CLUSTER_DIMENSION => check_cluster(unsafe { value.cast::<Dim3>().read() })?,
+            PREFETCH => {
+                return Err(failure!(
+                    NOT_SUPPORTED,
+                    "the GPU cannot prefetch for a launch; leave attribute {id} out"
+                ));
+            }
             // Hints, for which a dispatch has no field.
             ACCESS_POLICY_WINDOW
             | CLUSTER_SCHEDULING_POLICY

@@ -125,14 +125,16 @@ fn hipLaunchKernel(
 ///
 /// # Safety
 ///
-/// The kernel's module is not unloaded while the result is in use.
-#[cold]
-unsafe fn by_handle<'a>(host_stub: usize, failure: Failure) -> Result<&'a Function> {
+/// The kernel's module or library is not unloaded during `'a`.
+#[inline(always)]
+unsafe fn borrow_kernel<'a>(host_stub: usize, stream: &Stream) -> Result<&'a Function> {
     let handle = Handle(host_stub as u64);
-    match handle.number(Kind::Function) {
-        // SAFETY: the handle ends with its module, which stays loaded during `'a`.
-        Some(_) => unsafe { FUNCTIONS.borrow(handle) },
-        None => Err(failure),
+    // SAFETY: the handle or the symbol ends with the kernel's code, which stays loaded during `'a`.
+    unsafe {
+        match handle.number(Kind::Function) {
+            None => fat_binary::borrow_function(host_stub, stream.device()),
+            Some(_) => FUNCTIONS.borrow(handle),
+        }
     }
 }
 
@@ -150,8 +152,7 @@ pub(crate) unsafe fn launch_registered(
     // SAFETY: the stream and the kernel outlast this call, and the arguments suit the kernel.
     unsafe {
         let stream = borrow_stream(stream)?;
-        let function = fat_binary::borrow_function(host_stub, stream.device())
-            .or_else(|failure| by_handle(host_stub, failure))?;
+        let function = borrow_kernel(host_stub, stream)?;
         stream
             .launch_raw(function, config, arguments)
             .map_err(refusal)

@@ -9,7 +9,7 @@ use hip_rt::Placement;
 use hip_rt::raw::RegisterOptions;
 use hip_rt::raw::prelude::*;
 
-use crate::abi::memory::hip7;
+use crate::abi::memory::hip7_flags;
 use crate::abi::{host_malloc_flags, host_register_flags, malloc_flags};
 use crate::entry::export;
 use crate::failure::{Result, failure};
@@ -50,7 +50,7 @@ fn allocate_signal(address: Out<u64>) -> Result {
 /// All pinned memory is portable and mapped. As in ROCm, none is write-combined on the host.
 fn allocate_pinned(address: Out<u64>, size: usize, flags: u32) -> Result {
     use host_malloc_flags::*;
-    const COHERENCE: u32 = COHERENT | NON_COHERENT | hip7::HOST_MALLOC_UNCACHED;
+    const COHERENCE: u32 = COHERENT | NON_COHERENT | hip7_flags::HOST_MALLOC_UNCACHED;
     check_flags(
         flags,
         PORTABLE | MAPPED | WRITE_COMBINED | NUMA_USER | COHERENCE,
@@ -62,7 +62,7 @@ fn allocate_pinned(address: Out<u64>, size: usize, flags: u32) -> Result {
                 "the flags {kinds:#x} exclude each other; choose coherent, non-coherent or uncached"
             ));
         }
-        (hip7::HOST_MALLOC_UNCACHED, _) => Placement::PinnedUncached,
+        (hip7_flags::HOST_MALLOC_UNCACHED, _) => Placement::PinnedUncached,
         (_, NUMA_USER) => Placement::PinnedByPolicy,
         (NON_COHERENT, _) => Placement::PinnedCached,
         _ => Placement::Pinned,
@@ -142,7 +142,7 @@ fn hipHostAlloc(address: Out<u64>, size: usize, flags: u32) -> Result {
     if !release().host_alloc_is_host_malloc {
         check_flags(
             flags,
-            PORTABLE | MAPPED | WRITE_COMBINED | hip7::HOST_MALLOC_UNCACHED,
+            PORTABLE | MAPPED | WRITE_COMBINED | hip7_flags::HOST_MALLOC_UNCACHED,
         )?;
     }
     allocate_pinned(address, size, flags)
@@ -188,7 +188,7 @@ fn hipHostRegister(start: Option<NonNull<u8>>, size: usize, flags: u32) -> Resul
         // With `MAPPED` the program says that kernels will use it, so it must not stay pageable.
         is_only_read: flags & (READ_ONLY | MAPPED) == READ_ONLY,
         // I/O memory must not be cached. If its pages are of a kind that the driver cannot pin, the call fails.
-        is_uncached: flags & (IO_MEMORY | hip7::HOST_REGISTER_UNCACHED) != 0,
+        is_uncached: flags & (IO_MEMORY | hip7_flags::HOST_REGISTER_UNCACHED) != 0,
         is_coarse_grained: flags & COARSE_GRAINED != 0,
     };
     // SAFETY: HIP requires that the memory stays mapped until it is unregistered.

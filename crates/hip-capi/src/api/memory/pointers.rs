@@ -24,6 +24,9 @@ fn look_up(address: u64) -> Result<Option<Allocation>> {
     {
         (run.address, run.device_address) = (start, GpuAddress(start));
         (run.size, run.device) = (memory.size() as u64, memory.device().ordinal());
+        if memory.is_on_host() {
+            run.kind = MemoryKind::Pinned;
+        }
     }
     Ok(found)
 }

@@ -1,24 +1,24 @@
-//! HIP 7's libraries. As in ROCm, one is a module on the current device, and its kernels are that
-//! module's functions.
+//! HIP 7's libraries. As in ROCm, one becomes a module at its first lookup, on the device that is then current,
+//! and its kernels are that module's functions. So it is that lookup which reports a bad image.
 
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
-use hip_rt::Function;
 use hip_rt::raw::prelude::*;
+use hip_rt::{Device, Function};
 
 use super::{
-    FUNCTIONS, Options, count_functions, find, function_name, get_function, get_global, load_data,
-    load_file,
+    Code, FUNCTIONS, Options, count_functions, find, function_name, get_function, get_global,
+    image_at, load, path_of, publish,
 };
 use crate::abi::HipError;
 use crate::api::function::{attribute, set_attribute};
 use crate::entry::export;
-use crate::failure::{Result, failure, invalid_value};
+use crate::failure::{Failure, Result, failure, invalid_value};
 use crate::foreign::{List, Out, Text};
 use crate::state::fat_binary;
 use crate::state::handles::Handle;
-use crate::state::process::device;
+use crate::state::process::{current_device, device};
 
 /// Unlike the module functions, these take a null handle for a bad value.
 fn not_null(handle: Handle) -> Result<Handle> {
@@ -26,6 +26,34 @@ fn not_null(handle: Handle) -> Result<Handle> {
         Handle::NULL => invalid_value!("the handle is null"),
         _ => Ok(handle),
     }
+}
+
+/// The image is copied, since the program may free it.
+fn load_data(library: Out<Handle>, image: *const c_void) -> Result {
+    let library = library.required()?;
+    if image.is_null() {
+        return invalid_value!("the image is null");
+    }
+    // SAFETY: the C caller lends a whole image for the call.
+    let image = unsafe { image_at(image) }.map(<[u8]>::to_vec);
+    let later = move |device: &Device| load(device, image.as_ref().map_err(Failure::clone)?);
+    library.set(publish(Code::Waiting(Box::new(later)))?)
+}
+
+/// What the current device needs of the file is read at once, since the program may remove it.
+fn load_file(library: Out<Handle>, path: Text) -> Result {
+    let (library, first) = (library.required()?, current_device()?);
+    let path = path_of(&path)?.to_owned();
+    let image = match first.read_image(&path).map_err(Failure::from) {
+        Err(failure) if failure.code == HipError::FILE_NOT_FOUND => return Err(failure),
+        read => read,
+    };
+    let later = move |device: &Device| match device.properties().target == first.properties().target
+    {
+        true => load(device, image.as_ref().map_err(Failure::clone)?),
+        false => load(device, &device.read_image(&path)?),
+    };
+    library.set(publish(Code::Waiting(Box::new(later)))?)
 }
 
 #[export]

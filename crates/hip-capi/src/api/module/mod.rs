@@ -6,6 +6,7 @@ mod options;
 use std::collections::HashSet;
 use std::ffi::{OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::ptr::NonNull;
 
 use hip_rt::raw::Import;
@@ -24,14 +25,41 @@ use crate::state::handles::{Handle, Kind, Object, Table};
 use crate::state::process::current_device;
 use options::Options;
 
+/// Loads a library's image on a device.
+type Loader = Box<dyn Fn(&Device) -> Result<hip_rt::Module> + Send>;
+
+enum Code {
+    /// A library, before its first lookup.
+    Waiting(Loader),
+    Loaded(hip_rt::Module),
+}
+
 struct Module {
-    module: hip_rt::Module,
+    code: Mutex<Code>,
     /// The handles of its kernels, which unloading destroys. `None` once it is unloaded.
     functions: Mutex<Option<HashSet<u64>>>,
 }
 
 impl Object for Module {
     const KIND: Kind = Kind::Module;
+}
+
+impl Module {
+    /// A library is loaded on the device that is current at its first lookup.
+    fn loaded(&self) -> Result<hip_rt::Module> {
+        let mut code = self.code.lock();
+        let module = match &*code {
+            Code::Loaded(module) => return Ok(module.clone()),
+            Code::Waiting(load) => load(current_device()?)?,
+        };
+        *code = Code::Loaded(module.clone());
+        Ok(module)
+    }
+}
+
+fn publish(code: Code) -> Result<Handle> {
+    let (code, functions) = (Mutex::new(code), Mutex::new(Some(HashSet::new())));
+    MODULES.insert(Module { code, functions })
 }
 
 static MODULES: Table<Module> = Table::new();
@@ -45,11 +73,11 @@ fn as_rocm_says<T>(module: Handle, result: Result<T>) -> Result<T> {
 }
 
 pub(crate) fn find(module: Handle) -> Result<hip_rt::Module> {
-    Ok(as_rocm_says(module, MODULES.get(module))?.module.clone())
+    as_rocm_says(module, MODULES.get(module))?.loaded()
 }
 
 /// Variables that the image leaves undefined are the program's own of the same name.
-fn load(device: &Device, image: &[u8]) -> Result<Handle> {
+fn load(device: &Device, image: &[u8]) -> Result<hip_rt::Module> {
     let import = |import: Import| match import {
         Import::Undefined(name) => fat_binary::variable_named(name, device),
         Import::Managed(_) => None,
@@ -60,8 +88,7 @@ fn load(device: &Device, image: &[u8]) -> Result<Handle> {
     remedy::note_module_load(module.as_ref().err());
     let module = module?;
     trace::end_load(start, device, image.len());
-    let functions = Mutex::new(Some(HashSet::new()));
-    MODULES.insert(Module { module, functions })
+    Ok(module)
 }
 
 /// # Safety
@@ -77,21 +104,20 @@ pub(crate) unsafe fn image_at<'a>(image: *const c_void) -> Result<&'a [u8]> {
 fn load_data(module: Out<Handle>, image: *const c_void) -> Result {
     let (module, device) = (module.required()?, current_device()?);
     // SAFETY: the C caller lends a whole image for the call.
-    module.set(load(device, unsafe { image_at(image) }?)?)
+    let loaded = load(device, unsafe { image_at(image) }?)?;
+    module.set(publish(Code::Loaded(loaded))?)
 }
 
-fn load_file(module: Out<Handle>, path: Text) -> Result {
-    let (module, device) = (module.required()?, current_device()?);
-    let path = OsStr::from_bytes(path.get("file name")?.to_bytes());
-    if path.is_empty() {
-        return invalid_value!("the file name is empty");
+fn path_of(text: &Text) -> Result<&Path> {
+    match text.get("file name")?.to_bytes() {
+        [] => invalid_value!("the file name is empty"),
+        path => Ok(OsStr::from_bytes(path).as_ref()),
     }
-    module.set(load(device, &device.read_image(path.as_ref())?)?)
 }
 
 fn get_function(handle: Handle, name: &str) -> Result<Handle> {
     let module = as_rocm_says(handle, MODULES.get(handle))?;
-    let function: Function = module.module.function(name)?;
+    let function: Function = module.loaded()?.function(name)?;
     let mut functions = module.functions.lock();
     let functions = functions.as_mut();
     let functions = functions.ok_or_else(|| failure!(NOT_FOUND, "the module is unloaded"))?;
@@ -117,7 +143,9 @@ fn count_functions(count: Out<u32>, module: Handle) -> Result {
 
 #[export]
 fn hipModuleLoad(module: Out<Handle>, path: Text) -> Result {
-    load_file(module, path)
+    let (module, device) = (module.required()?, current_device()?);
+    let loaded = load(device, &device.read_image(path_of(&path)?)?)?;
+    module.set(publish(Code::Loaded(loaded))?)
 }
 
 #[export(also = hipModuleLoadFatBinary)]

@@ -9,7 +9,7 @@ use crate::failure::{Result, failure};
 use crate::foreign::{Out, choose, int, required};
 use crate::state::handles::Handle;
 use crate::state::process::current_device;
-use crate::state::streams::{STREAMS, with_stream};
+use crate::state::streams::{STREAMS, with_any_stream};
 
 const POLICIES: [(i32, WaitPolicy); 4] = [
     (sync_policy::AUTO, WaitPolicy::Auto),
@@ -38,13 +38,13 @@ fn hipDeviceGetStreamPriorityRange(least: Out<i32>, greatest: Out<i32>) -> Resul
 #[export]
 fn hipStreamGetPriority(stream: Handle, priority: Out<i32>) -> Result {
     let priority = priority.required()?;
-    with_stream(stream, |stream| priority.set(number(stream.priority())))
+    with_any_stream(stream, |stream| priority.set(number(stream.priority())))
 }
 
 #[export]
 fn hipStreamGetFlags(stream: Handle, flags: Out<u32>) -> Result {
     let flags = flags.required()?;
-    flags.set(match with_stream(stream, |stream| Ok(stream.kind()))? {
+    flags.set(match with_any_stream(stream, |stream| Ok(stream.kind()))? {
         Some(StreamKind::NonBlocking) => stream_flags::NON_BLOCKING,
         None if stream == Handle::NULL => {
             return Err(failure!(INVALID_VALUE, "the null stream has no flags"));
@@ -56,7 +56,7 @@ fn hipStreamGetFlags(stream: Handle, flags: Out<u32>) -> Result {
 #[export]
 fn hipStreamGetDevice(stream: Handle, device: Out<i32>) -> Result {
     let device = device.required()?;
-    with_stream(stream, |stream| device.set(int(stream.device().ordinal())))
+    with_any_stream(stream, |stream| device.set(int(stream.device().ordinal())))
 }
 
 /// Returns -1 for a stream that does not exist.
@@ -64,7 +64,7 @@ fn hipStreamGetDevice(stream: Handle, device: Out<i32>) -> Result {
 fn hipGetStreamDeviceId(stream: Handle) -> i32 {
     let mut ordinal = -1;
     quietly(THIS, || {
-        ordinal = with_stream(stream, |stream| Ok(int(stream.device().ordinal())))?;
+        ordinal = with_any_stream(stream, |stream| Ok(int(stream.device().ordinal())))?;
         Ok(())
     });
     ordinal
@@ -73,7 +73,7 @@ fn hipGetStreamDeviceId(stream: Handle) -> i32 {
 #[export]
 fn hipStreamGetId(stream: Handle, id: Out<u64>) -> Result {
     let id = id.required()?;
-    with_stream(stream, |stream| id.set(stream.id()))
+    with_any_stream(stream, |stream| id.set(stream.id()))
 }
 
 #[export]
@@ -93,7 +93,7 @@ fn hipExtStreamCreateWithCUMask(stream: Out<Handle>, words: u32, mask: *const u3
 
 #[export]
 fn hipExtStreamGetCUMask(stream: Handle, words: u32, mask: *mut u32) -> Result {
-    let units = with_stream(stream, |stream| Ok(stream.compute_units()))?;
+    let units = with_any_stream(stream, |stream| Ok(stream.compute_units()))?;
     if mask.is_null() || (words as usize) < units.len() {
         return Err(failure!(
             INVALID_VALUE,
@@ -110,7 +110,7 @@ fn hipExtStreamGetCUMask(stream: Handle, words: u32, mask: *mut u32) -> Result {
 #[export]
 fn hipStreamGetAttribute(stream: Handle, which: i32, value: Out<i32>) -> Result {
     let value = value.required()?;
-    with_stream(stream, |stream| match which {
+    with_any_stream(stream, |stream| match which {
         launch_attribute::PRIORITY => value.set(number(stream.priority())),
         launch_attribute::SYNCHRONIZATION_POLICY => {
             let known = POLICIES
@@ -127,7 +127,7 @@ fn hipStreamGetAttribute(stream: Handle, which: i32, value: Out<i32>) -> Result 
 
 #[export]
 fn hipStreamSetAttribute(stream: Handle, which: i32, value: Option<&i32>) -> Result {
-    with_stream(stream, |stream| {
+    with_any_stream(stream, |stream| {
         let settable = [(launch_attribute::SYNCHRONIZATION_POLICY, ())];
         choose(which, "attribute that can be set on a stream", &settable)?;
         let policy = *required(value, "the value")?;
@@ -138,8 +138,8 @@ fn hipStreamSetAttribute(stream: Handle, which: i32, value: Option<&i32>) -> Res
 
 #[export]
 fn hipStreamCopyAttributes(target: Handle, source: Handle) -> Result {
-    let policy = with_stream(source, |source| Ok(source.wait_policy()))?;
-    with_stream(target, |target| {
+    let policy = with_any_stream(source, |source| Ok(source.wait_policy()))?;
+    with_any_stream(target, |target| {
         target.set_wait_policy(policy);
         Ok(())
     })

@@ -1,7 +1,7 @@
 //! Creating streams, waiting for them, and their host functions.
 
 mod attributes;
-mod values;
+pub(super) mod values;
 
 use hip_rt::raw::Action;
 use hip_rt::raw::prelude::*;
@@ -15,7 +15,7 @@ use crate::foreign::{Out, check_flags};
 use crate::state::handles::Handle;
 use crate::state::process::current_device;
 use crate::state::release::release;
-use crate::state::streams::{STREAMS, no_stream, with_stream};
+use crate::state::streams::{STREAMS, remove_stream, with_stream};
 
 /// The null stream, in a release that waits for it together with `stream`.
 fn also_awaited(stream: &Stream) -> Option<Stream> {
@@ -33,18 +33,26 @@ fn is_idle(stream: &Stream) -> Result<bool> {
     Ok(also_awaited(stream).map_or(Ok(true), |null| null.is_idle())? & stream.is_idle()?)
 }
 
-fn create(stream: Out<Handle>, flags: u32, priority: Priority) -> Result {
-    let stream = stream.required()?;
+pub(super) fn kind_of(flags: u32) -> Result<StreamKind> {
     check_flags(flags, stream_flags::NON_BLOCKING)?;
-    let kind = match flags {
+    Ok(match flags {
         stream_flags::NON_BLOCKING => StreamKind::NonBlocking,
         _ => StreamKind::Blocking,
-    };
-    stream.set(
-        STREAMS
-            .objects()
-            .insert(current_device()?.create_stream_with_priority(kind, priority))?,
-    )
+    })
+}
+
+pub(super) fn priority_of(number: i32) -> Priority {
+    match number {
+        ..0 => Priority::High,
+        0 => Priority::Normal,
+        1.. => Priority::Low,
+    }
+}
+
+fn create(stream: Out<Handle>, flags: u32, priority: Priority) -> Result {
+    let (stream, kind) = (stream.required()?, kind_of(flags)?);
+    let created = current_device()?.create_stream_with_priority(kind, priority);
+    stream.set(STREAMS.objects().insert(created)?)
 }
 
 #[export]
@@ -59,12 +67,7 @@ fn hipStreamCreateWithFlags(stream: Out<Handle>, flags: u32) -> Result {
 
 #[export]
 fn hipStreamCreateWithPriority(stream: Out<Handle>, flags: u32, priority: i32) -> Result {
-    let priority = match priority {
-        ..0 => Priority::High,
-        0 => Priority::Normal,
-        1.. => Priority::Low,
-    };
-    create(stream, flags, priority)
+    create(stream, flags, priority_of(priority))
 }
 
 /// As in ROCm, destroying a stream waits for it: programs count on its results afterwards.
@@ -77,7 +80,7 @@ fn hipStreamDestroy(stream: Handle) -> Result {
                 "a default stream cannot be destroyed"
             ));
         }
-        _ => STREAMS.objects().remove(stream).map_err(no_stream)?,
+        _ => remove_stream(stream)?,
     };
     if !stream.is_capturing() {
         stream.synchronize()?;

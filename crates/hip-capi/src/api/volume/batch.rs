@@ -11,7 +11,7 @@ use crate::entry::export;
 use crate::failure::{Result, failure, invalid_value};
 use crate::foreign::{List, Out, check_flags, check_no_flags, choose};
 use crate::state::handles::Handle;
-use crate::state::streams::with_stream;
+use crate::state::streams::{unless_detached, with_stream};
 
 /// The flags that only say which engine should do the copy.
 const HINTS: u32 = memcpy_flags::PREFER_OVERLAP | memcpy_flags::PREFER_COPY_ENGINE;
@@ -105,7 +105,7 @@ fn hipMemcpyBatchAsync(
             }
         })
     };
-    run(failed_at, batch)
+    run(failed_at, batch).map_err(|failure| unless_detached(stream, failure))
 }
 
 /// A pointer's rows have `row_length` elements of `unit` bytes, or else the copy's `width`.
@@ -150,5 +150,5 @@ fn hipMemcpy3DBatchAsync(
             ))
         })
     };
-    run(failed_at, batch)
+    run(failed_at, batch).map_err(|failure| unless_detached(stream, failure))
 }

@@ -1,11 +1,16 @@
 //! The members of a texture reference. A change takes effect when the reference is next bound.
 
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
+
+use super::address_of;
 use crate::abi::transfers::textures::{TextureReference, mode};
 use crate::api::texture::driver::{flags_from_modes, modes_from_flags};
 use crate::api::texture::{description_of, image_device};
 use crate::entry::export;
 use crate::failure::{Result, failure, invalid_value};
-use crate::foreign::Out;
+use crate::foreign::{Out, required};
 use crate::state::release::release;
 
 /// A reference that is not null, on a device that has textures.
@@ -13,6 +18,30 @@ pub(super) fn usable<T>(reference: Option<T>) -> Result<T> {
     let reference =
         reference.ok_or_else(|| failure!(INVALID_VALUE, "the texture reference is null"))?;
     image_device().map(|_| reference)
+}
+
+/// The border colours that are not zero, by the reference's address. The struct has no member for one.
+static BORDERS: Mutex<BTreeMap<usize, [u32; 4]>> = Mutex::new(BTreeMap::new());
+
+pub(super) fn border_of(reference: &TextureReference) -> [u32; 4] {
+    let found = BORDERS.lock().get(&address_of(reference)).copied();
+    found.unwrap_or_default()
+}
+
+#[export]
+fn hipTexRefSetBorderColor(
+    reference: Option<&TextureReference>,
+    colour: Option<&[u32; 4]>,
+) -> Result {
+    let (colour, address) = (
+        *required(colour, "the colour")?,
+        address_of(usable(reference)?),
+    );
+    match colour {
+        [0, 0, 0, 0] => BORDERS.lock().remove(&address),
+        _ => BORDERS.lock().insert(address, colour),
+    };
+    Ok(())
 }
 
 fn axis(number: i32) -> Result<usize> {
@@ -75,6 +104,7 @@ getters! {
     hipTexRefGetArray(it) array: usize = bound_to(it, &[mode::ARRAY])?;
     hipTexRefGetMipMappedArray(it) mipmap: usize = bound_to(it, &[mode::MIPMAP])?;
     hipTexRefGetAddressMode(it, number: i32) mode: i32 = it.address[axis(number)?];
+    hipTexRefGetBorderColor(it) colour: [u32; 4] = border_of(it);
     hipTexRefGetFilterMode(it) mode: i32 = it.filter;
     hipTexRefGetFlags(it) flags: u32 = flags_from_modes([it.read_mode, it.normalized, it.srgb]);
     hipTexRefGetFormat(it) format: i32 = it.format, channels: i32 = it.channels;

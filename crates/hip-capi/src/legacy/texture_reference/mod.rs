@@ -105,7 +105,7 @@ impl<'a> Binding<'a> {
             filter: reference.filter,
             read_mode: reference.read_mode,
             srgb: reference.srgb,
-            border: [0; 4],
+            border: members::border_of(reference),
             normalized: reference.normalized,
             anisotropy: reference.anisotropy,
             level_filter: reference.level_filter,

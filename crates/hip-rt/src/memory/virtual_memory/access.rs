@@ -1,15 +1,15 @@
-//! Which devices may use a mapping, and how.
+//! Who may use a mapping, and how.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Mapping, Reservation};
+use super::{Mapping, PhysicalPages, Reservation};
 use crate::base::{Result, error};
 use crate::memory::peer_buffer::map_if_linked;
 use crate::memory::table::Allocation;
 use crate::memory::{Allocator, DeviceAllocator};
 
-/// What a device may do with mapped memory.
+/// What a device or the host may do with mapped memory.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Access {
     /// Nothing: its kernels fault.
@@ -23,14 +23,49 @@ pub enum Access {
 
 impl Mapping {
     fn is_inaccessible(&self) -> bool {
-        self.access.iter().all(|&access| access == Access::None)
+        self.buffer.host().is_none() && self.access.iter().all(|&access| access == Access::None)
     }
 }
 
 impl Allocator {
-    /// Whether any part of `range` is a mapping that no device has access to.
+    /// Whether any part of `range` is a mapping that nobody has access to.
     pub(crate) fn is_partly_inaccessible(&self, range: Range<u64>) -> bool {
         self.any_mapping(range, Mapping::is_inaccessible)
+    }
+
+    /// Sets what the host may do with a range of whole mappings.
+    pub(crate) fn set_host_access(&self, address: u64, size: usize, access: Access) -> Result<()> {
+        self.context.check()?;
+        self.reservations.with(address, size, |reservation, range| {
+            reservation.check_is_tiled(&range)?;
+            let mut pages = reservation
+                .mappings
+                .range(range.clone())
+                .map(|it| &it.1.pages);
+            let is_hidden = |pages: &&Arc<PhysicalPages>| {
+                !pages.is_on_host && !self.device(pages.device).gpu().node().large_bar
+            };
+            if let Some(hidden) = pages.find(is_hidden).filter(|_| access != Access::None) {
+                return Err(error!(
+                    NotSupported,
+                    "the host cannot reach the memory of device {}, whose BAR is small; \
+                     turn on resizable BAR in the firmware, or use host memory",
+                    hidden.device
+                ));
+            }
+            reservation.known_to.clear();
+            // The host may read what a blocking copy wrote as soon as that has returned.
+            reservation.is_used_by_host = true;
+            self.table
+                .update(address, |run, _| run.is_synchronous = true);
+            for (_, Mapping { buffer, .. }) in reservation.mappings.range_mut(range) {
+                match access {
+                    Access::None => buffer.unshare_import_with_host(),
+                    _ => buffer.share_import_with_host(access == Access::ReadWrite)?,
+                }
+            }
+            Ok(())
+        })
     }
 
     fn any_mapping(&self, range: Range<u64>, is_meant: impl Fn(&Mapping) -> bool) -> bool {
@@ -59,7 +94,7 @@ impl DeviceAllocator<'_> {
             reservation.known_to.clear();
             for (_, mapping) in reservation.mappings.range_mut(range) {
                 let (own, owner) = (self.ordinal(), mapping.pages.device);
-                if access != Access::None && own != owner {
+                if access != Access::None && own != owner && !mapping.pages.is_on_host {
                     self.check_link(&self.allocator.device(owner))?;
                 }
                 let before = std::mem::take(&mut mapping.access[own]);

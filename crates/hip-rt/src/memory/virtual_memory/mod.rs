@@ -33,6 +33,8 @@ struct Reservation {
     range: AddressRange,
     /// Devices on which all of `mappings` are known to be mapped, so that a copy need not check each.
     known_to: Vec<usize>,
+    /// Whether the host has ever been given access to a part of it.
+    is_used_by_host: bool,
 }
 
 struct Mapping {
@@ -134,6 +136,7 @@ impl Allocator {
             mappings: BTreeMap::new(),
             range,
             known_to: Vec::new(),
+            is_used_by_host: false,
         };
         self.reservations.0.lock().insert(address, reservation);
         Ok(address)
@@ -241,6 +244,7 @@ impl Allocator {
                     Allocation::new(MemoryKind::Device, run.start, run.end - run.start, device);
                 Some(Allocation {
                     is_mapped: true,
+                    is_synchronous: reservation.is_used_by_host,
                     ..plain
                 })
             });

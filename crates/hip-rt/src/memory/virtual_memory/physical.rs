@@ -1,9 +1,9 @@
-//! Device memory with no address.
+//! Memory with no address.
 
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
-use kfd_ioctl::Buffer;
+use kfd_ioctl::{Buffer, Memory};
 
 use super::check_size;
 use crate::base::{Error, Result, error};
@@ -13,12 +13,14 @@ use crate::memory::placement::Placement;
 
 pub(crate) struct PhysicalPages {
     pub(crate) buffer: Buffer,
+    /// For host memory, the device whose driver allocated it.
     pub(crate) device: usize,
+    pub(crate) is_on_host: bool,
     pub(crate) tag: u32,
 }
 
 impl DeviceAllocator<'_> {
-    /// Allocates `size` bytes of device memory with no address.
+    /// Allocates `size` bytes with no address.
     pub(crate) fn create_physical(
         &self,
         placement: Placement,
@@ -27,17 +29,22 @@ impl DeviceAllocator<'_> {
     ) -> Result<Arc<PhysicalPages>> {
         self.check_sharing()?;
         check_size(size)?;
-        if placement.is_on_host() {
-            return Err(error!(
-                NotSupported,
-                "only device memory can be mapped at a chosen address"
-            ));
-        }
         let gpu = self.gpu();
-        let memory = as_visible_as_can_be(placement.memory(), gpu);
+        // The driver exports its own host memory, and not the process's pages.
+        let memory = match placement {
+            Placement::Managed => {
+                return Err(error!(
+                    NotSupported,
+                    "managed memory cannot be mapped at a chosen address"
+                ));
+            }
+            Placement::PinnedCached => Memory::HostCached,
+            _ if placement.is_on_host() => Memory::Host,
+            _ => as_visible_as_can_be(placement.memory(), gpu),
+        };
         let allocate = || Buffer::unmapped(gpu, memory, size).map_err(Error::from);
         let buffer = self.making_room(placement, size as u64, allocate);
-        Ok(self.physical(buffer?, tag))
+        Ok(self.physical(buffer?, placement.is_on_host(), tag))
     }
 
     /// The memory behind a dma-buf.
@@ -47,14 +54,16 @@ impl DeviceAllocator<'_> {
         tag: u32,
     ) -> Result<Arc<PhysicalPages>> {
         let (memory, owner) = self.examine(dma_buf)?;
-        Ok(owner.physical(Buffer::import(owner.gpu(), memory)?, tag))
+        let buffer = Buffer::import(owner.gpu(), memory)?;
+        Ok(owner.physical(buffer, memory.is_on_host(), tag))
     }
 
-    fn physical(&self, buffer: Buffer, tag: u32) -> Arc<PhysicalPages> {
+    fn physical(&self, buffer: Buffer, is_on_host: bool, tag: u32) -> Arc<PhysicalPages> {
         let device = self.ordinal();
         Arc::new(PhysicalPages {
             buffer,
             device,
+            is_on_host,
             tag,
         })
     }

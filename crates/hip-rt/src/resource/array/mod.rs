@@ -163,6 +163,11 @@ impl Array {
         }
     }
 
+    /// The bytes of device memory that it takes, with all levels of its mipmap.
+    pub fn memory_size(&self) -> usize {
+        self.storage.layout.slice_pitch * self.storage.shape.size()[2]
+    }
+
     /// The address of its first texel, in kernels.
     pub fn address(&self) -> u64 {
         self.storage.memory.address() + self.storage.layout.level(self.first_level()).offset as u64

@@ -1,5 +1,7 @@
 //! Virtual memory management.
 
+mod wish;
+
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::os::fd::IntoRawFd;
@@ -7,22 +9,21 @@ use std::sync::Arc;
 
 use hip_rt::raw::prelude::*;
 use hip_rt::raw::{Access, MAPPING_GRANULE, PhysicalMemory};
-use hip_rt::{Device, Placement};
 use parking_lot::Mutex;
 
 use super::memory::arguments::{Untyped, access_of, device_at};
-use super::pool::{check_is_descriptor, owner_of};
+use super::pool::check_is_descriptor;
 use crate::abi::HipError;
 use crate::abi::memory::{
-    AccessDescription, AllocationProperties, AllocationPropertiesHip5, Location, access,
-    granularity, handle_type, hip7, only_choice,
+    AccessDescription, Location, access, granularity, handle_type, only_choice,
 };
 use crate::entry::export;
 use crate::failure::{Failure, Result, failure};
-use crate::foreign::{List, Out, check_no_flags, choose, int, required};
+use crate::foreign::{List, Out, check_no_flags, choose, required};
 use crate::state::handles::{Handle, Kind, Object, Table};
 use crate::state::process::{current_device, device, process};
 use crate::state::release::release;
+use wish::{Wish, is_host};
 
 /// The GPU's large page, which it translates in one step.
 const RECOMMENDED_GRANULE: usize = 2 << 20;
@@ -60,24 +61,9 @@ fn memory_of(handle: Handle) -> Result<Arc<PhysicalMemory>> {
     (MEMORY.get(handle)).map_err(|f| f.recode(HipError::INVALID_HANDLE, HipError::INVALID_VALUE))
 }
 
-/// The device, the kind of memory and the type of handle that a `hipMemAllocationProp` asks for.
-fn read_properties(properties: Untyped) -> Result<(&'static Device, Placement, u32)> {
-    let (kind, location, handle_type) = if release().has_old_structs {
-        let old: AllocationPropertiesHip5 = properties.get()?;
-        (old.allocation_type, old.location, old.handle_type)
-    } else {
-        let new: AllocationProperties = properties.get()?;
-        (new.allocation_type, new.location, new.handle_type)
-    };
-    Ok(match kind {
-        hip7::ALLOCATION_UNCACHED => (device_at(location)?, Placement::Uncached, handle_type),
-        _ => (owner_of(kind, location)?, Placement::Device, handle_type),
-    })
-}
-
 #[export]
 fn hipMemGetAllocationGranularity(bytes: Out<usize>, properties: Untyped, which: u32) -> Result {
-    read_properties(properties)?;
+    Wish::read(properties)?.source()?;
     let choices = [
         (granularity::MINIMUM, MAPPING_GRANULE),
         (granularity::RECOMMENDED, RECOMMENDED_GRANULE),
@@ -110,20 +96,22 @@ fn hipMemAddressFree(address: u64, size: usize) -> Result {
 fn hipMemCreate(memory: Out<Handle>, size: usize, properties: Untyped, flags: u64) -> Result {
     let memory = memory.required()?;
     check_no_flags(flags)?;
-    if release().checks_create_device {
-        let wanted: AllocationProperties = properties.get()?;
-        if wanted.location.kind == only_choice::LOCATION_DEVICE {
-            device(wanted.location.id)?;
-        }
+    let wish = Wish::read(properties)?;
+    if release().checks_create_device && wish.location.kind == only_choice::LOCATION_DEVICE {
+        device(wish.location.id)?;
     }
-    let (device, placement, kind) = read_properties(properties)?;
+    let ((device, placement), kind) = (wish.source()?, wish.handle_type);
     if !matches!(kind, handle_type::NONE | handle_type::FILE_DESCRIPTOR) {
         return Err(failure!(
             NOT_SUPPORTED,
             "Linux has no handles of type {kind}"
         ));
     }
-    memory.set(retain(device.create_physical(placement, size, kind)?)?)
+    memory.set(retain(device.create_physical(
+        placement,
+        size,
+        wish.tag(),
+    )?)?)
 }
 
 #[export]
@@ -141,27 +129,7 @@ fn hipMemRetainAllocationHandle(memory: Out<Handle>, address: u64) -> Result {
 
 #[export]
 fn hipMemGetAllocationPropertiesFromHandle(properties: Untyped, memory: Handle) -> Result {
-    let memory = memory_of(memory)?;
-    let (allocation_type, handle_type) = (only_choice::ALLOCATION_PINNED, memory.tag());
-    let location = Location {
-        kind: only_choice::LOCATION_DEVICE,
-        id: int(memory.device().ordinal()),
-    };
-    if release().has_old_structs {
-        properties.set(AllocationPropertiesHip5 {
-            allocation_type,
-            handle_type,
-            location,
-            ..Default::default()
-        })
-    } else {
-        properties.set(AllocationProperties {
-            allocation_type,
-            handle_type,
-            location,
-            ..Default::default()
-        })
-    }
+    Wish::of(&*memory_of(memory)?).write(properties)
 }
 
 #[export]
@@ -196,7 +164,12 @@ fn hipMemSetAccess(
         .iter()
         .try_for_each(|wish| {
             let access = access_of(wish.flags)?;
-            Ok(device_at(wish.location)?.set_access_raw(address, size, access)?)
+            Ok(match is_host(wish.location)? {
+                true => process()?
+                    .runtime
+                    .set_host_access_raw(address, size, access),
+                false => device_at(wish.location)?.set_access_raw(address, size, access),
+            }?)
         })
 }
 
@@ -214,7 +187,7 @@ fn hipMemGetAccess(flags: Out<u64>, location: Option<&Location>, address: u64) -
 fn hipMemExportToShareableHandle(fd: Out<i32>, memory: Handle, kind: u32, flags: u64) -> Result {
     let (fd, memory) = (fd.required()?, memory_of(memory)?);
     check_no_flags(flags)?;
-    check_is_descriptor(kind, memory.tag())?;
+    check_is_descriptor(kind, Wish::of(&memory).handle_type)?;
     fd.set(memory.export()?.into_raw_fd())
 }
 
