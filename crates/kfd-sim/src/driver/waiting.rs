@@ -6,6 +6,7 @@ use std::time::Duration;
 use kfd_ioctl::uapi::*;
 
 use super::{Context, mmap, user};
+use crate::engine::Queue;
 use crate::events::PAGE_BYTES;
 use crate::host::{errno, lock, require};
 
@@ -64,13 +65,20 @@ impl Context {
         self.machine.events.reset(arguments.event_id)
     }
 
+    /// Linux ends a wait so only when a signal's handler runs. tinygrad does not try again, and works on
+    /// hardware in programs that handle no signal, so its kind of queue is spared unless `strict-ring` is set.
+    fn is_interrupted(&self) -> bool {
+        let (machine, is_drawn) = (&self.machine, lock(&self.interruptions).one_in(16));
+        is_drawn && (machine.config.strict_ring || !machine.queues.lock().iter().any(Queue::is_pm4))
+    }
+
     pub(super) fn wait_events(&self, arguments: &mut WaitEvents) -> io::Result<()> {
         arguments.wait_result = WAIT_RESULT_FAIL;
         require(arguments.num_events <= MAX_WAITED_EVENTS, libc::ENOMEM)?;
         let mut list =
             user::read::<EventData>(arguments.events_ptr, arguments.num_events as usize)?;
         require(
-            arguments.timeout == 0 || !lock(&self.interruptions).one_in(16),
+            arguments.timeout == 0 || !self.is_interrupted(),
             libc::EINTR,
         )?;
         let timeout = match arguments.timeout {

@@ -118,8 +118,8 @@ impl AqlQueue {
         if self.stall != Stall::None {
             return Ok(self.continue_stall(pass, &firmware)? | moved);
         }
+        moved |= self.run_indirect_buffer(pass, &slots, &firmware)?;
         for _ in 0..MAX_PACKETS_IN_A_PASS {
-            moved |= self.run_indirect_buffer(pass, &slots, &firmware)?;
             if self.indirect.is_some()
                 || self.stall != Stall::None
                 || !self.start_next(pass, &slots, &firmware)?
@@ -239,7 +239,7 @@ impl AqlQueue {
                 processor: Processor::for_packet(index, commands, acquires, schedule),
             };
             self.indirect = Some(indirect);
-            return Ok(true);
+            return (self.run_indirect_buffer(pass, slots, firmware)).map(|_| true);
         }
         if body.is_some_and(|body| body.private_bytes > 0) {
             firmware.note_scratch_use(pass, index)?;

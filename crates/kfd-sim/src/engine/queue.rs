@@ -159,6 +159,10 @@ impl Queue {
         machine.queues.wake();
     }
 
+    pub(crate) fn is_pm4(&self) -> bool {
+        matches!(self.engine, Engine::Pm4(_))
+    }
+
     pub(crate) fn has_gws(&self) -> bool {
         self.has_gws
     }

@@ -3,6 +3,7 @@
 use kfd_ioctl::uapi::DestroyQueue;
 
 use crate::client::*;
+use crate::generations::{GFX1030, GFX1100, GFX1201};
 
 /// Values near the edges of fields, and of `address`.
 fn word(rng: &mut fastrand::Rng, address: u64) -> u32 {
@@ -55,6 +56,41 @@ fn spoiled_packets_descriptors_and_queue_words() {
                 pad: 0,
             })
             .unwrap();
+        assert!(!client.has_reported("panicked"), "seed {seed}");
+    }
+}
+
+#[test]
+fn spoiled_pm4_commands() {
+    for seed in 0..150 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let model = [GFX1030, GFX1100, GFX1201][seed as usize % 3];
+        let client = model.client("");
+        let (code, out) = (model.code(&client), client.buffer(PAGE, VRAM).address);
+        let launch = pm4::Launch::new(&code, model.name, "reverse", 2, &[out]);
+        let mut words = [
+            pm4::acquire(pm4::FIRST_LEVEL),
+            pm4::write_data(out, &[1]),
+            pm4::indirect(&client, &[pm4::flush()], 0),
+            launch
+                .with(0x218, &[0x1004])
+                .with(0x210, &halves(out >> 8))
+                .words(),
+            pm4::release(0, out, 2),
+            pm4::wait_until(out, 2),
+        ]
+        .concat();
+        for _ in 0..2 {
+            // A spoiled header mostly just ends the run.
+            let places = (0..words.len()).filter(|&at| words[at] >> 30 != 3 || seed % 8 == 0);
+            let place = rng.choice(Vec::from_iter(places)).unwrap();
+            words[place] = word(&mut rng, out);
+        }
+        let queue = model.queue(&client);
+        queue.submit(&[Packet::pm4(&client, &words, GTT)]);
+        eventually(|| client.model.counters().packets > 0);
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        client.ioctl(DestroyQueue::default()).unwrap();
         assert!(!client.has_reported("panicked"), "seed {seed}");
     }
 }

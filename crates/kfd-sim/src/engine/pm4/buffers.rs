@@ -78,7 +78,7 @@ impl Jump {
             words,
             position: 0,
             is_watched: pass.gpu.executes,
-            has_signalled: false,
+            signalled: 0,
         })
     }
 }
@@ -90,8 +90,8 @@ pub(in crate::engine) struct Buffer {
     position: usize,
     /// Until a change has been reported.
     is_watched: bool,
-    /// Whether a write to memory may have told the host that the commands so far have run.
-    has_signalled: bool,
+    /// The position at the last write to memory, which may have told the host that it can change what lies before.
+    signalled: usize,
 }
 
 impl Buffer {
@@ -101,7 +101,7 @@ impl Buffer {
             words,
             position: 0,
             is_watched: false,
-            has_signalled: false,
+            signalled: 0,
         }
     }
 
@@ -172,8 +172,8 @@ impl Buffers {
 
     fn leave(&mut self, pass: &Pass) -> Result<(), QueueFailure> {
         match self.0.pop() {
-            Some(mut buffer) if !buffer.has_signalled => buffer.check(pass, 0, buffer.position),
-            _ => Ok(()),
+            Some(mut buffer) => buffer.check(pass, buffer.signalled, buffer.position),
+            None => Ok(()),
         }
     }
 
@@ -191,7 +191,7 @@ impl Buffers {
     }
 
     pub(super) fn note_signal(&mut self) {
-        self.0.iter_mut().for_each(|it| it.has_signalled = true);
+        self.0.iter_mut().for_each(|it| it.signalled = it.position);
     }
 
     pub(super) fn jump(&mut self, pass: &Pass, jump: Jump) -> Result<(), QueueFailure> {

@@ -65,11 +65,12 @@ fn an_endless_chain_holds_up_no_other_queue() {
 
 #[test]
 fn a_buffer_must_not_change_in_flight_but_for_a_nops_payload() {
-    // Words 0 to 2 have run, 3 and 4 are a NOP, and the last is still to run.
-    for (word, report) in [(2, Some(CHANGED)), (4, None), (14, Some(CHANGED))] {
+    // Words 5 to 7 have run, 8 and 9 are a NOP, and word 19 is still to run.
+    for (word, report) in [(7, Some(CHANGED)), (9, None), (19, Some(CHANGED))] {
         on(GFX1100, "", |bench| {
             let flag = bench.page();
             let commands = [
+                write_data(flag.address + 4, &[1]),
                 set(0x207, &[1]),
                 vec![0xc000_1000, 0],
                 wait_until(flag.address, 1),
@@ -77,7 +78,7 @@ fn a_buffer_must_not_change_in_flight_but_for_a_nops_payload() {
             ];
             let packet = bench.packet(&commands);
             let signal = bench.queue.start(packet);
-            eventually(|| bench.client.model.counters().pm4_commands == 2);
+            eventually(|| bench.client.model.counters().pm4_commands == 3);
             u32_at(packet.commands() + 4 * word).store(9, SeqCst);
             flag.set(0, &[1]);
             signal.wait();

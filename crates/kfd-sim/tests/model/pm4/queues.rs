@@ -1,5 +1,7 @@
 //! The ring of a PM4 queue.
 
+use kfd_ioctl::uapi::EventData;
+
 use super::*;
 
 #[test]
@@ -46,4 +48,21 @@ fn it_needs_the_buffers_that_an_aql_queue_does() {
         Pm4Queue::new(bench.client, plan).submit(&[flush()]);
         bench.expect(Some("no end-of-pipe buffer"));
     });
+}
+
+#[test]
+fn only_a_strict_hostile_schedule_interrupts_the_waits_of_its_process() {
+    for (options, is_interrupted) in [("hostile=1", false), ("hostile=1,strict-ring", true)] {
+        on(GFX1100, options, |bench| {
+            let (_queue, event_id) = (bench.pm4_queue(), bench.client.event(0));
+            let wait = || {
+                let mut list = [EventData {
+                    event_id,
+                    ..Default::default()
+                }];
+                bench.client.wait_for(&mut list, false, 1)
+            };
+            assert_eq!((0..100).any(|_| wait() == Err(libc::EINTR)), is_interrupted);
+        });
+    }
 }
