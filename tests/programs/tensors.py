@@ -3,7 +3,7 @@
 import math
 from itertools import chain
 
-from tinygrad import Device, Tensor
+from tinygrad import Device, Tensor, TinyJit
 
 SIZE = 32
 
@@ -30,6 +30,20 @@ def check(name: str, got: Tensor, wanted: Matrix) -> None:
         assert math.isclose(value, expected, rel_tol=1e-4), (name, value, expected)
 
 
+def replays() -> None:
+    """From its second call on, the JIT runs a graph, in which it patches the input's address."""
+
+    @TinyJit
+    def step(x: Tensor, w: Tensor) -> Tensor:
+        return ((x @ w).contiguous().relu() @ w).contiguous().sum(axis=1).realize()
+
+    right = matrix(5)
+    weights = Tensor(right).realize()
+    for seed in range(1, 6):
+        hidden = [[max(x, 0) for x in row] for row in product(matrix(seed), right)]
+        check("replay", step(Tensor(matrix(seed)).realize(), weights), [[sum(row) for row in product(hidden, right)]])
+
+
 def main() -> None:
     left, right = matrix(2), matrix(5)
     a, b = Tensor(left), Tensor(right)
@@ -38,6 +52,7 @@ def main() -> None:
     check("half product", (a.half() @ b.half()).float(), product(left, right))
     check("sum of squares", (a * a).sum(), [[sum(x * x for row in left for x in row)]])
     check("softmax", a.softmax(), [softmax(row) for row in left])
+    replays()
     print("ok:", Device.DEFAULT)
 
 

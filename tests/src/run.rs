@@ -23,6 +23,30 @@ pub fn barehip() -> Command {
     command
 }
 
+/// Python, with tinygrad's own KFD back end on a software GPU that has these options.
+pub fn tinygrad(model: &str, options: &str) -> Command {
+    let mut python = barehip();
+    python.args([
+        "run",
+        "--sim",
+        model,
+        "--runtime",
+        "system",
+        "--",
+        "python3",
+        "-B",
+    ]);
+    python.env("PYTHONPATH", xtask::clients::rocm_prefix().join("tinygrad"));
+    python.envs([
+        ("DEV", "KFD+AMD:LLVM"),
+        ("CACHELEVEL", "0"),
+        ("KFD_SIM_OPTIONS", options),
+    ]);
+    // It looks `mmap` up in the library that it takes for libc, where no preloading reaches.
+    python.env("LIBC_PATH", dist().software_gpu());
+    python
+}
+
 /// Which software GPUs, and which runtime, to run a program on.
 #[derive(Clone, Debug)]
 pub struct Run {

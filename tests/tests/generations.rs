@@ -3,9 +3,7 @@
 use std::process::Command;
 
 use serde_json::Value;
-use system_tests::{
-    Hip, MODELS, Program, Run, barehip, clients_of, dist, finish, fixture, llvm_for,
-};
+use system_tests::{Hip, MODELS, Program, Run, barehip, clients_of, finish, fixture, llvm_for};
 
 /// Runs a model's share of the clients on both runtimes.
 fn check_clients(model: &str) {
@@ -123,38 +121,5 @@ fn the_demo_is_right_on_each_model() {
             "{outcome}"
         );
         assert_eq!(outcome.stderr, "");
-    }
-}
-
-/// A second client that works on hardware, and shares no code with AMD's runtime.
-#[test]
-#[ignore = "needs Python, LLVM 19 and tinygrad"]
-fn tinygrad_computes_on_its_own_aql_queue() {
-    for model in ["gfx942", "gfx1100", "gfx1201"] {
-        let mut python = barehip();
-        python.args([
-            "run",
-            "--sim",
-            model,
-            "--runtime",
-            "system",
-            "--",
-            "python3",
-        ]);
-        python.arg(fixture("programs/tensors.py"));
-        python.env("PYTHONPATH", xtask::clients::rocm_prefix().join("tinygrad"));
-        python.envs([
-            ("DEV", "KFD+AMD:LLVM"),
-            ("AMD_AQL", "1"),
-            ("CACHELEVEL", "0"),
-        ]);
-        // It looks `mmap` up in the library that it takes for libc, where no preloading reaches.
-        python.env("LIBC_PATH", dist().software_gpu());
-        let outcome = finish(&mut python).succeeded();
-        assert_eq!(
-            (&*outcome.stdout, &*outcome.stderr),
-            ("ok: AMD\n", ""),
-            "{model}"
-        );
     }
 }
