@@ -9,7 +9,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use amdgpu_emu::Unit;
@@ -49,8 +49,6 @@ impl Cache {
 #[derive(Default)]
 struct Stale {
     written: [Arc<Ranges>; 3],
-    /// Whether an AQL dispatch has ended since `written` last took in its stores, of which only L2 knows.
-    has_unlogged_stores: bool,
     /// The arguments of PM4 dispatches by their addresses, each with the caches that may still have them.
     arguments: HashMap<u64, (Vec<u8>, Vec<Cache>)>,
 }
@@ -106,6 +104,11 @@ pub(crate) struct FirstLevel {
     /// Stores of dispatches that have ended since the last release.
     unreleased: Mutex<Bytes>,
     stale: Mutex<Stale>,
+    // These flags are relaxed, since only the command processor's thread uses them.
+    /// Whether `stale` may hold anything, so that AQL alone never pays for it.
+    has_stale: AtomicBool,
+    /// Whether an AQL dispatch has ended since `stale` last took in its stores, of which only L2 knows.
+    has_unlogged_stores: AtomicBool,
     has_logged_stores: AtomicBool,
 }
 
@@ -116,26 +119,31 @@ impl FirstLevel {
 
     pub(crate) fn acquire(&self) {
         self.acquires.fetch_add(1, SeqCst);
-        let mut stale = lock(&self.stale);
-        stale.has_unlogged_stores = false;
-        for cache in [Cache::Scalar, Cache::Vector, Cache::Gl1] {
-            stale.invalidate(cache, &ALL_ADDRESSES);
+        self.has_unlogged_stores.store(false, Relaxed);
+        if self.has_stale.load(Relaxed) {
+            self.has_stale.store(false, Relaxed);
+            *lock(&self.stale) = Stale::default();
         }
+    }
+
+    fn stale_mut(&self) -> MutexGuard<'_, Stale> {
+        self.has_stale.store(true, Relaxed);
+        lock(&self.stale)
     }
 
     /// An AQL dispatch has ended.
     pub(crate) fn note_unlogged_stores(&self) {
-        lock(&self.stale).has_unlogged_stores = true;
+        self.has_unlogged_stores.store(true, Relaxed);
     }
 
     /// Whether PM4 has ever written memory.
     pub(crate) fn has_logged_stores(&self) -> bool {
-        self.has_logged_stores.load(SeqCst)
+        self.has_logged_stores.load(Relaxed)
     }
 
     /// A PM4 dispatch reads its arguments. Returns a cache that may have others from the same address.
     pub(crate) fn cache_arguments(&self, address: u64, bytes: Vec<u8>) -> Option<Cache> {
-        let all = &mut lock(&self.stale).arguments;
+        let all = &mut self.stale_mut().arguments;
         if all.len() == MAX_CACHED_ARGUMENTS {
             all.clear();
         }
@@ -152,8 +160,8 @@ impl FirstLevel {
 
 impl AddressSpace {
     fn stale(&self) -> MutexGuard<'_, Stale> {
-        let mut stale = lock(&self.l1.stale);
-        if std::mem::take(&mut stale.has_unlogged_stores) {
+        let mut stale = self.l1.stale_mut();
+        if self.l1.has_unlogged_stores.swap(false, Relaxed) {
             let mut stores = Vec::new();
             self.l2.written_in(self.l1.epoch(), |line, mut mask| {
                 while mask != 0 {
@@ -174,8 +182,8 @@ impl AddressSpace {
 
     /// PM4 has written these addresses.
     pub(crate) fn note_logged_stores(&self, stores: &Ranges) {
-        self.l1.has_logged_stores.store(true, SeqCst);
-        lock(&self.l1.stale).add(stores);
+        self.l1.has_logged_stores.store(true, Relaxed);
+        self.l1.stale_mut().add(stores);
     }
 
     /// Invalidates each cache for the addresses that it is given.
