@@ -54,8 +54,13 @@ fn tinygrad_computes_on_its_own_pm4_queue() {
 #[ignore = "needs Python, LLVM 19 and tinygrad"]
 fn on_demand_tinygrad_computes_on_each_model() {
     compute("gfx1100", "", true);
-    for model in ["gfx1100", "gfx1151", "gfx1201"] {
-        for options in ["", "hostile=7", "strict-ring,strict-flush,sanitize=report"] {
+    // On gfx12, `strict-flush` holds the copy engine's fences to ROCm's form, which tinygrad does without.
+    for (model, strict) in [
+        ("gfx1100", "strict-ring,sanitize=report,strict-flush"),
+        ("gfx1151", "strict-ring,sanitize=report,strict-flush"),
+        ("gfx1201", "strict-ring,sanitize=report"),
+    ] {
+        for options in ["", "hostile=7", strict] {
             compute_by_pm4(model, options);
         }
     }
