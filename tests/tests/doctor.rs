@@ -341,6 +341,8 @@ fn plug_ins_are_judged_wherever_the_program_names_them() {
         ("engines", Some("engine.so")),
         ("libnear-", Some("libnear-gpu.so")),
         ("libnamed.so.1", Some("libnamed.so.1")),
+        ("Beforelibnamed.so.1After", Some("libnamed.so.1")),
+        ("$ORIGIN/engines/engine.so", Some("engine.so")),
         ("APP_PLUG_INS", Some("libgiven.so")),
         ("/usr/lib", None),
     ] {

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use super::symbols::HostFile;
 
@@ -33,10 +34,14 @@ pub(super) fn locate(program: &OsStr) -> Option<PathBuf> {
 
 /// Asks the dynamic loader what `file` loads, as ldd does. No code of the file runs.
 pub(super) fn libraries(file: &Path, search_path: &OsStr) -> Option<Vec<Needed>> {
-    // This program's loader is used, since a library names none.
-    let loader = HostFile::open(&env::current_exe().ok()?)
-        .ok()?
-        .interpreter()?;
+    /// This program's loader is used, since a library names none.
+    static LOADER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+        HostFile::open(&env::current_exe().ok()?)
+            .ok()?
+            .interpreter()
+    });
+
+    let loader = LOADER.as_ref()?;
     // Only glibc's loader obeys the variable; another would run the program.
     if !loader.file_name()?.as_bytes().starts_with(b"ld-linux") {
         return None;

@@ -9,7 +9,7 @@
 //! | `libname.so.1` | That library, wherever the loader or the program would look |
 //! | `libname-`, `libname_%s.so` | The libraries that start so, beside the program or the opener |
 //! | `/usr/lib/name/plugins` | That file or the libraries in that folder, also under the prefix that the opener was moved to |
-//! | `plugins`, `../lib/name` | The same, from the folder of the program or the opener |
+//! | `plugins`, `../lib/name` | The same, from the folder of the program or the opener, and for a file from the working folder |
 //! | `NAME_PATH` | The files and folders in that variable |
 //!
 //! Compilers cut long strings into pieces, so a path's last part may be only the start of a name.
@@ -83,7 +83,7 @@ impl Finder<'_> {
         let near_names = BTreeSet::from_iter(neighbours.iter().map(|it| name_of(it)));
         for text in texts(file.section(".rodata").unwrap_or_default()) {
             // After a folder that is filled in, a format's fixed start is all that is known of it.
-            let fixed = text.strip_prefix("%s").unwrap_or(text);
+            let fixed = text.trim_start_matches("%s").trim_start_matches("ORIGIN");
             let (start, is_format) = fixed
                 .split_once('%')
                 .map_or((fixed, false), |it| (it.0, true));
@@ -95,6 +95,9 @@ impl Finder<'_> {
             if start.starts_with('/') && relative.contains('/') {
                 let prefixes = path.ancestors().skip(1);
                 prefixes.for_each(|prefix| self.follow(prefix, relative, is_format));
+            }
+            if text.contains('/') && is_library(text.as_bytes()) {
+                self.take(Path::new(text));
             }
             self.follow_name(text.rsplit('/').next().unwrap_or(text), &neighbours);
             self.follow_variable(text);
@@ -187,8 +190,22 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// Each run of bytes that could be a path or a variable's name, once.
 fn texts(data: &[u8]) -> BTreeSet<&str> {
-    let is_in_path = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+%".contains(byte);
+    let is_in_path =
+        |byte: &u8| !byte.is_ascii() || byte.is_ascii_alphanumeric() || b"/._-+%".contains(byte);
     let runs = data.split(|byte| !is_in_path(byte));
-    let runs = runs.filter(|run| (3..=256).contains(&run.len()));
-    runs.filter_map(|run| str::from_utf8(run).ok()).collect()
+    let runs = runs.flat_map(|run| run.utf8_chunks().map(|chunk| chunk.valid()));
+    let runs = runs.filter(|run| run.len() >= 3);
+    let texts = runs.flat_map(|run| names_within(run).chain([run]));
+    texts.filter(|text| text.len() <= 256).collect()
+}
+
+/// The libraries' names in a run of text. Rust and Go put no zero between their strings.
+fn names_within(run: &str) -> impl Iterator<Item = &str> {
+    run.match_indices(".so").filter_map(move |(at, _)| {
+        let after = run[at + 3..].trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let start = run[..at].rfind("lib")?;
+        // A name with its folder is followed as a path.
+        let is_bare = !run[..start].ends_with('/') && !run[start..at].contains('/');
+        is_bare.then(|| run[start..run.len() - after.len()].trim_end_matches('.'))
+    })
 }
