@@ -10,6 +10,7 @@ use system_tests::{Hip, Outcome, Program, barehip, finish, finish_within, fixtur
 use xtask::workspace_root;
 
 const README: &str = include_str!("../../README.md");
+const BUILD_TIME: Duration = Duration::from_secs(1200);
 const BUILD_SCRIPT: &str = r#"hip_build::compile("src/add.hip")"#;
 
 /// The README's fenced blocks, each with its language.
@@ -29,7 +30,7 @@ fn scratch(name: &str) -> PathBuf {
 
 #[track_caller]
 fn built(command: &mut Command) -> Outcome {
-    finish_within(command, Duration::from_secs(1200)).succeeded()
+    finish_within(command, BUILD_TIME).succeeded()
 }
 
 /// A user's Cargo, which works in `folder` and has none of this workspace's settings.
@@ -131,6 +132,24 @@ fn a_new_crate_that_depends_on_us_by_git_runs_its_kernels() {
     assert_eq!(output_of_crate(folder), "|(3, 4)| = 5\n");
 
     let write = |name: &str, text: &str| fs::write(folder.join(name), text).unwrap();
+    let main = fs::read_to_string(folder.join("src/main.rs")).unwrap();
+    let right = "kernels.sum_squares(&stream, config, &values, values.len(), &mut sum)";
+    let mistakes = [
+        ("&values, 2.0, &mut sum", "expected `usize`, found floating"),
+        ("&values, 2, &sum", "takes a `f32 *` here"),
+        (
+            "&stream.upload(&[1i32])?, 1, &mut sum",
+            "takes a `const f32 *` here",
+        ),
+        ("&values, 2", "takes 5 arguments but 4"),
+    ];
+    let calls = mistakes.map(|(wrong, _)| format!("kernels.sum_squares(&stream, config, {wrong})"));
+    write("src/main.rs", &main.replace(right, &calls.join("?; ")));
+    let refusal = finish_within(cargo_in(folder).arg("build"), BUILD_TIME);
+    for (_, complaint) in mistakes {
+        assert!(refusal.stderr.contains(complaint), "{refusal}");
+    }
+
     let snippet = blocks_in("rust")[0];
     write("src/add.hip", blocks_in("cpp")[0]);
     write(

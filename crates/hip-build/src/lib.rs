@@ -1,4 +1,5 @@
-//! Compiles HIP kernels from `build.rs`, with hipcc or with plain clang and no ROCm.
+//! Compiles kernels for AMD GPUs, and writes a typed Rust function for each. HIP needs only clang and
+//! lld, with no ROCm.
 //!
 //! ```no_run
 //! // build.rs
@@ -7,33 +8,141 @@
 //! }
 //! ```
 //!
-//! That writes an offload bundle, which `hip-rt` loads:
-//! `device.load_module(include_bytes!(concat!(env!("OUT_DIR"), "/add.bundle")))`.
-//! Cargo builds it again when the source, a header or a variable below changes. [`Build`] has the options.
+//! That writes the offload bundle `$OUT_DIR/add.bundle`, and beside it `add.bundle.rs`:
+//!
+//! ```ignore
+//! mod add {
+//!     include!(concat!(env!("OUT_DIR"), "/add.bundle.rs"));
+//! }
+//!
+//! // __global__ void add(const float *a, const float *b, float *sum, size_t count)
+//! let kernels = add::Kernels::load(&device)?;
+//! // SAFETY: the kernel stays within `count` elements of each buffer.
+//! unsafe { kernels.add(&stream, config, &a, &b, &mut sum, 1000) }?;
+//! ```
+//!
+//! [`Build`] has the options, and [`compile_source`] compiles at run time. Cargo builds again when the
+//! source, a header or one of these variables changes.
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
-//! | `HIP_BUILD_COMPILER` | The compiler | `hipcc` or `amdclang++` in `$ROCM_PATH/bin`, on `PATH` or in `/opt/rocm/bin`; else the newest clang |
-//! | `HIP_BUILD_TARGETS` | Such as `gfx90a,gfx1100`. It overrides [`Build::target`]. | This machine's GPUs, gfx90a, gfx942, gfx1030, gfx1100 and gfx1201, less those that the compiler does not know |
+//! | `HIP_BUILD_COMPILER` | The compiler for HIP | Of every `hipcc`, `amdclang++` and clang in `$ROCM_PATH/bin`, on `PATH` and in `/opt/rocm/bin`, the one that knows the most targets; of equals AMD's, then the newest. If that fails, one with the other headers is tried. |
+//! | `HIP_BUILD_TARGETS` | Such as `gfx90a,gfx1100`. It overrides [`Build::target`] in `build.rs`. | This machine's GPUs, gfx90a, gfx942, gfx1030, gfx1100 and gfx1201, less those that the compiler does not know |
 //! | `HIP_BUILD_HEADERS` | `rocm` or `builtin`. It overrides [`Build::headers`]. | `rocm` for `hipcc` and `amdclang++`, else `builtin` |
+//! | `RUST_SRC_PATH` | The `library` folder of `rust-src`, for kernels in Rust | The toolchain's own |
+//!
+//! # Typed functions
+//!
+//! The types come from the compiler's debug information, so typedefs, macros and templates mean what
+//! they mean to it.
+//!
+//! | Parameter | In Rust |
+//! |---|---|
+//! | A number, `size_t`, `bool` | The same number, `usize`, `bool`. In memory a `bool` is a `u8`. |
+//! | `const T *` | `impl hip_rt::Pointer<T>`: `&buffer`, a view, or `None` |
+//! | `T *` | `impl hip_rt::PointerMut<T>`: `&mut buffer`, a mutable view, or `None` |
+//! | `void *` | The same, of any element |
+//! | `__half`, `__hip_bfloat16` | `half::f16`, `half::bf16`. Your crate depends on `half`, with its feature `bytemuck`. |
+//! | `float4`, `__half2` | `[f32; 4]`, `[half::f16; 2]` |
+//! | `enum Op` | A struct with a constant for each enumerator, as in `Op::Add` |
+//! | `struct Shape` | A struct of the same layout, made by `Shape::new`. A pointer in it is a `u64`; unions, bit-fields and padding are bytes. |
+//! | `hipTextureObject_t`, `hipSurfaceObject_t` | `&hip_rt::Texture`, `&hip_rt::Surface` |
+//!
+//! `nn::scale<float, 4>` is named `nn_scale_float_4`, and `nn::Shape` is `nn_Shape`. Overloads get
+//! their parameters' types, as in `fill_f32_i32`. A Rust keyword is written `r#move`, and a name that is
+//! taken, such as `load`, gets an underscore at its end. A template needs an explicit instance.
+//!
+//! # The built-in headers
+//!
+//! They are `<hip/hip_runtime.h>`, which a source need not include, `<hip/hip_fp16.h>` and
+//! `<hip/hip_bf16.h>`. They hold a part of what AMD's do, for waves of 32 and of 64: vector types,
+//! half and bfloat16 with their pairs, integer intrinsics, atomics, barriers, shuffles, votes, `printf`,
+//! `assert` and the functions below. Textures, cooperative groups, `malloc` and the gamma and Bessel
+//! functions need [`Headers::Rocm`].
+//!
+//! Each function has a `float` and a `double` form, with C's results for zeros, infinities and NaNs. The
+//! bounds are in units in the last place, as tested against the C library's `long double` functions. They do not hold
+//! with `-ffast-math`, nor for `__expf` and its kin, which are the GPU's own approximations.
+//!
+//! | Error | Functions |
+//! |---|---|
+//! | 0 | `fabs` `floor` `ceil` `trunc` `round` `rint` `nearbyint` `fmod` `fmin` `fmax` `copysign` |
+//! | 0.5 | `fdim`, and fma, ldexp, frexp and modf |
+//! | 1 | `sqrt` `cbrt` `exp` `exp2` `exp10` `log2` `log10` `pow` |
+//! | 2 | `rsqrt` `hypot` `expm1` `log` `log1p` `sin` `cos` `sinh` `cosh` `erf` |
+//! | 3 | `tan` `asin` `acos` `atan` `atan2` `tanh` `asinh` `acosh` `atanh` |
+//! | 5 | `erfc` |
+//!
+//! # Kernels in Rust
+//!
+//! **This is unstable.** It sets `RUSTC_BOOTSTRAP=1` to use nightly features of a tier 3 target,
+//! `amdgcn-amd-amdhsa`. It works with Rust 1.95, and any other release may break it.
+//!
+//! A source whose name ends in `.rs` is the root of a `no_std` crate, which can use `core` and
+//! `hip_kernel`, and no other crate. It needs `rustup component add rust-src`, and no clang. The first
+//! build compiles `core`, once for all targets.
+//!
+//! ```ignore
+//! #[unsafe(no_mangle)]
+//! pub unsafe extern "gpu-kernel" fn double(values: *mut f32, count: usize) {
+//!     let at = hip_kernel::global_idx();
+//!     if at < count {
+//!         unsafe { *values.add(at) *= 2.0 };
+//!     }
+//! }
+//! ```
+//!
+//! Parameters are numbers, `bool`, enums without fields, and thin pointers or references. A panic traps,
+//! with no message, and a kernel that can panic needs a little scratch memory. Mark a function that waits at a barrier `#[inline(always)]`, since Rust cannot yet
+//! tell LLVM that a call must not be duplicated.
+//!
+//! | In `hip_kernel` | Gives |
+//! |---|---|
+//! | `thread_idx`, `block_idx`, `block_dim`, `grid_dim`, `global_idx` | The work-item's place |
+//! | `sync_threads` | A barrier for the block |
+//! | `shared::<T>()` | The block's shared memory, as a `*mut [T]` of the launch's `dynamic_lds` bytes |
+//! | `atomic_add_f32` | What `core::sync::atomic`, which works too, lacks |
+//! | `warp_size`, `lane_id`, `ballot`, `shuffle` | The wave |
+//! | `Float` | `sqrt`, `exp`, `ln`, `floor` and `mul_add` for `f32` |
 
 #![forbid(unsafe_code)]
 
+mod bindings;
+mod builder;
+mod bundle;
+mod clang;
 mod compiler;
 mod dependencies;
+mod headers;
+mod job;
+mod rustc;
 mod targets;
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
-use std::{env, fmt, fs};
+use std::path::Path;
+use std::{env, fmt};
 
-const BUILTIN_HEADER: &str = include_str!("../include/hip/hip_runtime.h");
+pub use builder::Build;
+pub use headers::Headers;
 
-/// Compiles `source`, such as `src/add.hip`, to `$OUT_DIR/add.bundle`.
+/// Compiles `source`, such as `src/add.hip`, to `$OUT_DIR/add.bundle`, and writes its typed functions
+/// to `$OUT_DIR/add.bundle.rs`.
 pub fn compile(source: impl AsRef<Path>) -> Result<(), Error> {
     Build::new(source).compile().map(drop)
+}
+
+/// Compiles HIP text at run time, to a bundle for `Device::load_module`.
+///
+/// ```no_run
+/// # let device = hip_rt::Runtime::open()?.device(0)?;
+/// let text = r#"extern "C" __global__ void count(int *out) { out[threadIdx.x] = threadIdx.x; }"#;
+/// let bundle = hip_build::compile_source(text, &device.properties().target)?;
+/// let count = device.load_module(&bundle)?.function("count")?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[doc(alias("hiprtcCompileProgram", "nvrtc"))]
+pub fn compile_source(text: &str, target: &str) -> Result<Vec<u8>, Error> {
+    Build::from_source(text).target(target).to_bundle()
 }
 
 /// Why there is no bundle, with the compiler's own words if it ran.
@@ -54,191 +163,17 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
-/// Where `<hip/hip_runtime.h>` comes from. A source need not include it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Headers {
-    /// ROCm's, with its device libraries: all of HIP.
-    Rocm,
-    /// This crate's, which needs only clang and lld. It has the attributes, `threadIdx` and its
-    /// kin, `warpSize`, `__syncthreads`, `__threadfence`, `atomicAdd`, `atomicMin`, `atomicMax`,
-    /// `atomicExch`, `atomicCAS`, `sqrtf`, `fabsf`, `floorf`, `fminf`, `fmaxf` and `fmaf`.
-    Builtin,
-}
+/// Cargo builds again when one of these changes.
+const VARIABLES: [&str; 5] = [
+    "HIP_BUILD_COMPILER",
+    "HIP_BUILD_HEADERS",
+    "HIP_BUILD_TARGETS",
+    "ROCM_PATH",
+    "RUST_SRC_PATH",
+];
 
-/// One source file, and how to compile it. The defaults are `-O3` and C++17, with line tables if Cargo's
-/// profile has debug information.
-#[derive(Debug, Clone)]
-#[must_use = "nothing is built until `compile` is called"]
-pub struct Build {
-    source: PathBuf,
-    output: Option<PathBuf>,
-    compiler: Option<PathBuf>,
-    headers: Option<Headers>,
-    targets: Vec<String>,
-    flags: Vec<OsString>,
-}
-
-impl Build {
-    /// A build of `source`, which is relative to the package's root.
-    pub fn new(source: impl AsRef<Path>) -> Self {
-        Self {
-            source: source.as_ref().into(),
-            output: None,
-            compiler: None,
-            headers: None,
-            targets: Vec::new(),
-            flags: Vec::new(),
-        }
-    }
-
-    /// Adds a target, such as `gfx90a` or `gfx942:xnack-`, in place of the default ones.
-    pub fn target(mut self, target: &str) -> Self {
-        self.targets.push(target.into());
-        self
-    }
-
-    /// Adds an argument for the compiler, such as `-DTILE=16` or `-Iinclude`, after the default ones.
-    pub fn flag(mut self, flag: impl Into<OsString>) -> Self {
-        self.flags.push(flag.into());
-        self
-    }
-
-    /// Names the compiler, unless `HIP_BUILD_COMPILER` does.
-    pub fn compiler(mut self, compiler: impl AsRef<Path>) -> Self {
-        self.compiler = Some(compiler.as_ref().into());
-        self
-    }
-
-    /// Chooses the headers, whatever the compiler.
-    pub fn headers(mut self, headers: Headers) -> Self {
-        self.headers = Some(headers);
-        self
-    }
-
-    /// Names the bundle. A relative path is in `$OUT_DIR`.
-    pub fn output(mut self, file: impl AsRef<Path>) -> Self {
-        self.output = Some(file.as_ref().into());
-        self
-    }
-
-    /// Runs the compiler, tells Cargo what the bundle depends on, and returns the bundle's path.
-    pub fn compile(&self) -> Result<PathBuf, Error> {
-        if !self.source.is_file() {
-            return Err(Error(format!(
-                "{:?} is not a file; in build.rs, paths start at the package's root",
-                self.source
-            )));
-        }
-        let output = self.output_path()?;
-        let named = variable("HIP_BUILD_COMPILER").map(PathBuf::from);
-        let compiler = (named.or(self.compiler.clone())).map_or_else(compiler::find, Ok)?;
-        let own_headers = match self.headers_for(&compiler)? {
-            Headers::Builtin => Some(write_builtin_header(&output)?),
-            Headers::Rocm => None,
-        };
-        let (mut targets, are_defaults) = targets::choose(&self.targets)?;
-        loop {
-            let mut command = self.command(&compiler, own_headers.as_deref(), &targets);
-            let ran = command.arg("-o").arg(&output).output();
-            let ran = ran.map_err(|why| compiler::cannot_start(&compiler, &why))?;
-            let said = String::from_utf8_lossy(&ran.stderr);
-            if ran.status.success() {
-                report(&ran, own_headers.as_deref());
-                return Ok(output);
-            } else if !(are_defaults && targets::drop_unknown(&mut targets, &said)) {
-                let hint = match own_headers {
-                    Some(_) => {
-                        "The built-in header has only the core of HIP, and clang needs lld. For all of HIP, install hipcc."
-                    }
-                    None => {
-                        "If ROCm's headers or device libraries are missing, HIP_BUILD_HEADERS=builtin does without."
-                    }
-                };
-                return Err(Error(format!(
-                    "cannot compile {:?} ({}):\n\n{said}\nThe command was {command:?}\n{hint}",
-                    self.source, ran.status
-                )));
-            }
-        }
-    }
-
-    fn output_path(&self) -> Result<PathBuf, Error> {
-        let usual = Path::new(self.source.file_name().unwrap_or_default()).with_extension("bundle");
-        let name = self.output.clone().unwrap_or(usual);
-        match env::var_os("OUT_DIR") {
-            _ if name.is_absolute() => Ok(name),
-            Some(folder) => Ok(Path::new(&folder).join(name)),
-            None => Err(Error(
-                "OUT_DIR is not set; call this from build.rs, or give `output` an absolute path"
-                    .into(),
-            )),
-        }
-    }
-
-    fn headers_for(&self, compiler: &Path) -> Result<Headers, Error> {
-        match variable("HIP_BUILD_HEADERS") {
-            Some(name) if name == "rocm" => Ok(Headers::Rocm),
-            Some(name) if name == "builtin" => Ok(Headers::Builtin),
-            Some(other) => Err(Error(format!(
-                "HIP_BUILD_HEADERS is {other:?}, and must be rocm or builtin"
-            ))),
-            None => Ok(self.headers.unwrap_or(compiler::usual_headers(compiler))),
-        }
-    }
-
-    fn command(&self, compiler: &Path, own_headers: Option<&Path>, targets: &[String]) -> Command {
-        let mut command = Command::new(compiler);
-        command.args(["-x", "hip", "--cuda-device-only", "-c", "-O3", "-std=c++17"]);
-        // Source lines, for the software GPU's reports. Cargo says whether the profile has debug information.
-        if env::var_os("DEBUG").is_some_and(|it| it == "true") {
-            command.arg("-gline-tables-only");
-        }
-        // Each target's pass would overwrite a file, and they may read different headers.
-        command.args(["-MD", "-MF", "-"]);
-        command.args(targets.iter().map(|name| format!("--offload-arch={name}")));
-        if let Some(folder) = own_headers {
-            command.args(["-nogpuinc", "-nogpulib", "-I"]).arg(folder);
-        }
-        command.args(["-include", "hip/hip_runtime.h"]);
-        // The dot keeps a name that starts with a dash from being a flag.
-        command
-            .args(&self.flags)
-            .arg(Path::new(".").join(&self.source));
-        command
-    }
-}
-
-/// A variable that is set and not empty. Cargo builds again when it changes.
+/// A variable that is set and not empty.
 fn variable(name: &str) -> Option<OsString> {
-    println!("cargo::rerun-if-env-changed={name}");
+    debug_assert!(VARIABLES.contains(&name));
     env::var_os(name).filter(|value| !value.is_empty())
-}
-
-/// Returns the folder to search, which is the bundle's own so that builds can run side by side.
-fn write_builtin_header(output: &Path) -> Result<PathBuf, Error> {
-    let folder = output.with_added_extension("include");
-    fs::create_dir_all(folder.join("hip"))
-        .and_then(|()| fs::write(folder.join("hip/hip_runtime.h"), BUILTIN_HEADER))
-        .map_err(|why| Error(format!("cannot write to {folder:?}: {why}")))?;
-    Ok(folder)
-}
-
-/// Tells Cargo of the compiler's warnings, and of the files that it read.
-fn report(ran: &Output, own_headers: Option<&Path>) {
-    let said = String::from_utf8_lossy(&ran.stderr);
-    let mut seen = BTreeSet::new();
-    // Each target's pass repeats them.
-    for line in said
-        .lines()
-        .filter(|line| line.contains("warning:") && seen.insert(*line))
-    {
-        println!("cargo::warning={line}");
-    }
-    for file in dependencies::listed_in(&String::from_utf8_lossy(&ran.stdout)) {
-        // Our header is newer than the build's start, so it would make every build run again.
-        if !own_headers.is_some_and(|folder| Path::new(&file).starts_with(folder)) {
-            println!("cargo::rerun-if-changed={file}");
-        }
-    }
 }

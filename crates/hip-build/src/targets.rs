@@ -9,33 +9,41 @@ use crate::{Error, variable};
 const USUAL: [&str; 5] = ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"];
 const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
 
-/// The targets, and whether they are the default ones.
-pub(crate) fn choose(asked: &[String]) -> Result<(Vec<String>, bool), Error> {
-    let listed = variable("HIP_BUILD_TARGETS").unwrap_or_default();
-    let listed = listed.to_string_lossy();
-    let listed = listed
-        .split([',', ';', ' '])
-        .filter(|name| !name.is_empty());
-    let mut targets = Vec::from_iter(listed.map(String::from));
-    if targets.is_empty() {
-        targets = asked.into();
-    }
-    let are_defaults = targets.is_empty();
-    if are_defaults {
-        targets = installed(NODES.as_ref());
-        targets.extend(USUAL.map(String::from));
-    }
+/// The GPUs of one build.
+pub(crate) struct Targets {
+    pub(crate) names: Vec<String>,
+    /// Nobody asked for these, so one that the compiler does not know can be left out.
+    pub(crate) are_defaults: bool,
+}
+
+/// Those in `HIP_BUILD_TARGETS`.
+pub(crate) fn listed() -> Vec<String> {
+    let list = variable("HIP_BUILD_TARGETS").unwrap_or_default();
+    let list = list.to_string_lossy();
+    let names = list.split([',', ';', ' ']).filter(|name| !name.is_empty());
+    names.map(String::from).collect()
+}
+
+/// The first list that is not empty, or else the default targets.
+pub(crate) fn choose(lists: [Vec<String>; 2]) -> Result<Targets, Error> {
+    let asked = lists.into_iter().find(|list| !list.is_empty());
+    let are_defaults = asked.is_none();
+    let defaults = || [installed(NODES.as_ref()), USUAL.map(String::from).into()].concat();
+    let mut names = asked.unwrap_or_else(defaults);
     // hipcc hands its arguments to a shell.
     let is_plain = |c: char| c.is_ascii_alphanumeric() || ":+-".contains(c);
     let is_target = |name: &String| name.starts_with("gfx") && name.chars().all(is_plain);
-    if let Some(bad) = targets.iter().find(|name| !is_target(name)) {
+    if let Some(bad) = names.iter().find(|name| !is_target(name)) {
         return Err(Error(format!(
             "{bad:?} is not a target; name one such as gfx90a, as `barehip info` prints it"
         )));
     }
-    targets.sort();
-    targets.dedup();
-    Ok((targets, are_defaults))
+    names.sort();
+    names.dedup();
+    Ok(Targets {
+        names,
+        are_defaults,
+    })
 }
 
 /// The GPUs that the driver lists. A CPU's node has version 0.
@@ -56,27 +64,10 @@ fn installed(nodes: &Path) -> Vec<String> {
         .collect()
 }
 
-/// Removes the targets that a compiler has refused. Returns whether another try makes sense.
-pub(crate) fn drop_unknown(targets: &mut Vec<String>, said: &str) -> bool {
-    let refusals = [
-        "invalid target ID",
-        "gpu architecture",
-        "ROCm device library for",
-    ];
-    let is_refusal = |line: &&str| refusals.iter().any(|words| line.contains(words));
-    // What follows a semicolon is advice, whose example is a target too.
-    let causes = said
-        .lines()
-        .filter(is_refusal)
-        .filter_map(|line| line.split(';').next());
-    let words = Vec::from_iter(causes.flat_map(|line| line.split(|c: char| !c.is_alphanumeric())));
-    let unknown = Vec::from_iter(targets.extract_if(.., |name| words.contains(&name.as_str())));
-    for name in &unknown {
-        println!(
-            "cargo::warning=the compiler does not know {name}, so the kernels will not run there"
-        );
-    }
-    !unknown.is_empty() && !targets.is_empty()
+/// Splits `gfx90a:xnack-` into the processor and its features.
+pub(crate) fn parts(target: &str) -> (&str, impl Iterator<Item = &str>) {
+    let mut parts = target.split(':');
+    (parts.next().unwrap_or(target), parts)
 }
 
 #[test]

@@ -2,15 +2,17 @@
 
 use hip_rt::{Device, LaunchConfig, Result, Runtime};
 
-const KERNELS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/norm.bundle"));
+mod norm {
+    include!(concat!(env!("OUT_DIR"), "/norm.bundle.rs"));
+}
 
 fn norm(device: &Device, values: &[f32]) -> Result<f32> {
-    let sum_squares = device.load_module(KERNELS)?.function("sum_squares")?;
+    let kernels = norm::Kernels::load(device)?;
     let stream = device.default_stream();
     let (values, mut sum) = (stream.upload(values)?, stream.zeros::<f32>(1)?);
     let config = LaunchConfig::new(3, 256);
     // SAFETY: the kernel reads `len` floats and adds to one, in blocks of 256.
-    unsafe { stream.launch(&sum_squares, config, &[&values, &values.len(), &mut sum]) }?;
+    unsafe { kernels.sum_squares(&stream, config, &values, values.len(), &mut sum) }?;
     Ok(stream.download(&sum)?[0].sqrt())
 }
 
