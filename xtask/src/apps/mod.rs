@@ -8,6 +8,7 @@ mod llama;
 mod llama_speed;
 mod process;
 mod python;
+mod rust;
 mod sample;
 pub mod sim_speed;
 mod stage;
@@ -44,12 +45,14 @@ struct App {
     check: fn(&Stage) -> Result<()>,
 }
 
-const APPS: [App; 15] = [
+const APPS: [App; 17] = [
     llama::TEXT,
     llama::SERVER,
     llama_speed::APP,
     ggml_ops::APP,
     whisper::APP,
+    rust::BURN,
+    rust::MINILM,
     blas::ROCBLAS_6,
     blas::ROCBLAS_7,
     blas::HIPBLASLT,

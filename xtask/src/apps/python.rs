@@ -85,21 +85,7 @@ struct Client {
 
 impl Client {
     fn check(&self, stage: &Stage) -> Result<()> {
-        // A wheel is built for one release of Python.
-        let python = fs::read_link(stage.outside("/usr/bin/python3"))?;
-        let name = format!("{}-{}", self.wheels[0], python.display());
-        let packages = stage.kept(&name, |folder| {
-            let mut pip = stage.root.online_command("pip");
-            pip.args([
-                "install",
-                "--quiet",
-                "--no-cache-dir",
-                "--no-compile",
-                "--target",
-            ]);
-            pip.arg(folder).args(self.wheels);
-            pip
-        })?;
+        let packages = stage.wheels(self.wheels)?;
         let stubs = self.stubs(stage, &packages)?;
         for chip in CHIPS.into_iter().filter(|chip| stage.wants(chip)) {
             let mut python = stage.on_gpu(chip, "python3");

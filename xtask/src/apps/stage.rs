@@ -159,6 +159,18 @@ impl<'a> Stage<'a> {
         Ok(path)
     }
 
+    /// A folder with these packages of PyPI's, for the root's Python.
+    pub(super) fn wheels(&self, wheels: &[&str]) -> Result<PathBuf> {
+        // A wheel is built for one release of Python.
+        let python = fs::read_link(self.outside("/usr/bin/python3"))?;
+        self.kept(&format!("{}-{}", wheels[0], python.display()), |folder| {
+            let mut pip = self.root.online_command("pip");
+            pip.args("install --quiet --no-cache-dir --no-compile --target".split(' '));
+            pip.arg(folder).args(wheels);
+            pip
+        })
+    }
+
     /// A model that one of our scripts downloads from Hugging Face and converts.
     pub(super) fn model(&self, name: &str, converter: &str) -> Result<PathBuf> {
         let model = self.kept(name, |path| {

@@ -1,0 +1,3 @@
+fn main() -> Result<(), hip_build::Error> {
+    hip_build::compile("src/bert.hip")
+}
