@@ -83,7 +83,7 @@ fn passing(name: &str, parameter: &Parameter) -> (String, String) {
     match parameter {
         Parameter::Value(value) => (value.rust.clone(), format!("&{name}")),
         Parameter::Bool => ("bool".into(), format!("&({name} as u8)")),
-        Parameter::Handle(kind) => (format!("&::hip_rt::{kind}"), format!("&{name}.handle()")),
+        Parameter::Handle(kind) => (format!("&::hip_rt::{kind}"), name.into()),
         Parameter::Pointer { to, writes } => {
             let element = to.as_ref().map_or("::hip_rt::Void", |it| &it.rust);
             let (bound, access) = match writes {

@@ -12,11 +12,7 @@ const KERNEL: &str =
     r#"extern "C" __global__ void NAME(int *out) { out[threadIdx.x] = gridDim.x; }"#;
 
 fn build(source: &str, options: impl FnOnce(Build) -> Build) -> Result<Vec<u8>, Error> {
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("one.hip");
-    fs::write(&file, source).unwrap();
-    let build = Build::new(file).output(folder.path().join("one.bundle"));
-    Ok(fs::read(options(build).compile()?).unwrap())
+    options(Build::from_source(source)).to_bundle()
 }
 
 fn has_kernel(bundle: &[u8], target: &str, name: &str) -> bool {
@@ -54,14 +50,6 @@ fn clang_builds_for_the_targets_that_were_named() {
         build(KERNEL, |it| clang(it).target("gfx9999")),
         "invalid target ID",
     );
-}
-
-#[test]
-#[ignore = "needs Debian's hipcc 5.2"]
-fn an_old_hipcc_builds_for_the_default_targets_that_it_knows() {
-    let bundle = build(KERNEL, |it| it.compiler("hipcc")).unwrap();
-    assert!(has_kernel(&bundle, "gfx90a", "NAME"));
-    assert!(!has_kernel(&bundle, "gfx1201", "NAME"));
 }
 
 #[test]
