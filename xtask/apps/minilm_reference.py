@@ -19,11 +19,10 @@ def download(folder: Path) -> None:
 
 
 def embed(folder: Path, sentences: list[str]) -> None:
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokenizer.no_padding()
+    tokenizer = Tokenizer.from_file(folder / "tokenizer.json").compile()
     session = InferenceSession(folder / "onnx/model.onnx")
     for sentence in sentences:
-        tokens = np.array([tokenizer.encode(sentence).ids])
+        tokens = np.array([tokenizer.encode(sentence, padding=None).ids])
         inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
         mean = session.run(None, inputs)[0][0].mean(axis=0)
         print(*mean / np.linalg.norm(mean))

@@ -146,7 +146,7 @@ fn forward(
 ) -> hip_rt::Result<DeviceBuffer<f32>> {
     let rows = |width: usize| stream.zeros::<f16>(MOST_TOKENS * width);
     let each_token = LaunchConfig::new(MOST_TOKENS as u32, BLOCK);
-    let each_head = LaunchConfig::new([MOST_TOKENS as u32, (WIDTH / HEAD) as u32, 1], BLOCK);
+    let each_head = LaunchConfig::new((MOST_TOKENS as u32, (WIDTH / HEAD) as u32), BLOCK);
     let linear = |x: &Tensor, Affine { weight, bias }: &Affine, activation| {
         let (mut y, inputs) = (rows(bias.len())?, (weight.len() / bias.len()) as i32);
         let each_output = LaunchConfig::new(bias.len() as u32, BLOCK);

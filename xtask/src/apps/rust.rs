@@ -54,7 +54,7 @@ fn burn(stage: &Stage) -> Result<()> {
 
 fn minilm(stage: &Stage) -> Result<()> {
     let program = build("minilm", ("HIP_BUILD_HEADERS", "builtin"))?.join("minilm");
-    let wheels = stage.wheels(&["onnxruntime", "tokenizers", "huggingface_hub"])?;
+    let wheels = stage.wheels(&["onnxruntime", "tokenizers==1.*", "huggingface_hub"])?;
     let reference = |mut python: Command, folder: &Path| {
         python
             .env("PYTHONPATH", &wheels)
