@@ -34,7 +34,7 @@ pub struct AsWork;
 impl Launcher for &Stream {
     type Output = ();
 
-    #[inline]
+    #[inline(always)]
     unsafe fn launch(
         stream: Self,
         function: &Function,

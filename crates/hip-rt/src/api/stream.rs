@@ -3,8 +3,7 @@
 use crate::base::Result;
 use crate::graph::{self, Executable, Graph};
 use crate::kernel::LaunchConfig;
-use crate::launch;
-use crate::module::{Arg, Function};
+use crate::module::{Arg, Function, typed_fast_path};
 use crate::stream::Stream;
 use crate::submit::{Operation, submit, submit_ordered_launch, submit_record, submit_uses};
 use crate::sync::{self, Event, Wait};
@@ -28,7 +27,7 @@ impl Stream {
     /// - stays within the memory that it is given, whatever other streams write there meanwhile;
     /// - does not race with the host on a [`PinnedBuffer`](crate::PinnedBuffer). The borrow ends
     ///   when this returns, so wait for the stream before the host uses that buffer again.
-    #[inline]
+    #[inline(always)]
     #[doc(alias(
         "hipLaunchKernel",
         "hipModuleLaunchKernel",
@@ -40,14 +39,9 @@ impl Stream {
         config: LaunchConfig,
         arguments: &[&dyn Arg],
     ) -> Result<()> {
-        let plan = &**function.plan;
-        plan.check_typed(arguments, self.device())?;
-        let source = |index: usize| arguments[index].bytes().0.as_ptr();
-        let are_ready = |queue: &_| arguments.iter().all(|it| it.is_ready_in(queue));
-        let log = |sequence| arguments.iter().for_each(|it| it.log_use(sequence));
-        // SAFETY: each argument has its parameter's size, and the kernel is safe to run.
+        // SAFETY: the kernel is safe to run with these arguments.
         unsafe {
-            launch::fast_path_on_buffers(self, plan, &config, (are_ready, log), source)
+            typed_fast_path(self, &function.plan, &config, arguments)
                 .unwrap_or_else(|| submit_ordered_launch(self, function, config, arguments))
         }
     }

@@ -4,13 +4,11 @@
 
 use std::sync::Arc;
 
-use aql_queue::SequenceNumber;
 use bytemuck::Pod;
 
 use crate::base::{Result, error};
 use crate::device::Device;
 use crate::kernel::Plan;
-use crate::queue::HardwareQueue;
 use crate::resource::{DeviceBuffer, DeviceView, DeviceViewMut, Mode, PinnedBuffer, Use, UseRef};
 
 /// What can be passed to a kernel: any [`Pod`] value, a buffer or view for a pointer, or a texture or surface.
@@ -30,7 +28,11 @@ use crate::resource::{DeviceBuffer, DeviceView, DeviceViewMut, Mode, PinnedBuffe
 pub trait Arg: sealed::Bytes {}
 
 pub(crate) mod sealed {
-    use super::{Device, HardwareQueue, Mode, SequenceNumber, UseRef};
+    use std::mem::MaybeUninit;
+    use std::ptr::NonNull;
+
+    use crate::device::Device;
+    use crate::resource::{LogPlace, UseRef};
 
     pub trait Bytes {
         /// The bytes that the kernel gets, and the only device where they mean anything.
@@ -42,20 +44,22 @@ pub(crate) mod sealed {
             None
         }
 
-        /// Whether a launch in `queue` need not wait for its buffer. This and `log_use` are methods, so
-        /// that each type has them reduced to a load or a store.
-        #[inline]
-        fn is_ready_in(&self, queue: &HardwareQueue) -> bool {
-            self.usage().is_none_or(|it| {
-                it.buffer.history.is_owned_by(queue) || it.access.mode == Mode::Unordered
-            })
-        }
-
-        #[inline]
-        fn log_use(&self, sequence: SequenceNumber) {
-            if let Some(it) = self.usage() {
-                it.buffer.history.log(it.access, sequence);
-            }
+        /// Where its bytes lie, if there are `size` of them and they are `device`'s own. It then also
+        /// writes where the fast path logs its use.
+        #[inline(always)]
+        fn prepare<'a>(
+            &'a self,
+            size: u32,
+            device: &Device,
+            place: &mut MaybeUninit<Option<LogPlace<'a>>>,
+        ) -> Option<NonNull<u8>> {
+            let (bytes, owner) = self.bytes();
+            place.write(
+                self.usage()
+                    .and_then(|it| it.buffer.history.place_for(it.access)),
+            );
+            (bytes.len() == size as usize && owner.is_none_or(|owner| owner == device))
+                .then_some(NonNull::from(bytes).cast())
         }
     }
 }

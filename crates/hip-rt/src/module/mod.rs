@@ -4,6 +4,7 @@ mod arg;
 mod function;
 mod linking;
 mod pointer;
+mod prepared;
 mod unpacked;
 
 use std::collections::HashMap;
@@ -29,6 +30,7 @@ pub use function::{Function, FunctionAttributes, FunctionExt};
 use linking::Managed;
 pub use linking::{Import, ModuleExt};
 pub use pointer::{Pointer, PointerArg, PointerMut, Void};
+pub(crate) use prepared::typed_fast_path;
 pub use unpacked::{Unpacked, UnpackedCode};
 
 /// Kernels and variables, loaded on one device. Clones are cheap.

@@ -77,7 +77,14 @@ pub(crate) struct Entry {
     pub(crate) follower: QueuePoint,
 }
 
-impl History {
+/// Where a launch on the fast path logs one use.
+pub(crate) struct LogPlace<'a> {
+    owner: &'a AtomicPtr<HardwareQueue>,
+    log: &'a Log,
+    span: Span,
+}
+
+impl LogPlace<'_> {
     /// Whether a launch in `queue`, whose lock the caller holds, may go on and [`log`](Self::log).
     #[inline(always)]
     pub(crate) fn is_owned_by(&self, queue: &HardwareQueue) -> bool {
@@ -86,16 +93,26 @@ impl History {
     }
 
     #[inline(always)]
-    pub(crate) fn log(&self, Access { span, mode }: Access, sequence: SequenceNumber) {
+    pub(crate) fn log(&self, sequence: SequenceNumber) {
+        // No view starts at address zero.
+        match self.span.start == Span::ALL.start {
+            true => self.log.whole.store(sequence, Relaxed),
+            false => self.log.add_view(self.span, sequence),
+        }
+    }
+}
+
+impl History {
+    /// `None` if the access is not ordered.
+    #[inline(always)]
+    pub(crate) fn place_for(&self, Access { span, mode }: Access) -> Option<LogPlace<'_>> {
         let log = match mode {
             Mode::Read => &self.reads,
             Mode::Write => &self.writes,
-            Mode::Unordered => return,
+            Mode::Unordered => return None,
         };
-        match span {
-            Span::ALL => log.whole.store(sequence, Relaxed),
-            _ => log.add_view(span, sequence),
-        }
+        let owner = &self.owner;
+        Some(LogPlace { owner, log, span })
     }
 
     /// The caller holds the ledger's lock.
@@ -120,6 +137,7 @@ impl History {
 }
 
 impl Log {
+    #[inline(never)]
     fn add_view(&self, span: Span, sequence: SequenceNumber) {
         let count = self.count.load(Relaxed);
         let latest = &self.views[count % LOGGED_VIEWS];

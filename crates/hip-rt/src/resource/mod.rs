@@ -15,7 +15,7 @@ mod view;
 pub use array::{Array, ArrayExt, ArrayShape, Channel, Format, TEXTURE_ALIGNMENT};
 pub use buffer::{DeviceBuffer, PinnedBuffer};
 pub(crate) use buffer::{Owned, size_of_elements};
-pub(crate) use history::{Entry, Ledger, QueuePoint};
+pub(crate) use history::{Entry, Ledger, LogPlace, QueuePoint};
 pub use managed_variable::ManagedVariable;
 pub use physical::PhysicalMemory;
 pub use pool::MemoryPool;

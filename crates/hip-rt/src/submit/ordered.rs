@@ -37,7 +37,7 @@ fn capture_with_uses(stream: &Stream, work: Work, uses: &[UseRef<'_>]) -> Result
 ///
 /// # Safety
 ///
-/// The kernel is safe to run with `arguments`, and each has its parameter's size.
+/// The kernel is safe to run with `arguments`.
 #[inline(never)]
 pub(crate) unsafe fn submit_ordered_launch(
     stream: &Stream,
@@ -46,6 +46,7 @@ pub(crate) unsafe fn submit_ordered_launch(
     arguments: &[&dyn Arg],
 ) -> Result<()> {
     let plan = &**function.plan;
+    plan.check_typed(arguments, stream.device())?;
     let capture = || {
         plan.check_quickly(&config, &stream.order.pool)?;
         graph::capture_work(stream, Work::kernel(function, config, arguments)?)
