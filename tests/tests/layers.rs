@@ -12,7 +12,11 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("amdgpu-loader", &[]),
     ("aql-queue", &["kfd-ioctl"]),
     ("hip-rt", &["amdgpu-loader", "aql-queue", "kfd-ioctl"]),
-    ("hip-capi", &["hip-capi-macros", "hip-rt"]),
+    ("hip-capi", &["hip-capi-macros", "hip-rt", "hsa-capi"]),
+    (
+        "hsa-capi",
+        &["amdgpu-loader", "hip-capi-macros", "hip-rt", "kfd-ioctl"],
+    ),
     ("hip-blas", &["hip-capi", "hip-rt"]),
     ("hip-capi-link", &[]),
     ("hip-capi-macros", &[]),
@@ -88,6 +92,7 @@ fn the_runtime_neither_names_the_software_gpu_nor_asks_for_its_drivers_type() {
         "aql-queue",
         "hip-rt",
         "hip-capi",
+        "hsa-capi",
     ] {
         let mut folders = vec![
             xtask::workspace_root()

@@ -172,6 +172,36 @@ fn the_software_gpu_is_not_in_the_hip_libraries() {
 }
 
 #[test]
+fn the_hsa_library_has_amds_soname_and_node_and_exports_none_of_hip() {
+    let library = dist().hsa_library();
+    assert_eq!(
+        dynamic_entries(&library, "SONAME"),
+        ["libhsa-runtime64.so.1"]
+    );
+    let hips = dynamic_entries(&dist().hip_library(Abi::HIP_7), "NEEDED");
+    assert_eq!(dynamic_entries(&library, "NEEDED"), hips);
+    assert!(inspect("readelf", &["--dynamic"], &library).contains("NODELETE"));
+    assert_eq!(
+        defined(&library, "A"),
+        ["ROCR_1", EXTENSION_NODE].map(String::from).into()
+    );
+    let table = xtask::hsa::functions().map(|name| format!("{name}@@ROCR_1"));
+    assert_eq!(defined(&library, "T"), table.collect());
+}
+
+#[test]
+#[ignore = "needs each release of ROCm"]
+fn the_hsa_library_exports_all_that_amds_do() {
+    for hip in [Hip::Five, Hip::Six, Hip::Seven] {
+        let amds = hip.amd_lib().join(xtask::hsa::SONAME);
+        for kind in ["T", "B"] {
+            let missing = &defined(&amds, kind) - &defined(&dist().hsa_library(), kind);
+            assert_eq!(missing, BTreeSet::new(), "{hip:?}");
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs each release of ROCm"]
 fn the_version_table_agrees_with_amds_libraries() {
     let [five, six, seven] = [Hip::Five, Hip::Six, Hip::Seven]

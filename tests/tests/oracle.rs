@@ -16,6 +16,7 @@ use system_tests::{
 };
 use xtask::abi::{ABIS, Abi, EXTENSION_NODE, plain_name};
 use xtask::api::{oracle_sources, words};
+use xtask::peer;
 
 const CHOICE: &str = "BAREHIP_ORACLE";
 /// The line by which a file asks to be compared with ROCm 5.2 as well.
@@ -94,6 +95,13 @@ fn compare(path: &Path, source: &str, section: Option<&str>, hip: Hip, model: &s
         .flag("-w");
     // The host's code only makes calls, and compiles much faster unoptimised.
     let program = program.flag("-Xarch_host").flag("--optimize=0");
+    let program = match source.contains("#include <hsa/") {
+        // Not among the flags, so that it shares the other files' precompiled headers.
+        true => (program.link(format!("-I{}", peer::hsa_headers().display())))
+            .link("-Xlinker")
+            .link(peer::hsa_library()),
+        false => program,
+    };
     let program = program.link("-ldl").link("-lpthread").compile();
     let [amds, ours] = [Run::on(&gpus).amd_runtime(hip), Run::on(&gpus)]
         .map(|run| finish(run.options("pcie-peers").command(&program).args(section)));
@@ -193,6 +201,26 @@ fn every_function_that_we_implement_is_compared() {
     let names: BTreeSet<_> = symbols.map(|(symbol, _)| plain_name(symbol)).collect();
     let mut missing = Vec::from_iter(names);
     missing.retain(|name| dist().implements(name) && !is_named(name) && exception(name).is_none());
+    let hsa = dist().hsa_functions();
+    assert!(hsa.len() > 100, "{hsa:?}");
+    // The functions on a signal's value come in each memory order, and a macro there adds those.
+    let orders = [
+        "_relaxed",
+        "_acquire",
+        "_release",
+        "_scacq_screl",
+        "_acq_rel",
+        "_scacquire",
+        "_screlease",
+    ];
+    let is_ordered = |name: &str| {
+        let mut stems = orders.iter().filter_map(|order| name.strip_suffix(order));
+        stems.any(|stem| sources["hsa"].contains(&format!("IN_EACH_ORDER({stem},")))
+    };
+    missing.extend(
+        hsa.into_iter()
+            .filter(|name| !named.contains(name) && !is_ordered(name)),
+    );
     assert!(
         missing.is_empty(),
         "no program in oracle/ calls {missing:?}"

@@ -64,6 +64,11 @@ fn an_install_runs_a_program_and_can_be_replaced() {
             .stdout,
     );
 
+    for name in ["libhsa-runtime64.so.1", "libhsa-runtime64.so"] {
+        let installed = fs::read(prefix.join("lib").join(name)).unwrap();
+        assert!(installed == fs::read(system_tests::dist().hsa_library()).unwrap());
+    }
+
     // It would follow a soname to the newest library that has it.
     finish(
         Command::new("/sbin/ldconfig")

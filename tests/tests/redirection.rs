@@ -211,6 +211,61 @@ fn a_runtime_that_gets_past_is_reported() {
     }
 }
 
+impl Folder {
+    /// A decoy of AMD's HSA, whose `hsa_status_string` gives 1.
+    fn hsa(&self, name: &str) -> String {
+        fs::write(
+            self.0.path().join("versions"),
+            "ROCR_1 { hsa_status_string; };",
+        )
+        .unwrap();
+        let flags = "-Wl,--version-script,versions,-soname,libhsa-runtime64.so.1";
+        self.library("hsa/whose", name, &["-DDECOY", flags])
+    }
+}
+
+#[test]
+fn hsa_is_ours_however_it_is_named_except_with_the_system_runtime() {
+    let folder = Folder::new();
+    folder.hsa("libhsa-runtime64.so.1");
+    let linked = folder.build("hsa/whose", "linked", &["-l:libhsa-runtime64.so.1", RPATH]);
+    assert_prints(finish(&mut run(&linked)), "ours");
+    let system = ["run", "--runtime", "system", &linked];
+    assert_prints(finish(barehip().args(system)), "decoy");
+
+    let opener = folder.build("hsa/whose", "opener", &["-DOPENS", RPATH]);
+    let path = folder.hsa("libhsa-runtime64.so.1.18.0");
+    for name in ["libhsa-runtime64.so", "libhsa-runtime64.so.1", &path] {
+        assert_prints(finish(run(&opener).arg(name)), "ours");
+    }
+}
+
+#[test]
+fn a_hip_runtime_that_gets_past_keeps_its_own_hsa() {
+    let folder = Folder::new();
+    folder.hsa("libhsa-runtime64.so.1");
+    let flags = [
+        "-Wl,-soname,libamdhip64.so.6,--no-as-needed",
+        "-l:libhsa-runtime64.so.1",
+        RUNPATH,
+    ];
+    let renamed = folder.library("decoy", "libgpu.so", &flags);
+    let opener = folder.build("hsa/whose", "opener", &["-DOPENS"]);
+    let outcome = finish(run(opener).arg(renamed));
+    assert_eq!(outcome.stdout, "decoy\n", "{outcome}");
+}
+
+#[test]
+fn hiprtc_is_found_when_the_hsa_library_holds_the_runtime() {
+    let folder = Folder::new();
+    folder.library("decoy", "libhiprtc.so.6", &["-DRTC"]);
+    let flags = ["-DRTC", &folder.hip("libamdhip64.so.6"), RUNPATH];
+    let extension = folder.library("version", "extension.so", &flags);
+    let opener = folder.build("hsa/whose", "opener", &["-DOPENS"]);
+    let names = ["libhsa-runtime64.so.1", &extension];
+    assert_prints(finish(run(opener).args(names)), "ours\n77");
+}
+
 #[test]
 fn hiprtc_is_found_beside_the_library_that_was_asked_for() {
     let folder = Folder::new();

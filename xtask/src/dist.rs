@@ -2,12 +2,14 @@
 //!
 //! Cargo cannot build `libamdhip64.so` itself: a cdylib always gets rustc's own version script, and
 //! so cannot carry AMD's symbol versions. hip-capi is built as an archive, and `cc` links each ABI.
+//! `libhsa-runtime64.so.1` is one more link of the same archive, so the runtime is compiled only once.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use hip_capi_link::hsa;
 use hip_capi_link::trampolines::{Archive, INITIALISER};
 
 use crate::abi::{ABIS, Abi};
@@ -80,10 +82,9 @@ impl Dist {
         // Linking takes longer than a short test, and every test process comes here.
         let made = |file: &Path| fs::metadata(file).and_then(|file| file.modified()).ok();
         let newest_input = made(&archive).max(made(&std::env::current_exe()?));
-        if ABIS
-            .iter()
-            .any(|&abi| made(&dist.hip_library(abi)) <= newest_input)
-        {
+        let mut libraries =
+            (ABIS.iter().map(|&abi| dist.hip_library(abi))).chain([dist.hsa_library()]);
+        if libraries.any(|library| made(&library) <= newest_input) {
             let bodies = staging.path().join("bodies.a");
             let renames = dist.defined.renames();
             let renames = renames.map(|(old, new)| format!("--redefine-sym={old}={new}"));
@@ -93,10 +94,21 @@ impl Dist {
                     .args(renames)
                     .args([&archive, &bodies]),
             )?;
-            for abi in ABIS {
-                link(&bodies, &dist.defined, abi, &staged)?;
-                fs::rename(&staged, dist.hip_library(abi))?;
-            }
+            let link = |abi: Option<Abi>| {
+                let library = abi.map_or_else(|| dist.hsa_library(), |abi| dist.hip_library(abi));
+                let folder = tempfile::tempdir_in(&staging)?;
+                let staged = folder.path().join("file");
+                match abi {
+                    Some(abi) => link_hip(&bodies, &dist.defined, abi, &staged),
+                    None => link_hsa(&bodies, &dist.defined, &staged),
+                }?;
+                anyhow::Ok(fs::rename(staged, library)?)
+            };
+            std::thread::scope(|scope| {
+                let all = ABIS.into_iter().map(Some).chain([None]);
+                let links = Vec::from_iter(all.map(|abi| scope.spawn(move || link(abi))));
+                (links.into_iter()).try_for_each(|it| it.join().expect("linking does not panic"))
+            })?;
         }
         for (link, library) in links() {
             std::os::unix::fs::symlink(library, &staged)?;
@@ -110,9 +122,17 @@ impl Dist {
         self.defined.implements(name)
     }
 
+    /// The functions of the HSA library that are more than stubs.
+    pub fn hsa_functions(&self) -> Vec<&'static str> {
+        self.defined.hsa_functions()
+    }
+
     /// What [`Self::build`] made, from the folder itself.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
-        let libraries = ABIS.map(Abi::soname).into_iter();
+        let libraries = ABIS
+            .map(Abi::soname)
+            .into_iter()
+            .chain([hsa::SONAME.into()]);
         let libraries = libraries.chain(links().map(|(link, _)| link));
         let files = libraries.map(|name| self.lib().join(name));
         let files = files.chain([self.launcher(), self.software_gpu(), self.auditor()]);
@@ -140,6 +160,11 @@ impl Dist {
         self.lib().join(abi.soname())
     }
 
+    /// Our `libhsa-runtime64.so.1`.
+    pub fn hsa_library(&self) -> PathBuf {
+        self.lib().join(hsa::SONAME)
+    }
+
     /// The library that puts the software GPU under a program.
     pub fn software_gpu(&self) -> PathBuf {
         self.lib().join("libkfd_sim.so")
@@ -163,7 +188,11 @@ fn links() -> impl Iterator<Item = (String, String)> {
         let link = format!("{}/{UNVERSIONED}", alias_folder(abi));
         (link, format!("../../{}", abi.soname()))
     });
-    aliases.chain([(UNVERSIONED.into(), DEFAULT_ABI.soname())])
+    aliases.chain([
+        (UNVERSIONED.into(), DEFAULT_ABI.soname()),
+        // RCCL opens it by this name.
+        ("libhsa-runtime64.so".into(), hsa::SONAME.into()),
+    ])
 }
 
 /// Links barehip-audit with nothing else, not even the C library, and returns the file.
@@ -191,11 +220,46 @@ fn symbols_in(archive: &Path) -> Result<Archive> {
     Ok(Archive(defined.map(String::from).collect()))
 }
 
-fn link(archive: &Path, defined: &Archive, abi: Abi, output: &Path) -> Result<()> {
-    let exports = output.with_extension("s");
-    fs::write(&exports, defined.assembly(abi))?;
+fn link_hip(archive: &Path, defined: &Archive, abi: Abi, output: &Path) -> Result<()> {
+    let mut cc = linker(
+        archive,
+        &[defined.assembly(abi)],
+        &abi.version_script(),
+        output,
+    )?;
+    cc.arg(format!(
+        "-Wl,-Bsymbolic,-soname,{},-init,{INITIALISER}",
+        abi.soname()
+    ));
+    let aliases = alias_folder(abi);
+    cc.arg(format!("-Wl,--disable-new-dtags,-rpath,$ORIGIN/{aliases}"));
+    output_of(&mut cc).map(drop)
+}
+
+/// It is not `-Bsymbolic`, since it must notice when others hook its functions.
+fn link_hsa(archive: &Path, defined: &Archive, output: &Path) -> Result<()> {
+    let mut cc = linker(
+        archive,
+        &defined.hsa_assembly(),
+        &hsa::version_script(),
+        output,
+    )?;
+    cc.arg(format!(
+        "-Wl,-soname,{},-init,{}",
+        hsa::SONAME,
+        hsa::INITIALISER
+    ));
+    output_of(&mut cc).map(drop)
+}
+
+fn linker(archive: &Path, assembly: &[String], versions: &str, output: &Path) -> Result<Command> {
+    let exports =
+        Vec::from_iter((0..assembly.len()).map(|it| output.with_extension(format!("{it}.s"))));
+    for (file, text) in exports.iter().zip(assembly) {
+        fs::write(file, text)?;
+    }
     let script = output.with_extension("map");
-    fs::write(&script, abi.version_script())?;
+    fs::write(&script, versions)?;
 
     let order = output.with_extension("ld");
     fs::write(&order, include_str!("start_up.ld"))?;
@@ -205,19 +269,16 @@ fn link(archive: &Path, defined: &Archive, abi: Abi, output: &Path) -> Result<()
     cc.args(["-fuse-ld=bfd", "-T"]).arg(order);
     cc.args(["-shared", "-static-libgcc", "-o"])
         .arg(output)
-        .arg(exports);
+        .args(exports);
     cc.arg("-Wl,--whole-archive")
         .arg(archive)
         .arg("-Wl,--no-whole-archive");
     cc.args(["-Xlinker", "--version-script", "-Xlinker"])
         .arg(script);
-    cc.arg(format!("-Wl,-soname,{},-init,{INITIALISER}", abi.soname()));
-    let aliases = alias_folder(abi);
-    cc.arg(format!("-Wl,--disable-new-dtags,-rpath,$ORIGIN/{aliases}"));
-    cc.arg("-Wl,--gc-sections,-Bsymbolic,-z,defs,-z,relro,-z,now,-z,noexecstack");
+    cc.arg("-Wl,--gc-sections,-z,defs,-z,relro,-z,now,-z,noexecstack");
     // Threads and thread-local destructors may still point into the library after a dlclose.
     cc.arg("-Wl,-z,nodelete");
     // Before glibc 2.34 these were libraries of their own.
     cc.args(["-Wl,--as-needed", "-lm", "-lpthread", "-ldl", "-lrt"]);
-    output_of(&mut cc).map(drop)
+    Ok(cc)
 }

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-pub use hip_capi_link::abi;
+pub use hip_capi_link::{abi, hsa};
 
 /// The folder that holds the workspace's `Cargo.toml`.
 pub fn workspace_root() -> &'static Path {

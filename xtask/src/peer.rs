@@ -25,6 +25,16 @@ pub fn library() -> PathBuf {
     libraries().join(Abi::HIP_7.soname())
 }
 
+/// AMD's `libhsa-runtime64.so.1`.
+pub fn hsa_library() -> PathBuf {
+    libraries().join(crate::hsa::SONAME)
+}
+
+/// The folder of HSA's headers. It has a link `hsa` to itself.
+pub fn hsa_headers() -> PathBuf {
+    Root::Rocm7.path().join("usr/include/hsa")
+}
+
 /// The words that go before a program's path, so that it runs with [`libraries`].
 pub fn loader() -> [OsString; 3] {
     [

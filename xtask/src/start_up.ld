@@ -6,6 +6,8 @@
 SECTIONS {
   /* First, so that the patterns for the standard library leave out what only a panic needs. */
   .text.panic : { *(.text*gimli* .text*addr2line* .text*backtrace* .text*rustc_demangle*) }
+  /* Likewise for HSA, which HIP's start-up never enters. */
+  .text.hsa : { *(.text.hsa_* .text*hsa_capi*) }
   .text.start_up : {
     *(.text .text.*pthread_atfork)
     *(.text*_ZN9kfd_ioctl* .text*_ZN*_$LT$kfd_ioctl* .text*_ZN9aql_queue*)
@@ -20,6 +22,7 @@ SECTIONS {
     *(.text*_ZN6hip_rt6memory4heap* .text*_ZN6hip_rt6memory5table* .text*_ZN6hip_rt6memory10allocation*)
     *(.text*_ZN6hip_rt6memory8borrowed* .text*pop_passed* .text*reclaim_memory*)
 
+    *(.text.barehip_load .text*_ZN8hip_capi5entry8siblings* .text*_ZN8hip_capi5tools5start*)
     *(.text*_ZN8hip_capi5state* .text*_ZN6hip_rt5trace7records* .text*own_start* .text*leave_calls_to_caller* .text*_ZN8hip_capi3api6memory8allocate*)
     *(.text*_ZN8hip_capi3api6module4load* .text*_ZN8hip_capi3api6module9load_data*)
     *(.text*_ZN8hip_capi3api6module12get_function* .text*_ZN8hip_capi3api6stream6create*)

@@ -14,12 +14,21 @@ pub(crate) struct Library {
     pub(crate) companion: Option<&'static [u8]>,
 }
 
-pub(crate) static LIBRARIES: [Library; 1] = [Library {
+pub(crate) static LIBRARIES: [Library; 2] = [HIP, HSA];
+
+pub(crate) const HSA: Library = Library {
+    stem: b"libhsa-runtime64",
+    default_release: 1,
+    version_nodes: &[(b"ROCR_1", 1)],
+    companion: None,
+};
+
+pub(crate) const HIP: Library = Library {
     stem: b"libamdhip64",
     default_release: 6,
     version_nodes: &[(b"hip_6.5", 7), (b"hip_6.0", 6), (b"hip_4.2", 5)],
     companion: Some(b"libhiprtc"),
-}];
+};
 
 /// If `path` is a name of the library `stem`, the major version that it states, if any.
 ///

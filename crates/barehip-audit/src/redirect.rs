@@ -2,7 +2,7 @@
 
 use crate::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, Dynamic};
 use crate::link_map::LinkMap;
-use crate::names::{LIBRARIES, Library, OUR_NODE, entries, split, version_in};
+use crate::names::{HIP, HSA, LIBRARIES, Library, OUR_NODE, entries, split, version_in};
 use crate::system::{Environment, File, Text};
 
 /// No such file exists, so the loader fails with this name. A null answer crashes `ldd`.
@@ -52,6 +52,14 @@ impl<'a> Request<'a> {
                 loaded,
             })
         })
+    }
+
+    /// A HIP runtime that got past needs its own HSA, since ours has no queues.
+    fn is_for_foreign_hip(&self) -> bool {
+        let asker = self.asker.dynamic();
+        self.library.stem == HSA.stem
+            && version_in(asker.soname(), HIP.stem).is_some()
+            && !asker.mentions(OUR_NODE)
     }
 
     /// The release that the asker was linked with. It outranks an `LD_PRELOAD` that was meant for a parent.
@@ -125,6 +133,9 @@ impl Redirector {
         let Some(request) = Request::parse(name, asker) else {
             return self.companion(name, asker);
         };
+        if request.is_for_foreign_hip() {
+            return None;
+        }
         if request.loaded.is_none() {
             let release = self.choose_release(&request);
             if self.ours(&request, release).exists() {
@@ -140,7 +151,13 @@ impl Redirector {
     /// What to open in place of `path`, which the loader tries in its search for a bare name.
     pub(crate) fn tried(&mut self, path: &[u8], asker: &LinkMap) -> Option<&Text> {
         self.folder.bytes().first()?;
-        Some(self.answer_path(&Request::parse(path, asker)?))
+        let request = Request::parse(path, asker)?;
+        if !request.is_for_foreign_hip() {
+            return Some(self.answer_path(&request));
+        }
+        // The search passes over our folder, which `barehip run` has put first.
+        (split(path).0 == Some(self.folder.bytes())).then_some(())?;
+        Some(self.answer.set(&[self.folder.bytes(), REFUSED]))
     }
 
     /// Answers a path with the library that is loaded, or refuses it. AMD's is never the fallback.
@@ -231,7 +248,8 @@ impl Redirector {
         let mut rows = LIBRARIES.iter().zip(&self.displaced);
         let folder = rows.find_map(|(library, folder)| {
             version_in(name, library.companion?)?;
-            our_release(asker, library)?;
+            // Any of ours may be the one that holds the runtime.
+            asker.dynamic().mentions(OUR_NODE).then_some(())?;
             Some(folder.bytes()).filter(|folder| !folder.is_empty())
         })?;
         let is_there = self.answer.set(&[folder, b"/", name]).exists();

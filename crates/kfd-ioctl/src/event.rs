@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 use crate::{Buffer, Gpu, Kfd, Memory, Result, uapi};
 
 const MAILBOX_SIZE: u64 = 8;
@@ -10,7 +12,8 @@ const MAILBOX_SIZE: u64 = 8;
 /// The mailboxes of a process's signal events. The driver takes one such page, once.
 pub struct EventPage {
     kfd: Arc<Kfd>,
-    page: Buffer,
+    address: u64,
+    page: Mutex<Buffer>,
 }
 
 impl EventPage {
@@ -21,17 +24,20 @@ impl EventPage {
         for other in others {
             page.share_with(other)?;
         }
+        let handle = page.handle().unwrap_or_default();
         let this = Arc::new(Self {
             kfd: gpu.kfd().clone(),
-            page,
+            address: page.address(),
+            page: Mutex::new(page),
         });
         // The page travels with the first event.
-        Event::create(
-            &this,
-            EventKind::Signal,
-            this.page.handle().unwrap_or_default(),
-        )?;
+        Event::create(&this, EventKind::Signal, handle)?;
         Ok(this)
+    }
+
+    /// Maps it on one more GPU.
+    pub fn share_with(&self, gpu: &Arc<Gpu>) -> Result<()> {
+        self.page.lock().share_with(gpu)
     }
 
     /// Returns whether one of the events was set before `timeout` had passed.
@@ -113,7 +119,7 @@ impl Event {
 
     /// The address that the GPU writes to before it interrupts.
     pub fn mailbox(&self) -> u64 {
-        self.page.page.address() + u64::from(self.slot) * MAILBOX_SIZE
+        self.page.address + u64::from(self.slot) * MAILBOX_SIZE
     }
 
     /// Sets a signal event from the host.

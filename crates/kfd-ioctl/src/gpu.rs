@@ -121,6 +121,11 @@ impl Gpu {
         Ok(self.read_device_info()?.gpu_counter_freq)
     }
 
+    /// The driver's number for its family of chips, an `AMDGPU_FAMILY`.
+    pub fn read_family(&self) -> Result<u32> {
+        Ok(self.read_device_info()?.family)
+    }
+
     fn read_device_info(&self) -> Result<uapi::AmdgpuDeviceInfo> {
         // Linux cuts its answer to fit, but a simulator may want room for all of it.
         let mut room =

@@ -1,8 +1,11 @@
 //! The driver's description of the machine, from sysfs.
 
+mod details;
+
 use std::io::ErrorKind;
 
 use crate::{Driver, Error, Result, uapi};
+pub use details::{Cache, LinkDetails, NodeDetails, cpus};
 
 /// Far more than any machine has; it only bounds the search.
 const MAX_NODES: u32 = 4096;

@@ -69,9 +69,10 @@ fn arguments(text: &str) -> Option<Vec<&str>> {
     None
 }
 
-/// The first HIP function that an expression calls, or else the file that shows what it means.
+/// The first HIP or HSA function that an expression calls, or else the file that shows what it means.
 fn subject(expression: &str, file: &str) -> String {
-    let is_hips = |word: &str| word.trim_start_matches('_').starts_with("hip");
+    let is_hips =
+        |word: &str| word.trim_start_matches('_').starts_with("hip") || word.starts_with("hsa_");
     match words(expression).find(|word| is_hips(word) && expression.contains(&format!("{word}("))) {
         Some(function) => format!("`{function}`"),
         None => format!("see `{file}.hip`"),
@@ -82,6 +83,8 @@ fn short(result: &str) -> String {
     result
         .replace("hipSuccess", "Success")
         .replace("hipError", "")
+        .replace("HSA_STATUS_ERROR_", "")
+        .replace("HSA_STATUS_", "")
 }
 
 /// The text of a reason, which is string literals or the name of a constant that holds them.

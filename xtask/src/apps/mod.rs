@@ -3,6 +3,7 @@
 mod blas;
 mod ggml_ops;
 mod gtest;
+mod hsa;
 mod libraries;
 mod llama;
 mod llama_speed;
@@ -45,7 +46,7 @@ struct App {
     check: fn(&Stage) -> Result<()>,
 }
 
-const APPS: [App; 17] = [
+const APPS: [App; 20] = [
     llama::TEXT,
     llama::SERVER,
     llama_speed::APP,
@@ -61,6 +62,9 @@ const APPS: [App; 17] = [
     libraries::ROCWMMA,
     libraries::MIOPEN,
     libraries::RCCL,
+    hsa::RCCL_RANKS,
+    hsa::OPEN_MPI,
+    hsa::ROCMINFO,
     python::CUPY,
     python::JAX,
 ];

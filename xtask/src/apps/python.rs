@@ -6,8 +6,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::App;
 use super::stage::{Stage, script};
+use super::{App, hsa};
 use crate::output_of;
 use crate::root::Root;
 
@@ -34,6 +34,7 @@ pub(super) const CUPY: App = App {
             missing: &[("libroctracer64.so.4", &["roctracer_"])],
             script: "with_cupy.py",
             variables: &[("ROCM_HOME", "/usr")],
+            uses_hsa: false,
         };
         client.check(stage)
     },
@@ -67,6 +68,7 @@ pub(super) const JAX: App = App {
             script: "with_jax.py",
             // Tuning times many kernels, which tells nothing on a software GPU.
             variables: &[("XLA_FLAGS", "--xla_gpu_autotune_level=0")],
+            uses_hsa: true,
         };
         client.check(stage)
     },
@@ -81,6 +83,7 @@ struct Client {
     missing: &'static [(&'static str, &'static [&'static str])],
     script: &'static str,
     variables: &'static [(&'static str, &'static str)],
+    uses_hsa: bool,
 }
 
 impl Client {
@@ -92,7 +95,11 @@ impl Client {
             python.arg("-B").arg(script(self.script));
             python.envs([("PYTHONPATH", &packages), ("LD_LIBRARY_PATH", &stubs)]);
             python.envs(self.variables.iter().copied());
-            let found = stage.finish(python).map(|run| run.stdout());
+            let run = match self.uses_hsa {
+                true => hsa::finish(stage, python),
+                false => stage.finish(python),
+            };
+            let found = run.map(|run| run.stdout());
             stage.record(&format!("{} on {chip}", self.script), found);
         }
         Ok(())

@@ -22,7 +22,7 @@ pub(super) struct Stage<'a> {
     pub(super) options: &'a Options,
     pub(super) root: Root,
     /// The distribution's folder.
-    dist: &'a Path,
+    pub(super) dist: &'a Path,
     /// The programs' home, so that no cache of kernels or of tuning outlives a run.
     home: TempDir,
     log_path: PathBuf,

@@ -75,6 +75,23 @@ impl Context {
         let code = CodeList::new();
         // SAFETY: the list lives as long as the context, which every queue keeps alive.
         unsafe { first.kfd().enable_runtime(code.address()) }?;
+        Self::assemble(event_page, code, first, others)
+    }
+
+    /// A second context in the same process, for other GPUs. Debuggers do not see its code.
+    pub fn beside(&self, first: &Arc<Gpu>, others: &[Arc<Gpu>]) -> Result<Arc<Self>> {
+        for gpu in [first].into_iter().chain(others) {
+            self.event_page.share_with(gpu)?;
+        }
+        Self::assemble(self.event_page.clone(), CodeList::new(), first, others)
+    }
+
+    fn assemble(
+        event_page: Arc<EventPage>,
+        code: CodeList,
+        first: &Arc<Gpu>,
+        others: &[Arc<Gpu>],
+    ) -> Result<Arc<Self>> {
         let gpus = [std::slice::from_ref(first), others].concat();
         let healths = gpus.iter().map(|gpu| Health::new(gpu, &event_page));
         Ok(Arc::new(Self {

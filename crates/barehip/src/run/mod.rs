@@ -44,7 +44,7 @@ pub(crate) struct Arguments {
     /// Give the program one software GPU for each name, such as gfx90a. KFD_SIM_OPTIONS tunes them.
     #[arg(long, value_name = "GPU[,GPU...]")]
     sim: Option<String>,
-    /// Whose libamdhip64 the program gets: ours, or whichever it finds by itself.
+    /// Whose libamdhip64 and libhsa-runtime64 the program gets: ours, or whichever it finds by itself.
     #[arg(long, value_name = "barehip|system", default_value = "barehip", value_parser = runtime)]
     runtime: Runtime,
     /// Write a timeline for Perfetto, and print the time of each kernel at the end.

@@ -2,5 +2,6 @@
 //! entry points in assembly. `cargo xtask dist` hands both to the linker.
 
 pub mod abi;
+pub mod hsa;
 pub mod signatures;
 pub mod trampolines;

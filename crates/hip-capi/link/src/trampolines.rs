@@ -41,7 +41,7 @@ watch: .cfi_startproc
 ";
 
 /// The name that hip-capi's function is given, so that its trampoline can have the real one.
-fn body(name: &str) -> String {
+pub(crate) fn body(name: &str) -> String {
     format!("{name}.body")
 }
 
@@ -76,6 +76,12 @@ impl Archive {
 
     /// The source of one library's trampolines and tables. `barehip doctor` reads its list of stubs.
     pub fn assembly(&self, abi: Abi) -> String {
+        self.trampolines(abi, true) + &self.hsa_host()
+    }
+
+    /// Unless they are exported, only the library's table has a global name: `library_7` for HIP 7.
+    pub(crate) fn trampolines(&self, abi: Abi, is_exported: bool) -> String {
+        let global = if is_exported { ".globl" } else { ".local" };
         let symbols = Vec::from_iter(abi.symbols().into_iter().map(|(symbol, _)| symbol));
         let index_of = |name| symbols.iter().position(|&symbol| symbol == name);
         let [mut entries, mut code, mut slots] = [const { String::new() }; 3];
@@ -83,7 +89,7 @@ impl Archive {
         for (index, &symbol) in symbols.iter().enumerate() {
             writeln!(
                 entries,
-                ".balign 32; .globl {symbol}; .type {symbol}, @function; .size {symbol}, 32
+                ".balign 32; {global} {symbol}; .type {symbol}, @function; .size {symbol}, 32
                  {symbol}: jmp *slots+8*{index}(%rip)
                  .balign 16; .Lwatched{index}: mov ${index}, %r11d; jmp watch"
             )
@@ -122,16 +128,18 @@ impl Archive {
         let on_error = index_of("__hipOnError")
             .map_or("0".into(), |index| format!(".Ltrampolines+32*{index}"));
         let (major, record_size) = (abi.major, signatures::record_size(abi));
+        let interface = self.interface();
         format!(
             ".section .note.GNU-stack, \"\", @progbits
              .text; .balign 32; .cfi_startproc
              .Ltrampolines: {entries} {code}
-             .globl {INITIALISER}; {INITIALISER}: lea library(%rip), %rdi; jmp barehip_load
+             {global} {INITIALISER}; {INITIALISER}: lea library_{major}(%rip), %rdi; jmp barehip_load
              .cfi_endproc {WATCH}
              .section .rodata; .balign 4; properties: {records} lines: {lines} .byte 0
              .section .barehip.stubs, \"\", @progbits; .byte 0; {stubs}
              .data; .balign 8; slots: {slots}
-             library: .quad {major}, {record_size}, .Ltrampolines, slots, properties, lines, {on_error}\n"
+             .globl library_{major}; library_{major}: .quad {major}, {record_size}, .Ltrampolines, slots
+             .quad properties, lines, {on_error}, {interface}\n"
         )
     }
 }

@@ -1,4 +1,5 @@
-//! `#[export]`, which only hip-capi can use. Its `entry/properties.rs` says what each property means.
+//! `#[export]`, which only hip-capi can use, and hsa-capi's `#[export_hsa]`. hip-capi's `entry/properties.rs`
+//! says what each property means.
 
 use proc_macro::TokenStream;
 use quote::{ToTokens, quote};
@@ -85,4 +86,29 @@ pub fn export(properties: TokenStream, function: TokenStream) -> TokenStream {
         }
     });
     quote!(#(#functions)*).into()
+}
+
+/// Makes a function of hsa-capi's the body of the HSA library's export of the same name.
+///
+/// One that returns `Result` gives C an `hsa_status_t`, and runs inside `entry::call`. That supplies its first
+/// parameter, the started system, which C does not pass. Any other is exported as it is.
+#[proc_macro_attribute]
+pub fn export_hsa(_: TokenStream, function: TokenStream) -> TokenStream {
+    let ItemFn {
+        attrs, sig, block, ..
+    } = parse_macro_input!(function);
+    let (text, symbol) = (sig.ident.to_string(), format!("{}.body", sig.ident));
+    let function = match sig.output.to_token_stream().to_string() == "-> Result" {
+        true => {
+            let (name, system, parameters) =
+                (&sig.ident, sig.inputs.first(), sig.inputs.iter().skip(1));
+            quote! {
+                fn #name(#(#parameters),*) -> crate::abi::Status {
+                    crate::entry::call(#text, |#system| -> Result #block)
+                }
+            }
+        }
+        false => quote!(#sig #block),
+    };
+    quote!(#(#attrs)* #[unsafe(export_name = #symbol)] extern "C" #function).into()
 }

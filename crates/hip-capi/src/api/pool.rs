@@ -120,7 +120,11 @@ fn allocate(address: Out<u64>, size: usize, pool: &MemoryPool, stream: &Stream) 
     address.write(0);
     match size {
         0 => Ok(()),
-        _ => address.set(stream.allocate_raw(pool, size)?),
+        _ => {
+            let start = stream.allocate_raw(pool, size)?;
+            hsa_capi::announce::allocated(pool.device(), start, size);
+            address.set(start)
+        }
     }
 }
 
@@ -141,8 +145,11 @@ fn hipFreeAsync(address: u64, stream: Handle) -> Result {
     in_order(stream, |on| match address {
         0 if release().frees_null_async => Ok(()),
         0 => Err(failure!(INVALID_VALUE, "the memory is null")),
-        // SAFETY: in HIP the caller owns what it frees, and orders its users before the free.
-        _ => Ok(unsafe { on.free_raw(address) }?),
+        _ => {
+            hsa_capi::announce::freeing(address);
+            // SAFETY: in HIP the caller owns what it frees, and orders its users before the free.
+            Ok(unsafe { on.free_raw(address) }?)
+        }
     })
 }
 

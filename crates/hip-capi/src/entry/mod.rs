@@ -7,6 +7,7 @@
 pub(crate) mod capture;
 pub(crate) mod per_thread;
 mod properties;
+pub(crate) mod siblings;
 pub(crate) mod trampolines;
 pub(crate) mod unversioned;
 

@@ -31,6 +31,8 @@ pub(crate) struct Library {
     lines: *const c_char,
     /// The export `__hipOnError`, if the release has it.
     pub(super) on_error: Option<extern "C" fn(&ErrorInfo)>,
+    /// Libraries that agree in this can serve each other: see `siblings`.
+    pub(crate) interface: u32,
 }
 
 // SAFETY: its pointers lead to constants and atomics, which last as long as the process.
@@ -119,6 +121,21 @@ pub(crate) fn watch(is_on: bool) {
 }
 
 impl Library {
+    /// Sends each call that enters this library to the same export of `host`, which has the same release.
+    pub(crate) fn forward_to(&self, host: &Self) {
+        // SAFETY: the linker ended the text with a zero.
+        let lines = unsafe { CStr::from_ptr(self.lines) }.to_bytes();
+        for index in 0..lines.iter().filter(|&&byte| byte == b'\n').count() {
+            // SAFETY: there is a slot for each line.
+            let slot = unsafe { &*self.slots.add(index) };
+            // Relaxed: the loader orders a library's initialiser before its calls.
+            slot.store(
+                host.trampolines + index * TRAMPOLINE_SIZE,
+                Ordering::Relaxed,
+            );
+        }
+    }
+
     fn read(&self) -> Vec<Trampoline> {
         // SAFETY: the linker ended the text with a zero.
         let lines = unsafe { CStr::from_ptr(self.lines) }

@@ -70,6 +70,7 @@ fn open() -> Result<&'static Process> {
         }
     });
     drop(observer);
+    hsa_capi::start_with_hip();
     fat_binary::map_managed(&process.runtime);
     Ok(process)
 }

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::abi::tools::{ActivityRecord, CallHeader, OPERATIONS};
+use crate::entry::siblings;
 use crate::entry::trampolines::{self, LIBRARY, Library};
 use crate::entry::{export, keeping_last_error};
 use crate::failure::Result;
@@ -92,11 +93,30 @@ pub(crate) fn change(work: impl FnOnce(&mut Tools)) {
 /// The linked library's initialiser. One archive serves every ABI.
 #[unsafe(no_mangle)]
 extern "C" fn barehip_load(library: &'static Library) {
+    crate::entry::unversioned::claim_name();
+    if !siblings::join_hsa_library(library) {
+        start(library);
+    }
+}
+
+fn start(library: &'static Library) {
     LIBRARY.get_or_init(|| library);
     crate::state::release::select(library.major);
-    crate::entry::unversioned::claim_name();
     trace::leave_calls_to_caller();
     change(|_| {});
+}
+
+/// Runs in the HSA library when `guest` is loaded after it. `own` has its trampolines for each release.
+/// Only one release can have the runtime.
+#[unsafe(no_mangle)]
+extern "C" fn barehip_serve_hip(guest: &Library, own: &[&'static Library; 3]) -> bool {
+    let is_free = siblings::is_hsa_host() && LIBRARY.get().is_none();
+    let same = own.iter().find(|own| is_free && own.major == guest.major);
+    if let Some(own) = same {
+        start(own);
+        guest.forward_to(own);
+    }
+    same.is_some()
 }
 
 #[export]

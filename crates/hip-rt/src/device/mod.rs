@@ -3,6 +3,7 @@
 mod captures;
 mod exposed;
 mod faults;
+mod machine;
 mod opening;
 mod runtime;
 mod settings;
@@ -25,7 +26,9 @@ use crate::memory::{Allocator, DeviceAllocator, PeerLink};
 use crate::queue::{Engines, QueuePool, SyncPoint, Watchers};
 use crate::services::Services;
 pub(crate) use captures::StreamCapture;
-pub use runtime::{Runtime, RuntimeExt};
+pub use machine::{Machine, MachineGpu};
+pub use opening::open_runtimes;
+pub use runtime::{Runtime, RuntimeExt, open_hidden};
 use settings::DEFAULT_HEAP_SIZE;
 pub use settings::WaitPolicy;
 

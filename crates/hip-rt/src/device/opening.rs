@@ -28,6 +28,7 @@ pub(super) struct Opening {
     acquired: Vec<Arc<Gpu>>,
     /// The page is mapped on just these GPUs, so the choice can no longer change.
     settled: Option<(Choice, Arc<EventPage>)>,
+    pub(super) has_runtime: bool,
 }
 
 /// Whether the whole opening must fail. Leaving a GPU out for a temporary shortage would give its
@@ -47,6 +48,7 @@ impl Opening {
             kfd: None,
             acquired: Vec::new(),
             settled: None,
+            has_runtime: false,
         }
     }
 
@@ -76,11 +78,51 @@ impl Opening {
         Ok((choice, context))
     }
 
-    fn choose(&mut self, variables: Variables, settings: &Settings) -> Result<Choice> {
-        let kfd = match &self.kfd {
+    /// As [`finish`](Self::finish), for the GPUs that HSA sees and `first` does not have.
+    pub(super) fn finish_beside(
+        &mut self,
+        first: &Context,
+        variables: Variables,
+        settings: &Settings,
+    ) -> Result<(Choice, Arc<Context>)> {
+        let all = self.choose(variables, settings)?;
+        let is_taken = |gpu| first.gpus().iter().any(|taken| Arc::ptr_eq(taken, gpu));
+        let rest = (all.gpus.iter().zip(&all.overrides)).filter(|(gpu, _)| !is_taken(gpu));
+        let (gpus, overrides): (Vec<_>, _) = rest.map(|(gpu, chip)| (gpu.clone(), *chip)).unzip();
+        let [gpu, others @ ..] = &gpus[..] else {
+            return Err(error!(
+                NoDevice,
+                "no GPU that can be used is hidden from HIP"
+            ));
+        };
+        let context = first.beside(gpu, others)?;
+        Ok((
+            Choice {
+                gpus,
+                overrides,
+                ..all
+            },
+            context,
+        ))
+    }
+
+    pub(super) fn kfd(&mut self) -> Result<Arc<Kfd>> {
+        Ok(match &self.kfd {
             Some(kfd) => kfd.clone(),
             None => self.kfd.insert(Kfd::open(self.driver.clone())?).clone(),
-        };
+        })
+    }
+
+    /// Whether GPUs retry their faults. The driver takes a wish only while the process has no queue.
+    pub(super) fn xnack(&self, kfd: &Kfd, settings: &Settings) -> Result<bool> {
+        Ok(match settings.xnack.filter(|_| !self.has_runtime) {
+            Some(is_on) => kfd.request_xnack(is_on)?,
+            None => kfd.xnack_enabled()?,
+        })
+    }
+
+    fn choose(&mut self, variables: Variables, settings: &Settings) -> Result<Choice> {
+        let kfd = self.kfd()?;
         let mut all = topology::gpus(kfd.driver())?;
         // Managed memory is for all devices. Those before gfx9 never become one.
         let all_have_svm = (all.iter()).all(|it| it.has_svm || it.version()[0] < 9);
@@ -147,15 +189,44 @@ impl Opening {
     }
 }
 
-/// The process's one runtime on the real driver, for which `open` is called until it succeeds.
-pub(super) fn open_once(open: impl FnOnce(&mut Opening) -> Result<Runtime>) -> Result<Runtime> {
-    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+/// `variables`, without the lists that hide GPUs from HIP alone.
+pub(super) fn without_hips_lists(variables: Variables<'_>) -> impl Fn(&str) -> Option<String> {
+    let is_hips = |name: &str| ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].contains(&name);
+    move |name| variables(name).filter(|_| !is_hips(name))
+}
+
+/// HIP's runtime on the real driver.
+pub(super) static VISIBLE: OnceLock<Runtime> = OnceLock::new();
+/// The runtime of the GPUs that only HSA sees.
+pub(super) static HIDDEN: OnceLock<Runtime> = OnceLock::new();
+
+/// The runtimes on the real driver that have been opened, HIP's first.
+pub fn open_runtimes() -> impl Iterator<Item = &'static Runtime> {
+    [&VISIBLE, &HIDDEN].into_iter().filter_map(OnceLock::get)
+}
+
+/// One of the process's runtimes on the real driver, for which `open` is called until it succeeds.
+pub(super) fn open_once(
+    place: &OnceLock<Runtime>,
+    open: impl FnOnce(&mut Opening) -> Result<Runtime>,
+) -> Result<Runtime> {
+    if let Some(runtime) = place.get() {
+        return Ok(runtime.clone());
+    }
+    with_opening(|opening| match place.get() {
+        Some(runtime) => Ok(runtime.clone()),
+        None => open(opening).map(|runtime| place.get_or_init(|| runtime).clone()),
+    })
+}
+
+/// Runs `work` on the process's one opening of the real driver.
+pub(super) fn with_opening<T>(work: impl FnOnce(&mut Opening) -> Result<T>) -> Result<T> {
     static UNFINISHED: Mutex<Option<Opening>, { rank::OPENING }> = Mutex::new(None);
     /// The id of the process that owns `UNFINISHED`, or zero. Relaxed: it guards no data.
     static OWNER: AtomicU32 = AtomicU32::new(0);
 
-    if let Some(runtime) = RUNTIME.get() {
-        return Ok(runtime.clone());
+    if open_runtimes().any(|runtime| runtime.0.context.is_forked()) {
+        return Err(aql_queue::Error::Forked.into());
     }
     let process = std::process::id();
     let owner = OWNER.compare_exchange(0, process, Ordering::Relaxed, Ordering::Relaxed);
@@ -169,10 +240,5 @@ pub(super) fn open_once(open: impl FnOnce(&mut Opening) -> Result<Runtime>) -> R
             std::mem::forget(inherited.take());
         }
     }
-    let mut unfinished = UNFINISHED.lock();
-    if let Some(runtime) = RUNTIME.get() {
-        return Ok(runtime.clone());
-    }
-    let runtime = open(unfinished.get_or_insert_with(|| Opening::new(Linux)))?;
-    Ok(RUNTIME.get_or_init(|| runtime).clone())
+    work(UNFINISHED.lock().get_or_insert_with(|| Opening::new(Linux)))
 }

@@ -11,9 +11,11 @@ use kfd_ioctl::Driver;
 use super::captures::Captures;
 use super::exposed::ExposedBuffers;
 use super::faults::DeviceFaultHandler;
-use super::opening::{Choice, Opening, open_once};
+use super::opening::{Choice, HIDDEN, Opening, VISIBLE, open_once, without_hips_lists};
 use super::{Device, DeviceState};
-use crate::base::{Agent, Checking, Mutex, Result, Settings, error, from_environment, is_traced};
+use crate::base::{
+    Agent, Checking, ErrorKind, Mutex, Result, Settings, error, from_environment, is_traced,
+};
 use crate::ipc::Sharing;
 use crate::memory::Allocator;
 use crate::queue::{PendingHostFunctions, QueuePool};
@@ -62,7 +64,13 @@ impl Runtime {
     /// a failure, the next call tries again.
     #[doc(alias = "hipInit")]
     pub fn open() -> Result<Self> {
-        open_once(|opening| Self::finish(opening, from_environment))
+        open_once(&VISIBLE, |opening| match HIDDEN.get() {
+            None => Self::finish(opening, from_environment, None),
+            Some(_) => Err(error!(
+                NoDevice,
+                "HIP's variables hid every GPU when HSA took them; set HIP_VISIBLE_DEVICES before that"
+            )),
+        })
     }
 
     /// Opens the GPUs behind `driver`. Those that cannot be used are left out, unless all are.
@@ -72,18 +80,23 @@ impl Runtime {
         Self::with_variables(driver, from_environment)
     }
 
-    fn finish(opening: &mut Opening, variables: impl Fn(&str) -> Option<String>) -> Result<Self> {
+    /// With a `first` runtime, it takes the GPUs that that one has left.
+    fn finish(
+        opening: &mut Opening,
+        variables: impl Fn(&str) -> Option<String>,
+        first: Option<&Self>,
+    ) -> Result<Self> {
         let settings = Settings::read(&variables)?;
-        let (choice, context) = opening.finish(&variables, &settings)?;
+        let (choice, context) = match first {
+            None => opening.finish(&variables, &settings),
+            Some(first) => opening.finish_beside(&first.0.context, &variables, &settings),
+        }?;
         let Choice {
             gpus,
             overrides,
             left_out,
         } = choice;
-        let xnack = match settings.xnack {
-            Some(is_on) => gpus[0].kfd().request_xnack(is_on)?,
-            None => gpus[0].kfd().xnack_enabled()?,
-        };
+        let xnack = opening.xnack(gpus[0].kfd(), &settings)?;
         let queue_pools = gpus.iter().enumerate().map(|(ordinal, gpu)| {
             let agent = Agent::new(ordinal, gpu, &context, xnack, settings, overrides[ordinal])?;
             let pool = QueuePool::new(&agent);
@@ -118,6 +131,7 @@ impl Runtime {
         {
             runtime.0.allocator.guard(edge)?;
         }
+        opening.has_runtime = true;
         Ok(runtime)
     }
 
@@ -191,6 +205,20 @@ impl Runtime {
     }
 }
 
+/// Opens the runtime of the GPUs that `ROCR_VISIBLE_DEVICES` leaves and HIP's own variables hide. That
+/// opens HIP's too, whose GPUs must be known first.
+pub fn open_hidden() -> Result<Runtime> {
+    if let Err(error) = Runtime::open()
+        && error.kind() != ErrorKind::NoDevice
+    {
+        return Err(error);
+    }
+    open_once(&HIDDEN, |opening| {
+        let variables = without_hips_lists(&from_environment);
+        Runtime::finish(opening, variables, VISIBLE.get())
+    })
+}
+
 /// Opening a runtime with given variables, and its state.
 #[ext(RuntimeExt)]
 impl Runtime {
@@ -200,7 +228,7 @@ impl Runtime {
         driver: impl Driver,
         variables: impl Fn(&str) -> Option<String>,
     ) -> Result<Runtime> {
-        Self::finish(&mut Opening::new(driver), variables)
+        Self::finish(&mut Opening::new(driver), variables, None)
     }
 
     /// Whether this process is a fork of the one that opened it, so that every call fails.

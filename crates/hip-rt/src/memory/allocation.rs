@@ -67,11 +67,7 @@ impl DeviceAllocator<'_> {
     /// None of that memory is used again. A [`DeviceBuffer`](crate::DeviceBuffer) that held any is only
     /// dropped.
     pub(crate) unsafe fn free_all(&self) -> Result<()> {
-        let own = self.allocator.table.collect(|found, _| {
-            let is_own = (found.kind, found.device) == (MemoryKind::Device, self.ordinal());
-            is_own.then_some(found.address)
-        });
-        for address in own {
+        for address in self.lost_in_reset() {
             self.allocator.release(address);
         }
         self.end_all_peer_access();

@@ -22,6 +22,7 @@
 
 mod capture;
 mod device_memory;
+pub mod hsa;
 mod ipc;
 mod multi_device;
 mod runtime_memory;

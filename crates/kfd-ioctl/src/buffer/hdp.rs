@@ -59,12 +59,17 @@ impl HdpFlush {
     ///
     /// As for [`read_back`].
     pub unsafe fn flush(&self, byte: *mut u8, value: u8) {
+        self.start();
+        // SAFETY: the caller's promise is the same.
+        unsafe { read_back(byte, value) };
+    }
+
+    /// Only writes the register, which is enough before a doorbell, since that follows it on the bus.
+    pub fn start(&self) {
         if let Some(page) = &self.register {
             store_fence();
             // SAFETY: the page is mapped, and its first word is the register.
             unsafe { page.range.start().cast::<u32>().write_volatile(1) };
         }
-        // SAFETY: the caller's promise is the same.
-        unsafe { read_back(byte, value) };
     }
 }

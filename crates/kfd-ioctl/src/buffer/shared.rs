@@ -246,6 +246,28 @@ impl Buffer {
         )
     }
 
+    /// As [`from_user_pages`](Self::from_user_pages), so that any number of buffers may have the same
+    /// pages. Those that cannot be user pages become a range, at the host's address.
+    ///
+    /// # Safety
+    ///
+    /// The pages stay mapped while the buffer lives, and the GPU may write to them.
+    pub unsafe fn locked(
+        gpu: &Arc<Gpu>,
+        start: NonNull<u8>,
+        size: usize,
+        is_uncached: bool,
+    ) -> Result<Self> {
+        let lead = start.addr().get() % PAGE_SIZE;
+        // SAFETY: the caller keeps the pages mapped.
+        let apart = || unsafe { Self::from_user_pages(gpu, start, size, is_uncached) };
+        let whole = (lead + size).next_multiple_of(PAGE_SIZE);
+        match NonNull::new(start.as_ptr().wrapping_sub(lead)) {
+            Some(first_page) => Self::borrow(gpu, (first_page, whole), is_uncached, apart),
+            None => apart(),
+        }
+    }
+
     /// Whole pages of the program's, `as_user_pages` or else as a range.
     pub(super) fn borrow(
         gpu: &Arc<Gpu>,

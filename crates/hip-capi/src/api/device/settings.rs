@@ -17,6 +17,7 @@ use crate::state::reset::destroy_all_of;
 pub(crate) fn reset(device: &Device) -> Result {
     device.reset()?;
     destroy_all_of(device);
+    hsa_capi::announce::resetting(device);
     flag_word(device)?.store(0, Ordering::Relaxed);
     // SAFETY: in HIP a reset ends all of the device's memory.
     Ok(unsafe { device.reset_raw() }?)

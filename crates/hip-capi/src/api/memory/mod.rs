@@ -6,8 +6,9 @@ mod pointers;
 use std::ptr::NonNull;
 
 use hip_rt::Placement;
-use hip_rt::raw::RegisterOptions;
 use hip_rt::raw::prelude::*;
+use hip_rt::raw::{Pitched, RegisterOptions};
+use hsa_capi::announce;
 
 use crate::abi::memory::hip7_flags;
 use crate::abi::{host_malloc_flags, host_register_flags, malloc_flags};
@@ -25,14 +26,25 @@ pub(super) fn allocate(address: Out<u64>, placement: Placement, size: usize, fla
     let device = current_device()?;
     match size {
         0 => Ok(()),
-        _ => address.set(device.allocate_in_raw(placement, size, flags)?),
+        _ => {
+            let start = device.allocate_in_raw(placement, size, flags)?;
+            announce::allocated(device, start, size);
+            address.set(start)
+        }
     }
+}
+
+pub(super) fn allocate_rows(width: usize, rows: usize) -> Result<Pitched> {
+    let device = current_device()?;
+    let first = device.allocate_rows_raw(width, rows)?;
+    announce::allocated(device, first.address, first.pitch * rows);
+    Ok(first)
 }
 
 fn allocate_pitched(address: Out<u64>, pitch: Out<usize>, width: usize, rows: usize) -> Result {
     let (address, pitch) = (address.required()?, pitch.required()?);
     address.write(0);
-    let first = current_device()?.allocate_rows_raw(width, rows)?;
+    let first = allocate_rows(width, rows)?;
     address.write(first.address);
     pitch.set(first.pitch)
 }
@@ -76,6 +88,7 @@ fn free(address: u64) -> Result {
     if address == 0 {
         return Ok(());
     }
+    announce::freeing(address);
     // SAFETY: in HIP the caller owns what it frees.
     Ok(unsafe {
         match release().frees_pool_memory_later && runtime.pool_at(address)?.is_some() {

@@ -143,11 +143,14 @@ fn hipMemMap(address: u64, size: usize, offset: usize, memory: Handle, flags: u6
             "only all {whole} bytes can be mapped, and not {size} from offset {offset}"
         ));
     }
-    Ok(process()?.runtime.map_raw(address, &memory)?)
+    process()?.runtime.map_raw(address, &memory)?;
+    hsa_capi::announce::mapped(address, &memory);
+    Ok(())
 }
 
 #[export]
 fn hipMemUnmap(address: u64, size: usize) -> Result {
+    hsa_capi::announce::unmapping(address, size);
     // SAFETY: in HIP the caller is done with what it unmaps.
     Ok(unsafe { process()?.runtime.unmap_raw(address, size) }?)
 }

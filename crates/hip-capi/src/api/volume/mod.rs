@@ -4,7 +4,6 @@ mod batch;
 mod driver;
 
 pub(super) use driver::{DriverCopy, copy_from_driver};
-use hip_rt::raw::prelude::*;
 use hip_rt::raw::{Extent, Memcpy, Place, Storage};
 
 use super::array::{array, handle_of};
@@ -14,7 +13,7 @@ use crate::abi::{Extent3, HipError, Memcpy3dParameters, PitchedPointer, Position
 use crate::entry::export;
 use crate::failure::{Result, invalid_value};
 use crate::foreign::{Out, required};
-use crate::state::process::{current_device, device};
+use crate::state::process::device;
 
 /// An extent whose width counts elements of `unit` bytes.
 pub(super) fn in_bytes(extent: Extent3, unit: usize) -> Extent {
@@ -136,8 +135,8 @@ pub(super) fn parameters_of(copy: &Memcpy) -> Memcpy3dParameters {
 #[export(capture = Immediate)]
 fn hipMalloc3D(memory: Out<PitchedPointer>, extent: Extent3) -> Result {
     let memory = memory.required()?;
-    let first = current_device()?
-        .allocate_rows_raw(extent.width, extent.height.saturating_mul(extent.depth))?;
+    let first =
+        super::memory::allocate_rows(extent.width, extent.height.saturating_mul(extent.depth))?;
     memory.set(PitchedPointer {
         address: first.address as usize,
         pitch: first.pitch,
