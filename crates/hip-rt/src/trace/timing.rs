@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::time::Duration;
 
 use super::{Label, Start, is_on};
 use crate::base::{Error, Mutex, rank};
@@ -100,14 +101,11 @@ impl Timing {
     }
 
     fn new(stream: &Stream, label: Label, is_node: bool) -> Option<Self> {
-        extern "C" fn at_exit() {
-            deliver(true);
-        }
         let first =
             OWNER.compare_exchange(0, std::process::id(), Ordering::Relaxed, Ordering::Relaxed);
         if first.is_ok() {
             // SAFETY: the C library runs it before this code is unloaded.
-            unsafe { libc::atexit(at_exit) };
+            unsafe { libc::atexit(deliver_at_exit) };
         }
         if !owns_work() || stream.is_recording() {
             return None;
@@ -168,6 +166,18 @@ impl Work {
         self.cause
             .end_work(&kind, [begin, end], place, *bytes, name);
         Some(())
+    }
+}
+
+/// The event after a blocking copy is recorded only once the copy has ended, so a program's last one
+/// needs a moment. A kernel that never ends must not keep its process from exiting.
+extern "C" fn deliver_at_exit() {
+    for _ in 0..200 {
+        deliver(true);
+        if !owns_work() || UNRECORDED.lock().is_empty() {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
 
