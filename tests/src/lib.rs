@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
 pub use compile::{Hip, Program};
-pub use models::{MODELS, VARIANTS, chosen_models, clients_of, llvm_for, models_for};
+pub use models::{MODELS, PM4_MODELS, VARIANTS, chosen_models, clients_of, llvm_for, models_for};
 pub use process::{Outcome, finish, finish_within};
 pub use run::{Run, barehip, tinygrad};
 use xtask::clients::PROFILE_VARIABLE;

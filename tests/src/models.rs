@@ -8,6 +8,9 @@ pub const MODELS: [&str; 5] = ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx120
 /// Models whose instruction sets vary those of [`MODELS`]. Each runs a share of the clients.
 pub const VARIANTS: [&str; 6] = ["gfx900", "gfx906", "gfx908", "gfx950", "gfx1010", "gfx1151"];
 
+/// The models on which graphs are tested as PM4.
+pub const PM4_MODELS: [&str; 4] = ["gfx1030", "gfx1100", "gfx1151", "gfx1201"];
+
 /// The older of the tests' two releases of LLVM that knows a processor.
 pub fn llvm_for(processor: &str) -> u32 {
     match processor {

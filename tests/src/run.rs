@@ -25,26 +25,7 @@ pub fn barehip() -> Command {
 
 /// Python, with tinygrad's own KFD back end on a software GPU that has these options.
 pub fn tinygrad(model: &str, options: &str) -> Command {
-    let mut python = barehip();
-    python.args([
-        "run",
-        "--sim",
-        model,
-        "--runtime",
-        "system",
-        "--",
-        "python3",
-        "-B",
-    ]);
-    python.env("PYTHONPATH", xtask::clients::rocm_prefix().join("tinygrad"));
-    python.envs([
-        ("DEV", "KFD+AMD:LLVM"),
-        ("CACHELEVEL", "0"),
-        ("KFD_SIM_OPTIONS", options),
-    ]);
-    // It looks `mmap` up in the library that it takes for libc, where no preloading reaches.
-    python.env("LIBC_PATH", dist().software_gpu());
-    python
+    xtask::clients::tinygrad(dist(), model, options)
 }
 
 /// Which software GPUs, and which runtime, to run a program on.
@@ -53,6 +34,7 @@ pub struct Run {
     gpus: String,
     options: String,
     is_sanitized: bool,
+    has_pm4_graphs: bool,
     amd_runtime: Option<Hip>,
 }
 
@@ -63,6 +45,7 @@ impl Run {
             gpus: gpus.into(),
             options: String::new(),
             is_sanitized: false,
+            has_pm4_graphs: false,
             amd_runtime: None,
         }
     }
@@ -79,6 +62,12 @@ impl Run {
         self
     }
 
+    /// Sets `BAREHIP_GRAPH_PM4`.
+    pub fn with_pm4_graphs(mut self) -> Self {
+        self.has_pm4_graphs = true;
+        self
+    }
+
     /// Uses AMD's runtime in place of ours.
     pub fn amd_runtime(mut self, hip: Hip) -> Self {
         self.amd_runtime = Some(hip);
@@ -90,6 +79,7 @@ impl Run {
         let mut command = barehip();
         command.args(["run", "--sim", &self.gpus]);
         command.args(self.is_sanitized.then_some("--sanitize"));
+        command.envs(self.has_pm4_graphs.then_some(("BAREHIP_GRAPH_PM4", "1")));
         let strictness = match self.amd_runtime {
             Some(_) => "",
             None => STRICT,

@@ -81,6 +81,30 @@ fn each_small_step_adds_what_it_is_named_for() {
 }
 
 #[test]
+#[ignore = "slow without optimisation"]
+fn graphs_are_checked_and_timed_in_both_forms() {
+    let record = tempfile::NamedTempFile::new().unwrap();
+    let options = format!(
+        "strict-ring,strict-flush,record={}",
+        record.path().display()
+    );
+    let arguments = "--sim gfx1201 --only graphs --seconds 0";
+    let (outcome, report) = climb(arguments, &[("KFD_SIM_OPTIONS", &options)]);
+    outcome.succeeded();
+    let forms = ["graphs: BAREHIP_GRAPH_PM4=0", "graphs: BAREHIP_GRAPH_PM4=1"];
+    assert_eq!(steps(&report, "ok")[1..], forms);
+    assert!(report.contains("AQL / PM4"), "{report}");
+    assert!(
+        !report.contains("goes as") && !report.contains("kfd-sim:"),
+        "{report}"
+    );
+    // Two replays for each of the three rows.
+    let record = fs::read_to_string(record).unwrap();
+    let as_pm4 = record.matches("\"pm4_dispatch\"").count();
+    assert_eq!(as_pm4, 2 * (128 + 128 + 127));
+}
+
+#[test]
 fn the_first_failure_ends_the_run_and_the_report_names_nothing_private() {
     let (outcome, report) = climb("--sim gfx90a", &[("KFD_SIM_OPTIONS", "no-execute")]);
     assert_eq!(outcome.status.code(), Some(1), "{outcome}");
@@ -159,7 +183,7 @@ fn the_whole_climb_passes() {
     let (timed, others): (Vec<_>, Vec<_>) =
         (steps(&report, "ok").into_iter()).partition(|it| it.starts_with("benchmark: "));
     let all = "open,allocate,empty-packet,kernel,scratch,copy-engine,suite: demo,suite: saxpy,suite: streams,\
-               trap,bad-address";
+               graphs: BAREHIP_GRAPH_PM4=0,graphs: BAREHIP_GRAPH_PM4=1,trap,bad-address";
     assert_eq!(others.join(","), all);
     let times = outcome["times"].as_array().unwrap();
     let rows_of = |under: &str| {
@@ -195,7 +219,7 @@ fn the_whole_climb_passes() {
     let headings = report.lines().filter(|it| it.starts_with("Microseconds"));
     assert_eq!(
         headings.filter(|it| it.contains("SOFTWARE GPU")).count(),
-        2,
+        3,
         "{report}"
     );
     assert!(!report.contains("this machine's /dev/kfd"), "{report}");

@@ -11,8 +11,8 @@ use std::path::Path;
 use std::{env, fs};
 
 use system_tests::{
-    Hip, MODELS, Outcome, Program, Run, chosen_models, dist, finish, fixture, models_for, names_in,
-    on_all_cores,
+    Hip, MODELS, Outcome, PM4_MODELS, Program, Run, chosen_models, dist, finish, fixture,
+    models_for, names_in, on_all_cores,
 };
 use xtask::abi::{ABIS, Abi, EXTENSION_NODE, plain_name};
 use xtask::api::{oracle_sources, words};
@@ -85,8 +85,13 @@ fn differences(amds: &str, ours: &str) -> String {
     report
 }
 
-fn compare(path: &Path, source: &str, section: Option<&str>, hip: Hip, model: &str) -> String {
-    let gpus = format!("{model},{model}");
+/// `ours` makes the run on our runtime from one that has the GPUs and options of AMD's.
+fn compare(
+    (path, source, section): (&Path, &str, Option<&str>),
+    (hip, model): (Hip, &str),
+    ours: fn(Run) -> Run,
+) -> String {
+    let run = Run::on(&format!("{model},{model}")).options("pcie-peers");
     let program = Program::hip(path, hip)
         .sharing_headers()
         .targets(model)
@@ -103,8 +108,8 @@ fn compare(path: &Path, source: &str, section: Option<&str>, hip: Hip, model: &s
         false => program,
     };
     let program = program.link("-ldl").link("-lpthread").compile();
-    let [amds, ours] = [Run::on(&gpus).amd_runtime(hip), Run::on(&gpus)]
-        .map(|run| finish(run.options("pcie-peers").command(&program).args(section)));
+    let [amds, ours] = [run.clone().amd_runtime(hip), ours(run)]
+        .map(|run| finish(run.command(&program).args(section)));
     if env::var_os(CHOICE).is_some() && env::args().any(|word| word == "--nocapture") {
         print!("{}", amds.stdout);
     }
@@ -142,7 +147,7 @@ fn both_runtimes_print_the_same() {
             runs.extend(source.contains(ALSO_HIP_5).then_some((Hip::Five, "gfx90a")));
         }
         for (hip, model) in runs {
-            let report = compare(&path, &source, section, hip, model);
+            let report = compare((&path, &source, section), (hip, model), |run| run);
             if !report.is_empty() {
                 let run = format!("{name}.hip with HIP {} on {model}", hip.abi().major);
                 eprintln!("== {run}\n{report}");
@@ -153,6 +158,26 @@ fn both_runtimes_print_the_same() {
     })
     .concat();
     assert!(failed.is_empty(), "the runtimes disagree on {failed:?}");
+}
+
+#[test]
+#[ignore = "needs clang-19 and ROCm"]
+fn on_demand_graphs_as_pm4_print_what_amds_do() {
+    let ours = |run: Run| run.options("pcie-peers,hostile=5").with_pm4_graphs();
+    let mut report = String::new();
+    for name in names_in("oracle", CHOICE) {
+        let path = fixture(&format!("oracle/{name}.hip"));
+        let source = fs::read_to_string(&path).unwrap();
+        if source.contains("hipGraphLaunch") {
+            for model in chosen_models().unwrap_or(PM4_MODELS.into()) {
+                match compare((&path, &source, None), (Hip::Seven, model), ours) {
+                    none if none.is_empty() => {}
+                    found => writeln!(report, "== {name}.hip on {model}\n{found}").unwrap(),
+                }
+            }
+        }
+    }
+    assert!(report.is_empty(), "{report}");
 }
 
 /// What we implement of the names that AMD added after 7.2.4.

@@ -106,6 +106,14 @@ static void replay(void) {
   HIP(hipGraphLaunch(executable, stream));
 }
 
+static void replay_long(void) {
+  static void *executable;
+  if (!executable) HIP(hipGraphInstantiate(&executable, capture(10 * GRAPH_KERNELS), NULL, NULL, 0));
+  HIP(hipGraphLaunch(executable, stream));
+}
+
+static void one_replay(void) { replay(), synchronise(); }
+
 static void capture_and_destroy(void) { HIP(hipGraphDestroy(capture(GRAPH_KERNELS))); }
 
 // Each step gives every kernel another argument, as a token's position does.
@@ -160,6 +168,13 @@ static const struct work CALLS[] = {
     {"synchronise", launch_and_synchronise, 8, 1},
     {"chevrons", chevron_launch, BATCH, 1, synchronise},
     {"launch", module_launch, BATCH, 1, synchronise},
+    {0}};
+
+// For a process whose graphs are PM4, and so one packet each.
+static const struct work PM4_CALLS[] = {
+    {"pm4-graph", replay, 4, 1, synchronise},
+    {"pm4-long-graph", replay_long, 4, 1, synchronise},
+    {"pm4-recapture", recapture_and_replay, 1, 1, synchronise},
     {0}};
 
 // From nothing to the first kernel's end.

@@ -30,7 +30,8 @@ static const struct { const char *name; void (*run)(void); } SCENES[] = {
     {"threads", two_threads},  {"copies", large_copies},          {"idle", idle},
     {"wait", long_wait},       {"allocations", many_allocations}, {"kernels", many_kernels},
     {"streams", many_streams}, {"nodes", large_graphs},           {"library", large_library},
-    {"leak", many_launches},   {"counts", mark_calls},            {0}};
+    {"leak", many_launches},   {"counts", mark_calls},            {"one-replay", one_replay},
+    {0}};
 
 static bool is_among(const char *name, char **words) {
   while (*words && strcmp(*words, name)) words++;
@@ -49,6 +50,8 @@ int main(int count, char **words) {
   for (int i = 0; SCENES[i].name; i++)
     if (is_among(SCENES[i].name, words + 3)) SCENES[i].run();
   for (const struct work *work = CALLS; work->name; work++)
+    if (is_among(work->name, words + 3)) report(work->name, cost_of(work));
+  for (const struct work *work = PM4_CALLS; work->name; work++)
     if (is_among(work->name, words + 3)) report(work->name, cost_of(work));
   for (const struct work *work = FLOORS; work->name; work++)
     if (is_among(work->name, words + 3)) {

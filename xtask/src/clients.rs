@@ -2,10 +2,12 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 
 use crate::abi::Abi;
+use crate::dist::Dist;
 use crate::{cargo, peer, run};
 
 /// The variable that tells the system tests which [`Profile`](crate::dist::Profile) to build and test.
@@ -68,6 +70,25 @@ pub fn hip_headers(abi: Abi) -> PathBuf {
         6 => rocm_prefix().join("include"),
         _ => rocm_prefix().join("hip-7.2"),
     }
+}
+
+/// Python, with tinygrad's own KFD back end on a software GPU that has these options.
+pub fn tinygrad(dist: &Dist, model: &str, options: &str) -> Command {
+    let mut python = Command::new(dist.launcher());
+    for variable in ["LD_AUDIT", "LD_PRELOAD", "LD_LIBRARY_PATH"] {
+        python.env_remove(variable);
+    }
+    python.args(["run", "--sim", model]);
+    python.args("--runtime system -- python3 -B".split(' '));
+    python.env("PYTHONPATH", rocm_prefix().join("tinygrad"));
+    python.envs([
+        ("DEV", "KFD+AMD:LLVM"),
+        ("CACHELEVEL", "0"),
+        ("KFD_SIM_OPTIONS", options),
+    ]);
+    // It looks `mmap` up in the library that it takes for libc, where no preloading reaches.
+    python.env("LIBC_PATH", dist.software_gpu());
+    python
 }
 
 /// Whether a shell would find this program.

@@ -25,6 +25,8 @@ mod lock;
 #[cfg(all(loom, test))]
 mod loom_tests;
 mod packet;
+#[cfg(not(loom))]
+pub mod pm4;
 mod queue;
 mod ring;
 mod scratch_demand;
@@ -41,8 +43,8 @@ pub use error::{Error, Result};
 pub use fault::{Exception, Failure, Fault, PageFaultCause};
 #[cfg(not(loom))]
 pub use hardware::{
-    Context, FaultHandler, Health, HostcallDoorbell, coarse_milliseconds, default_kept_scratch,
-    scratch_waves_per_engine,
+    Context, FaultHandler, Health, HostcallDoorbell, Trace, coarse_milliseconds,
+    default_kept_scratch, scratch_waves_per_engine,
 };
 pub use helper_thread::{join_helper, spawn_helper};
 pub use kernarg::KERNARG_ALIGNMENT;
@@ -51,6 +53,7 @@ pub use packet::{Dispatch, Scope};
 pub use queue::packets::Packets;
 pub use queue::waiting::{Progress, WaitMode};
 pub use queue::{MAX_KERNARG_SIZE, Needs, Queue, QueueOptions, Slot};
+pub use scratch_demand::InstalledScratch;
 pub use sequence::{AtomicSequenceNumber, SequenceNumber};
 pub use signal::HostBarrier;
 pub use timeline::{Marker, Outlook};

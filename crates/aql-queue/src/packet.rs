@@ -14,7 +14,7 @@ pub enum Scope {
 }
 
 /// One kernel launch.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Dispatch {
     /// The address of the kernel's descriptor.
     pub kernel: u64,
@@ -122,12 +122,44 @@ impl Packet {
             .map(GpuAddress)
     }
 
-    /// The completion signal. A PM4 packet's is left out, since nobody waits for it.
     pub(crate) fn completion(&self) -> Option<GpuAddress> {
-        let is_pm4 = self.kernel().is_none() && self.0[2] != 0;
-        Some(self.0[7])
-            .filter(|&signal| signal != 0 && !is_pm4)
-            .map(GpuAddress)
+        Some(self.0[7]).filter(|&it| it != 0).map(GpuAddress)
+    }
+
+    /// Whether it is a dispatch or a vendor packet.
+    pub(crate) fn is_work(&self) -> bool {
+        self.0[2] != 0
+    }
+
+    /// What [`dispatch`](Self::dispatch) made it from, if it is such a packet and has its header.
+    pub(crate) fn as_dispatch(&self) -> Option<Dispatch> {
+        let [first, second, third, sizes, ..] = self.0;
+        let is_system = first >> 9 & 3 == Scope::System as u64;
+        Some(Dispatch {
+            kernel: self.kernel()?,
+            grid: [second >> 32, third, third >> 32].map(|it| it as u32),
+            group: [first >> 32, first >> 48, second].map(|it| it as u16),
+            private_size: sizes as u32,
+            lds_size: (sizes >> 32) as u32,
+            acquire: if is_system {
+                Scope::System
+            } else {
+                Scope::Agent
+            },
+            in_order: first & IN_ORDER != 0,
+        })
+    }
+
+    /// The address of a dispatch's arguments.
+    pub(crate) fn kernarg(&self) -> u64 {
+        self.0[5]
+    }
+
+    /// Runs PM4 commands that dispatch kernels, after all earlier packets. They acquire for themselves.
+    pub(crate) fn run_dispatches(commands: GpuAddress, words: u32) -> Self {
+        let mut packet = Self::run_pm4(commands, words, GpuAddress::NULL);
+        packet.0[0] |= header(VENDOR, Scope::None, Scope::Agent);
+        packet
     }
 
     /// AMD's vendor packet that runs `words` words of PM4 commands at `commands`.

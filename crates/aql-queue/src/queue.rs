@@ -6,6 +6,8 @@
 //! for new code, and waits for room.
 
 mod barriers;
+#[cfg(not(loom))]
+mod indirect;
 pub(crate) mod packets;
 #[cfg(not(loom))]
 mod parking;
@@ -33,7 +35,7 @@ use crate::sync::atomic::{AtomicU64, Ordering};
 use crate::sync::back_off;
 use crate::sync_predictor::SyncPredictor;
 use crate::timeline::Timeline;
-use crate::{Dispatch, Error, Marker, Result, Scope, SequenceNumber};
+use crate::{Dispatch, Error, InstalledScratch, Marker, Result, Scope, SequenceNumber};
 
 /// The most bytes of arguments that one kernel can take.
 pub const MAX_KERNARG_SIZE: u32 = (KERNARG_BYTES / 4) as u32;
@@ -92,6 +94,8 @@ struct Producer {
     fast_kernarg_limit: u64,
     /// The scratch memory that the queue keeps. A dispatch that needs more takes the slow path.
     scratch_per_wave: u64,
+    /// That memory, once the firmware was seen to have it, and until a dispatch needs more.
+    installed_scratch: Option<InstalledScratch>,
     code_version: u64,
     /// For each place of a command that invalidates a range, the point up to which the GPU may read it.
     commands_used_until: [SequenceNumber; RANGE_COMMANDS],
@@ -116,6 +120,7 @@ impl Producer {
             fast_packet_limit: SequenceNumber::ZERO,
             fast_kernarg_limit: 0,
             scratch_per_wave: 0,
+            installed_scratch: None,
             code_version: 0,
             commands_used_until: [origin; _],
             last_marker: (origin, 0),
@@ -333,6 +338,7 @@ impl Queue {
     fn provide_scratch(&self, producer: &mut Producer, demands: &[ScratchDemand]) -> Result<()> {
         for demand in demands.iter().rev() {
             if demand.per_wave > producer.scratch_per_wave {
+                producer.installed_scratch = None;
                 match self.hardware.provide_scratch(demand)? {
                     Some(kept) => producer.scratch_per_wave = kept,
                     None => producer.loans_from = Some(producer.ring.sequence_number()),

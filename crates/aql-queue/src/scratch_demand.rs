@@ -1,6 +1,15 @@
-//! What one dispatch asks of its queue's scratch memory.
+//! What one dispatch asks of its queue's scratch memory, and what the queue has.
 
 use crate::Dispatch;
+
+/// The scratch memory that a queue keeps, as its firmware was told of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct InstalledScratch {
+    pub(crate) per_wave: u32,
+    pub(crate) ring_size: u32,
+    pub(crate) descriptor: [u32; 4],
+    pub(crate) address: u64,
+}
 
 /// The scratch memory that a dispatch needs to run with all the waves that it can have at once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

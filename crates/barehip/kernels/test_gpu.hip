@@ -31,6 +31,13 @@ KERNEL(link_through_scratch) {
   out[item()] = parts[item() % 4 + n % 1024] + 1;
 }
 
+// The same, with so little that a queue keeps it.
+KERNEL(link_through_kept_scratch) {
+  volatile unsigned parts[8];
+  parts[item() % 8] = in[(item() + 65) & (n - 1)];
+  out[item()] = parts[item() % 8] + 1;
+}
+
 // Sleeps `n` times for some microseconds, or until the host sets `in`.
 KERNEL(pause) {
   for (unsigned i = 0; i < n && !__atomic_load_n(in, __ATOMIC_RELAXED); i++) __builtin_amdgcn_s_sleep(127);

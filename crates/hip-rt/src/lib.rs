@@ -90,7 +90,7 @@ pub use kfd_ioctl::{Driver, Priority};
 pub use api::{AsWork, Batch, CopyShape, Launcher, Transfer};
 pub use base::{Error, ErrorKind, Properties, Result};
 pub use device::{Device, Runtime, WaitPolicy};
-pub use graph::{Executable, Graph, Mismatch, Node, Work};
+pub use graph::{Executable, Graph, GraphForm, Mismatch, Node, Work};
 pub use ipc::IpcHandle;
 pub use kernel::{Dim3, LaunchConfig};
 pub use memory::{PeerLink, Placement, PoolSettings, PoolUsage};

@@ -27,7 +27,7 @@ pub mod uapi;
 
 pub use address::GpuAddress;
 pub use buffer::{Buffer, DmaBuf, HdpFlush, Memory, read_back};
-pub use chip::{Chip, CopyEngineFormat, Family, Generation, ScratchFormat};
+pub use chip::{Chip, CopyEngineFormat, Family, Generation, Pm4Format, ScratchFormat};
 pub use copy_queue::{CopyEngine, CopyQueue};
 pub use doorbell::Doorbell;
 pub use driver::{Driver, Linux};

@@ -114,7 +114,7 @@ pub(super) fn completion_of(
     command
 }
 
-fn on_cpu(stage: &Stage, model: &Path, tokens: usize) -> Result<String> {
+pub(super) fn on_cpu(stage: &Stage, model: &Path, tokens: usize) -> Result<String> {
     let command = completion(stage.on_cpu("llama-completion"), model, tokens);
     let text = stage.finish(command)?.stdout().trim().to_owned();
     ensure!(text.starts_with("Wednesday"), "the CPU wrote {text:?}");

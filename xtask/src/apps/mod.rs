@@ -6,6 +6,7 @@ mod gtest;
 mod hsa;
 mod libraries;
 mod llama;
+mod llama_pm4;
 mod llama_speed;
 mod process;
 mod python;
@@ -46,9 +47,10 @@ struct App {
     check: fn(&Stage) -> Result<()>,
 }
 
-const APPS: [App; 20] = [
+const APPS: [App; 21] = [
     llama::TEXT,
     llama::SERVER,
+    llama_pm4::APP,
     llama_speed::APP,
     ggml_ops::APP,
     whisper::APP,

@@ -16,7 +16,7 @@ use crate::root::{Root, roots_folder};
 use crate::{target_dir, workspace_root};
 
 /// The rules that the model relaxes for AMD's runtime. That runtime breaks them, so it cannot pass for ours.
-const STRICT: &str = "strict-ring,strict-flush";
+pub(super) const STRICT: &str = "strict-ring,strict-flush";
 
 pub(super) struct Stage<'a> {
     pub(super) options: &'a Options,

@@ -4,6 +4,7 @@
 
 mod chart;
 mod counts;
+mod per_kernel;
 mod program;
 mod report;
 mod rows;
@@ -20,11 +21,13 @@ use crate::figures::{self, Samples};
 use crate::peer::Runtime;
 use crate::{output_of, workspace_root};
 pub use counts::{Counts, KINDS, counts};
-use program::Program;
+pub use per_kernel::{Means, PER_KERNEL, per_kernel};
+use program::{PM4_MODEL, PM4_VARIABLE, Program};
 use report::{Figure, Growth, Report};
 use rows::{ROWS, Row, SCENES, Session};
 
 const COUNTS: &str = "counts";
+const PM4_COUNTS: &str = "pm4-counts";
 const EACH_MODEL: &str = "models";
 const MODELS: [&str; 5] = ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"];
 /// The most rounds of a measurement that takes seconds.
@@ -62,7 +65,7 @@ pub struct Options {
 
 fn keys() -> PossibleValuesParser {
     let (rows, scenes) = (ROWS.iter().map(|r| r.key), SCENES.iter().map(|s| s.key));
-    PossibleValuesParser::new(rows.chain(scenes).chain([COUNTS, EACH_MODEL]))
+    PossibleValuesParser::new(rows.chain(scenes).chain([COUNTS, PM4_COUNTS, EACH_MODEL]))
 }
 
 impl Options {
@@ -71,7 +74,8 @@ impl Options {
     }
 
     fn rows(&self) -> impl Iterator<Item = &'static Row> {
-        ROWS.iter().filter(|row| self.wants(row.key))
+        let is_possible = |row: &Row| !self.hardware || row.session != Session::Pm4;
+        (ROWS.iter()).filter(move |row| self.wants(row.key) && is_possible(row))
     }
 
     fn rows_in(&self, session: Session) -> impl Iterator<Item = &'static Row> {
@@ -111,7 +115,7 @@ impl Measured {
         Figure {
             row,
             ours: self.get(Runtime::Barehip, row.key),
-            amd: self.get(Runtime::Amd, row.key),
+            amd: self.get(Runtime::Amd, row.rival),
             floor: self.get(Runtime::Barehip, row.floor.unwrap_or_default()),
         }
     }
@@ -131,7 +135,9 @@ impl Measured {
         } else {
             "no-execute"
         };
-        for line in output_of(program.command(runtime, options).args(scenes))?.lines() {
+        let mut command = program.command(runtime, options);
+        command.env(PM4_VARIABLE, (session == Session::Pm4).to_string());
+        for line in output_of(command.args(scenes))?.lines() {
             let (name, value) = line.split_once('\t').context("a line has no figure")?;
             // Every process reports its start-up, and only one session's is wanted.
             if ROWS
@@ -189,6 +195,21 @@ fn measure(program: &Program, options: &Options) -> Result<Measured> {
     Ok(measured)
 }
 
+/// Our graphs as PM4, in turns with ROCm's on the same model. A real GPU tries PM4 only in `test-gpu`.
+fn measure_pm4(dist: &Dist, options: &Options) -> Result<Measured> {
+    let (mut measured, rows) = (Measured::default(), || options.rows_in(Session::Pm4));
+    if rows().next().is_some() {
+        let program = Program::build(dist, Some(PM4_MODEL))?;
+        let ours = Vec::from_iter(rows().map(|row| row.scene));
+        let theirs = Vec::from_iter(rows().map(|row| row.rival));
+        for _ in 0..options.rounds {
+            measured.run(&program, Runtime::Barehip, Session::Pm4, &ours)?;
+            measured.run(&program, Runtime::Amd, Session::Calls, &theirs)?;
+        }
+    }
+    Ok(measured)
+}
+
 /// A module launch on each model, in turns, so that all meet the machine in the same mood.
 fn launches_by_model(dist: &Dist, rounds: u32) -> Result<Vec<(&'static str, Figure)>> {
     let programs =
@@ -221,7 +242,11 @@ fn setting(program: &Program, options: &Options) -> Result<String> {
 fn report(dist: &Dist, options: &Options) -> Result<Report> {
     let program = Program::build(dist, (!options.hardware).then_some(&options.sim))?;
     let measured = measure(&program, options)?;
-    let figures = options.rows().map(|row| measured.figure(row));
+    let as_pm4 = measure_pm4(dist, options)?;
+    let figures = options.rows().map(|row| match row.session {
+        Session::Pm4 => as_pm4.figure(row),
+        _ => measured.figure(row),
+    });
     let scenes = SCENES.iter().filter(|scene| options.wants(scene.key));
     let costs = scenes.flat_map(|scene| scene.costs.iter().map(move |&cost| (scene, cost)));
     let growth = costs.map(|(scene, cost)| {
@@ -245,6 +270,10 @@ fn report(dist: &Dist, options: &Options) -> Result<Report> {
         },
         counts: match options.wants(COUNTS) && !options.hardware {
             true => counts(dist, &options.sim)?,
+            false => Vec::new(),
+        },
+        per_kernel: match options.wants(PM4_COUNTS) && !options.hardware {
+            true => per_kernel(dist)?,
             false => Vec::new(),
         },
     })

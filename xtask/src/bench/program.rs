@@ -12,6 +12,10 @@ use crate::dist::Dist;
 use crate::peer::{self, Runtime};
 use crate::{output_of, run, workspace_root};
 
+pub(super) const PM4_VARIABLE: &str = "BAREHIP_GRAPH_PM4";
+/// The software GPU for PM4, which the default one does not take.
+pub(super) const PM4_MODEL: &str = "gfx1100";
+
 /// AMD's runtime, whose release decides which of our libraries is measured.
 enum Rival {
     /// ROCm 7.2. Both runtimes then run with its root's C library.

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 
 use super::counts::{Counts, KINDS};
+use super::per_kernel::{Means, PER_KERNEL};
 use super::rows::{MOST_GROWTH, ROWS, Row, Scene, Target, Unit};
 use crate::figures::{Samples, ratio_text};
 
@@ -103,6 +104,8 @@ pub(super) struct Report {
     /// A launch on each model.
     pub(super) models: Vec<(&'static str, Figure)>,
     pub(super) counts: Vec<Counts>,
+    /// What a kernel of a graph is, in each form.
+    pub(super) per_kernel: Vec<(&'static str, Means)>,
 }
 
 fn table(text: &mut String, heading: &str, columns: &[&str], rows: Vec<Vec<String>>) {
@@ -181,6 +184,14 @@ impl Report {
             counts.collect(),
         );
 
+        let forms = self.per_kernel.iter().map(|(form, counts)| {
+            let cell = |count: Option<f64>| count.map_or_else(String::new, |it| format!("{it:.3}"));
+            Vec::from_iter(std::iter::once((*form).to_owned()).chain(counts.map(cell)))
+        });
+        let columns = [&["A chain of 200 on gfx1100"][..], &PER_KERNEL].concat();
+        let heading = "What the GPU is given for each kernel of a graph";
+        table(&mut text, heading, &columns, forms.collect());
+
         let growth = self.growth.iter().map(|growth| {
             vec![
                 growth.scene.title.to_owned(),
@@ -229,7 +240,10 @@ impl Report {
         let models = self.models.iter().map(|(model, figure)| {
             json!({"model": model, "barehip": figure.ours.json(), "rocm": figure.amd.json()})
         });
+        let forms = (self.per_kernel.iter())
+            .map(|(form, counts)| json!({"form": form, "kinds": PER_KERNEL, "counts": counts}));
         json!({
+            "per_kernel": Vec::from_iter(forms),
             "models": Vec::from_iter(models),
             "setting": self.setting, "costs": Vec::from_iter(figures),
             "growth": Vec::from_iter(growth), "counts": Vec::from_iter(counts),
@@ -255,6 +269,7 @@ mod tests {
             growth: vec![],
             models: vec![],
             counts: vec![],
+            per_kernel: vec![],
         };
         let row =
             "| 50 ns (40–100) | 2.0 µs (0.4–2.0) | 10 ns | 5.0 | 19.9 | ratio ≥ 20 | **missed** |";

@@ -23,6 +23,8 @@ pub(super) enum Target {
 pub(super) enum Session {
     /// Both runtimes, with packets retired and not executed.
     Calls,
+    /// As `Calls`, with our graphs as PM4, on a model that takes that.
+    Pm4,
     /// Both runtimes, with the model really working. These take seconds, so there are few rounds.
     Working,
     /// Barehip alone, in a process for each scene.
@@ -41,6 +43,8 @@ pub(super) struct Row {
     /// What the C program is asked for.
     pub(super) scene: &'static str,
     pub(super) floor: Option<&'static str>,
+    /// The row whose figure for ROCm it is set against.
+    pub(super) rival: &'static str,
 }
 
 const fn row(key: &'static str, title: &'static str, unit: Unit, target: Target) -> Row {
@@ -52,6 +56,7 @@ const fn row(key: &'static str, title: &'static str, unit: Unit, target: Target)
         session: Session::Calls,
         scene: key,
         floor: None,
+        rival: key,
     }
 }
 
@@ -63,6 +68,14 @@ impl Row {
     const fn over(self, floor: &'static str) -> Self {
         let floor = Some(floor);
         Self { floor, ..self }
+    }
+
+    const fn in_pm4_beside(self, rival: &'static str) -> Self {
+        Self {
+            session: Pm4,
+            rival,
+            ..self
+        }
     }
 
     const fn during(self, session: Session, scene: &'static str) -> Self {
@@ -90,6 +103,9 @@ pub(super) const ROWS: &[Row] = &[
     call("graph", "Replay a graph of 200 kernels", 8.0).over("floor:graph"),
     call("update", "Set the arguments of 200 kernels, and replay", 30.0),
     call("recapture", "Capture 200 kernels, update from them, and replay", 30.0),
+    call("pm4-graph", "As PM4 (gfx1100): replay 200 kernels", 50.0).in_pm4_beside("graph"),
+    call("pm4-long-graph", "As PM4: replay 2,000, beside ROCm's 200", 50.0).in_pm4_beside("graph"),
+    call("pm4-recapture", "As PM4: capture 200, update, and replay", 30.0).in_pm4_beside("recapture"),
     call("capture", "Capture 200 kernels, and destroy the graph", 10.0),
     call("tiny-upload", "Upload 4 pageable bytes and synchronise", 8.0),
     call("start", "`dlopen` to first kernel finished", 30.0),

@@ -216,8 +216,13 @@ impl ControlPage {
         Packet::run_pm4(
             self.address() + offset as u64,
             chip.family.invalidate_caches.len() as u32,
-            self.address() + offset_of!(Layout, ignored) as u64,
+            self.ignored_signal(),
         )
+    }
+
+    /// The signal of the packets that invalidate.
+    pub(super) fn ignored_signal(&self) -> GpuAddress {
+        self.address() + offset_of!(Layout, ignored) as u64
     }
 
     /// Resets the page to that of a new queue.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::code_uploads::CodeUploads;
 use super::control_page::ControlPage;
 use super::scratch_handler::ScratchHandler;
+use super::traces::Traces;
 use super::trap_page::{Trap, TrapPage};
 use crate::{Error, Failure, Fault, Result};
 
@@ -87,6 +88,7 @@ pub struct Health {
     queues: Mutex<Vec<WatchedQueue>>,
     trap_pages: Mutex<Vec<TrapPage>>,
     pub(super) code_uploads: Mutex<CodeUploads>,
+    pub(super) traces: Mutex<Traces>,
     recoveries: AtomicU64,
     /// The failure that the latest recovery ended.
     recovered_from: Mutex<Option<Arc<Failure>>>,
@@ -101,6 +103,7 @@ impl Health {
             queues: Mutex::default(),
             trap_pages: Mutex::default(),
             code_uploads: Mutex::default(),
+            traces: Mutex::default(),
             recoveries: AtomicU64::new(0),
             recovered_from: Mutex::default(),
         }))
@@ -148,6 +151,7 @@ impl Health {
     /// Clears the fault. Call this only when no wave is left.
     pub(super) fn end_recovery(&self) {
         self.trap_pages.lock().iter().for_each(TrapPage::clear);
+        self.traces.lock().clear();
         self.status.set(None);
     }
 

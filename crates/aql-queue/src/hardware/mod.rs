@@ -11,6 +11,7 @@ mod nap;
 mod scratch;
 mod scratch_handler;
 mod signal_memory;
+mod traces;
 mod trap_page;
 
 use std::ptr::NonNull;
@@ -31,10 +32,11 @@ pub use scratch::{default_kept_limit as default_kept_scratch, scratch_waves_per_
 use scratch_handler::ScratchHandler;
 pub(crate) use signal_memory::SignalMemory;
 use signal_memory::{AmdSignal, SignalSlabs};
+pub use traces::Trace;
 
 use crate::packet::Packet;
 use crate::scratch_demand::ScratchDemand;
-use crate::{Fault, QueueOptions, Result};
+use crate::{Fault, InstalledScratch, QueueOptions, Result};
 
 /// As many as ROCm's, so that a program can queue as much behind a blocked kernel.
 pub(crate) const SLOTS: u64 = 16_384;
@@ -189,6 +191,11 @@ impl Hardware {
         }))
     }
 
+    /// Whether `packet` only invalidates caches. Its signal says nothing.
+    pub(crate) fn is_invalidation(&self, packet: &Packet) -> bool {
+        packet.completion() == Some(self.control.ignored_signal())
+    }
+
     /// The value of the signal that `packet` completes.
     ///
     /// # Safety
@@ -319,6 +326,10 @@ impl Hardware {
     /// keeps them, and `None` if they are lent until [`end_loans`](Self::end_loans).
     pub(crate) fn provide_scratch(&self, demand: &ScratchDemand) -> Result<Option<u64>> {
         self.scratch_handler.provide(demand, self.control)
+    }
+
+    pub(crate) fn installed_scratch(&self) -> Option<InstalledScratch> {
+        self.scratch_handler.installed()
     }
 
     pub(crate) fn surplus_scratch(&self) -> u64 {

@@ -25,7 +25,7 @@ use super::Context;
 use super::control_page::{ControlPage, ScratchRequest};
 use super::scratch::{self, ScratchRegisters};
 use crate::scratch_demand::ScratchDemand;
-use crate::{Error, Fault, Result, join_helper, spawn_helper};
+use crate::{Error, Fault, InstalledScratch, Result, join_helper, spawn_helper};
 
 /// Every stall interrupts, so this only bounds the cost of a lost interrupt.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
@@ -139,6 +139,20 @@ impl ScratchHandler {
     fn bytes_to_keep(&self, per_wave: u32) -> Option<u64> {
         let limit = self.kept_limit.load(Ordering::Relaxed);
         scratch::bytes_for_all_slots(&self.shared.gpu, per_wave).filter(|&it| it <= limit)
+    }
+
+    /// The kept memory, if that is what the firmware has.
+    pub(super) fn installed(&self) -> Option<InstalledScratch> {
+        let state = self.shared.state.lock();
+        let ((kept, per_wave), (installed, _)) =
+            state.kept.as_ref().zip(state.installed.as_ref())?;
+        let registers = ScratchRegisters::of(&self.shared.gpu, kept, *per_wave);
+        Arc::ptr_eq(kept, installed).then_some(InstalledScratch {
+            per_wave: *per_wave,
+            ring_size: registers.ring_size,
+            descriptor: registers.descriptor,
+            address: registers.address,
+        })
     }
 
     /// The bytes of the kept memory if that is surplus, and otherwise 0.

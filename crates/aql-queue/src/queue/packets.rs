@@ -1,5 +1,7 @@
 //! Packets that are built ahead, and submitted many at a time.
 
+use std::ops::Range;
+
 use kfd_ioctl::GpuAddress;
 
 use super::{Needs, PACKETS_BETWEEN_MARKERS, Producer, Queue};
@@ -71,6 +73,20 @@ impl Packets {
         }
     }
 
+    /// The packet at `index`, as a kernel would read it.
+    pub fn bytes_of(&self, index: usize) -> [[u8; 8]; 8] {
+        self.all[index].0.map(u64::to_ne_bytes)
+    }
+
+    pub(crate) fn all(&self) -> &[Packet] {
+        &self.all
+    }
+
+    /// The most bytes of scratch memory that a wave of theirs needs.
+    pub fn scratch_per_wave(&self) -> u64 {
+        self.scratch_per_wave
+    }
+
     /// The number of packets.
     pub fn len(&self) -> usize {
         self.all.len()
@@ -126,27 +142,54 @@ impl Queue {
         tells_end: bool,
         record: impl Fn(SequenceNumber),
     ) -> Result<Option<Marker>> {
-        let (mut rest, mut end) = (&packets.all[..], None);
+        // SAFETY: the caller's promises are the same.
+        unsafe { self.submit_some((packets, 0..packets.len()), code_version, tells_end, record) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`submit_packets`](Self::submit_packets).
+    pub(super) unsafe fn submit_some(
+        &self,
+        (packets, which): (&Packets, Range<usize>),
+        code_version: u64,
+        tells_end: bool,
+        record: impl Fn(SequenceNumber),
+    ) -> Result<Option<Marker>> {
+        let (mut rest, mut end) = (&packets.all[which], None);
         while !rest.is_empty() {
             let producer = &mut *self
                 .reserve_for(packets.needs(0, code_version), &packets.demands)?
                 .producer;
             let now;
             (now, rest) = rest.split_at(rest.len().min(producer.room_for_packets()));
-            let (&(mut last), others) = now.split_last().expect("a reserved slot has room");
+            let (&last, others) = now.split_last().expect("a reserved slot has room");
             for packet in others {
                 producer.ring.write(&self.hardware, packet);
             }
-            if tells_end && rest.is_empty() && last.0[0] & BARRIER != 0 {
-                let sequence = producer.ring.sequence_number() + 1;
-                let timeline = &mut producer.timeline;
-                end = timeline.add_timestamp(&self.hardware, sequence, true).ok();
-                last.0[COMPLETION_WORD] = end.as_ref().map_or(0, |it| it.signal.handle().0);
-            }
-            producer.ring.push(&self.hardware, &last);
+            end = self.push_last(producer, last, tells_end && rest.is_empty());
             record(producer.ring.sequence_number());
         }
         Ok(end)
+    }
+
+    /// Submits `packet` and all that was written before it.
+    #[inline]
+    pub(super) fn push_last(
+        &self,
+        producer: &mut Producer,
+        mut packet: Packet,
+        tells_end: bool,
+    ) -> Option<Marker> {
+        let mut end = None;
+        if tells_end && packet.0[0] & BARRIER != 0 {
+            let sequence = producer.ring.sequence_number() + 1;
+            let timeline = &mut producer.timeline;
+            end = timeline.add_timestamp(&self.hardware, sequence, true).ok();
+            packet.0[COMPLETION_WORD] = end.as_ref().map_or(0, |it| it.signal.handle().0);
+        }
+        producer.ring.push(&self.hardware, &packet);
+        end
     }
 
     /// As [`submit_packets`](Self::submit_packets), for dispatches whose argument addresses are rising

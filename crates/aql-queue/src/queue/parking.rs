@@ -47,6 +47,7 @@ impl Queue {
         if self.hardware.is_healthy() && self.has_passed(producer.ring.sequence_number()) {
             self.hardware.stop_and_free_scratch();
             (producer.is_parked, producer.scratch_per_wave) = (true, 0);
+            producer.installed_scratch = None;
             producer.set_fast_path_limits();
         }
     }

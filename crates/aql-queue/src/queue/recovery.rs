@@ -24,7 +24,8 @@ impl Queue {
         let newest_first = (first..end.0)
             .rev()
             // SAFETY: the packet was written, and its slot cannot be reused under the lock.
-            .map(|index| (index, unsafe { self.hardware.packet(index) }));
+            .map(|index| (index, unsafe { self.hardware.packet(index) }))
+            .filter(|(_, packet)| !self.hardware.is_invalidation(packet));
         let is_pending = |(_, packet): &(u64, Packet)| {
             // SAFETY: the packet is from this queue's ring.
             let signal = unsafe { self.hardware.completion_of(packet) };
@@ -41,8 +42,14 @@ impl Queue {
         self.origin.load(Ordering::Relaxed) + self.hardware.read_index().load(Ordering::Relaxed)
     }
 
+    /// Whether it has a dispatch or an indirect buffer that is not known to have finished.
+    pub fn has_unfinished_kernels(&self) -> bool {
+        self.unfinished().iter().any(|(_, packet)| packet.is_work())
+    }
+
     /// The descriptors of the kernels that are not known to have finished. The ones nearest to
-    /// the read index, which most likely run now, come first.
+    /// the read index, which most likely run now, come first. Those of indirect buffers are
+    /// [traced](crate::Health::traced_kernels) instead.
     pub fn unfinished_kernels(&self) -> Vec<u64> {
         let running = self.packets_read().0.saturating_sub(1);
         let mut packets = self.unfinished();

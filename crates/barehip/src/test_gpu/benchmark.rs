@@ -31,6 +31,12 @@ const LAUNCHES: &[Row] = &[Launch, ChainOnGpu, Chain, RoundTrip];
 const WAITS: &[Row] = &[RoundTrip, WakeUp, LargeToDevice];
 const COPIES: &[Row] = &[MediumToDevice, MediumToHost, LargeToDevice, LargeToHost];
 const PAGEABLE: &[Row] = &[LargeFromPageable, LargeToPageable];
+const GRAPHS: &[Row] = &[GraphChain, GraphScratch, GraphUpdate];
+/// A graph's forms.
+const FORMS: [Setting; 2] = [
+    Setting::Variable("BAREHIP_GRAPH_PM4", "0"),
+    Setting::Variable("BAREHIP_GRAPH_PM4", "1"),
+];
 
 /// The choices that only hardware can judge, and the rows that each can change.
 const SETTINGS: &[(Setting, &[Row])] = &[
@@ -130,6 +136,36 @@ impl Times {
             None => report.tell("No ROCm was found to compare with. --rocm names one.\n")?,
         }
         report.tell_table(&self.beside_rocm(), climb.is_on_software())?;
+        Ok(passed)
+    }
+
+    /// As [`take`](Self::take), for graphs in both forms. It is a step of its own, after the benchmark, since
+    /// wrong PM4 can hang a GPU.
+    pub(super) fn take_graphs(
+        &mut self,
+        climb: &Climb<'_>,
+        report: &mut Report,
+        duration: Duration,
+    ) -> Result<bool> {
+        let each = duration / (FORMS.len() * GRAPHS.len()) as u32;
+        let mut passed = true;
+        let names = FORMS.each_ref().map(|form| {
+            let mut worker = climb.our_worker();
+            // The log says what did not go as PM4, which on some GPUs is everything.
+            worker.env("AMD_LOG_LEVEL", "2");
+            (form.apply(&mut worker), worker)
+        });
+        let [aql, pm4] = names.each_ref().map(|(name, _)| name.clone());
+        for (name, worker) in names {
+            let measure = || self.measure(&name, worker, GRAPHS, each);
+            passed = passed && report.attempt(&format!("graphs: {name}"), measure)?;
+        }
+        let rows = GRAPHS.iter().filter_map(|&row| {
+            let (aql, pm4) = self.get(&aql, row).zip(self.get(&pm4, row))?;
+            Some([row.title(), aql.cell(), pm4.cell(), aql.over(pm4)])
+        });
+        let both = table(["What", ">As AQL", ">As PM4", ">AQL / PM4"], rows);
+        report.tell_table(&both, climb.is_on_software())?;
         Ok(passed)
     }
 

@@ -87,6 +87,8 @@ enum Step {
     Suite,
     /// Time kernels and copies, under each setting that hardware must judge, and beside ROCm.
     Benchmark,
+    /// Check and time graphs as AQL, and as PM4.
+    Graphs,
     /// On purpose: a kernel that traps.
     Trap,
     /// On purpose: a store through a null pointer.
@@ -126,6 +128,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             passed = match step {
                 Step::Suite => climb.suite(&mut report, &arguments.programs)?,
                 Step::Benchmark => times.take(&climb, &mut report, rocm.as_ref(), duration)?,
+                Step::Graphs => times.take_graphs(&climb, &mut report, duration / 8)?,
                 small => climb.small_step(&mut report, small)?,
             };
         }

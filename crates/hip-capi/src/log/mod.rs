@@ -81,8 +81,12 @@ pub(crate) fn shows_durations() -> bool {
     level() >= Some(DEBUGGING)
 }
 
+pub(crate) fn shows_warnings() -> bool {
+    level() >= Some(WARNINGS)
+}
+
 pub(crate) fn warn(line: &str) {
-    if level() >= Some(WARNINGS) {
+    if shows_warnings() {
         write(format_args!("{line}"));
     }
 }

@@ -60,7 +60,7 @@ impl DeviceState {
 }
 
 fn runs_kernels(queue: &Arc<Queue>) -> bool {
-    !queue.unfinished_kernels().is_empty()
+    queue.has_unfinished_kernels()
 }
 
 impl Device {
@@ -122,7 +122,8 @@ impl Device {
     }
 
     fn kernels_in_flight(&self) -> String {
-        let queues = Vec::from_iter(self.queues().map(|it| it.unfinished_kernels()));
+        let mut queues = vec![self.state.agent.health.traced_kernels()];
+        queues.extend(self.queues().map(|it| it.unfinished_kernels()));
         // Each queue lists its most likely culprit first, so the queues take turns.
         let ranks = 0..queues.iter().map(Vec::len).max().unwrap_or(0);
         let mut kernels = Vec::new();

@@ -2,12 +2,14 @@
 //!
 //! A [`Graph`] is built node by node, or captured from streams. Instantiating flattens it into
 //! [`tasks`], which a [`schedule`] deals to branches. It runs them once on streams that only record, which
-//! gives the packets and arguments of its [`command_buffer`]. A replay copies those packets into the rings.
+//! gives the packets and arguments of its [`command_buffer`]. A replay copies those packets into the rings,
+//! or as [PM4](aql_queue::pm4) sends one packet for each run of them.
 
 mod capture;
 mod command_buffer;
 mod dot;
 mod executable;
+mod layers;
 mod memory;
 mod nodes;
 mod schedule;
@@ -23,7 +25,7 @@ pub(crate) use capture::{
     capture_launch, capture_record, capture_temporary, capture_wait, capture_work,
     check_unsafe_call, end_capture, not_capturing,
 };
-pub use executable::{Executable, ExecutableExt};
+pub use executable::{Executable, ExecutableExt, GraphForm};
 pub(crate) use executable::{capture_replay, prepare_replay, replay};
 pub use memory::GraphAllocation;
 pub use nodes::{Graph, GraphExt, Node, WeakGraph};

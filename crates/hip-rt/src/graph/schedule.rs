@@ -15,6 +15,14 @@ use crate::device::Device;
 /// branches than hardware queues would only take turns.
 const MAX_BRANCHES: usize = 32;
 
+/// Where the tasks of one device go that do not depend on each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Spread {
+    OverBranches,
+    /// All in one branch.
+    None,
+}
+
 pub(super) struct Branch {
     pub(super) device: Device,
     tasks: Vec<u32>,
@@ -70,7 +78,7 @@ fn merge(clock: &mut [u32], other: &[u32]) {
 
 impl Schedule {
     /// Work that any device can do goes to `home`, unless it carries on a branch of another.
-    pub(super) fn of(tasks: &[Task], home: &Device) -> Result<Self> {
+    pub(super) fn of(tasks: &[Task], home: &Device, spread: Spread) -> Result<Self> {
         let (mut devices, mut unplaced) = (vec![home], vec![0; tasks.len()]);
         let mut limit = home.state.agent.settings.queues.min(MAX_BRANCHES);
         for task in tasks {
@@ -79,6 +87,9 @@ impl Schedule {
             if task.work.may_wait_for_ever() {
                 limit = MAX_BRANCHES;
             }
+        }
+        if spread == Spread::None {
+            limit = 1;
         }
         if !(devices.iter()).all(|it| std::sync::Arc::ptr_eq(&it.runtime.0, &home.runtime.0)) {
             return Err(error!(

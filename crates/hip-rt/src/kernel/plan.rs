@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use amdgpu_loader::{Argument, ArgumentKind, Kernel, LoadedKernel};
-use aql_queue::{Dispatch, KERNARG_ALIGNMENT, Scope};
+use aql_queue::{Dispatch, KERNARG_ALIGNMENT, Scope, pm4};
 
 use super::config::LaunchConfig;
 use super::hidden::HiddenArguments;
@@ -161,6 +161,18 @@ impl Plan {
             acquire: self.acquire,
             // The queue may exchange its scratch memory at this packet, and running kernels lose theirs.
             in_order: !config.any_order || config.cooperative || private_size > 0,
+        }
+    }
+
+    /// What PM4 commands need of its descriptor.
+    pub(crate) fn pm4(&self) -> pm4::Kernel {
+        let descriptor = &self.kernel.descriptor;
+        pm4::Kernel {
+            entry: self.descriptor.wrapping_add_signed(descriptor.entry_offset),
+            resources: [descriptor.rsrc1, descriptor.rsrc2, descriptor.rsrc3],
+            properties: descriptor.code_properties,
+            preloads_arguments: descriptor.kernarg_preload_length > 0,
+            kernarg_size: self.kernarg_size,
         }
     }
 

@@ -137,7 +137,7 @@ pub(super) fn record_dispatch(
     let scratch_per_wave = u64::from(private_size) * u64::from(plan.kernel.wave_size);
     stream.capture.keep_recorded(
         (&plan.packet(config, private_size), scratch_per_wave),
-        (plan.kernarg_size, plan.hidden.queue_arguments()),
+        (plan.pm4(), plan.hidden.queue_arguments()),
         |kernarg| {
             write(kernarg, kernarg)?;
             // SAFETY: there is room for all of the kernel's arguments.

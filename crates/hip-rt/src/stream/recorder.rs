@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use aql_queue::pm4::{self, Commands, Target};
 use aql_queue::{Dispatch, KERNARG_ALIGNMENT, Packets, Queue};
 use kfd_ioctl::GpuAddress;
 
@@ -25,12 +26,25 @@ struct Line([u8; LINE]);
 #[derive(Clone)]
 struct Kept {
     dispatch: Dispatch,
+    kernel: pm4::Kernel,
     scratch_per_wave: u64,
     /// Its place among the packets.
     packet: usize,
     /// Where its arguments lie.
     bytes: Range<usize>,
     queue_arguments: QueueArguments,
+    /// Where among those a copy of its packet lies, for a kernel that reads that and has none in the ring.
+    packet_copy: Option<u32>,
+}
+
+impl Kept {
+    /// What it needs that another in its place must need too.
+    fn demands(&self, is_pm4: bool) -> impl PartialEq + use<> {
+        let Dispatch { grid, group, .. } = self.dispatch;
+        let scratch = (self.scratch_per_wave > 0).then_some((self.scratch_per_wave, grid, group));
+        let refusal = is_pm4.then(|| self.kernel.refusal(self.dispatch.private_size));
+        (scratch, refusal)
+    }
 }
 
 #[derive(Default)]
@@ -41,6 +55,11 @@ pub(crate) struct Recording {
     kept: Vec<Kept>,
     arguments: Vec<Line>,
     needs_queue: bool,
+    /// Whether a kernel takes its queue's address in registers.
+    reads_queue: bool,
+    has_packet_copies: bool,
+    /// Whether it leaves room for those.
+    is_for_pm4: bool,
 }
 
 impl Recording {
@@ -64,12 +83,30 @@ impl Recording {
         self.packets.clear();
         self.kept.clear();
         self.arguments.clear();
-        self.needs_queue = false;
+        (self.needs_queue, self.reads_queue, self.has_packet_copies) = (false, false, false);
     }
 
     /// Whether some kernel has an argument that only [`bind`](Self::bind) fills in.
     pub(crate) fn needs_queue(&self) -> bool {
         self.needs_queue
+    }
+
+    pub(crate) fn reads_queue(&self) -> bool {
+        self.reads_queue
+    }
+
+    /// Whether a dispatch is PM4 on every queue, whatever scratch memory that has.
+    pub(crate) fn is_always_pm4(&self, index: usize) -> bool {
+        let kept = &self.kept[index];
+        kept.scratch_per_wave == 0 && kept.kernel.refusal(0).is_none()
+    }
+
+    /// Makes `commands` do what its packets do.
+    #[inline]
+    pub(crate) fn update_commands(&self, commands: &mut Commands, target: Target) {
+        let arguments = self.base.0..self.base.0 + self.arguments().len() as u64;
+        let kernel_of = |index: usize| &self.kept[index].kernel;
+        commands.update((&self.packets, arguments), kernel_of, target);
     }
 
     /// Makes the arguments suit `queue`.
@@ -95,14 +132,33 @@ impl Recording {
     /// Tells the packets that a copy of the arguments lies at `address`.
     pub(crate) fn move_arguments_to(&mut self, address: GpuAddress) {
         let old = std::mem::replace(&mut self.base, address);
-        self.packets.move_arguments(address.0.wrapping_sub(old.0));
+        if old != address {
+            self.packets.move_arguments(address.0.wrapping_sub(old.0));
+            if self.has_packet_copies {
+                (0..self.len()).for_each(|index| self.copy_packet(index));
+            }
+        }
+    }
+
+    fn copy_packet(&mut self, index: usize) {
+        let kept = &self.kept[index];
+        if let Some(offset) = kept.packet_copy {
+            let line = &mut self.arguments[(kept.bytes.start + offset as usize) / LINE];
+            (line.0).copy_from_slice(self.packets.bytes_of(kept.packet).as_flattened());
+        }
+    }
+
+    fn note_needs_of(&mut self, kept: &Kept) {
+        self.needs_queue |= kept.queue_arguments.are_any();
+        self.reads_queue |= kept.kernel.reads_queue();
+        self.has_packet_copies |= kept.packet_copy.is_some();
     }
 
     fn push(&mut self, mut kept: Kept) {
         kept.packet = self.packets.len();
         let kernarg = self.base + kept.bytes.start as u64;
         (self.packets).push(&kept.dispatch, kernarg, kept.scratch_per_wave);
-        self.needs_queue |= kept.queue_arguments.are_any();
+        self.note_needs_of(&kept);
         self.kept.push(kept);
     }
 
@@ -131,24 +187,33 @@ impl Recording {
 
     /// Puts the only dispatch of `other` in the place of one of its own, if that needs no more arguments and
     /// the same scratch memory. Returns where its arguments lie.
-    pub(crate) fn replace(&mut self, index: usize, other: &Self) -> Option<Range<usize>> {
+    pub(crate) fn replace(
+        &mut self,
+        index: usize,
+        other: &Self,
+        commands: Option<&mut Commands>,
+    ) -> Option<Range<usize>> {
         let (old, [new]) = (&mut self.kept[index], &other.kept[..]) else {
             return None;
         };
-        let scratch = |it: &Kept| {
-            (it.scratch_per_wave > 0).then_some((
-                it.scratch_per_wave,
-                it.dispatch.grid,
-                it.dispatch.group,
-            ))
-        };
-        if new.bytes.len() > old.bytes.len() || scratch(new) != scratch(old) {
+        let is_pm4 = commands.is_some();
+        if new.bytes.len() > old.bytes.len() || new.demands(is_pm4) != old.demands(is_pm4) {
             return None;
         }
-        (old.dispatch, old.queue_arguments) = (new.dispatch, new.queue_arguments);
+        if let Some(commands) = commands {
+            let [from, to] = [&*old, new].map(|it| (&it.dispatch, &it.kernel));
+            commands.replace(old.packet, from, to);
+        }
         self.packets.replace(old.packet, &new.dispatch);
-        self.needs_queue |= other.needs_queue;
-        Some(self.set_parameters(index, other.arguments()))
+        *old = Kept {
+            packet: old.packet,
+            bytes: old.bytes.clone(),
+            ..*new
+        };
+        self.note_needs_of(new);
+        let bytes = self.set_parameters(index, other.arguments());
+        self.copy_packet(index);
+        Some(bytes)
     }
 }
 
@@ -159,6 +224,12 @@ impl Recorder {
         let stream = device.private_stream();
         (stream.capture).with(|sink| *sink = Some(Sink::Recording(Box::default())));
         Self(stream)
+    }
+
+    /// Makes it keep what PM4 commands need besides.
+    pub(crate) fn for_pm4(self) -> Self {
+        self.with(|recording| recording.is_for_pm4 = true);
+        self
     }
 
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Recording) -> T) -> T {
@@ -174,23 +245,27 @@ impl CaptureState {
         })
     }
 
-    /// Keeps one dispatch. `write` fills `size` bytes of arguments, but for the `queue_arguments`.
+    /// Keeps one dispatch. `write` fills the kernel's arguments, but for the `queue_arguments`.
     pub(crate) fn keep_recorded(
         &self,
         (dispatch, scratch_per_wave): (&Dispatch, u64),
-        (size, queue_arguments): (u32, QueueArguments),
+        (kernel, queue_arguments): (pm4::Kernel, QueueArguments),
         write: impl FnOnce(*mut u8) -> Result<()>,
     ) -> Result<()> {
         self.with_recording(|recording| {
+            let packet_copy = kernel.packet_offset().filter(|_| recording.is_for_pm4);
+            let size = packet_copy.map_or(kernel.kernarg_size as usize, |offset| offset + LINE);
             let arguments = &mut recording.arguments;
             let start = arguments.len();
             // A kernel with no arguments still gets an address within the memory.
-            let end = start + (size as usize).div_ceil(LINE).max(1);
+            let end = start + size.div_ceil(LINE).max(1);
             arguments.resize(end, Line([0; LINE]));
             write(arguments[start..].as_mut_ptr().cast())
                 .inspect_err(|_| arguments.truncate(start))?;
             recording.push(Kept {
                 dispatch: *dispatch,
+                kernel,
+                packet_copy: packet_copy.map(|offset| offset as u32),
                 scratch_per_wave,
                 packet: 0,
                 bytes: start * LINE..end * LINE,

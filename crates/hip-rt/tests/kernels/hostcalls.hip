@@ -1,5 +1,8 @@
 // Hostcalls without AMD's device library, for the tests of the thread that serves them. Only one
 // work-item may run, so the packet on top of the free stack is borrowed and never popped.
+//
+// build: hostcalls.gfx90a.co
+// build: hostcalls.rdna.bundle --offload-arch=gfx1030,gfx1100,gfx1151,gfx1201 --offload-compress
 
 typedef unsigned int u32;
 typedef unsigned long u64;

@@ -12,6 +12,7 @@ mod memory;
 mod modules;
 mod observer;
 mod opening;
+mod pm4;
 mod queues;
 mod quirks;
 mod reports;
@@ -35,6 +36,24 @@ use kfd_sim::{Config, Sanitize, SoftwareGpu};
 
 const SUITE: &[u8] = include_bytes!("kernels/suite.gfx90a.co");
 
+/// Names another chip than gfx90a for the tests of graphs: gfx1030, gfx1100, gfx1151 or gfx1201.
+const GPU_VARIABLE: &str = "BAREHIP_TEST_GPU";
+
+fn chip() -> String {
+    std::env::var(GPU_VARIABLE).unwrap_or("gfx90a".into())
+}
+
+fn is_rdna(device: &Device) -> bool {
+    device.properties().target.starts_with("gfx1")
+}
+
+fn suite(device: &Device) -> &'static [u8] {
+    match is_rdna(device) {
+        true => include_bytes!("kernels/suite.rdna.bundle"),
+        false => SUITE,
+    }
+}
+
 /// With no sanitizer, which would give every allocation pages of its own and so leave the heaps untested.
 fn gpus(names: &str) -> Config {
     Config::new(names).unwrap().sanitize(Sanitize::Off)
@@ -42,9 +61,20 @@ fn gpus(names: &str) -> Config {
 
 /// Held to the rules that the model relaxes for AMD's runtime. `KFD_SIM_OPTIONS` adds more.
 fn one_gpu() -> Config {
+    one(&chip())
+}
+
+/// Under Linux 6.1, which knows no chip after gfx1100.
+fn one_old_gpu() -> Config {
+    let chip = chip();
+    let is_known = !["gfx1151", "gfx1201"].contains(&&*chip);
+    one(if is_known { &chip } else { "gfx1100" }).linux_6_1(true)
+}
+
+fn one(chip: &str) -> Config {
     let more = std::env::var("KFD_SIM_OPTIONS").unwrap_or_default();
     let options = format!("strict-ring,strict-flush,evict,{more}");
-    gpus("gfx90a").options(&options).unwrap()
+    gpus(chip).options(&options).unwrap()
 }
 
 /// These GPUs, under the driver that `KFD_SIM_OPTIONS` names.
@@ -55,8 +85,11 @@ fn machine(names: &str) -> Config {
 }
 
 fn two_gpus() -> Config {
-    let config = machine("gfx90a,gfx90a");
-    config.options("strict-ring,strict-flush,evict").unwrap()
+    let config = machine(&format!("{0},{0}", chip()));
+    // Radeons have no xGMI.
+    let link = if chip() == "gfx90a" { "" } else { "pcie-peers" };
+    let options = format!("strict-ring,strict-flush,evict,{link}");
+    config.options(&options).unwrap()
 }
 
 /// For tests of what Linux 6.1 lacks, such as dma-bufs and chosen copy engines. Run under that driver,
@@ -72,7 +105,7 @@ fn two_recent_gpus() -> Config {
 /// The ways in which machines differ, and a schedule that takes every liberty.
 fn machines() -> [Config; 5] {
     let no_hdp = one_gpu().options("no-hdp").unwrap();
-    let old = one_gpu().linux_6_1(true);
+    let old = one_old_gpu();
     [
         one_gpu(),
         one_gpu().small_bar(true),
@@ -101,7 +134,7 @@ impl Rig {
         let device = runtime.device(0).unwrap();
         Self {
             gpu,
-            module: device.load_module(SUITE).unwrap(),
+            module: device.load_module(suite(&device)).unwrap(),
             null: device.default_stream(),
             device,
             expects_diagnostics: false,

@@ -36,6 +36,8 @@ pub struct Chip {
     pub flushes_arguments: bool,
     /// The most bytes of scratch memory that ROCm leaves with a queue, for each XCC.
     pub kept_scratch_per_xcc: u64,
+    /// Whether its waves can be preempted safely only if they run with `PRIV` set.
+    pub has_privileged_waves: bool,
     /// Bytes of accumulation registers in a compute unit, where they are a file of their own.
     pub(crate) accumulator_bytes: u32,
     /// Bytes of vector registers that older drivers count in a compute unit, if that is too few.
@@ -71,6 +73,8 @@ pub struct Family {
     pub scratch: ScratchFormat,
     /// The PM4 command that invalidates the instruction, scalar and vector caches.
     pub invalidate_caches: &'static [u32],
+    /// How kernels are dispatched with PM4 commands, where the runtime does that.
+    pub pm4: Option<Pm4Format>,
     pub(crate) saved_waves: SavedWaves,
 }
 
@@ -105,6 +109,18 @@ pub struct ScratchFormat {
     pub descriptor_word_1: u32,
     /// The fourth word of the buffer descriptor.
     pub descriptor_word_3: u32,
+}
+
+/// What differs between generations in the PM4 commands that dispatch kernels.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Pm4Format {
+    /// The bit of `COMPUTE_PGM_RSRC2` that gives waves their trap handler, or 0 if they always have it.
+    pub trap_present: u32,
+    /// Whether a register holds the address of scratch memory. Otherwise user SGPRs do.
+    pub has_scratch_base: bool,
+    /// The bits of `GCR_CNTL` that write L2 back and invalidate it.
+    pub flush_l2: u32,
 }
 
 /// What differs between the packets of copy engines.

@@ -1,6 +1,6 @@
 //! The chips, by family. The figures are those of Linux's `kfd_queue.c`, ROCr and LLVM.
 
-use super::{Chip, CopyEngineFormat, Family, Generation, SavedWaves, ScratchFormat};
+use super::{Chip, CopyEngineFormat, Family, Generation, Pm4Format, SavedWaves, ScratchFormat};
 
 const GFX9_FAMILY: Family = Family {
     generation: Generation::Gfx9,
@@ -21,6 +21,7 @@ const GFX9_FAMILY: Family = Family {
     },
     // ACQUIRE_MEM over the whole address range.
     invalidate_caches: &[0xc005_5800, 0x2884_0000, !0, 0xff, 0, 0, 0],
+    pm4: None,
     saved_waves: SavedWaves {
         per_unit: 40,
         per_engine: 512,
@@ -47,9 +48,20 @@ const GFX10_1_FAMILY: Family = Family {
     ..GFX9_FAMILY
 };
 
+const GFX10_3_PM4: Pm4Format = Pm4Format {
+    trap_present: 1 << 6,
+    has_scratch_base: false,
+    // GL2, and the cache of metadata beside it.
+    flush_l2: 0xc030,
+};
+
 const GFX11_FAMILY: Family = Family {
     generation: Generation::Gfx11,
     has_grid_barrier: false,
+    pm4: Some(Pm4Format {
+        has_scratch_base: true,
+        ..GFX10_3_PM4
+    }),
     scratch: ScratchFormat {
         granule: 256,
         counts_per_engine: true,
@@ -78,12 +90,18 @@ static CDNA_3: Family = Family {
 static RDNA_1: Family = GFX10_1_FAMILY;
 static RDNA_2: Family = Family {
     generation: Generation::Gfx10_3,
+    pm4: Some(GFX10_3_PM4),
     ..GFX10_1_FAMILY
 };
 static RDNA_3: Family = GFX11_FAMILY;
 static RDNA_4: Family = Family {
     generation: Generation::Gfx12,
     needs_system_acquire: true,
+    pm4: Some(Pm4Format {
+        trap_present: 0,
+        has_scratch_base: true,
+        flush_l2: 0xc000,
+    }),
     scratch: ScratchFormat {
         max_wave_bytes: ((1 << 15) - 1) * 2048,
         ..GFX11_FAMILY.scratch
@@ -167,6 +185,7 @@ const fn chip(
         filters_volumes: true,
         flushes_arguments: false,
         kept_scratch_per_xcc: 140 << 20,
+        has_privileged_waves: matches!(version, 110_000..=110_003),
         accumulator_bytes: 0,
         miscounted_register_bytes: if version == 110_501 {
             Some(0x4_0000)

@@ -20,7 +20,7 @@ pub(super) fn take(hip: &Hip, step: Step) -> Result<()> {
         Step::CopyEngine => copy_engine(hip),
         Step::Trap => fault(hip, c"trap", LAUNCH_FAILURE),
         Step::BadAddress => fault(hip, c"squares", ILLEGAL_ADDRESS),
-        Step::Suite | Step::Benchmark => bail!("that step has processes of its own"),
+        Step::Suite | Step::Benchmark | Step::Graphs => bail!("that step has processes of its own"),
     }
 }
 

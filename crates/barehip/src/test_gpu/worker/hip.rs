@@ -126,6 +126,8 @@ functions! {
     hipStreamEndCapture(Handle, *mut Handle);
     hipGraphInstantiateWithFlags(*mut Handle, Handle, u64);
     hipGraphLaunch(Handle, Handle);
+    hipGraphExecUpdate(Handle, Handle, *mut Handle, *mut i32);
+    hipGraphDestroy(Handle);
 }
 
 /// Calls a function of HIP's, and turns its code into a result.
@@ -134,7 +136,7 @@ macro_rules! call {
         if $hip.announces_calls {
             println!("{ANNOUNCEMENT}{}", stringify!($name));
         }
-        // SAFETY: each handle came from this library and is never destroyed. Each pointer is to a local of
+        // SAFETY: each handle came from this library and is not yet destroyed. Each pointer is to a local of
         // the right type, to constant bytes, or to a `Memory` that is long enough.
         let code = unsafe { ($hip.functions.$name)($($argument),*) };
         $hip.check(stringify!($name), code)
@@ -320,17 +322,34 @@ impl Hip {
         ))
     }
 
+    fn graph_of(&self, stream: Stream, work: impl FnOnce() -> Result<()>) -> Result<Handle> {
+        call!(self.hipStreamBeginCapture(stream.0, CAPTURE_MODE_RELAXED))?;
+        work()?;
+        let mut graph = null_mut();
+        call!(self.hipStreamEndCapture(stream.0, &mut graph))?;
+        Ok(graph)
+    }
+
     /// An executable of what `work` gives to `stream`.
     pub(super) fn capture(
         &self,
         stream: Stream,
         work: impl FnOnce() -> Result<()>,
     ) -> Result<Graph> {
-        call!(self.hipStreamBeginCapture(stream.0, CAPTURE_MODE_RELAXED))?;
-        work()?;
-        let mut graph = null_mut();
-        call!(self.hipStreamEndCapture(stream.0, &mut graph))?;
+        let graph = self.graph_of(stream, work)?;
         ask!(null_mut(), self.hipGraphInstantiateWithFlags(graph, 0)).map(Graph)
+    }
+
+    /// Gives `executable` that work instead.
+    pub(super) fn recapture(
+        &self,
+        stream: Stream,
+        executable: &Graph,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let (graph, mut node, mut verdict) = (self.graph_of(stream, work)?, null_mut(), 0);
+        call!(self.hipGraphExecUpdate(executable.0, graph, &mut node, &mut verdict))?;
+        call!(self.hipGraphDestroy(graph))
     }
 
     pub(super) fn replay(&self, stream: Stream, graph: &Graph) -> Result<()> {

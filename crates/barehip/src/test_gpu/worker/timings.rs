@@ -39,6 +39,10 @@ pub(in crate::test_gpu) enum Row {
     Chain,
     /// A kernel of a chain in a graph
     GraphChain,
+    /// The same, if every other kernel has scratch
+    GraphScratch,
+    /// The same, captured anew for each replay
+    GraphUpdate,
     /// A kernel of four chains in four streams
     FourChains,
     /// A kernel of a chain with 4 KiB of scratch
@@ -88,6 +92,7 @@ pub(super) fn print(hip: &Hip, rows: &[Row], each: Duration) -> Result<()> {
         gate: hip.allocate(Place::Pinned, 1)?,
         link: hip.kernel(&module, c"link")?,
         link_through_scratch: hip.kernel(&module, c"link_through_scratch")?,
+        link_through_kept_scratch: hip.kernel(&module, c"link_through_kept_scratch")?,
         pause: hip.kernel(&module, c"pause")?,
         each,
     };
@@ -140,10 +145,14 @@ impl<'a> Chain<'a> {
     }
 
     fn extend(&self, links: u32) -> Result<()> {
-        for _ in 0..links {
+        self.extend_by_turns(&[self.kernel], links)
+    }
+
+    fn extend_by_turns(&self, kernels: &[Kernel], links: u32) -> Result<()> {
+        for &kernel in kernels.iter().cycle().take(links as usize) {
             let from = self.links.replace(self.links.get() + 1) as usize % 2;
             let buffers = [&self.buffers[1 - from], &self.buffers[from]];
-            self.hip.launch(self.stream, self.kernel, buffers, ITEMS)?;
+            self.hip.launch(self.stream, kernel, buffers, ITEMS)?;
         }
         Ok(())
     }
@@ -169,6 +178,7 @@ struct Bench<'a> {
     gate: Memory,
     link: Kernel,
     link_through_scratch: Kernel,
+    link_through_kept_scratch: Kernel,
     pause: Kernel,
     /// The time for one row.
     each: Duration,
@@ -186,7 +196,9 @@ impl Bench<'_> {
                 Ok(self.behind_gate(it, links)?.1)
             }),
             Row::Chain => self.chain(self.link, LINKS, whole),
-            Row::GraphChain => self.graph(),
+            Row::GraphChain => self.graph(self.link),
+            Row::GraphScratch => self.graph(self.link_through_kept_scratch),
+            Row::GraphUpdate => self.updated_graph(),
             Row::FourChains => self.four_chains(),
             Row::ScratchChain => self.chain(self.link_through_scratch, LINKS_WITH_SCRATCH, whole),
             Row::RoundTrip => self.chain(self.link, 1, whole),
@@ -249,12 +261,14 @@ impl Bench<'_> {
         Ok((on_host, hip.microseconds_between(self.events)?))
     }
 
-    fn graph(&self) -> Result<Vec<f64>> {
+    /// Every other kernel is `other`. That also runs in the stream between replays, which must not upset it.
+    fn graph(&self, other: Kernel) -> Result<Vec<f64>> {
         let (hip, stream) = (self.hip, self.stream);
-        let chain = Chain::new(hip, stream, self.link)?;
-        let graph = hip.capture(stream, || chain.extend(LINKS))?;
+        let chain = Chain::new(hip, stream, other)?;
+        let graph = hip.capture(stream, || chain.extend_by_turns(&[self.link, other], LINKS))?;
         chain.links.set(0);
         let samples = self.samples(|| {
+            chain.finish(2)?;
             chain.links.set(chain.links.get() + LINKS);
             let replay = || {
                 hip.replay(stream, &graph)
@@ -262,6 +276,21 @@ impl Bench<'_> {
             };
             Ok(microseconds(replay)? / f64::from(LINKS))
         })?;
+        chain.check().map(|()| samples)
+    }
+
+    /// The number of kernels is odd, so each gets other arguments at each replay.
+    fn updated_graph(&self) -> Result<Vec<f64>> {
+        let (hip, stream, links) = (self.hip, self.stream, LINKS - 1);
+        let chain = Chain::new(hip, stream, self.link)?;
+        let graph = hip.capture(stream, || chain.extend(links))?;
+        chain.links.set(0);
+        let step = || {
+            hip.recapture(stream, &graph, || chain.extend(links))?;
+            hip.replay(stream, &graph)?;
+            hip.synchronize(stream)
+        };
+        let samples = self.samples(|| Ok(microseconds(step)? / f64::from(links)))?;
         chain.check().map(|()| samples)
     }
 

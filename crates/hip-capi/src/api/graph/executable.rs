@@ -1,9 +1,11 @@
 //! Instantiating, updating and launching.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use hip_rt::raw::prelude::*;
 use hip_rt::{Mismatch, Node};
+use parking_lot::Mutex;
 
 use super::handles::{self, handle_of};
 use crate::abi::HipError;
@@ -13,12 +15,26 @@ use crate::abi::graphs::{
 use crate::entry::export;
 use crate::failure::{Result, failure};
 use crate::foreign::{Out, check_flags, required};
+use crate::log;
 use crate::state::handles::{Handle, Kind, Object, Table};
 use crate::state::streams::with_stream;
 
 pub(super) struct Executable {
     pub(super) executable: hip_rt::Executable,
     flags: u64,
+    /// What the log has said of work that is not PM4.
+    logged: Mutex<HashSet<String>>,
+}
+
+impl Executable {
+    #[cold]
+    fn log_fallbacks(&self) {
+        for line in self.executable.fallbacks() {
+            if self.logged.lock().insert(line.clone()) {
+                log::warn(&format!("BAREHIP_GRAPH_PM4: {line}"));
+            }
+        }
+    }
 }
 
 impl Object for Executable {
@@ -53,7 +69,11 @@ fn instantiate(graph: Handle, flags: u64, allowed: u64) -> Result<Handle> {
     if flags & AUTO_FREE_ON_LAUNCH != 0 {
         executable.free_on_replay();
     }
-    EXECUTABLES.insert(Executable { executable, flags })
+    EXECUTABLES.insert(Executable {
+        executable,
+        flags,
+        logged: Mutex::default(),
+    })
 }
 
 #[export]
@@ -129,7 +149,11 @@ fn hipGraphLaunch(handle: Handle, stream: Handle) -> Result {
         // SAFETY: HIP requires that the nodes' arguments suit their kernels, and that their memory outlasts the
         // launch.
         Ok(unsafe { stream.replay(&known.executable) }?)
-    })
+    })?;
+    if log::shows_warnings() {
+        known.log_fallbacks();
+    }
+    Ok(())
 }
 
 #[export]

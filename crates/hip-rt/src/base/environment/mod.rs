@@ -29,6 +29,7 @@ const KNOWN: &[(&str, Form)] = &[
     ("AMD_LOG_MASK", Form::Number),
     ("BAREHIP_ABORT_ON_FAULT", Form::Setting),
     ("BAREHIP_CHECK_MEMORY", Form::Setting),
+    ("BAREHIP_GRAPH_PM4", Form::Setting),
     ("BAREHIP_SMALL_SAVE_AREA", Form::Setting),
     ("CUDA_VISIBLE_DEVICES", Form::Text),
     ("GPU_MAX_HW_QUEUES", Form::Setting),
@@ -157,6 +158,7 @@ pub(crate) struct Settings {
     /// `None` if the variable is not set.
     pub(crate) checking: Option<Checking>,
     pub(crate) aborts_on_fault: bool,
+    pub(crate) graphs_use_pm4: bool,
     pub(crate) uses_svm: bool,
     /// Whether GPUs are to retry page faults, if that is not left to the driver.
     pub(crate) xnack: Option<bool>,
@@ -198,6 +200,7 @@ impl Settings {
             },
             uses_copy_engines: switch(variables, "HSA_ENABLE_SDMA")?.unwrap_or(true),
             checking,
+            graphs_use_pm4: switch(variables, "BAREHIP_GRAPH_PM4")?.unwrap_or(false),
             uses_svm: switch(variables, "HSA_USE_SVM")?.unwrap_or(true),
             xnack: switch(variables, "HSA_XNACK")?,
             aborts_on_fault: switch(variables, "BAREHIP_ABORT_ON_FAULT")?.unwrap_or(false),

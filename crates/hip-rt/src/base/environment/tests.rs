@@ -31,6 +31,7 @@ fn each_setting_takes_what_people_type() {
         ("BAREHIP_CHECK_MEMORY", "underruns", &["Underruns"]),
         ("BAREHIP_CHECK_MEMORY", "exact", &["Exact"]),
         ("BAREHIP_ABORT_ON_FAULT", "1", &["YES"]),
+        ("BAREHIP_GRAPH_PM4", "1", &["on"]),
     ] {
         let wanted = with(name, clean).unwrap();
         assert_ne!(wanted, unset, "{name}");

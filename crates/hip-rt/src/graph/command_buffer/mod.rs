@@ -1,22 +1,24 @@
 //! The steps of an executable's replay, with its packets and arguments built ahead.
 
 mod build;
+mod loans;
+mod resident;
 mod run;
 mod submission;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use smallvec::SmallVec;
+use aql_queue::Trace;
 
 use super::memory::MemoryPlan;
 use super::tasks::Task;
 use super::work::{Action, Work, WorkExt, perform};
 use crate::base::Result;
 use crate::device::Device;
-use crate::memory::{Allocation, MemoryKind};
 use crate::queue::QueueMarker;
 use crate::stream::{Recorder, Recording};
 use crate::sync::Event;
+use loans::Loans;
 use run::Run;
 
 enum Step {
@@ -31,6 +33,8 @@ enum Step {
 /// What the stream of one branch needs.
 struct Branch {
     recorder: Recorder,
+    /// Where its runs name their kernels, if they go as PM4.
+    trace: Option<Trace>,
     /// Whether it must wait for the start of the replay, since it waits for no other branch at first.
     is_root: bool,
     /// Whether the end of the replay must wait for it, since no other branch does.
@@ -63,9 +67,6 @@ pub(super) enum Change {
     Switch,
 }
 
-/// The addresses of a copy or fill that its device may cease to reach, each with what lay there.
-type Loans = SmallVec<[(u64, Allocation); 2]>;
-
 /// Its owner must [`release`](Self::release) it.
 pub(super) struct CommandBuffer {
     /// Each with its branch.
@@ -76,8 +77,7 @@ pub(super) struct CommandBuffer {
     events: Vec<Event>,
     /// By task.
     built: Vec<Built>,
-    /// By task, with its branch.
-    loans: BTreeMap<usize, (usize, Loans)>,
+    loans: Loans,
     pub(super) memory: MemoryPlan,
 }
 
@@ -102,15 +102,6 @@ impl Branch {
             recording.clear();
             kept
         })
-    }
-
-    /// The program may unregister or unmap memory, and still replay the graph.
-    fn loans_of(&self, work: &Work) -> Loans {
-        let device = self.device();
-        let is_lent =
-            |(_, it): &(u64, Allocation)| it.is_mapped || it.kind == MemoryKind::Registered;
-        let find = |address| Some((address, device.allocator().find(address)?));
-        work.addresses().filter_map(find).filter(is_lent).collect()
     }
 }
 
@@ -140,29 +131,38 @@ impl CommandBuffer {
                 let branch = branch as usize;
                 let replace = |recording: &Recording| run.replace(index as usize, recording);
                 let is_replaced = self.branches[branch].record(work, replace);
-                self.note_loans(task, branch, work);
+                self.loans.note(task, work, branch, &self.branches);
                 is_replaced == Some(true)
             }
         }
     }
 
-    fn note_loans(&mut self, task: usize, branch: usize, work: &Work) {
-        match self.branches[branch].loans_of(work) {
-            none if none.is_empty() => self.loans.remove(&task),
-            loans => self.loans.insert(task, (branch, loans)),
-        };
-    }
-
     /// Whether its copies and fills still reach their memory as they did when they were built.
     #[inline]
-    pub(super) fn reaches_its_memory(&self) -> bool {
-        self.loans.values().all(|(branch, loans)| {
-            let device = self.branches[*branch].device();
-            loans.iter().all(|(address, then)| {
-                device.allocator().find(*address).as_ref() == Some(then)
-                    && device.memory().map_for_access(then).unwrap_or(false)
-            })
-        })
+    pub(super) fn reaches_its_memory(&mut self) -> bool {
+        self.loans.still_hold(&self.branches)
+    }
+
+    /// A sentence for each reason why some of its `tasks` are not PM4.
+    pub(super) fn fallbacks(&self, tasks: &[Task]) -> BTreeSet<String> {
+        let mut all = BTreeSet::new();
+        for (branch, step) in &self.steps {
+            let (branch, device) = (&self.branches[*branch], self.branches[*branch].device());
+            let name_of = |kernel| device.state.code.catalogue.name_of(kernel);
+            match *step {
+                _ if branch.trace.is_none() => all.extend([format!(
+                    "device {} runs graphs as AQL: it is a {}, and PM4 needs gfx10.3, gfx11 or gfx12",
+                    device.ordinal(),
+                    device.gpu().chip().name
+                )]),
+                Step::Run(run) => all.extend(self.runs[run].refusals().map(|(kernel, why)| {
+                    format!("kernel {} goes as AQL: {why}", name_of(kernel))
+                })),
+                Step::Task(task) => all.extend(as_in_a_stream(&tasks[task].work)),
+                Step::Record(_) | Step::Wait(_) => {}
+            }
+        }
+        all
     }
 
     /// Uploads the arguments that depend on no queue.
@@ -174,4 +174,29 @@ impl CommandBuffer {
     pub(super) fn release(mut self, latest: Option<&QueueMarker>) {
         self.runs.iter_mut().for_each(|run| run.release(latest));
     }
+}
+
+/// Why a launch, copy or fill has no packets that are built ahead.
+fn as_in_a_stream(work: &Work) -> Option<String> {
+    let (what, why) = match work.action() {
+        Action::Kernel(function, config, _) => (
+            format!("kernel {:?}", function.plan.kernel.name),
+            match () {
+                () if config.cooperative => "a cooperative launch has a queue of its own",
+                () if function.plan.has_printf_buffer() => "the host must print its buffer",
+                () => "its arguments need more than 64 bytes of alignment",
+            },
+        ),
+        Action::Copy(_) | Action::Fill(_) => (
+            format!("a {} node", work.kind()),
+            "it needs the host, or another device",
+        ),
+        _ => return None,
+    };
+    let why = if crate::trace::is_on() {
+        "a trace times each node"
+    } else {
+        why
+    };
+    Some(format!("{what} goes as in a stream: {why}"))
 }

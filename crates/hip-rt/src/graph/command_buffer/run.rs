@@ -1,40 +1,42 @@
-//! Packets that go to the ring together, and their arguments in the GPU's memory.
-//!
-//! Arguments are rewritten only once a marker has followed the last replay that read them. A marker
-//! invalidates the GPU's data caches, and no other work reads their heap, so no cache can hold the old
-//! bytes, and a change needs no packet of its own.
+//! Packets that go to the ring together, with their arguments, and as PM4 with their commands.
 
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
+use aql_queue::pm4::{Commands, Refusal, Target};
 use aql_queue::{Marker, Queue};
+use kfd_ioctl::GpuAddress;
 
+use super::resident::Resident;
 use crate::base::Result;
 use crate::device::Device;
-use crate::kernel::copy_argument;
-use crate::memory::{Fragment, Heap};
-use crate::queue::{Lease, QueueMarker, SyncPoint};
+use crate::queue::{Lease, QueueMarker};
 use crate::stream::{Recording, Stream};
 
 pub(super) struct Run {
     pub(super) recording: Recording,
     device: Device,
     /// The GPU's copy of the arguments.
-    arguments: Option<Fragment>,
+    arguments: Resident,
     /// The bytes in which that differs.
     changed: Vec<Range<usize>>,
     /// The queue that the arguments suit, if some depend on one.
     bound_to: Weak<Queue>,
+    /// The indirect buffers that go to the ring in the packets' place, and the GPU's copy of them.
+    pm4: Option<Box<(Commands, Resident)>>,
 }
 
 impl Run {
-    pub(super) fn new(device: &Device) -> Self {
+    /// With the address of a `trace`, it goes as PM4.
+    pub(super) fn new(device: &Device, trace: Option<GpuAddress>) -> Self {
+        let commands = trace.and_then(|trace| Commands::new(device.gpu().chip(), trace));
         Self {
             recording: Recording::default(),
             device: device.clone(),
-            arguments: None,
+            arguments: Resident::default(),
             changed: Vec::new(),
             bound_to: Weak::new(),
+            pm4: commands.map(|it| Box::new((it, Resident::default()))),
         }
     }
 
@@ -50,7 +52,8 @@ impl Run {
         if other.needs_queue() {
             self.bound_to = Weak::new();
         }
-        let bytes = self.recording.replace(dispatch, other);
+        let commands = self.pm4.as_mut().map(|it| &mut it.0);
+        let bytes = self.recording.replace(dispatch, other, commands);
         bytes.map(|bytes| self.note_change(bytes)).is_some()
     }
 
@@ -69,16 +72,7 @@ impl Run {
         self.changed.push(0..self.recording.arguments().len());
     }
 
-    /// The arguments lie in device memory if the host can write there.
-    fn heap(&self) -> &Heap {
-        match self.device.state.code.flush() {
-            Some(_) => self.device.memory().graph_argument_heap(),
-            None => self.device.memory().host_heap(),
-        }
-    }
-
-    /// Brings the GPU's copy of the arguments up to date, with those that depend on it set for `queue`.
-    /// If the `latest` replay may still read that copy, it makes a new one.
+    /// Brings the GPU's copies up to date for `queue`. Without one, what depends on it is left for later.
     #[inline]
     pub(super) fn prepare(
         &mut self,
@@ -93,49 +87,63 @@ impl Run {
                 self.note_change_of_all();
             }
         }
-        let is_missing = self.arguments.is_none() && !self.recording.arguments().is_empty();
-        match is_missing || !self.changed.is_empty() {
-            true => self.upload(latest),
-            false => Ok(()),
+        let size = self.recording.arguments().len();
+        if self.arguments.address().is_none() && size > 0 || !self.changed.is_empty() {
+            self.upload_arguments(latest)?;
         }
+        self.prepare_commands(queue, latest)
     }
 
-    fn upload(&mut self, latest: Option<&QueueMarker>) -> Result<()> {
-        if latest.is_some_and(|latest| !latest.is_past()) {
-            self.release(latest);
-        }
-        let size = self.recording.arguments().len();
-        let address = match self.arguments {
-            Some(known) => known.address,
-            None => {
-                let new = *self.arguments.insert(self.heap().allocate(size as u64)?);
-                self.recording.move_arguments_to(new.address);
-                self.note_change_of_all();
-                new.address
-            }
-        };
-        for bytes in self.changed.drain(..) {
-            let target = (address + bytes.start as u64).as_ptr();
-            let source = &self.recording.arguments()[bytes];
-            // SAFETY: the host has the fragment mapped, it is as long as the arguments, and no kernel reads it.
-            unsafe { copy_argument(target, source.as_ptr(), source.len()) };
-        }
-        if let Some(flush) = self.device.state.code.flush()
-            && let Some(&first) = self.recording.arguments().first()
-        {
-            // SAFETY: the host has the fragment mapped, and nothing else writes it.
-            unsafe { flush.flush(address.as_ptr(), first) };
-        }
+    fn upload_arguments(&mut self, latest: Option<&QueueMarker>) -> Result<()> {
+        let (recording, place) = (&mut self.recording, (&self.device, latest));
+        let size = recording.arguments().len();
+        (self.arguments).upload(place, size, &self.changed, |address| {
+            recording.move_arguments_to(address);
+            recording.arguments()
+        })?;
+        self.changed.clear();
         Ok(())
     }
 
-    /// Frees the GPU's copy of the arguments, behind the `latest` replay and no other work.
+    #[inline]
+    fn prepare_commands(
+        &mut self,
+        queue: Option<&Arc<Queue>>,
+        latest: Option<&QueueMarker>,
+    ) -> Result<()> {
+        let Some((commands, copy)) = self.pm4.as_deref_mut() else {
+            return Ok(());
+        };
+        let (recording, packets) = (&self.recording, &self.recording.packets);
+        let target = match queue {
+            Some(queue) => Target {
+                queue: u64::from(recording.reads_queue()) * queue.descriptor_address(),
+                scratch: queue.installed_scratch(packets),
+            },
+            None if recording.reads_queue() || packets.scratch_per_wave() > 0 => return Ok(()),
+            None => Target::default(),
+        };
+        recording.update_commands(commands, target);
+        let changes = commands.take_changes();
+        let bytes = bytemuck::cast_slice(commands.words());
+        if bytes.is_empty() || changes.is_none() && copy.address().is_some() {
+            return Ok(());
+        }
+        let changes = changes.map(|words| 4 * words.start..4 * words.end);
+        let place = (&self.device, latest);
+        copy.upload(place, bytes.len(), changes.as_slice(), |_| bytes)
+    }
+
+    /// The descriptors of the kernels that stay AQL in a run of PM4, each with the reason.
+    pub(super) fn refusals(&self) -> impl Iterator<Item = (u64, Refusal)> {
+        self.pm4.iter().flat_map(|it| it.0.refusals())
+    }
+
+    /// Frees the GPU's copies, behind the `latest` replay and no other work.
     pub(super) fn release(&mut self, latest: Option<&QueueMarker>) {
-        if let Some(fragment) = self.arguments.take()
-            && !self.device.runtime.0.context.is_forked()
-        {
-            let in_flight = latest.map_or_else(SyncPoint::default, QueueMarker::sync_point);
-            self.heap().free(fragment, in_flight);
+        self.arguments.release(&self.device, latest);
+        if let Some((_, copy)) = self.pm4.as_deref_mut() {
+            copy.release(&self.device, latest);
         }
     }
 
@@ -145,6 +153,7 @@ impl Run {
     /// # Safety
     ///
     /// It was prepared for that queue, the kernels are safe to run, and it is released only behind them.
+    #[inline]
     pub(super) unsafe fn submit(
         &self,
         stream: &Stream,
@@ -153,7 +162,14 @@ impl Run {
     ) -> Result<Option<Marker>> {
         let (packets, order) = (&self.recording.packets, &stream.order);
         let record = |sequence| order.end_dispatch_on(queue.hardware_queue, sequence);
-        // SAFETY: the kernels are safe to run, and their arguments outlive them.
-        Ok(unsafe { queue.submit_packets(packets, order.pool.code_version(), tells_end, record) }?)
+        let version = order.pool.code_version();
+        let pm4 = self.pm4.as_deref();
+        // SAFETY: the kernels are safe to run, and their arguments and commands outlive them.
+        Ok(unsafe {
+            match pm4.and_then(|(commands, copy)| Some((packets, commands, copy.address()?))) {
+                Some(buffers) => queue.submit_commands(buffers, version, tells_end, record),
+                None => queue.submit_packets(packets, version, tells_end, record),
+            }
+        }?)
     }
 }

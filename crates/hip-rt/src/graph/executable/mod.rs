@@ -24,6 +24,23 @@ use changes::{State, Version};
 use replay::Replays;
 pub(crate) use replay::{capture_replay, prepare_replay, replay};
 
+/// How an [`Executable`] gives the GPU its kernels, copies and fills.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GraphForm {
+    /// An AQL packet for each, as a stream does.
+    Aql,
+    /// One packet for each run of them, which names PM4 commands that stay on the GPU. That needs gfx10.3,
+    /// gfx11 or gfx12, and has not run on a real one. What cannot go so [stays AQL](Executable::fallbacks).
+    Pm4,
+}
+
+impl GraphForm {
+    pub(super) fn is_pm4_on(self, device: &Device) -> bool {
+        self == Self::Pm4 && device.gpu().chip().family.pm4.is_some()
+    }
+}
+
 /// A graph's work as ready-made packets. Later changes to the graph do not reach it.
 ///
 /// It may be changed or dropped while replays are in flight, which go on as they were.
@@ -36,13 +53,22 @@ pub struct Executable {
 }
 
 impl Graph {
-    /// Checks the edges, and builds the packets and their arguments, in linear time.
+    /// Checks the edges, and builds the packets and their arguments, in linear time. The form is
+    /// AQL, unless `BAREHIP_GRAPH_PM4` is set.
     #[doc(alias = "hipGraphInstantiate")]
     pub fn instantiate(&self) -> Result<Executable> {
+        self.instantiate_as(match self.device().state.agent.settings.graphs_use_pm4 {
+            true => GraphForm::Pm4,
+            false => GraphForm::Aql,
+        })
+    }
+
+    /// As [`instantiate`](Self::instantiate), in this `form`.
+    pub fn instantiate_as(&self, form: GraphForm) -> Result<Executable> {
         let device = self.device().clone();
         device.runtime.0.context.check()?;
         let Flattened { tasks, objects } = Flattened::of(self)?;
-        let replays = Mutex::new(Replays::new(&tasks, &device)?);
+        let replays = Mutex::new(Replays::new(&tasks, &device, form)?);
         let state = SpinMutex::new(State::new(Version {
             tasks: Arc::new(tasks),
             objects: UserObjects::new(objects, &device),
@@ -57,6 +83,17 @@ impl Graph {
 }
 
 impl Executable {
+    /// If its form is PM4, a sentence for each kernel, copy or fill that its latest replay gave the GPU in
+    /// another way, with the reason.
+    pub fn fallbacks(&self) -> Vec<String> {
+        let replays = self.replays.lock();
+        let tasks = self.state.lock().version.tasks.clone();
+        let fallbacks = replays.fallbacks(&tasks);
+        // If a change has replaced those tasks, their drop may run the program's code.
+        drop(replays);
+        fallbacks
+    }
+
     /// What `node`, of the graph that it was made from or a child of that, does here.
     pub fn work(&self, node: Node) -> Result<Work> {
         let mut state = self.state.lock();

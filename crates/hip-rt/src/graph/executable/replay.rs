@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Executable;
 use super::changes::Version;
+use super::{Executable, GraphForm};
 use crate::base::Result;
 use crate::device::Device;
 use crate::graph::capture::capture_tasks;
@@ -15,6 +15,7 @@ use crate::stream::Stream;
 
 /// What one replay leaves for the next.
 pub(super) struct Replays {
+    form: GraphForm,
     /// `None` after a failure to build them.
     commands: Option<CommandBuffer>,
     /// Room for the changes that a replay takes in.
@@ -28,17 +29,23 @@ pub(super) struct Replays {
 }
 
 impl Replays {
-    pub(super) fn new(tasks: &[Task], device: &Device) -> Result<Self> {
+    pub(super) fn new(tasks: &[Task], device: &Device, form: GraphForm) -> Result<Self> {
         let mut replays = Self {
+            form,
             commands: None,
             changes: Vec::new(),
             latest: None,
             stream: 0,
             uses: ReplayUses::of(tasks),
         };
-        let commands = CommandBuffer::build(tasks, device)?;
+        let commands = CommandBuffer::build(tasks, device, form)?;
         replays.commands.insert(commands).upload(None)?;
         Ok(replays)
+    }
+
+    pub(super) fn fallbacks(&self, tasks: &[Task]) -> Vec<String> {
+        let commands = self.commands.iter().filter(|_| self.form == GraphForm::Pm4);
+        commands.flat_map(|it| it.fallbacks(tasks)).collect()
     }
 
     /// The executable's work as it stands. [`refresh`](Self::refresh) must follow.
@@ -73,7 +80,7 @@ impl Replays {
         }
         let commands = match &mut self.commands {
             Some(commands) => commands,
-            none => none.insert(CommandBuffer::build(tasks, device)?),
+            none => none.insert(CommandBuffer::build(tasks, device, self.form)?),
         };
         Ok((commands, latest))
     }
@@ -95,19 +102,17 @@ impl Replays {
         let needs_fence = version.objects.is_some() || !claims.is_empty();
         // SAFETY: the kernels are safe to run, their memory is allocated, and `version` keeps the work alive.
         let outcome = unsafe { commands.submit(stream, &version.tasks, latest, needs_fence) };
-        let end = match &outcome {
-            Ok(Some(end)) => Ok(Some(end.clone())),
-            _ => mark_end(stream),
+        let (outcome, end) = match outcome {
+            Ok(Some(end)) => (Ok(()), Ok(Some(end))),
+            outcome => (outcome.map(drop), mark_end(stream)),
         };
         // The latest end stays if this one has no marker, since no wait for it can then succeed either.
-        if let Ok(end) = &end {
-            (self.latest, self.stream) = (end.clone(), stream.id());
-        }
+        let marked = end.map(|end| (self.latest, self.stream) = (end, stream.id()));
         if let Some(objects) = &version.objects {
             objects.latest.lock().clone_from(&self.latest);
         }
         claims.settle(stream, self.latest.as_ref());
-        outcome.and(end).map(drop)
+        outcome.and(marked)
     }
 }
 

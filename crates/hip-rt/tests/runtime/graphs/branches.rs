@@ -8,7 +8,7 @@ use hip_rt::raw::prelude::*;
 use hip_rt::raw::{Action, Comparison, Completion, Memcpy};
 use hip_rt::{Event, Graph, LaunchConfig, PinnedBuffer, Result, Stream, Work};
 
-use super::{Packet, Traced, assert_finishes, replay};
+use super::{Packet, Traced, assert_finishes, is_pm4, packets_of_chain, replay};
 use crate::{Rig, folded, machines, one_gpu};
 
 /// Makes `stream` wait for the work of `leader`.
@@ -102,10 +102,7 @@ fn a_chain_through_many_streams_is_its_kernels_on_one_queue() {
     let executable = graph.instantiate().unwrap();
     let packets = traced.packets_of(|| replay(&rig.null, &executable).unwrap());
     let kinds = Vec::from_iter(packets.iter().map(|it| &*it.kind));
-    assert_eq!(
-        kinds,
-        [["dispatch"; 5].as_slice(), &["barrier_and"]].concat()
-    );
+    assert_eq!(kinds, packets_of_chain(5));
     assert!(packets.iter().all(|it| it.queue == packets[0].queue));
     assert_eq!(rig.null.download(&state).unwrap(), [folded(0..5)]);
 }
@@ -131,7 +128,10 @@ fn branches_beyond_the_queues_overlap_unless_they_need_scratch() {
     let dispatches = Vec::from_iter(packets.iter().filter(|it| it.kind == "dispatch"));
     let waits = dispatches.iter().filter(|it: &&&Packet| it.waits).count();
     // The first of each of the four branches, and the one with scratch memory.
-    assert_eq!((dispatches.len(), waits), (13, 5));
+    // As PM4, the others are one buffer for each branch, which waits at its start and at its end.
+    let wanted = if is_pm4() { (1, 1, 8) } else { (13, 5, 0) };
+    let pm4_waits = rig.gpu.counters().pm4_waits;
+    assert_eq!((dispatches.len(), waits, pm4_waits), wanted);
 }
 
 #[test]

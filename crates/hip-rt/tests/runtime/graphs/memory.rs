@@ -225,7 +225,7 @@ fn ended_graphs_leave_nothing_beside_a_kernel_that_never_ends() {
 
 #[test]
 fn a_driver_that_cannot_map_memory_twice_still_reuses_it_within_a_capture() {
-    let rig = Rig::new(one_recent_gpu().linux_6_1(true));
+    let rig = Rig::new(crate::one_old_gpu());
     let (stream, pool) = (
         rig.device.create_stream(NonBlocking),
         rig.device.default_pool(),

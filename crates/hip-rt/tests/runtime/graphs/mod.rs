@@ -16,12 +16,30 @@ use hip_rt::{
 };
 
 use crate::{
-    DEADLINE, Rig, SUITE, assert_fails, assert_finishes, counting, folded, machines, one_gpu,
+    DEADLINE, Rig, assert_fails, assert_finishes, counting, folded, machines, one_gpu, suite,
+    two_gpus,
 };
 
-fn replay(stream: &Stream, executable: &Executable) -> hip_rt::Result<()> {
+pub(crate) fn replay(stream: &Stream, executable: &Executable) -> hip_rt::Result<()> {
     // SAFETY: each test keeps its buffers until it has waited for its replays.
     unsafe { stream.replay(executable) }
+}
+
+/// Whether these tests were asked to run with graphs as PM4.
+fn is_pm4() -> bool {
+    let is_asked = hip_rt::raw::switch_variable("BAREHIP_GRAPH_PM4").unwrap();
+    is_asked == Some(true) && crate::chip() != "gfx90a"
+}
+
+/// The kinds of the packets that replay a chain of so many kernels, and of a wait for them.
+fn packets_of_chain(kernels: usize) -> Vec<&'static str> {
+    let mut kinds = if is_pm4() {
+        vec!["pm4"]
+    } else {
+        vec!["dispatch"; kernels]
+    };
+    kinds.push("barrier_and");
+    kinds
 }
 
 /// A packet in the model's record.
@@ -81,7 +99,7 @@ impl Drop for Traced {
 }
 
 impl Rig {
-    fn work(&self, name: &str, address: u64, value: u32) -> Work {
+    pub(crate) fn work(&self, name: &str, address: u64, value: u32) -> Work {
         Work::kernel(
             &self.kernel(name),
             LaunchConfig::new(1, 1),
@@ -90,12 +108,16 @@ impl Rig {
         .unwrap()
     }
 
-    fn fold(&self, state: &DeviceBuffer<u32>, value: u32) -> Work {
+    pub(crate) fn fold(&self, state: &DeviceBuffer<u32>, value: u32) -> Work {
         self.work("fold", state.address(), value)
     }
 
     /// A graph that folds `values` in turn.
-    fn chain(&self, state: &DeviceBuffer<u32>, values: impl IntoIterator<Item = u32>) -> Graph {
+    pub(crate) fn chain(
+        &self,
+        state: &DeviceBuffer<u32>,
+        values: impl IntoIterator<Item = u32>,
+    ) -> Graph {
         let (graph, mut last) = (Graph::new(&self.device), None);
         for value in values {
             last = Some(graph.add(self.fold(state, value), last.as_slice()).unwrap());
@@ -194,7 +216,7 @@ fn a_replay_is_its_kernels_packets_and_allocates_nothing() {
             after.dispatches - before.dispatches,
             after.packets - before.packets
         ),
-        (200, 201)
+        (200, packets_of_chain(200).len() as u64)
     );
 }
 
@@ -459,9 +481,13 @@ fn replays_of_one_executable_take_turns_across_streams() {
 
 #[test]
 fn a_graph_runs_another_devices_kernel_in_its_turn() {
-    let rig = Rig::new(crate::machine("gfx90a,gfx90a"));
+    let rig = Rig::new(two_gpus());
     let other = rig.device.runtime().device(1).unwrap();
-    let far_fold = other.load_module(SUITE).unwrap().function("fold").unwrap();
+    let far_fold = other
+        .load_module(suite(&other))
+        .unwrap()
+        .function("fold")
+        .unwrap();
     let state = rig.device.allocate_pinned::<u32>(1).unwrap();
     let (graph, mut last) = (Graph::new(&rig.device), None);
     for (value, fold) in [
@@ -527,7 +553,7 @@ fn memory_that_a_graph_leaves_allocated_must_be_freed_and_outlives_it() {
 
 #[test]
 fn a_captured_allocation_has_its_pools_access_and_can_be_freed_before_any_replay() {
-    let rig = Rig::new(crate::machine("gfx90a,gfx90a"));
+    let rig = Rig::new(two_gpus());
     let (peer, pool) = (
         rig.device.runtime().device(1).unwrap(),
         rig.device.default_pool(),
@@ -540,7 +566,10 @@ fn a_captured_allocation_has_its_pools_access_and_can_be_freed_before_any_replay
     unsafe { stream.free_raw(address) }.unwrap();
     replay(&stream, &executable).unwrap();
     let (store, there) = (
-        peer.load_module(SUITE).unwrap().function("store").unwrap(),
+        peer.load_module(suite(&peer))
+            .unwrap()
+            .function("store")
+            .unwrap(),
         peer.default_stream(),
     );
     crate::launch(&there, &store, LaunchConfig::new(1, 1), &[&address, &7u32]).unwrap();

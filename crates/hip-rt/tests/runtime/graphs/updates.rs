@@ -9,8 +9,8 @@ use hip_rt::raw::prelude::*;
 use hip_rt::raw::{Arguments, Memcpy, Memset};
 use hip_rt::{Graph, LaunchConfig, Work};
 
-use super::{DEADLINE, Traced, assert_finishes, replay};
-use crate::{Rig, SUITE, counting, folded, launch, machines, one_gpu, two_gpus};
+use super::{DEADLINE, Traced, assert_finishes, packets_of_chain, replay};
+use crate::{Rig, counting, folded, launch, machines, one_gpu, suite, two_gpus};
 
 #[test]
 fn an_update_adds_no_packet_and_no_fence() {
@@ -28,7 +28,7 @@ fn an_update_adds_no_packet_and_no_fence() {
         (executable.set_work(graph.nodes()[4], rig.fold(&state, 99))).unwrap();
         replay(&rig.null, &executable).unwrap();
     });
-    assert_eq!((plain.len(), &updated), (6, &plain));
+    assert_eq!((plain.len(), &updated), (packets_of_chain(5).len(), &plain));
     let expected = folded((0..9).chain([99]));
     assert_eq!(rig.null.download(&state).unwrap(), [expected]);
 }
@@ -124,7 +124,11 @@ fn graphs_come_and_go_in_flat_memory_beside_kernels_that_never_end() {
     let [busy, stream] = [(); 2].map(|()| rig.device.create_stream(NonBlocking));
     let (state, add) = (stream.upload(&[0u32]).unwrap(), rig.kernel("ends_of_block"));
     let resident = rig.gate(&busy);
-    let far_gate = other.load_module(SUITE).unwrap().function("gate").unwrap();
+    let far_gate = other
+        .load_module(suite(&other))
+        .unwrap()
+        .function("gate")
+        .unwrap();
     let one = LaunchConfig::new(1, 1);
     launch(&other.default_stream(), &far_gate, one, &[&resident.0]).unwrap();
 
@@ -182,7 +186,10 @@ fn a_graph_copies_host_memory_that_was_unregistered_or_registered_again() {
 #[test]
 fn a_kernel_gets_the_hostcall_buffer_of_whichever_queue_replays_it() {
     let rig = Rig::new(one_gpu());
-    let image = include_bytes!("../../kernels/hostcalls.gfx90a.co");
+    let image: &[u8] = match crate::is_rdna(&rig.device) {
+        true => include_bytes!("../../kernels/hostcalls.rdna.bundle"),
+        false => include_bytes!("../../kernels/hostcalls.gfx90a.co"),
+    };
     let call = rig
         .device
         .load_module(image)

@@ -3,6 +3,7 @@
 // build: suite.gfx90a.co -fno-discard-value-names
 // build: suite.v4.gfx90a.co -mcode-object-version=4
 // build: suite.gfx1100.co
+// build: suite.rdna.bundle --offload-arch=gfx1030,gfx1100,gfx1151,gfx1201 --offload-compress
 
 #define KERNEL extern "C" __attribute__((global)) void
 #define DEVICE __attribute__((device))
