@@ -1,4 +1,4 @@
-//! docs/errors.md says what the source does.
+//! reference/errors.md says what the source does.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -76,7 +76,7 @@ fn every_quoted_message_is_in_the_source_with_its_code() {
     }
     let mut codes = code_names();
     codes.extend(codes_of_kinds());
-    let page = read("docs/errors.md");
+    let page = read("reference/errors.md");
     let rows = rows(page.split_once("## Rust's kinds").unwrap().0);
     assert!(rows.len() > 100);
 
@@ -112,13 +112,13 @@ fn every_quoted_message_is_in_the_source_with_its_code() {
             wrong.push(format!("{:?} comes with {given:?}", row[0]));
         }
     }
-    assert!(wrong.is_empty(), "mend docs/errors.md: {wrong:#?}");
+    assert!(wrong.is_empty(), "mend reference/errors.md: {wrong:#?}");
 }
 
 #[test]
 fn every_kind_has_a_code_and_a_message_on_the_page() {
     let (page, source) = (
-        read("docs/errors.md"),
+        read("reference/errors.md"),
         read("crates/hip-rt/src/base/error.rs"),
     );
     let (messages, table) = page.split_once("## Rust's kinds").unwrap();

@@ -201,7 +201,7 @@ fn the_whole_climb_passes() {
         assert!(rows_of("ROCm").contains(&row), "{report}");
     }
     // A setting that the manual does not have would be timed for nothing.
-    let page = fs::read_to_string(xtask::workspace_root().join("docs/variables.md")).unwrap();
+    let page = fs::read_to_string(xtask::workspace_root().join("docs/commands.md")).unwrap();
     for under in timed.iter().map(|it| &it["benchmark: ".len()..]) {
         assert!(!rows_of(under).is_empty(), "{report}");
         if let Some((variable, _)) = under.split_once('=') {

@@ -10,17 +10,18 @@ use system_tests::{Hip, Outcome, Program, barehip, finish, finish_within, fixtur
 use xtask::workspace_root;
 
 const README: &str = include_str!("../../README.md");
+const RUST_GUIDE: &str = include_str!("../../docs/rust.md");
 const BUILD_TIME: Duration = Duration::from_secs(1200);
 const BUILD_SCRIPT: &str = r#"hip_build::compile("src/add.hip")"#;
 
-/// The README's fenced blocks, each with its language.
-fn blocks() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let fenced = README.split("```").skip(1).step_by(2);
+/// A page's fenced blocks, each with its language.
+fn blocks(page: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let fenced = page.split("```").skip(1).step_by(2);
     fenced.map(|block| block.split_once('\n').unwrap())
 }
 
 fn blocks_in(language: &str) -> Vec<&'static str> {
-    let chosen = blocks().filter(|(found, _)| *found == language);
+    let chosen = blocks(README).filter(|(found, _)| *found == language);
     chosen.map(|(_, text)| text).collect()
 }
 
@@ -96,8 +97,11 @@ fn output_of_crate(folder: &Path) -> String {
 
 #[test]
 fn every_block_of_the_readme_is_one_that_ci_runs() {
-    let languages: Vec<_> = blocks().map(|(language, _)| language).collect();
-    assert_eq!(languages, ["sh", "cpp", "rust", "sh"]);
+    let languages: Vec<_> = blocks(README).map(|(language, _)| language).collect();
+    assert_eq!(languages, ["sh", "console", "cpp", "rust", "sh"]);
+    let llama = include_str!("../../xtask/src/apps/llama.rs");
+    let prompt = blocks_in("console")[0].split('"').nth(1).unwrap();
+    assert!(llama.contains(&format!("PROMPT: &str = {prompt:?}")));
     assert!(README.contains(BUILD_SCRIPT));
 
     let steps = fs::read_to_string(workspace_root().join(".ci/run")).unwrap();
@@ -161,6 +165,13 @@ fn a_new_crate_that_depends_on_us_by_git_runs_its_kernels() {
         &format!("fn main() -> hip_rt::Result<()> {{ {snippet} print!(\"README\"); Ok(()) }}"),
     );
     assert_eq!(output_of_crate(folder), "README");
+
+    // Each file of the guide's first crate starts with its own name.
+    for (_, file) in blocks(RUST_GUIDE).skip(1).take(3) {
+        write(&file.lines().next().unwrap()["// ".len()..], file);
+    }
+    let tested = built(cargo_in(folder).arg("test"));
+    assert!(tested.stdout.contains("it_adds ... ok"), "{tested}");
 }
 
 #[test]

@@ -38,7 +38,7 @@ enum Chore {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
-    /// Rewrite the table of signatures, docs/api-coverage.md and docs/api-differences.md.
+    /// Rewrite the table of signatures, reference/api-coverage.md and reference/api-differences.md.
     Api {
         /// Write nothing; fail if one is out of date.
         #[arg(long)]

@@ -12,9 +12,10 @@ use anyhow::{Context, Result, ensure};
 use crate::{cargo, run, target_dir, workspace_root};
 
 /// amdgpu-emu is not among them: it serves only kfd-sim, and promises nothing.
-const LIBRARIES: [&str; 7] = [
+const LIBRARIES: [&str; 8] = [
     "amdgpu-loader",
     "aql-queue",
+    "hip-blas",
     "hip-build",
     "hip-capi",
     "hip-rt",
@@ -34,16 +35,20 @@ pub fn list(check: bool) -> Result<()> {
         let now = surface_of(&target_dir().join("doc").join(name.replace('-', "_")))?;
         let folder = workspace_root().join("crates").join(name);
         let file = folder.join("surface.txt");
+        let listed = fs::read_to_string(&file)?;
+        let listed = BTreeSet::from_iter(listed.lines().map(String::from));
         if check {
-            let listed = fs::read_to_string(&file)?;
-            let listed = BTreeSet::from_iter(listed.lines().map(String::from));
             changes.extend(
                 listed
                     .difference(&now)
                     .map(|line| format!("- {name}: {line}\n")),
             );
         } else {
-            let now = shown(&now, &words_of_manual(&folder)?);
+            // What an earlier manual showed stays promised, even in a form that has since grown.
+            let mut manual = words_of_manual(&folder)?;
+            let altered = listed.difference(&now);
+            manual.extend(altered.flat_map(|line| words(line)).map(String::from));
+            let now = &shown(&now, &manual) | &(&listed & &now);
             fs::write(
                 file,
                 String::from_iter(now.into_iter().map(|line| line + "\n")),

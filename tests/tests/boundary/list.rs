@@ -1,6 +1,4 @@
-//! The list of deliberate differences, read from its table in the docs.
-
-use system_tests::fixture;
+//! The list of deliberate differences, read from its table in `differences.md`.
 
 use crate::facts::Difference;
 
@@ -17,8 +15,8 @@ pub(crate) struct List(Vec<Entry>);
 
 impl List {
     pub(crate) fn of(gpu: &str) -> Self {
-        let page = std::fs::read_to_string(fixture("../docs/differences.md")).unwrap();
-        Self::parse(&page, gpu)
+        let page = include_str!("differences.md");
+        Self::parse(page, gpu)
     }
 
     /// The entries that apply to `gpu`: one for each place that a row names.

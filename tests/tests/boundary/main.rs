@@ -1,6 +1,6 @@
 //! Runs one program on AMD's runtime and on ours, and compares what each hands the hardware.
 //!
-//! `docs/differences.md` says what is compared, and holds the list of what may differ.
+//! `differences.md` says what is compared, and holds the list of what may differ.
 
 mod facts;
 mod kernels;
@@ -98,7 +98,7 @@ impl Records {
         let complaints = self.complaints();
         assert!(
             complaints.is_empty(),
-            "the records and docs/differences.md disagree:\n{}",
+            "the records and tests/tests/boundary/differences.md disagree:\n{}",
             complaints.join("\n")
         );
     }

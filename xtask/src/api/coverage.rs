@@ -1,4 +1,4 @@
-//! `docs/api-coverage.md`: which exports work, by what the built archive defines.
+//! `reference/api-coverage.md`: which exports work, by what the built archive defines.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -12,8 +12,8 @@ const INTRODUCTION: &str = "\
 `cargo xtask api` writes this page from the built library.
 
 Each library exports every name that AMD's does, so that programs load. A function that is not implemented returns
-`hipErrorNotSupported` and logs its name. A C++ name counts with its C function. The other pages give the limits of the
-functions that are implemented.
+`hipErrorNotSupported` and logs its name. A C++ name counts with its C function. [The manual](../docs/behaviour.md) gives the limits
+of the functions that are implemented.
 
 | Library | Functions | Implemented | Not implemented |
 |---|---|---|---|

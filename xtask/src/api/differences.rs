@@ -1,4 +1,4 @@
-//! `docs/api-differences.md`: the differences that the oracle's programs declare.
+//! `reference/api-differences.md`: the differences that the oracle's programs declare.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;

@@ -24,10 +24,10 @@ pub fn generate(check: bool) -> Result<()> {
     };
     update(signatures::FILE, signatures::measure()?)?;
     update(
-        "docs/api-coverage.md",
+        "reference/api-coverage.md",
         coverage::page(&Dist::build(Profile::Dev)?),
     )?;
-    update("docs/api-differences.md", differences::page()?)
+    update("reference/api-differences.md", differences::page()?)
 }
 
 /// The text of each of the oracle's programs and headers by its name, but for the harness.

@@ -58,7 +58,7 @@ pub struct Options {
     /// Measure the debug build, to try the benchmark out. Its times mean nothing.
     #[arg(long, conflicts_with = "publish")]
     dev: bool,
-    /// Put the tables in docs/performance.md, and the chart beside it.
+    /// Put the tables and the chart in docs/performance.md and reference/host-costs.md.
     #[arg(long, conflicts_with_all = ["only", "hardware"])]
     publish: bool,
 }
@@ -281,7 +281,11 @@ fn report(dist: &Dist, options: &Options) -> Result<Report> {
 
 fn publish(markdown: &str, chart: &str) -> Result<()> {
     let picture = "![ROCm's cost divided by barehip's](performance.svg)";
-    figures::publish("docs/performance.md", &format!("{picture}\n\n{markdown}"))?;
+    // The manual gets the first table, and the reference the others.
+    let second = markdown.match_indices("\n### ").nth(1);
+    let (costs, further) = markdown.split_at(second.map_or(markdown.len(), |(at, _)| at));
+    figures::publish("docs/performance.md", &format!("{picture}\n\n{costs}"))?;
+    figures::publish("reference/host-costs.md", further.trim_start())?;
     Ok(fs::write(
         workspace_root().join("docs/performance.svg"),
         chart,

@@ -43,14 +43,17 @@ impl<'a> Package<'a> {
         let mut texts = Vec::from(
             [
                 "README.md",
+                "CHANGELOG.md",
                 "CONTRIBUTING.md",
                 "LICENSE-APACHE",
                 "LICENSE-MIT",
             ]
             .map(String::from),
         );
-        for page in workspace_root().join("docs").read_dir()? {
-            texts.push(format!("docs/{}", page?.file_name().display()));
+        for folder in ["docs", "reference"] {
+            for page in workspace_root().join(folder).read_dir()? {
+                texts.push(format!("{folder}/{}", page?.file_name().display()));
+            }
         }
         for name in texts {
             let text = fs::read_to_string(workspace_root().join(&name))?;

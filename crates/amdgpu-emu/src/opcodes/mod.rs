@@ -49,7 +49,7 @@ fn list(arch: Arch) -> (&'static str, Option<Arch>) {
     }
 }
 
-/// The opcodes that are not executed, by parts of their names. docs/instruction-set.md lists them.
+/// The opcodes that are not executed, by parts of their names. tests/emu/not_executed.md lists them.
 const REFUSED: [(&str, &str); 12] = [
     (
         "the fork and join branch stack is not modelled",

@@ -121,14 +121,9 @@ fn known_to_llvm(target: Target, candidates: &[[u32; 3]]) -> Vec<Line> {
         .collect()
 }
 
-/// The names and patterns with `*` in the manual's table of what is not executed.
+/// The names and patterns with `*` in the table of what is not executed.
 fn documented_refusals() -> Vec<&'static str> {
-    let manual = include_str!("../../../../docs/instruction-set.md");
-    let section = manual
-        .split("\n## ")
-        .find(|section| section.starts_with("What is not executed"))
-        .unwrap();
-    let cells = section
+    let cells = include_str!("not_executed.md")
         .lines()
         .filter_map(|line| line.strip_prefix("| ")?.split('|').next());
     cells

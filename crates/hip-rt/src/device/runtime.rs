@@ -75,7 +75,7 @@ impl Runtime {
 
     /// Opens the GPUs behind `driver`. Those that cannot be used are left out, unless all are.
     ///
-    /// It reads the environment variables in `docs/variables.md`, such as `HIP_VISIBLE_DEVICES`.
+    /// It reads the environment variables in `docs/commands.md`, such as `HIP_VISIBLE_DEVICES`.
     pub fn with_driver(driver: impl Driver) -> Result<Self> {
         Self::with_variables(driver, from_environment)
     }

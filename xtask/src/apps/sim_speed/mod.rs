@@ -1,6 +1,6 @@
 //! `cargo xtask bench-sim`: how much faster the software GPU runs kernels than that of an earlier commit.
 //!
-//! `docs/software-gpu.md` has the method.
+//! `docs/performance.md` has the method.
 
 mod baseline;
 mod report;
@@ -32,7 +32,7 @@ pub struct Options {
     /// Leave out the runs on two cores, which need an otherwise idle machine.
     #[arg(long)]
     one_core: bool,
-    /// Put the table in docs/software-gpu.md.
+    /// Put the table in reference/software-gpu-speed.md.
     #[arg(long, conflicts_with = "only")]
     publish: bool,
     /// Use the distribution in this folder, and build none.
@@ -149,7 +149,7 @@ pub fn run(options: &Options) -> Result<()> {
     );
     print!("{markdown}");
     if options.publish {
-        figures::publish("docs/software-gpu.md", &markdown)?;
+        figures::publish("reference/software-gpu-speed.md", &markdown)?;
     }
     let misses = report.misses();
     ensure!(misses.is_empty(), "targets missed: {}", misses.join(", "));

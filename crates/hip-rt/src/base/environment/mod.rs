@@ -1,4 +1,4 @@
-//! Environment variables, read in one way. `docs/variables.md` lists them.
+//! Environment variables, read in one way. `docs/commands.md` lists them.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;

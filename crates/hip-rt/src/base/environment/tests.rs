@@ -87,7 +87,7 @@ fn a_name_in_another_case_is_pointed_out() {
 
 #[test]
 fn the_manual_lists_every_variable() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/variables.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/commands.md");
     let manual = std::fs::read_to_string(path).unwrap();
     for (name, _) in KNOWN {
         assert!(manual.contains(&format!("| `{name}`")), "{name}");
