@@ -63,7 +63,7 @@ pub(super) enum Change {
     /// Only a kernel's parameters.
     Parameters,
     Work,
-    /// Whether it is enabled.
+    /// Whether it is enabled, or can wait for ever.
     Switch,
 }
 

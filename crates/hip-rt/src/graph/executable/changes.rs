@@ -103,6 +103,8 @@ impl State {
                 }
                 (Action::Copy(old), Action::Copy(new)) if old == new => Change::None,
                 (Action::Fill(old), Action::Fill(new)) if old == new => Change::None,
+                // It could hold up the unrelated tasks that share its branch, so it needs a new schedule.
+                _ if new.may_wait_for_ever() && !task.work.may_wait_for_ever() => Change::Switch,
                 _ => Change::Work,
             };
             self.changes.note(index, change);
