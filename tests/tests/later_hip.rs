@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use system_tests::{Hip, Outcome, Program, Run, dist, finish, fixture};
+use system_tests::{Hip, Outcome, Program, Run, barehip, dist, finish, fixture};
 use xtask::abi::Abi;
 
 const TWO_GPUS: &str = "gfx90a,gfx90a";
@@ -21,7 +21,7 @@ fn source(name: &str) -> Program {
 
 fn run(on: Run, name: &str, arguments: &[&dyn AsRef<OsStr>]) -> Outcome {
     let program = source(name).link(dist().hip_library(Abi::HIP_7));
-    let mut command = on.command(program.link("-ldl").compile());
+    let mut command = on.command(program.link("-ldl").link("-pthread").compile());
     finish(command.args(arguments)).succeeded()
 }
 
@@ -59,6 +59,7 @@ fn libraries_batches_limits_and_the_log_are_as_in_hip_7_15() {
     assert_eq!(
         lines,
         [
+            "barehip: __hipGetPCH is not implemented",
             "hipSetDevice(deviceId=1)",
             "hipSetDevice returned hipSuccess"
         ]
@@ -94,11 +95,57 @@ fn bundle_of_spirv(module: &[u8]) -> Vec<u8> {
     [&bundle, module].concat()
 }
 
+fn stand_in_comgr() -> PathBuf {
+    let library = source("comgr").flag("-fPIC").link("-shared");
+    library.link("-Wl,-soname,libamd_comgr.so.3").compile()
+}
+
+/// What the stand-in takes for SPIR-V.
+fn spirv(code: &[u8]) -> Vec<u8> {
+    [&[0x03, 0x02, 0x23, 0x07], code].concat()
+}
+
+#[test]
+fn comgr_is_sought_under_no_lock_and_not_at_every_failure() {
+    let (comgr, file) = (stand_in_comgr(), tempfile::NamedTempFile::new().unwrap());
+    fs::write(
+        &file,
+        bundle_of_spirv(&spirv(&fs::read(squares()).unwrap())),
+    )
+    .unwrap();
+    for owner in ["program", "library"] {
+        let outcome = run(
+            Run::on("gfx90a"),
+            "loader_lock",
+            &[&owner, &comgr, &file.path()],
+        );
+        assert_eq!(outcome.stdout, "ok\n");
+    }
+}
+
+#[test]
+fn the_doctor_finds_spirv_and_comgr_and_compiles_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let [bundle, carrier] = ["bundle", "carrier.c"].map(|name| folder.path().join(name));
+    // Compiling this would fail.
+    fs::write(&bundle, bundle_of_spirv(&spirv(b"junk"))).unwrap();
+    let section = format!(".section .hip_fatbin, \"a\"; .incbin {bundle:?}; .text");
+    let text =
+        format!("__asm__({section:?}); int hipInit(int); int main(void) {{ return hipInit(0); }}");
+    fs::write(&carrier, text).unwrap();
+    let program = Program::c(&carrier).link(dist().hip_library(Abi::HIP_7));
+    let mut doctor = barehip();
+    doctor
+        .args(["doctor", "--sim", "gfx90a"])
+        .arg(program.compile());
+    std::os::unix::fs::symlink(stand_in_comgr(), folder.path().join("libamd_comgr.so.3")).unwrap();
+    let report = finish(doctor.env("LD_LIBRARY_PATH", folder.path())).succeeded();
+    assert!(report.stdout.contains("has SPIR-V for gfx90a"), "{report}");
+}
+
 #[test]
 fn spirv_is_compiled_by_comgr_for_a_link_and_for_a_module() {
-    let library = source("comgr").flag("-fPIC").link("-shared");
-    let comgr = library.link("-Wl,-soname,libamd_comgr.so.3").compile();
-    let spirv = |rest: &[u8]| [&[0x03, 0x02, 0x23, 0x07], rest].concat();
+    let comgr = stand_in_comgr();
     let module = spirv(&fs::read(squares()).unwrap());
     let bundle = bundle_of_spirv(&module);
     for (kind, input) in [(SPIRV, &module), (SPIRV, &bundle), (MODULE, &bundle)] {

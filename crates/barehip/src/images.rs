@@ -10,6 +10,7 @@ use amdgpu_loader::limits::IMAGE_SIZE;
 use amdgpu_loader::{Error, Unsupported, fat_binary_section};
 use anyhow::{Context, Result, ensure};
 use hip_rt::Device;
+use hip_rt::raw::Choice;
 use hip_rt::raw::prelude::*;
 use memmap2::{Mmap, UncheckedAdvice};
 
@@ -65,8 +66,8 @@ pub(crate) enum GpuCode<'a> {
     Archive(Archive<Cursor<&'a [u8]>>),
 }
 
-/// For each source file, its code object or why there is none.
-type Selected<'s, 'a> = Box<dyn Iterator<Item = hip_rt::Result<Cow<'a, [u8]>>> + 's>;
+/// For each source file, its code or why there is none.
+type Selected<'s, 'a> = Box<dyn Iterator<Item = hip_rt::Result<Choice<Cow<'a, [u8]>>>> + 's>;
 
 impl<'a> GpuCode<'a> {
     /// `file` is the content of `path`.
@@ -91,7 +92,7 @@ impl<'a> GpuCode<'a> {
         })
     }
 
-    /// What the runtime would load on `device`, one code object at a time.
+    /// What the runtime would load on `device`, one source file at a time. Nothing is compiled.
     pub(crate) fn select<'s>(&'s mut self, device: &'s Device) -> Result<Selected<'s, 'a>> {
         Ok(match self {
             Self::Object(code) => Box::new([device.select(code)].into_iter()),
@@ -99,7 +100,8 @@ impl<'a> GpuCode<'a> {
                 Box::new(in_section(section)?.into_iter().map(|it| device.select(it)))
             }
             Self::Split { archives, units } => Box::new(
-                (units.iter()).map(|&unit| device.select_split(archives, unit).map(Cow::Owned)),
+                (units.iter())
+                    .map(|&unit| Ok(Choice::Code(device.select_split(archives, unit)?.into()))),
             ),
             Self::Archive(archive) => {
                 let target = device.properties().target.parse()?;
@@ -110,7 +112,9 @@ impl<'a> GpuCode<'a> {
                     "it has no code for {target}; name the archive for {}",
                     target.processor()
                 );
-                Box::new((members.into_iter()).map(|it| Ok(archive.read(&it)?.into())))
+                Box::new(
+                    (members.into_iter()).map(|it| Ok(Choice::Code(archive.read(&it)?.into()))),
+                )
             }
         })
     }

@@ -18,7 +18,9 @@ int hipDeviceGetLimit(size_t *, int), hipDeviceSetLimit(int, size_t), hipDeviceR
 int hipExtSetLoggingParams(size_t, size_t, size_t), hipExtEnableLogging(void), hipExtDisableLogging(void);
 int hipTexRefSetBorderColor(void *, float *), hipTexRefGetBorderColor(float *, void *);
 int hipMipmappedArrayCreate(void **, void *, unsigned), hipMipmappedArrayGetMemoryRequirements(size_t *, void *, int);
+int hipGraphCreate(void **, unsigned), hipGraphAddBatchMemOpNode(void **, void *, void **, size_t, Batch *), hipCtxGetCurrent(void **);
 const char *hipGetErrorName(int);
+void __hipGetPCH(const char **, unsigned *);
 
 /* A library goes to the device that is current at its first lookup, even if its image is gone by then. */
 static void *library_kernel(const char *path) {
@@ -66,7 +68,27 @@ static void batches(void) {
   EXPECT(words[0] == 12);
 }
 
+/* More unrelated nodes than a device has queues. All but the last become waits for its write. */
+static void writes_become_waits(void) {
+  enum { NODES = 6 };
+  uint64_t *word = pinned(8);
+  void *graph, *nodes[NODES], *executable;
+  Step step = {WRITE_32, word, 1};
+  Batch batch = {NULL, 1, &step};
+  CHECK(hipCtxGetCurrent(&batch.context) || hipGraphCreate(&graph, 0));
+  for (int i = 0; i < NODES; i++) CHECK(hipGraphAddBatchMemOpNode(&nodes[i], graph, NULL, 0, &batch));
+  CHECK(hipGraphInstantiateWithFlags(&executable, graph, 0) || hipGraphLaunch(executable, NULL) || hipDeviceSynchronize());
+  *word = 0, step = (Step){WAIT_32, word, 1, EQUAL};
+  for (int i = 0; i < NODES - 1; i++) CHECK(hipGraphExecBatchMemOpNodeSetParams(executable, nodes[i], &batch));
+  EXPECT(!hipGraphLaunch(executable, NULL) && !hipDeviceSynchronize() && *word == 1);
+}
+
 static void answers(void) {
+  const char *header = "";
+  unsigned size = 1;
+  __hipGetPCH(&header, &size), __hipGetPCH(NULL, NULL);
+  EXPECT(!header && !size);
+
   int value, attributes[][2] = {{93, 1}, {94, 1}, {95, 0}, {10021, 0}, {10022, 0}};
   for (int i = 0; i < 5; i++) EXPECT(!hipDeviceGetAttribute(&value, attributes[i][0], 0) && value == attributes[i][1]);
   EXPECT(!hipRuntimeGetVersion(&value) && value / 100000 == 715);
@@ -90,7 +112,7 @@ static void answers(void) {
 
 int main(int count, char **words) {
   clusters(library_kernel(words[count - 1]));
-  batches(), answers();
+  batches(), writes_become_waits(), answers();
   /* Only the middle call is logged. */
   CHECK(hipExtSetLoggingParams(3, 0, -1) || hipSetDevice(0) || hipExtEnableLogging() || hipSetDevice(1));
   CHECK(hipExtDisableLogging() || hipSetDevice(0));

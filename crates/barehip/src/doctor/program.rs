@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hip_rt::Device;
+use hip_rt::raw::Choice;
 
 use super::needed::{self, HIP_LIBRARY, Needed};
 use super::plug_ins;
@@ -14,7 +15,8 @@ use super::symbols::HostFile;
 use crate::images::GpuCode;
 use crate::names::demangled;
 
-const REBUILD: &str = "use `barehip run --runtime system`, or build it with HIP 5, 6 or 7.0 to 7.2";
+const REBUILD: &str =
+    "use `barehip run --runtime system`, or build it with HIP 5, 6 or 7.0 to 7.15";
 
 /// Finds what `barehip run` gives to programs.
 pub(super) fn check_libraries(report: &mut Report) -> Option<PathBuf> {
@@ -264,11 +266,16 @@ fn check_code(report: &mut Report, path: &Path, devices: &[Device]) -> Result<()
         .filter(|device| seen.insert(device.properties().target.clone()))
     {
         let target = &device.properties().target;
-        let (mut failures, mut count) = (Vec::new(), 0);
+        let (mut failures, mut count, mut has_spirv) = (Vec::new(), 0, false);
         for selected in code.select(device)? {
             count += 1;
-            match selected {
-                Ok(_) => {}
+            has_spirv |= matches!(selected, Ok(Choice::Spirv(_)));
+            let checked = selected.and_then(|choice| match choice {
+                Choice::Code(_) => Ok(()),
+                Choice::Spirv(spirv) => spirv.check_compiler(),
+            });
+            match checked {
+                Ok(()) => {}
                 Err(error) if error.kind() == hip_rt::ErrorKind::NoCodeForGpu => {
                     failures.push(error.to_string())
                 }
@@ -277,6 +284,10 @@ fn check_code(report: &mut Report, path: &Path, devices: &[Device]) -> Result<()
         }
         match (failures.first(), failures.len(), count) {
             (.., 0) => {}
+            (None, ..) if has_spirv => report.ok(
+                "code",
+                format!("{name} has SPIR-V for {target}, and comgr is installed"),
+            ),
             (None, ..) => report.ok("code", format!("{name} has code for {target}")),
             (Some(why), lacking, all) if lacking == all => {
                 report.problem("code", format!("{name} has no code for {target}"), why)

@@ -7,6 +7,7 @@ use std::path::Path;
 use amdgpu_loader::{CodeObject, Kernel, KernelKind};
 use anyhow::{Result, bail};
 use hip_rt::Device;
+use hip_rt::raw::Choice;
 
 use crate::images::GpuCode;
 use crate::names::{demangled, short, split, template};
@@ -26,7 +27,7 @@ pub(super) fn find<'a>(
     let (mut best, spelled, mut has_code) = (None, normalised(wanted), false);
     for code in GpuCode::of(file, path)?.select(device)? {
         has_code = true;
-        let code = match code {
+        let code = match code.and_then(Choice::into_code) {
             Ok(code) => code,
             Err(error) => {
                 unfit = Some(error);

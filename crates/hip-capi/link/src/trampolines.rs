@@ -28,6 +28,16 @@ const IN_ASSEMBLY: [(&str, &str); 2] = [
     ),
 ];
 
+/// What a stub does first. `__hipGetPCH` returns no code, so its caller can tell only by a null header of size 0.
+fn before_stub(name: &str) -> &'static str {
+    match name {
+        "__hipGetPCH" => {
+            "test %rdi, %rdi; jz 2f; movq $0, (%rdi); 2: test %rsi, %rsi; jz 2f; movl $0, (%rsi); 2: "
+        }
+        _ => "",
+    }
+}
+
 /// Saves a call's registers as words, and calls the watcher. The trampoline's index is in r11.
 const WATCH: &str = "
 watch: .cfi_startproc
@@ -103,8 +113,9 @@ impl Archive {
                 _ if !self.implements(symbol) => {
                     writeln!(stubs, ".asciz \"{symbol}\"").unwrap();
                     let name = plain_name(symbol);
+                    let first = before_stub(name);
                     label_of(&format!(
-                        "lea 1f(%rip), %rdi; jmp barehip_unimplemented; 1: .asciz \"{name}\""
+                        "{first}lea 1f(%rip), %rdi; jmp barehip_unimplemented; 1: .asciz \"{name}\""
                     ))
                 }
                 // Through the function's own trampoline, so that tools see the call.

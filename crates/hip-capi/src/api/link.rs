@@ -121,8 +121,10 @@ fn hipLinkAddFile(link: Handle, kind: i32, path: Text) -> Result {
 fn hipLinkComplete(link: Handle, image: Out<*const u8>, size: Out<usize>) -> Result {
     let (image, size) = (image.required()?, size.required()?);
     let link = LINKS.get(link).map_err(as_bad_value)?;
-    let (linker, results) = &mut *link.0.lock();
+    // Compiling takes the dynamic loader's lock, and so must be done under no other.
+    let linker = link.0.lock().0.clone();
     let linked = linker.link(&current_device()?.properties().target);
+    let results = &mut link.0.lock().1;
     let linked = results.push_mut(linked.map_err(link_failure)?);
     size.write(linked.len());
     image.set(linked.as_ptr())

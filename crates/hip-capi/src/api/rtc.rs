@@ -1,36 +1,38 @@
 //! hipRTC, which AMD's library also exports until HIP 7. It is a compiler, so we forward to an installed one.
 
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use crate::abi::tools::rtc_result::INTERNAL_ERROR;
 use crate::entry::export;
-use crate::foreign::Out;
 use crate::log;
 use crate::state::release::release;
 
 const MISSING: &CStr = c"hipRTC is not installed: put ROCm's libhiprtc.so on LD_LIBRARY_PATH";
 
+/// The installed library, which is sought once. The search takes the dynamic loader's lock, which constructors
+/// hold while they call this, so no thread waits for another's search.
+fn library() -> Option<usize> {
+    static HIPRTC: OnceLock<Option<usize>> = OnceLock::new();
+    if let Some(&known) = HIPRTC.get() {
+        return known;
+    }
+    let names = [release().major, 6, 7, 5].map(|major| format!("libhiprtc.so.{major}\0"));
+    let mut names = names.iter().map(String::as_str).chain(["libhiprtc.so\0"]);
+    let found = names.find_map(|name| {
+        // SAFETY: the name is terminated, and the library is never closed.
+        let library = unsafe { libc::dlopen(name.as_ptr().cast(), libc::RTLD_NOW) };
+        (!library.is_null()).then(|| library.expose_provenance())
+    });
+    if HIPRTC.set(found).is_ok() && found.is_none() && !log::is_silenced() {
+        log::write(format_args!("{}", MISSING.to_string_lossy()));
+    }
+    found
+}
+
 /// hipRTC's function of this name.
 fn find(name: &str) -> Option<*mut c_void> {
-    static HIPRTC: LazyLock<Option<usize>> = LazyLock::new(|| {
-        let own = release().major;
-        let names = [own, 6, 7, 5].map(|major| format!("libhiprtc.so.{major}\0"));
-        let found = names
-            .iter()
-            .map(String::as_str)
-            .chain(["libhiprtc.so\0"])
-            .find_map(|name| {
-                // SAFETY: the name is terminated, and the library is never closed.
-                let library = unsafe { libc::dlopen(name.as_ptr().cast(), libc::RTLD_NOW) };
-                (!library.is_null()).then(|| library.expose_provenance())
-            });
-        if found.is_none() && !log::is_silenced() {
-            log::write(format_args!("{}", MISSING.to_string_lossy()));
-        }
-        found
-    });
-    let library = std::ptr::with_exposed_provenance_mut((*HIPRTC)?);
+    let library = std::ptr::with_exposed_provenance_mut(library()?);
     // SAFETY: the library is open, and the name is terminated.
     let function = unsafe { libc::dlsym(library, CString::new(name).ok()?.as_ptr()) };
     (!function.is_null()).then_some(function)
@@ -73,12 +75,4 @@ forward! { i32 = INTERNAL_ERROR;
     hiprtcLinkAddData(link, kind, image, size, name, count, options, values);
     hiprtcLinkComplete(link, code, size);
     hiprtcLinkDestroy(link);
-}
-
-/// The precompiled header that AMD's build makes for its own compiler. No compiler is built with this library, so
-/// the header is empty.
-#[export]
-fn __hipGetPCH(header: Out<usize>, size: Out<u32>) {
-    header.set_if_wanted(0);
-    size.set_if_wanted(0);
 }

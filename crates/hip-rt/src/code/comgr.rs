@@ -1,7 +1,8 @@
 //! AMD's compiler library, comgr, which is opened only when a program has code that needs compiling.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::base::{Result, error};
 
@@ -142,26 +143,70 @@ fn check(status: Status, what: &str) -> Result<()> {
     }
 }
 
+/// How many libraries the process has ever loaded. Asking makes no system call.
+fn libraries_loaded() -> u64 {
+    unsafe extern "C" fn read(
+        first: *mut libc::dl_phdr_info,
+        _: usize,
+        count: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader lends its record, and `count` is the variable below.
+        unsafe { *count.cast::<u64>() = (*first).dlpi_adds };
+        1
+    }
+    let mut count = 0u64;
+    // SAFETY: the callback writes only `count`.
+    unsafe { libc::dl_iterate_phdr(Some(read), (&raw mut count).cast()) };
+    count
+}
+
 impl Comgr {
-    /// The installed library. After a failure, the next call looks again.
+    /// The installed library. If there is none, it is sought again only once the process has loaded
+    /// another library, which may be comgr.
+    ///
+    /// The caller holds no lock, since this takes the dynamic loader's.
     pub(super) fn open() -> Result<&'static Self> {
         static OPENED: OnceLock<Comgr> = OnceLock::new();
+        /// [`libraries_loaded`] before the last search that failed. Relaxed: it guards no data.
+        static MISSED_AT: AtomicU64 = AtomicU64::new(u64::MAX);
         if let Some(opened) = OPENED.get() {
             return Ok(opened);
         }
+        let loaded = libraries_loaded();
+        let is_worth_it = MISSED_AT.load(Ordering::Relaxed) != loaded;
+        let Some(found) = is_worth_it.then(Self::search).flatten() else {
+            MISSED_AT.store(loaded, Ordering::Relaxed);
+            return Err(error!(
+                NotSupported,
+                "compiling needs comgr, which is not installed: put ROCm's libamd_comgr.so on LD_LIBRARY_PATH"
+            ));
+        };
+        Ok(OPENED.get_or_init(|| found))
+    }
+
+    fn search() -> Option<Self> {
         // One that the program has loaded comes first, since two copies of LLVM can clash.
         let tries = [libc::RTLD_NOLOAD, 0].map(|flag| SONAMES.map(|name| (name, flag)));
-        let found = tries.as_flattened().iter().find_map(|(name, flag)| {
+        tries.as_flattened().iter().find_map(|(name, flag)| {
             // SAFETY: the name is terminated, and a library of that name is comgr. It is never closed.
             unsafe {
                 let library = libc::dlopen(name.as_ptr(), libc::RTLD_NOW | flag);
-                (!library.is_null()).then(|| Self::of(library))?
+                let found = (!library.is_null()).then(|| Self::of(library));
+                // The program must not find our failure there.
+                libc::dlerror();
+                found?
             }
-        });
-        let found = found.ok_or_else(|| {
-            error!(NotSupported, "compiling needs comgr, which is not installed: put ROCm's libamd_comgr.so on LD_LIBRARY_PATH")
-        })?;
-        Ok(OPENED.get_or_init(|| found))
+        })
+    }
+
+    /// This release's `amd_comgr_action_kind_t` for `action`.
+    pub(super) fn number_of(&self, action: Action) -> Result<u32> {
+        action.row().2[usize::from(self.major >= 3)].ok_or_else(|| {
+            error!(
+                NotSupported,
+                "comgr {} cannot read SPIR-V; install that of ROCm 6.4 or later", self.major
+            )
+        })
     }
 
     /// What `action` makes of `inputs`, for the target `isa`.
@@ -172,13 +217,7 @@ impl Comgr {
         options: &[CString],
         inputs: &[impl AsRef<[u8]>],
     ) -> Result<Vec<Vec<u8>>> {
-        let (takes, makes, numbers) = action.row();
-        let number = numbers[usize::from(self.major >= 3)].ok_or_else(|| {
-            error!(
-                NotSupported,
-                "comgr {} cannot read SPIR-V; install that of ROCm 6.4 or later", self.major
-            )
-        })?;
+        let ((takes, makes, _), number) = (action.row(), self.number_of(action)?);
         let options = Vec::from_iter(options.iter().map(|option| option.as_ptr()));
         // SAFETY: each handle is live and of the type that its function takes, and comgr copies what it is given.
         unsafe {

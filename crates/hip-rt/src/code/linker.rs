@@ -38,7 +38,7 @@ impl Linker {
         let module = module.ok_or_else(|| {
             error!(
                 InvalidImage,
-                "the bundle has no SPIR-V; build it with --offload-arch=amdgcnspirv"
+                "the image has no SPIR-V; build it with --offload-arch=amdgcnspirv"
             )
         })?;
         self.spirv.push(module);
@@ -79,8 +79,11 @@ fn isa_of(target: &str) -> Result<CString> {
         .map_err(|_| error!(InvalidValue, "{target:?} is no target"))
 }
 
-/// The SPIR-V in an image of bundles, if there is any.
+/// The SPIR-V in an image, if there is any. Only bundles can have it.
 pub(super) fn spirv_in(image: &[u8]) -> Result<Option<Vec<u8>>> {
+    if image.starts_with(b"\x7fELF") {
+        return Ok(None);
+    }
     let mut module = None;
     for bundle in amdgpu_loader::bundles(image) {
         let keep = |_: amdgpu_loader::Entry, bytes: &[u8]| module = Some(bytes.to_vec());

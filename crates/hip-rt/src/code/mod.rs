@@ -1,6 +1,7 @@
 //! The code store: it picks a device's code from an image, and puts that into GPU memory.
 
 mod catalogue;
+mod choice;
 mod comgr;
 mod image;
 mod linker;
@@ -8,6 +9,7 @@ mod segment;
 mod split;
 mod store;
 
+pub use choice::{Choice, Spirv};
 pub use image::{code_for, image_at};
 pub use linker::Linker;
 pub(crate) use segment::Uploader;

@@ -7,6 +7,7 @@ use amdgpu_loader::{CodeObject, Loaded, Segment as _, SegmentAllocator, Staged};
 use kfd_ioctl::{HdpFlush, PAGE_SIZE};
 
 use super::catalogue::Catalogue;
+use super::choice::{Choice, Spirv};
 use super::linker;
 use super::segment::{Segment, Segments, Uploader, WritePath};
 use crate::base::{self, Agent, Error, Result, error};
@@ -73,7 +74,7 @@ impl CodeStore {
         resolve: Resolve,
     ) -> Result<Code> {
         self.agent.check()?;
-        let elf = self.select(image)?;
+        let elf = self.select(image)?.into_code()?;
         let mut segments = self.segments(WritePath::CopyKernel(uploader));
         match self.flush() {
             Some(_) => self
@@ -105,7 +106,7 @@ impl CodeStore {
     }
 
     /// The code for the target from `HSA_OVERRIDE_GFX_VERSION`, or else for the chip's own.
-    pub(crate) fn select<'a>(&self, image: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+    pub(crate) fn select<'a>(&self, image: &'a [u8]) -> Result<Choice<Cow<'a, [u8]>>> {
         use amdgpu_loader::{Error::NoCodeForTarget, select};
         let own = &self.agent.target;
         let preferred = self.agent.override_target;
@@ -113,19 +114,17 @@ impl CodeStore {
             None | Some(Err(NoCodeForTarget { .. })) => select(image, own),
             Some(chosen) => chosen,
         };
-        chosen.or_else(|error| match &error {
+        chosen.map(Choice::Code).or_else(|error| match &error {
             NoCodeForTarget { found, .. } => {
                 let Some(module) = linker::spirv_in(image)? else {
                     let advice = base::gfx_override_advice(self.agent.gpu.chip(), found);
                     return Err(error!(NoCodeForGpu, "{error}{advice}"));
                 };
-                let compiled = linker::compile_spirv(&module, &own.to_string());
-                compiled.map(Cow::Owned).map_err(|why| {
-                    error!(
-                        NoCodeForGpu,
-                        "{error}. Its SPIR-V could not be compiled: {why}"
-                    )
-                })
+                Ok(Choice::Spirv(Spirv {
+                    module,
+                    target: *own,
+                    lack: error.to_string(),
+                }))
             }
             _ => Err(error.into()),
         })

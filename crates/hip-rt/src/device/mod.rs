@@ -20,7 +20,7 @@ use kfd_ioctl::Gpu;
 use memmap2::MmapMut;
 
 use crate::base::{Agent, DEFAULT_STACK_SIZE, Mutex, Properties, Result, error, rank};
-use crate::code::CodeStore;
+use crate::code::{Choice, CodeStore};
 use crate::kernel::BuiltInKernels;
 use crate::memory::{Allocator, DeviceAllocator, PeerLink};
 use crate::queue::{Engines, QueuePool, SyncPoint, Watchers};
@@ -241,8 +241,8 @@ impl Device {
         self.memory().supports_sharing()
     }
 
-    /// The code object in `image` for the target from `HSA_OVERRIDE_GFX_VERSION`, or else for the chip's own.
-    pub fn select<'a>(&self, image: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+    /// The code in `image` for the target from `HSA_OVERRIDE_GFX_VERSION`, or else for the chip's own.
+    pub fn select<'a>(&self, image: &'a [u8]) -> Result<Choice<Cow<'a, [u8]>>> {
         self.state.code.select(image)
     }
 

@@ -106,6 +106,18 @@ impl Module {
         self.0.managed.lock().contains_key(name)
     }
 
+    /// Runs its constructors. From then on, unloading it runs its destructors.
+    ///
+    /// # Safety
+    ///
+    /// They have not run yet, and no other thread has the module.
+    pub unsafe fn run_constructors_raw(&self) -> Result<()> {
+        self.0.run_all(KernelKind::Init)?;
+        // Relaxed: no other thread has the module yet.
+        self.0.is_constructed.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
     /// Whether destructors will run when it is unloaded.
     pub fn has_destructors(&self) -> bool {
         self.0.code.kernels_of(KernelKind::Fini).next().is_some()
@@ -139,7 +151,7 @@ impl ModuleState {
     }
 
     /// Runs the constructors or the destructors of the module's variables.
-    pub(super) fn run_all(&self, kind: KernelKind) -> Result<()> {
+    fn run_all(&self, kind: KernelKind) -> Result<()> {
         for kernel in self.code.kernels_of(kind) {
             if kind == KernelKind::Fini {
                 let allocator = self.device.allocator();
@@ -147,7 +159,7 @@ impl ModuleState {
                 image.map_or(Ok(()), |image| allocator.users_of(&image).wait())?;
             }
             let (plan, stream) = (self.plan(kernel)?, self.device.private_stream());
-            // SAFETY: only `link_module_raw` lets such a kernel in, and it requires the kernel to be
+            // SAFETY: only `place_module_raw` lets such a kernel in, and it requires the kernel to be
             // safe to run.
             let run = || unsafe {
                 launch::dispatch(&stream, &plan, &LaunchConfig::new(1, 1), |_| {

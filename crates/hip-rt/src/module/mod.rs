@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use amdgpu_loader::{KernelKind, LoadedKernel, LoadedVariable};
 use bytemuck::Pod;
@@ -164,14 +164,28 @@ impl Device {
     pub unsafe fn link_module_raw(
         &self,
         image: &[u8],
+        find: impl FnMut(Import) -> Option<u64>,
+    ) -> Result<Module> {
+        // SAFETY: the caller's promises, and no other thread has the module yet.
+        unsafe {
+            let module = self.place_module_raw(image, find)?;
+            module.run_constructors_raw()?;
+            Ok(module)
+        }
+    }
+
+    /// As [`link_module_raw`](LinkingExt::link_module_raw), but it runs none of the module's code.
+    ///
+    /// # Safety
+    ///
+    /// As for that, and no kernel is launched before [the constructors](ModuleExt::run_constructors_raw).
+    pub unsafe fn place_module_raw(
+        &self,
+        image: &[u8],
         mut find: impl FnMut(Import) -> Option<u64>,
     ) -> Result<Module> {
         let code = self.load_code(image, &mut |name| find(Import::Undefined(name)))?;
-        let module = self.module_of(code, |name| find(Import::Managed(name)))?;
-        module.0.run_all(KernelKind::Init)?;
-        // Relaxed: no other thread has the module yet.
-        (module.0.is_constructed).store(true, Ordering::Relaxed);
-        Ok(module)
+        self.module_of(code, |name| find(Import::Managed(name)))
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::base::{Mutex, Result, rank};
+use crate::code::Choice;
 use crate::device::Device;
 
 /// The code that was unpacked from one image, with the number of each device that has yet to ask for it.
@@ -33,19 +34,22 @@ impl Deref for UnpackedCode<'_> {
 
 impl Unpacked {
     /// The code object for `device`. `select` picks it, always from the same image, and is called
-    /// only if it was not unpacked already.
+    /// only if it was not unpacked already. It runs under a lock, so SPIR-V is passed on for the caller to compile.
     pub fn code_for<'a>(
         &self,
         device: &Device,
-        select: impl FnOnce() -> Result<Cow<'a, [u8]>>,
-    ) -> Result<UnpackedCode<'a>> {
+        select: impl FnOnce() -> Result<Choice<Cow<'a, [u8]>>>,
+    ) -> Result<Choice<UnpackedCode<'a>>> {
         let mut kept = self.0.lock();
         if let Some(at) = kept.iter().position(|it| it.0 == device.ordinal()) {
-            return Ok(UnpackedCode::Shared(kept.swap_remove(at).1));
+            return Ok(Choice::Code(UnpackedCode::Shared(kept.swap_remove(at).1)));
         }
         let code = match select()? {
-            Cow::Borrowed(code) => return Ok(UnpackedCode::InPlace(code)),
-            Cow::Owned(code) => Arc::new(code),
+            Choice::Spirv(spirv) => return Ok(Choice::Spirv(spirv)),
+            Choice::Code(Cow::Borrowed(code)) => {
+                return Ok(Choice::Code(UnpackedCode::InPlace(code)));
+            }
+            Choice::Code(Cow::Owned(code)) => Arc::new(code),
         };
         let targets = |it: &Device| (it.state.agent.target, it.state.agent.override_target);
         for other in device.runtime().devices() {
@@ -55,6 +59,6 @@ impl Unpacked {
                 kept.push((other.ordinal(), code.clone()));
             }
         }
-        Ok(UnpackedCode::Shared(code))
+        Ok(Choice::Code(UnpackedCode::Shared(code)))
     }
 }

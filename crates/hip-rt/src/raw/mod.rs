@@ -32,7 +32,7 @@ mod stream_memory;
 pub use crate::base::{
     Extent, Pitched, Variable, number_variable, switch_variable, tidy, variables_in_force,
 };
-pub use crate::code::{Linker, archives_at, archives_of, code_for, image_at};
+pub use crate::code::{Choice, Linker, Spirv, archives_at, archives_of, code_for, image_at};
 pub use crate::device::{DeviceExt, RuntimeExt};
 pub use crate::graph::{
     Action, CaptureInfo, CaptureMode, ExecutableExt, GraphAllocation, GraphEvent, GraphExt,

@@ -9,7 +9,7 @@ use hip_rt::{Device, Function};
 
 use super::{
     Code, FUNCTIONS, Options, count_functions, find, function_name, get_function, get_global,
-    image_at, load, path_of, publish,
+    image_at, path_of, place, publish,
 };
 use crate::abi::HipError;
 use crate::api::function::{attribute, set_attribute};
@@ -36,8 +36,8 @@ fn load_data(library: Out<Handle>, image: *const c_void) -> Result {
     }
     // SAFETY: the C caller lends a whole image for the call.
     let image = unsafe { image_at(image) }.map(<[u8]>::to_vec);
-    let later = move |device: &Device| load(device, image.as_ref().map_err(Failure::clone)?);
-    library.set(publish(Code::Waiting(Box::new(later)))?)
+    let later = move |device: &Device| place(device, image.as_ref().map_err(Failure::clone)?);
+    library.set(publish(Code::Waiting(Arc::new(later)))?)
 }
 
 /// What the current device needs of the file is read at once, since the program may remove it.
@@ -50,10 +50,10 @@ fn load_file(library: Out<Handle>, path: Text) -> Result {
     };
     let later = move |device: &Device| match device.properties().target == first.properties().target
     {
-        true => load(device, image.as_ref().map_err(Failure::clone)?),
-        false => load(device, &device.read_image(&path)?),
+        true => place(device, image.as_ref().map_err(Failure::clone)?),
+        false => place(device, &device.read_image(&path)?),
     };
-    library.set(publish(Code::Waiting(Box::new(later)))?)
+    library.set(publish(Code::Waiting(Arc::new(later)))?)
 }
 
 #[export]

@@ -8,6 +8,7 @@ use std::ffi::{OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use hip_rt::raw::Import;
 use hip_rt::raw::prelude::*;
@@ -25,9 +26,10 @@ use crate::state::handles::{Handle, Kind, Object, Table};
 use crate::state::process::current_device;
 use options::Options;
 
-/// Loads a library's image on a device.
-type Loader = Box<dyn Fn(&Device) -> Result<hip_rt::Module> + Send>;
+/// Does [`place`] with a library's image.
+type Loader = Arc<dyn Fn(&Device) -> Result<hip_rt::Module> + Send + Sync>;
 
+#[derive(Clone)]
 enum Code {
     /// A library, before its first lookup.
     Waiting(Loader),
@@ -46,14 +48,24 @@ impl Object for Module {
 
 impl Module {
     /// A library is loaded on the device that is current at its first lookup.
+    ///
+    /// Compiling it, or loading the images that it imports from, can take the dynamic loader's lock, which
+    /// constructors hold while they call this. So it is placed under no lock. Of racing threads' copies, the
+    /// first is constructed and kept.
     fn loaded(&self) -> Result<hip_rt::Module> {
-        let mut code = self.code.lock();
-        let module = match &*code {
-            Code::Loaded(module) => return Ok(module.clone()),
-            Code::Waiting(load) => load(current_device()?)?,
+        let known = self.code.lock().clone();
+        let placed = match known {
+            Code::Loaded(module) => return Ok(module),
+            Code::Waiting(place) => place(current_device()?)?,
         };
-        *code = Code::Loaded(module.clone());
-        Ok(module)
+        let mut code = self.code.lock();
+        if let Code::Loaded(first) = &*code {
+            return Ok(first.clone());
+        }
+        // SAFETY: the module was just placed.
+        unsafe { placed.run_constructors_raw() }?;
+        *code = Code::Loaded(placed.clone());
+        Ok(placed)
     }
 }
 
@@ -76,18 +88,27 @@ pub(crate) fn find(module: Handle) -> Result<hip_rt::Module> {
     as_rocm_says(module, MODULES.get(module))?.loaded()
 }
 
-/// Variables that the image leaves undefined are the program's own of the same name.
-fn load(device: &Device, image: &[u8]) -> Result<hip_rt::Module> {
+/// Loads an image, but for its constructors. Variables that it leaves undefined are the program's own of
+/// the same name.
+fn place(device: &Device, image: &[u8]) -> Result<hip_rt::Module> {
     let import = |import: Import| match import {
         Import::Undefined(name) => fat_binary::variable_named(name, device),
         Import::Managed(_) => None,
     };
     let start = trace::Start::now();
     // SAFETY: HIP requires that the code which a program loads, and its constructors, are sound to run.
-    let module = unsafe { device.link_module_raw(image, import) }.map_err(Failure::from);
+    // Both callers run those before they hand the module out.
+    let module = unsafe { device.place_module_raw(image, import) }.map_err(Failure::from);
     remedy::note_module_load(module.as_ref().err());
     let module = module?;
     trace::end_load(start, device, image.len());
+    Ok(module)
+}
+
+fn load(device: &Device, image: &[u8]) -> Result<hip_rt::Module> {
+    let module = place(device, image)?;
+    // SAFETY: the module was just placed.
+    unsafe { module.run_constructors_raw() }?;
     Ok(module)
 }
 

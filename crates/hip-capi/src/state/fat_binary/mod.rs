@@ -6,14 +6,14 @@
 mod functions;
 mod managed;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::ffi::{CStr, c_char};
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
 use hip_rt::raw::prelude::*;
-use hip_rt::raw::{Import, Unpacked, archives_at, image_at};
+use hip_rt::raw::{Choice, Import, Unpacked, archives_at, image_at};
 use hip_rt::{Device, Function, Global, Module};
 use parking_lot::Mutex;
 
@@ -270,29 +270,61 @@ pub(crate) fn variable_named(name: &str, device: &Device) -> Option<u64> {
 }
 
 impl Image {
-    fn load(&self, device: &Device) -> Result<Module> {
+    /// Its module on `device`, which the first call loads.
+    ///
+    /// The lock is held while unpacking and loading, so that racing threads do that once, and the image's
+    /// variables exist once on each device. Compiling takes the dynamic loader's lock, which constructors hold
+    /// while they take this one. So this one is released for that, and the search then starts again.
+    fn module(&self, device: &Device) -> Result<Module> {
+        let (start, mut compiled) = (trace::Start::now(), None);
+        loop {
+            let mut modules = self.modules.lock();
+            if let Some(loaded) = modules.get(&device.ordinal()) {
+                return Ok(loaded.clone());
+            }
+            let select = || match compiled.take() {
+                Some(code) => Ok(Choice::Code(Cow::Owned(code))),
+                None => self.select(device),
+            };
+            match self.unpacked.code_for(device, select)? {
+                Choice::Code(code) => {
+                    let module = self.link(device, &code)?;
+                    trace::end_load(start, device, code.len());
+                    modules.insert(device.ordinal(), module.clone());
+                    return Ok(module);
+                }
+                Choice::Spirv(spirv) => {
+                    drop(modules);
+                    compiled = Some(spirv.compile()?);
+                }
+            }
+        }
+    }
+
+    fn select(&self, device: &Device) -> hip_rt::Result<Choice<Cow<'_, [u8]>>> {
+        let Some(unit) = self.split_unit else {
+            // SAFETY: the program keeps its image until it unregisters it.
+            return device.select(unsafe { image_at(self.start) }?);
+        };
+        // SAFETY: it keeps its reference likewise.
+        let mut archives = unsafe { archives_at(self.start) }?;
+        Ok(Choice::Code(
+            device.select_split(&mut archives, unit)?.into(),
+        ))
+    }
+
+    fn link(&self, device: &Device, code: &[u8]) -> Result<Module> {
         self.map_managed(device.runtime())?;
         let import = |import: Import| match import {
             Import::Managed(name) => self.managed_named(name),
             Import::Undefined(_) => None,
         };
-        let start = trace::Start::now();
-        let code = self.unpacked.code_for(device, || match self.split_unit {
-            // SAFETY: the program keeps its image until it unregisters it.
-            None => device.select(unsafe { image_at(self.start) }?),
-            Some(unit) => {
-                // SAFETY: it keeps its reference likewise.
-                let mut archives = unsafe { archives_at(self.start) }?;
-                Ok(device.select_split(&mut archives, unit)?.into())
-            }
-        })?;
         // SAFETY: by HIP's contract, a program's own GPU code and its constructors are sound to run.
-        let module = unsafe { device.link_module_raw(&code, import) }?;
-        trace::end_load(start, device, code.len());
-        Ok(module)
+        Ok(unsafe { device.link_module_raw(code, import) }?)
     }
 
     /// Prints a failure that only another build or package can mend, with the file that needs it.
+    /// The caller holds no lock, since naming the file takes the dynamic loader's.
     fn tell_user(&self, failure: &Failure) {
         if ![HipError::NO_BINARY_FOR_GPU, HipError::INVALID_IMAGE].contains(&failure.code) {
             return;
@@ -315,22 +347,9 @@ impl Symbol {
         look_up: impl FnOnce(&Module, &str) -> hip_rt::Result<T>,
     ) -> Result<T> {
         let name = self.name.get("registered name")?.to_string_lossy();
-        // The lock is held while loading, so that the image's variables exist once on each device.
-        let mut modules = self.image.modules.lock();
-        let module = match modules.entry(device.ordinal()) {
-            Entry::Occupied(loaded) => loaded.into_mut(),
-            Entry::Vacant(place) => match self.image.load(device) {
-                Ok(module) => place.insert(module),
-                Err(failure) => {
-                    // Naming the file takes the dynamic loader's lock. Constructors hold that lock while they take
-                    // this one, so this one is released first.
-                    drop(modules);
-                    self.image.tell_user(&failure);
-                    return Err(failure);
-                }
-            },
-        };
-        look_up(module, &name).map_err(Failure::from)
+        let module = self.image.module(device);
+        let module = module.inspect_err(|failure| self.image.tell_user(failure))?;
+        look_up(&module, &name).map_err(Failure::from)
     }
 }
 
