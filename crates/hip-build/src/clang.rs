@@ -63,7 +63,7 @@ struct Pass<'a> {
 impl Pass<'_> {
     fn compile(&self, targets: &[String]) -> Result<Compiled, Error> {
         if self.compiler.headers == Headers::Builtin {
-            headers::write_builtin(&self.include_folder())?;
+            headers::write_builtin(&self.include_folder(), self.job.flags)?;
         }
         let part = |target: &str, folder: &Path| self.part(target, folder);
         let mut compiled = self.job.for_each_target(targets, part)?;
@@ -131,8 +131,10 @@ impl Pass<'_> {
             command.arg(format!("{VERSION_FLAG}{version}"));
             command.arg(format!("-DBAREHIP_CODE_OBJECT_VERSION={version}"));
             command.arg("-I").arg(self.include_folder());
+            command.args(["-include", headers::PRELUDE]);
+        } else {
+            command.args(["-include", "hip/hip_runtime.h"]);
         }
-        command.args(["-include", "hip/hip_runtime.h"]);
         command.args(self.job.flags).arg(self.job.source);
         command
     }

@@ -1,5 +1,6 @@
 //! Whose headers a HIP source gets.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use crate::job::write;
@@ -32,6 +33,7 @@ const BUILTIN: &[(&str, &str)] = with_text![
     "barehip/printf.h",
     "barehip/short_float.h",
     "barehip/wave.h",
+    "cmath",
     "hip/hip_bf16.h",
     "hip/hip_fp16.h",
     "hip/hip_runtime.h",
@@ -50,6 +52,27 @@ pub(crate) fn named() -> Result<Option<Headers>, Error> {
     }
 }
 
-pub(crate) fn write_builtin(folder: &Path) -> Result<(), Error> {
+/// What is read before the source, when the headers are the built-in ones.
+pub(crate) const PRELUDE: &str = "barehip/prelude.h";
+
+/// The headers' parameters and locals have plain names, so a flag such as `-Dwidth=64` is hidden from them.
+fn prelude(flags: &[OsString]) -> String {
+    let (mut hide, mut restore, mut previous) = (String::new(), String::new(), "");
+    for flag in flags.iter().filter_map(|flag| flag.to_str()) {
+        let definition = flag
+            .strip_prefix("-D")
+            .or((previous == "-D").then_some(flag));
+        let name = definition.and_then(|it| it.split(['=', '(']).next());
+        if let Some(name) = name.filter(|it| it.starts_with(char::is_lowercase)) {
+            hide += &format!("#pragma push_macro({name:?})\n#undef {name}\n");
+            restore += &format!("#pragma pop_macro({name:?})\n");
+        }
+        previous = flag;
+    }
+    format!("{hide}#include <hip/hip_runtime.h>\n{restore}")
+}
+
+pub(crate) fn write_builtin(folder: &Path, flags: &[OsString]) -> Result<(), Error> {
+    write(&folder.join(PRELUDE), prelude(flags).as_bytes())?;
     (BUILTIN.iter()).try_for_each(|(name, text)| write(&folder.join(name), text.as_bytes()))
 }

@@ -58,7 +58,8 @@
 //! `<hip/hip_bf16.h>`. They hold a part of what AMD's do, for waves of 32 and of 64: vector types,
 //! half and bfloat16 with their pairs, integer intrinsics, atomics, barriers, shuffles, votes, `printf`,
 //! `assert` and the functions below. Textures, cooperative groups, `malloc` and the gamma and Bessel
-//! functions need [`Headers::Rocm`].
+//! functions need [`Headers::Rocm`]. `warpSize` is a constant. The mask of a `_sync` shuffle or vote must
+//! have 64 bits, as `~0ull` does.
 //!
 //! Each function has a `float` and a `double` form, with C's results for zeros, infinities and NaNs. The
 //! bounds are in units in the last place, as tested against the C library's `long double` functions. They do not hold

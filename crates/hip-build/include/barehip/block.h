@@ -1,4 +1,4 @@
-// A work-item's place in the grid, and barriers and fences.
+// A work-item's place in the grid, barriers, fences and the clock.
 #pragma once
 #pragma clang system_header
 
@@ -29,6 +29,19 @@ BAREHIP_TRIPLE(blockIdx, BAREHIP_BLOCK)
 BAREHIP_TRIPLE(blockDim, BAREHIP_THREADS)
 BAREHIP_TRIPLE(gridDim, BAREHIP_BLOCKS)
 
+#define hipThreadIdx_x (::threadIdx.x)
+#define hipThreadIdx_y (::threadIdx.y)
+#define hipThreadIdx_z (::threadIdx.z)
+#define hipBlockIdx_x (::blockIdx.x)
+#define hipBlockIdx_y (::blockIdx.y)
+#define hipBlockIdx_z (::blockIdx.z)
+#define hipBlockDim_x (::blockDim.x)
+#define hipBlockDim_y (::blockDim.y)
+#define hipBlockDim_z (::blockDim.z)
+#define hipGridDim_x (::gridDim.x)
+#define hipGridDim_y (::gridDim.y)
+#define hipGridDim_z (::gridDim.z)
+
 BAREHIP_FUNCTION void __threadfence_block() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "workgroup"); }
 BAREHIP_FUNCTION void __threadfence() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent"); }
 BAREHIP_FUNCTION void __threadfence_system() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); }
@@ -52,3 +65,12 @@ BAREHIP_FUNCTION int __syncthreads_count(int predicate) {
 }
 BAREHIP_FUNCTION int __syncthreads_or(int predicate) { return __syncthreads_count(predicate) != 0; }
 BAREHIP_FUNCTION int __syncthreads_and(int predicate) { return __syncthreads_count(!predicate) == 0; }
+
+// gfx11 has only a counter of 20 bits.
+BAREHIP_FUNCTION long long clock64() {
+#if defined(__GFX9__) || defined(__GFX10__)
+  return __builtin_amdgcn_s_memtime();
+#else
+  return __builtin_readcyclecounter();
+#endif
+}

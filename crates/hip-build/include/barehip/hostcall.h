@@ -16,10 +16,10 @@
 
 namespace barehip {
 // What one lane sends. The answer replaces the first word.
-struct Request { uint64_t words[8]; };
+struct _Request { uint64_t words[8]; };
 
 // HSA's `amd_signal_t`.
-struct Signal {
+struct _Signal {
   uint64_t kind, value, *mailbox;
   uint32_t event;
 
@@ -29,18 +29,18 @@ struct Signal {
     if (!mailbox) return;
     // Release: pairs with the driver's load, when it takes the interrupt.
     BAREHIP_SYSTEM(store, mailbox, event, __ATOMIC_RELEASE);
-    constexpr int INTERRUPT = 1;
-    __builtin_amdgcn_s_sendmsg(INTERRUPT, __builtin_amdgcn_readfirstlane(event) & 0x7fffff);
+    constexpr int _INTERRUPT = 1;
+    __builtin_amdgcn_s_sendmsg(_INTERRUPT, __builtin_amdgcn_readfirstlane(event) & 0x7fffff);
   }
 };
 
-struct HostcallBuffer {
-  struct Header {
+struct _HostcallBuffer {
+  struct _Header {
     uint64_t next, lanes;
     uint32_t service, is_pending;
   } *headers;
-  Request (*payloads)[64];
-  Signal *doorbell;
+  _Request (*payloads)[64];
+  _Signal *doorbell;
   uint64_t free_stack, ready_stack, index_mask;
 
   // There is a packet for each wave that can be resident, so the stack is never empty.
@@ -60,16 +60,16 @@ struct HostcallBuffer {
   }
 };
 
-BAREHIP_FUNCTION uint64_t call_host(uint32_t service, const Request &request) {
-  constexpr int PLACE = BAREHIP_CODE_OBJECT_VERSION >= 5 ? 10 : 3;
-  HostcallBuffer *buffer = ((HostcallBuffer *const *)__builtin_amdgcn_implicitarg_ptr())[PLACE];
+BAREHIP_FUNCTION uint64_t call_host(uint32_t service, const _Request &request) {
+  constexpr int _PLACE = BAREHIP_CODE_OBJECT_VERSION >= 5 ? 10 : 3;
+  _HostcallBuffer *buffer = ((_HostcallBuffer *const *)__builtin_amdgcn_implicitarg_ptr())[_PLACE];
   uint64_t lanes = __activemask(), link = 0;
   bool leads = __lane_id() == __builtin_ctzll(lanes);
   if (leads) link = buffer->pop_free();
   link = uint64_t(__builtin_amdgcn_readfirstlane(link >> 32)) << 32 | uint32_t(__builtin_amdgcn_readfirstlane(link));
 
-  HostcallBuffer::Header *header = &buffer->headers[link & buffer->index_mask];
-  Request *own = &buffer->payloads[link & buffer->index_mask][__lane_id()];
+  _HostcallBuffer::_Header *header = &buffer->headers[link & buffer->index_mask];
+  _Request *own = &buffer->payloads[link & buffer->index_mask][__lane_id()];
   *own = request;
   __syncwarp();
   if (leads) {

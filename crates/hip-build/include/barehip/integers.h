@@ -37,19 +37,19 @@ BAREHIP_FUNCTION unsigned __byte_perm(unsigned low, unsigned high, unsigned choi
 }
 
 // Of floats, these pass over a NaN, as `fmin` and `fmax` do.
-#define BAREHIP_EXTREME(name, beats)                                            \
-  template <class A, class B, barehip::IfNumbers<A, B> = 0>                     \
-  static BAREHIP_ANYWHERE constexpr auto name(A a, B b) -> decltype(a + b) {    \
-    using T = decltype(a + b);                                                  \
-    if constexpr (__is_same(T, float)) return __builtin_f##name##f(a, b);       \
-    else if constexpr (__is_same(T, double)) return __builtin_f##name(a, b);    \
-    else return T(b) beats T(a) ? b : a;                                        \
+#define BAREHIP_EXTREME(name, beats)                                                     \
+  template <class _A, class _B, barehip::_IfNumbers<_A, _B> = 0, BAREHIP_GIVES_WAY>      \
+  static BAREHIP_ANYWHERE constexpr auto name(_A a, _B b, _None...) -> decltype(a + b) { \
+    using _T = decltype(a + b);                                                          \
+    if constexpr (__is_same(_T, float)) return __builtin_f##name##f(a, b);               \
+    else if constexpr (__is_same(_T, double)) return __builtin_f##name(a, b);            \
+    else return _T(b) beats _T(a) ? _T(b) : _T(a);                                       \
   }
 BAREHIP_EXTREME(min, <)
 BAREHIP_EXTREME(max, >)
 
-template <class T, barehip::IfNumbers<T> = 0> BAREHIP_INLINE auto abs(T x) -> decltype(+x) {
-  if constexpr (__is_floating_point(T)) return __builtin_fabs(x);
+template <class _T, barehip::_IfNumbers<_T> = 0, BAREHIP_GIVES_WAY> BAREHIP_INLINE auto abs(_T x, _None...) -> decltype(+x) {
+  if constexpr (__is_floating_point(_T)) return __builtin_fabs(x);
   else return x < 0 ? -x : x;
 }
 BAREHIP_FUNCTION long labs(long x) { return x < 0 ? -x : x; }
@@ -61,8 +61,19 @@ BAREHIP_FUNCTION float __int_as_float(int x) { return barehip::bits_as<float>(x)
 BAREHIP_FUNCTION float __uint_as_float(unsigned x) { return barehip::bits_as<float>(x); }
 BAREHIP_FUNCTION long long __double_as_longlong(double x) { return barehip::bits_as<long long>(x); }
 BAREHIP_FUNCTION double __longlong_as_double(long long x) { return barehip::bits_as<double>(x); }
-BAREHIP_FUNCTION int __float2int_rn(float x) { return __builtin_rintf(x); }
-BAREHIP_FUNCTION int __float2int_rz(float x) { return x; }
-BAREHIP_FUNCTION int __float2int_rd(float x) { return __builtin_floorf(x); }
-BAREHIP_FUNCTION int __float2int_ru(float x) { return __builtin_ceilf(x); }
-BAREHIP_FUNCTION float __int2float_rn(int x) { return x; }
+
+// An unsigned integer is zero for a negative number.
+#define BAREHIP_ROUNDING(name, _From, _To, builtin) \
+  BAREHIP_FUNCTION _To name(_From x) { return (_To)-1 < 0 || x > 0 ? (_To)builtin(x) : 0; }
+#define BAREHIP_CONVERSIONS(real, f, integer, _T)                           \
+  BAREHIP_ROUNDING(__##real##2##integer##_rn, real, _T, __builtin_rint##f)  \
+  BAREHIP_ROUNDING(__##real##2##integer##_rz, real, _T, __builtin_trunc##f) \
+  BAREHIP_ROUNDING(__##real##2##integer##_rd, real, _T, __builtin_floor##f) \
+  BAREHIP_ROUNDING(__##real##2##integer##_ru, real, _T, __builtin_ceil##f)  \
+  BAREHIP_FUNCTION real __##integer##2##real##_rn(_T x) { return x; }
+#define BAREHIP_INTEGER(name, _T) BAREHIP_CONVERSIONS(float, f, name, _T) BAREHIP_CONVERSIONS(double, , name, _T)
+BAREHIP_INTEGER(int, int)
+BAREHIP_INTEGER(uint, unsigned)
+BAREHIP_INTEGER(ll, long long)
+BAREHIP_INTEGER(ull, unsigned long long)
+BAREHIP_FUNCTION float __double2float_rn(double x) { return x; }

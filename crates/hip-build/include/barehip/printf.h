@@ -9,23 +9,23 @@
 
 namespace barehip {
 // It is a template so that a module which prints nothing holds none of it.
-template <class = void> class Message {
-  static constexpr uint32_t PRINTF_SERVICE = 2;
-  static constexpr uint64_t FIRST = 1, LAST = 2, COUNT_SHIFT = 5, ID_BITS = ~0xffull;
+template <class = void> class _Message {
+  static constexpr uint32_t _PRINTF_SERVICE = 2;
+  static constexpr uint64_t _FIRST = 1, _LAST = 2, _COUNT_SHIFT = 5, _ID_BITS = ~0xffull;
 
-  Request piece = {{FIRST}};
+  _Request piece = {{_FIRST}};
   uint64_t count = 0;
   // How far the arguments so far have got in the format.
   const char *format;
   bool is_in_conversion = false;
 
   __device__ __attribute__((noinline)) uint64_t send(uint64_t flags) {
-    piece.words[0] |= flags | count << COUNT_SHIFT;
-    return call_host(PRINTF_SERVICE, piece);
+    piece.words[0] |= flags | count << _COUNT_SHIFT;
+    return call_host(_PRINTF_SERVICE, piece);
   }
 
   __device__ void add_word(uint64_t word) {
-    if (count == 7) piece.words[0] = send(0) & ID_BITS, count = 0;
+    if (count == 7) piece.words[0] = send(0) & _ID_BITS, count = 0;
     piece.words[++count] = word;
   }
 
@@ -51,37 +51,37 @@ template <class = void> class Message {
   }
 
  public:
-  __device__ Message(uint64_t stream, const char *format) : format(format) { add_word(stream), add_string(format); }
+  __device__ _Message(uint64_t stream, const char *format) : format(format) { add_word(stream), add_string(format); }
 
-  template <class T> __device__ void add(T value) {
-    static_assert(!__is_class(T), "printf takes numbers and pointers; convert a __half to float");
+  template <class _T> __device__ void add(_T value) {
+    static_assert(!__is_class(_T), "printf takes numbers and pointers; convert a __half to float");
     bool is_string = takes_string();
-    if constexpr (__is_floating_point(T)) add_word(bits_as<uint64_t>(double(value)));
+    if constexpr (__is_floating_point(_T)) add_word(bits_as<uint64_t>(double(value)));
     else if (is_string) add_string(uint64_t(value) ? (const char *)uint64_t(value) : "(null)");
     else add_word(uint64_t(value));
   }
 
-  __device__ int finish() { return send(LAST); }
+  __device__ int finish() { return send(_LAST); }
 };
 
-template <class Void = void, class... T> static __device__ int print(uint64_t stream, const char *format, T... arguments) {
-  Message<Void> message(stream, format);
+template <class _Void = void, class... _T> static __device__ int print(uint64_t stream, const char *format, _T... arguments) {
+  _Message<_Void> message(stream, format);
   (message.add(arguments), ...);
   return message.finish();
 }
 }  // namespace barehip
 
-template <class... T> __attribute__((format(printf, 1, 2))) BAREHIP_INLINE int printf(const char *format, T... arguments) {
+template <class... _T> __attribute__((format(printf, 1, 2))) BAREHIP_INLINE int printf(const char *format, _T... arguments) {
   return barehip::print(0, format, arguments...);
 }
 
 // The C library's `assert` calls this too, if a program includes <assert.h>.
-template <class Void = void>
+template <class _Void = void>
 [[noreturn]] static __device__ __attribute__((noinline)) void __assert_fail(const char *claim, const char *file, unsigned line,
                                                                             const char *function) {
   // One lane speaks for its wave.
   if (__lane_id() == __builtin_ctzll(__activemask()))
-    barehip::print<Void>(1, "%s:%u: %s: Device-side assertion `%s' failed.\n", file, line, function, claim);
+    barehip::print<_Void>(1, "%s:%u: %s: Device-side assertion `%s' failed.\n", file, line, function, claim);
   __syncwarp();
   __builtin_trap();
 }

@@ -4,14 +4,25 @@
 
 #include "../barehip/short_float.h"
 
+struct __half_raw {
+  union {
+    _Float16 data;
+    unsigned short x;
+  };
+};
+
 struct __half {
   __half() = default;
   BAREHIP_ANYWHERE constexpr __half(_Float16 x) : value(x) {}
   BAREHIP_ANYWHERE constexpr __half(float x) : value(x) {}
   BAREHIP_ANYWHERE __half(double x) : value(barehip::round_to_odd(x)) {}
-  template <class T, typename barehip::Require<__is_integral(T)>::Type = 0>
-  BAREHIP_ANYWHERE constexpr __half(T x) : value(float(x)) {}
+  template <class _T, barehip::_IfInteger<_T> = 0>
+  BAREHIP_ANYWHERE constexpr __half(_T x) : value(float(x)) {}
   BAREHIP_ANYWHERE constexpr operator float() const { return value; }
+  BAREHIP_ANYWHERE operator float() const volatile { return value; }
+  BAREHIP_ANYWHERE __half(__half_raw raw) : value(raw.data) {}
+  BAREHIP_ANYWHERE operator __half_raw() const { return {value}; }
+  BAREHIP_VOLATILE(__half, uint16_t)
 
   friend BAREHIP_ANYWHERE __half operator+(__half a, __half b) { return a.value + b.value; }
   friend BAREHIP_ANYWHERE __half operator-(__half a, __half b) { return a.value - b.value; }
@@ -28,6 +39,7 @@ struct alignas(4) __half2 {
   __half x, y;
   __half2() = default;
   BAREHIP_ANYWHERE constexpr __half2(__half x, __half y) : x(x), y(y) {}
+  BAREHIP_VOLATILE(__half2, uint32_t)
 };
 
 using half = __half;

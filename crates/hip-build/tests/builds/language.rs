@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use hip_build::{Build, Headers};
 use hip_rt::{LaunchConfig, Module};
 
-use crate::{AMDS, OTHERS, Setup, USUAL, load, set_up, source};
+use crate::{AMDS, OTHERS, Setup, USUAL, assert_says, load, set_up, source};
 
 const THREADS: usize = 128;
 const LINES: usize = 256;
@@ -13,7 +13,8 @@ const LINES: usize = 256;
 fn check(setup: Setup) {
     let module = load(Build::new(source("language.hip")), setup);
     let stream = module.device().default_stream();
-    for name in ["integers", "reals", "vectors", "pairs", "waves", "atomics"] {
+    let names = "integers spellings reals vectors pairs waves atomics".split(' ');
+    for name in names.chain((setup.1 == Headers::Builtin).then_some("ours")) {
         let (kernel, config) = (
             module.function(name).unwrap(),
             LaunchConfig::new(1, THREADS as u32),
@@ -122,5 +123,98 @@ fn the_built_in_headers_get_on_with_the_hosts_and_with_a_programs_own_functions(
     for text in [hosts, own] {
         let build = set_up(Build::from_source(text), USUAL[0]);
         build.flag("-Wall").flag("-Werror").to_bundle().unwrap();
+    }
+}
+
+/// Each supported clang.
+const CLANGS: [Setup; 3] = [OTHERS[0], USUAL[0], USUAL[1]];
+
+/// What a kernel `k(double *out, int one)` stores first, with one work-item.
+fn result_of(build: Build, setup: Setup) -> f64 {
+    let module = load(build, setup);
+    let (kernel, stream) = (
+        module.function("k").unwrap(),
+        module.device().default_stream(),
+    );
+    let mut out = stream.zeros::<f64>(1).unwrap();
+    // SAFETY: it writes one number.
+    unsafe { stream.launch(&kernel, LaunchConfig::new(1, 1), &[&mut out, &1i32]) }.unwrap();
+    stream.download(&out).unwrap()[0]
+}
+
+#[test]
+#[ignore = "needs clang-19"]
+fn a_programs_macros_may_have_plain_names() {
+    let words =
+        "COUNT STEP FIRST LAST POWER SCOPE INF LARGE MOST PLACE THIRD T2 Type Real Mask Pair";
+    let capitals = ('A'..='Z')
+        .map(String::from)
+        .chain(words.split(' ').map(String::from));
+    let text = r#"#include <hip/hip_bf16.h>
+        #include <hip/hip_fp16.h>
+        extern "C" __global__ void k(double *out, int one) { *out = N * one + width + n; }"#;
+    let build = capitals.fold(Build::from_source(text), |it, name| {
+        it.flag(format!("-D{name}=64"))
+    });
+    let build = build.flag("-Dwidth=2").flag("-D").flag("n=1");
+    assert_eq!(result_of(build, USUAL[0]), 67.0);
+}
+
+#[test]
+#[ignore = "needs clang-19"]
+fn a_mask_of_32_bits_is_refused() {
+    for name in ["any", "all", "ballot"] {
+        let text = format!("__global__ void k(int *x) {{ *x = __{name}_sync(0xffffffff, *x); }}");
+        let build = set_up(Build::from_source(text), USUAL[0]);
+        assert_says(build.to_bundle(), "a mask has 64 bits");
+    }
+}
+
+#[test]
+#[ignore = "needs clang-15, clang-19 and clang-22"]
+fn the_size_of_a_wave_is_a_constant() {
+    for (compiler, headers, _) in CLANGS {
+        for (chip, flag, lanes) in [
+            ("gfx90a", "-O3", 64),
+            ("gfx1030", "-O3", 32),
+            ("gfx1030", "-mwavefrontsize64", 64),
+        ] {
+            let build = Build::from_source(format!("static_assert(warpSize == {lanes});"));
+            set_up(build.flag(flag), (compiler, headers, chip))
+                .to_bundle()
+                .unwrap();
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs clang-19 and clang-22"]
+fn maths_functions_take_integers_beside_the_hosts_header() {
+    let text = r#"#include <math.h>
+        extern "C" __global__ void k(double *out, int one) {
+          int power;
+          *out = log2(8 * one) + std::log10(100ul * one) + exp(one - 1) + std::cos(short(one - 1)) + pow(2 * one, 4) +
+                 atan2(0, one) + fmod(7 * one, 4) + ldexp(one, 5) + frexp(4 * one, &power) + lround(one);
+        }"#;
+    for setup in USUAL {
+        assert_eq!(result_of(Build::from_source(text), setup), 59.5);
+    }
+}
+
+#[test]
+#[ignore = "needs clang-15, clang-19 and clang-22"]
+fn a_programs_own_templates_are_preferred() {
+    let text = r#"template <class T> __device__ T abs(T) { return 1; }
+        template <class A, class B> __device__ A max(A, B) { return 2; }
+        template <class T> __device__ T log2(T) { return 4; }
+        template <class T> __device__ T __ldg(const T *) { return 8; }
+        template <class T> __device__ T __shfl_xor(T, int) { return 16; }
+        template <class T> __device__ T __shfl(T, int, int = 64) { return 32; }
+        template <class T> __device__ T atomicOr(T *, T) { return 64; }
+        extern "C" __global__ void k(double *out, int one) {
+          *out = abs(-9 * one) + max(one, 9u) + log2(one) + __ldg(&one) + __shfl_xor(one, 1) + __shfl(one, 0) + atomicOr(&one, 1);
+        }"#;
+    for setup in CLANGS {
+        assert_eq!(result_of(Build::from_source(text), setup), 127.0);
     }
 }

@@ -29,6 +29,26 @@ KERNEL(integers) {
   CHECK(__float2int_rn(2.5f * one) == 2 && __float2int_rd(-2.5f * one) == -3 && __float2int_ru(2.5f * one) == 3);
 }
 
+KERNEL(spellings) {
+  START;
+  enum { TILE = 16 };
+  static_assert(sizeof(uchar) == 1 && sizeof(ushort) == 2 && sizeof(uint) == 4 && sizeof(ulong) == 8, "");
+  HIP_DYNAMIC_SHARED(float, dynamic)
+  float x = one, s, c;
+  CHECK(min(20 * one, TILE) == 16 && max(TILE, one) == 16 && sizeof *dynamic == 4);
+  CHECK(hipThreadIdx_x == threadIdx.x && hipThreadIdx_y == 0 && hipBlockIdx_x == 0 && hipBlockDim_x == 128 && hipGridDim_z == 1);
+  CHECK(__fsub_rn(x, 3) == -2 && __fdiv_rn(x, 3) == 0x1.555556p-2f && __frcp_rn(10 * x) == 0.1f && __dsub_rn(x, 0.25) == 0.75);
+  CHECK(__fsqrt_rn(2.25f * x) == 1.5f && __ddiv_rn(x, 10) == 0.1 && __fma_rn(x, 2, 3) == 5);
+  __sincosf(x, &s, &c);
+  auto near = [](float a, float b) { return fabsf(a - b) < 1e-5f; };
+  CHECK(near(s, 0.84147098f) && near(c, 0.54030231f) && near(__tanf(x), 1.5574077f) && near(__exp10f(x), 10) && near(__log10f(100 * x), 2));
+  CHECK(__float2uint_rn(3.5f * x) == 4 && __float2uint_rn(3e9f * x) == 3000000000 && __uint2float_rn(-one) == 0x1p32f);
+  CHECK(__double2int_rd(-0.5 * x) == -1 && __float2ll_rz(-0x1p40f * x) == -(1ll << 40) && __ull2double_rn(one) == 1);
+  int lane = threadIdx.x % warpSize;
+  CHECK(__lanemask_eq() == 1ull << lane && __popcll(__lanemask_lt()) == lane);
+  if (lane % 2) CHECK(__popcll(__lanemask_lt()) == lane / 2);
+}
+
 KERNEL(reals) {
   START;
   float x = one, whole, s, c;
@@ -142,6 +162,52 @@ KERNEL(atomics) {
   __syncthreads();
   add_up(failures, &shared_totals);
 }
+
+// Only newer releases of AMD's headers have all of these.
+#ifdef BAREHIP_FUNCTION
+template <class T, class T2, class Raw> __device__ void check_short(unsigned char *failures, int one, int bits_of_one) {
+  static_assert(__is_trivially_copyable(T) && __is_trivially_copyable(T2), "");
+  auto is = [](T2 pair, float low, float high) { return float(pair.x) == low && float(pair.y) == high; };
+  T2 a(one, 5), b(3, 4), odd(NAN, one);
+  CHECK(is(__hgt2(a, b), 0, 1) && is(__hle2(a, b), 1, 0) && is(__hltu2(odd, odd), 1, 0) && is(__hisnan2(odd), 1, 0));
+  CHECK(__hbne2(a, b) && !__hbgt2(a, b) && is(__hmax2(a, b), 3, 5) && is(__hmin2(a, b), 1, 4));
+  T h = one;
+  Raw raw = h;
+  CHECK(raw.x == bits_of_one && float(T(raw)) == 1);
+  CHECK(float(h++) == 1 && float(++h) == 3 && float(h--) == 3 && is(--a, 0, 4));
+  __shared__ T singles[128], sums[2];
+  __shared__ T2 pairs[128], pair_sum;
+  volatile T *single = singles + threadIdx.x;
+  volatile T2 *pair = pairs + threadIdx.x;
+  *single = h, *single += *single, *single = *single + h, *pair = a, *pair += b;
+  CHECK(float(*single) == 6 && is(*pair, 3, 8));
+  if (threadIdx.x == 0) sums[0] = sums[1] = 0, pair_sum = T2(0, 0);
+  __syncthreads();
+  atomicAdd(&sums[threadIdx.x % 4 == 0], T(one)), unsafeAtomicAdd(&pair_sum, T2(one, -2));
+  __syncthreads();
+  CHECK(float(sums[0]) == 96 && float(sums[1]) == 32 && is(pair_sum, 128, -256));
+}
+
+__device__ float unsafe_sum;
+__device__ half half_sums[2];
+
+KERNEL(ours) {
+  START;
+  long long start = clock64();
+  check_short<half, half2, __half_raw>(failures, one, 0x3c00);
+  check_short<__hip_bfloat16, __hip_bfloat162, __hip_bfloat16_raw>(failures, one, 0x3f80);
+  unsafeAtomicAdd(&unsafe_sum, 0.5f), atomicAdd(&half_sums[1], half(one));
+  __threadfence();
+  __syncthreads();
+  CHECK(unsafe_sum == 64 && float(half_sums[0]) == 0 && float(half_sums[1]) == 128);
+  CHECK(__fsqrt_rn(2 * one) == 0x1.6a09e6p0f && __float2uint_rn(-3) == 0);
+  CHECK(__any_sync(~0ull, __lane_id() == warpSize - 1) && !__all_sync(~0ull, __lane_id() < warpSize - 1));
+  CHECK(__popcll(__lanemask_gt()) == warpSize - 1 - threadIdx.x % warpSize);
+  bool has_moved = false;
+  for (int reads = 0; reads < 100000 && !has_moved; reads++) has_moved = clock64() != start;
+  CHECK(has_moved);
+}
+#endif
 
 // The bits of a + b, a - b, a * b and a / b, and of the float and the double nearest.
 template <class T> __device__ void round_all(const T *a, const T *b, const double *wide, T *out) {
