@@ -122,10 +122,9 @@ pub fn resetting(device: &Device) {
     }
 }
 
-/// HIP has mapped `memory` at `address`.
-pub fn mapped(address: u64, memory: &PhysicalMemory) {
-    let size = memory.size() as u64;
-    call_through(Hook::Map, address, [address, size, 0, memory.id()]);
+/// HIP has mapped `size` bytes of `memory` at `address`.
+pub fn mapped(address: u64, size: usize, memory: &PhysicalMemory) {
+    call_through(Hook::Map, address, [address, size as u64, 0, memory.id()]);
 }
 
 /// HIP is about to unmap a range.

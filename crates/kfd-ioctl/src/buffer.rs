@@ -158,7 +158,7 @@ impl Buffer {
     }
 
     /// The addresses around a buffer [with margins](Self::with_margins), or the range that it was
-    /// [imported into](Self::import_at). While they are kept, no other buffer takes its place.
+    /// [imported into](Self::import_part_at). While they are kept, no other buffer takes its place.
     pub fn reservation(&self) -> Option<AddressRange> {
         self.range.whole()
     }

@@ -312,7 +312,7 @@ impl Drop for Mapping {
     }
 }
 
-/// Reserved addresses, into which [`Buffer::import_at`](crate::Buffer::import_at) places buffers.
+/// Reserved addresses, into which buffers are [imported](crate::Buffer::import_part_at).
 pub struct AddressRange(Arc<Mapping>);
 
 impl AddressRange {

@@ -162,7 +162,7 @@ impl Allocator {
         self.device(found.device).check_sharing()?;
         (self.table).update(address, |found, _| found.is_behind_bar = false);
         let fd = match self.mapping_at(address)? {
-            Some((start, pages)) => (start == address && size <= pages.buffer.size() as u64)
+            Some((mapped, pages)) => (mapped.start == address && size <= mapped.end - address)
                 .then(|| self.device(pages.device).export_physical(&pages)),
             None => {
                 let export = |it: &mut PeerBuffer| {

@@ -196,12 +196,10 @@ impl Allocator {
         self.device(found.device).check_sharing()?;
         (self.table).update(address, |found, _| found.is_behind_bar = false);
         let exported = match self.mapping_at(address)? {
-            Some((start, pages)) => {
-                (address - start + size <= pages.buffer.size() as u64).then(|| {
-                    let fd = self.device(pages.device).export_physical(&pages)?;
-                    Ok((fd, address - start))
-                })
-            }
+            Some((mapped, pages)) => (size <= mapped.end - address).then(|| {
+                let fd = self.device(pages.device).export_physical(&pages)?;
+                Ok((fd, address - mapped.start))
+            }),
             None => self.with_buffer(found, |buffer| {
                 Ok((
                     buffer.export()?,

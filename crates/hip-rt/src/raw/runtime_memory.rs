@@ -1,5 +1,6 @@
 //! Finding, freeing and mapping memory by its address, on whichever device.
 
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
@@ -107,13 +108,18 @@ impl Runtime {
     /// [given](crate::raw::DeviceMemoryExt::set_access_raw). Adjacent mappings count as one [`Allocation`].
     #[doc(alias = "hipMemMap")]
     pub fn map_raw(&self, address: u64, memory: &PhysicalMemory) -> Result<()> {
+        self.map_start_raw(address, memory.size(), memory)
+    }
+
+    /// As [`map_raw`](Self::map_raw), for only the first `size` bytes, which are whole pages.
+    pub fn map_start_raw(&self, address: u64, size: usize, memory: &PhysicalMemory) -> Result<()> {
         if !Arc::ptr_eq(&self.0, &memory.device.runtime.0) {
             return Err(error!(
                 InvalidDevice,
                 "the memory belongs to another runtime"
             ));
         }
-        memory.device.memory().map(address, &memory.pages)
+        memory.device.memory().map(address, size, &memory.pages)
     }
 
     /// Sets what the host may do with a range of whole mappings. Device memory needs a large BAR.
@@ -133,11 +139,11 @@ impl Runtime {
         unsafe { self.0.allocator.unmap(address, size) }
     }
 
-    /// The start and the memory of the one mapping that `address` lies in.
+    /// The addresses and the memory of the one mapping that `address` lies in.
     #[doc(alias = "hipMemRetainAllocationHandle")]
-    pub fn mapping_at(&self, address: u64) -> Result<Option<(u64, PhysicalMemory)>> {
+    pub fn mapping_at(&self, address: u64) -> Result<Option<(Range<u64>, PhysicalMemory)>> {
         let mapping = self.0.allocator.mapping_at(address)?;
-        Ok(mapping.map(|(start, pages)| (start, PhysicalMemory::of(self, pages))))
+        Ok(mapping.map(|(range, pages)| (range, PhysicalMemory::of(self, pages))))
     }
 
     /// The pool of the allocation that `address` lies in, if it came from one.

@@ -72,6 +72,7 @@ fn map_new_memory(device: &Device, address: u64, size: usize) -> Result<()> {
     let memory = device.memory();
     memory.map(
         address,
+        size,
         &memory.create_physical(Placement::Device, size, 0)?,
     )?;
     (memory.set_access(address, size, Access::ReadWrite)).inspect_err(|_| {

@@ -1,5 +1,6 @@
 //! What is known of an address, and what programs attach to one.
 
+use std::ops::Range;
 use std::ptr::NonNull;
 
 use hip_rt::raw::prelude::*;
@@ -52,10 +53,9 @@ fn describe_allocation(
     };
     // The runtime takes adjacent mappings for one allocation, and HSA does not.
     if allocation.is_mapped
-        && let Some((start, memory)) = found.runtime.mapping_at(address)?
+        && let Some((Range { start, end }, memory)) = found.runtime.mapping_at(address)?
     {
-        (info.agent_base, info.host_base, info.size_in_bytes) =
-            (start, start, memory.size() as u64);
+        (info.agent_base, info.host_base, info.size_in_bytes) = (start, start, end - start);
         info.owner = system.owner_of(&memory).map_or(0, Agent::handle);
     }
     Ok(info)

@@ -153,21 +153,12 @@ impl Buffer {
         }
     }
 
-    /// As [`import`](Self::import), at `offset` in `range`.
+    /// As [`import`](Self::import), at `offset` in `range`, for only `bytes`, which are whole pages of
+    /// the memory.
     ///
     /// # Panics
     ///
     /// If it does not fit there.
-    pub fn import_at(
-        gpu: &Arc<Gpu>,
-        memory: DmaBuf<'_>,
-        range: &AddressRange,
-        offset: usize,
-    ) -> Result<Self> {
-        Self::import_part_at(gpu, memory, 0..memory.size, range, offset)
-    }
-
-    /// As [`import_at`](Self::import_at), for only `bytes`, which are whole pages of the memory.
     pub fn import_part_at(
         gpu: &Arc<Gpu>,
         memory: DmaBuf<'_>,
@@ -194,7 +185,7 @@ impl Buffer {
         Ok(Self::owning(Origin::Imported(imported), gpu, range))
     }
 
-    /// Lets the host read a buffer that was [imported into a range](Self::import_at), or write it too,
+    /// Lets the host read a buffer that was [imported into a range](Self::import_part_at), or write it too,
     /// at the GPU's address. Device memory needs a large BAR. Any other buffer is left as it is.
     pub fn share_import_with_host(&mut self, is_writable: bool) -> Result<()> {
         if let Origin::Imported(imported) = &self.origin {

@@ -1,5 +1,6 @@
 //! What is known of an address.
 
+use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 
 use hip_rt::raw::prelude::*;
@@ -20,10 +21,10 @@ fn look_up(address: u64) -> Result<Option<Allocation>> {
     let runtime = &process()?.runtime;
     let mut found = runtime.allocation_at(address)?;
     if let Some(run) = found.as_mut().filter(|found| found.is_mapped)
-        && let Some((start, memory)) = runtime.mapping_at(address)?
+        && let Some((Range { start, end }, memory)) = runtime.mapping_at(address)?
     {
         (run.address, run.device_address) = (start, GpuAddress(start));
-        (run.size, run.device) = (memory.size() as u64, memory.device().ordinal());
+        (run.size, run.device) = (end - start, memory.device().ordinal());
         if memory.is_on_host() {
             run.kind = MemoryKind::Pinned;
         }

@@ -136,15 +136,14 @@ fn hipMemGetAllocationPropertiesFromHandle(properties: Untyped, memory: Handle) 
 fn hipMemMap(address: u64, size: usize, offset: usize, memory: Handle, flags: u64) -> Result {
     check_no_flags(flags)?;
     let memory = memory_of(memory)?;
-    let whole = memory.size();
-    if (offset, size) != (0, whole) {
+    if offset != 0 {
         return Err(failure!(
             INVALID_VALUE,
-            "only all {whole} bytes can be mapped, and not {size} from offset {offset}"
+            "memory is mapped from its start, and not from offset {offset}"
         ));
     }
-    process()?.runtime.map_raw(address, &memory)?;
-    hsa_capi::announce::mapped(address, &memory);
+    process()?.runtime.map_start_raw(address, size, &memory)?;
+    hsa_capi::announce::mapped(address, size, &memory);
     Ok(())
 }
 

@@ -211,12 +211,18 @@ impl Allocator {
         Ok(users)
     }
 
-    /// The start and the memory of the one mapping that `address` lies in.
-    pub(crate) fn mapping_at(&self, address: u64) -> Result<Option<(u64, Arc<PhysicalPages>)>> {
+    /// The addresses and the memory of the one mapping that `address` lies in.
+    pub(crate) fn mapping_at(
+        &self,
+        address: u64,
+    ) -> Result<Option<(Range<u64>, Arc<PhysicalPages>)>> {
         self.check_not_forked()?;
         let found = self.reservations.find(address, |reservation| {
             let mapping = reservation.mapping_at(address)?;
-            Some((mapping.buffer.address(), mapping.pages.clone()))
+            Some((
+                mapping.buffer.address()..mapping.end(),
+                mapping.pages.clone(),
+            ))
         });
         Ok(found.flatten())
     }
@@ -253,15 +259,23 @@ impl Allocator {
 }
 
 impl DeviceAllocator<'_> {
-    /// Maps all of `pages`, which are this device's, at a reserved address. It waits for any work that
-    /// could still be using an earlier mapping there.
-    pub(crate) fn map(&self, address: u64, pages: &Arc<PhysicalPages>) -> Result<()> {
+    /// Maps the first `size` bytes of `pages`, which are this device's, at a reserved address. It waits
+    /// for any work that could still be using an earlier mapping there.
+    pub(crate) fn map(&self, address: u64, size: usize, pages: &Arc<PhysicalPages>) -> Result<()> {
+        check_size(size)?;
         let (gpu, fd) = (self.gpu(), self.export_physical(pages)?);
         let exported = DmaBuf::new(gpu.kfd(), fd.as_fd())?;
+        let whole = exported.size();
+        if size > whole {
+            return Err(error!(
+                InvalidValue,
+                "{size} bytes cannot be mapped of memory that has {whole}"
+            ));
+        }
         let (allocator, reservations) = (self.allocator, &self.allocator.reservations);
-        allocator.await_lingering(address..address.saturating_add(exported.size() as u64))?;
+        allocator.await_lingering(address..address.saturating_add(size as u64))?;
         let born = allocator.now();
-        reservations.with(address, exported.size(), |reservation, range| {
+        reservations.with(address, size, |reservation, range| {
             let below = reservation.mappings.range(..range.end).next_back();
             if below.is_some_and(|(_, other)| other.end() > address) {
                 return Err(error!(
@@ -277,7 +291,7 @@ impl DeviceAllocator<'_> {
                 ));
             }
             let mapping = Mapping {
-                buffer: Buffer::import_at(gpu, exported, &reservation.range, offset)?,
+                buffer: Buffer::import_part_at(gpu, exported, 0..size, &reservation.range, offset)?,
                 pages: pages.clone(),
                 access: vec![Access::None; self.allocator.devices.len()].into(),
                 born,
