@@ -13,6 +13,10 @@ use crate::memory::DeviceAllocator;
 use crate::memory::table::{Backing, MemoryKind};
 use crate::queue::{StreamOrder, SyncPoint};
 
+/// Only a marker shows other streams that freed memory is idle. One follows the free of this many bytes, which
+/// the pool would otherwise allocate anew for the first stream that asks.
+const WORTH_A_MARKER: u64 = 16 << 20;
+
 /// How far each queue of a device has waited for each other one.
 #[derive(Default)]
 pub(super) struct Waits {
@@ -95,6 +99,10 @@ impl DeviceAllocator<'_> {
             } else {
                 self.waits().is_wanted.store(true, Ordering::Relaxed);
                 pooled.end(&owner, |it| it.bins.put(pooled.piece, queue, sequence));
+                if pooled.wanted >= WORTH_A_MARKER && pooled.pool.settings().is_opportunistic {
+                    // A query fails only after a fault, which the next call reports.
+                    let _ = queue.query(sequence);
+                }
             }
         }
         Ok(())

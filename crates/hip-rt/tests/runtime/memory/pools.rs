@@ -40,6 +40,26 @@ fn a_held_stream_reuses_its_own_memory_and_another_queue_does_not() {
 }
 
 #[test]
+fn a_large_free_that_has_run_serves_another_stream_though_nobody_waited_for_it() {
+    let rig = Rig::new(one_gpu());
+    let [stream, other] = [(); 2].map(|()| rig.device.create_stream(StreamKind::NonBlocking));
+    let pool = hoarding(&rig);
+    let _gate = rig.gate(&other);
+    let address = stream.allocate_raw(&pool, 32 << 20).unwrap();
+    rig.run(&stream, "store", &[&address, &1u32]);
+    free(&stream, address);
+    // Packets run in order, so the free's marker is passed once a later kernel has started.
+    let mut word = rig.device.allocate_pinned::<u32>(1).unwrap();
+    let word = word.as_mut_ptr();
+    rig.run(&stream, "store", &[&(word as u64), &1u32]);
+    // SAFETY: the buffer is live, and the kernel writes the word at once.
+    while unsafe { word.read_volatile() } == 0 {
+        std::thread::yield_now();
+    }
+    assert_eq!(other.allocate_raw(&pool, 32 << 20).unwrap(), address);
+}
+
+#[test]
 fn a_stream_that_inherits_memory_on_a_shared_queue_is_busy_until_that_is_free() {
     let rig = Rig::new(one_gpu());
     // There are four queues, so the fifth stream has to share one.
