@@ -327,3 +327,197 @@ SECTION(virtual_memory_on_the_host) {
   CODE(hipDeviceSynchronize()), VALUE(*word);
   CODE(hipMemUnmap(word, size)), CODE(hipMemRelease(memory)), CODE(hipMemAddressFree(word, size));
 }
+
+SECTION(the_start_of_memory_mapped) {
+  hipMemAllocationProp wish = {hipMemAllocationTypePinned, {hipMemHandleTypeNone}, {hipMemLocationTypeDevice, 0}};
+  hipMemAccessDesc user = {wish.location, hipMemAccessFlagsProtReadWrite};
+  hipMemGenericAllocationHandle_t memory;
+  const size_t size = 2 << 20;
+  size_t mapped;
+  int *start, *all, seen = 40;
+  CODE(hipMemCreate(&memory, 2 * size, &wish, 0));
+  CODE(hipMemAddressReserve((void **)&start, size, 0, nullptr, 0)), CODE(hipMemAddressReserve((void **)&all, 2 * size, 0, nullptr, 0));
+  CODE(hipMemMap(start, size, 0, memory, 0)), CODE(hipMemSetAccess(start, size, &user, 1));
+  CODE(hipMemPtrGetInfo(start, &mapped)), VALUE(mapped);
+  CODE(hipMemcpy(start, &seen, sizeof seen, hipMemcpyHostToDevice));
+  add<<<1, 1>>>(start, 2);
+  CODE(hipDeviceSynchronize()), CODE(hipMemUnmap(start, size));
+  CODE(hipMemMap(all, 2 * size, 0, memory, 0)), CODE(hipMemSetAccess(all, 2 * size, &user, 1));
+  CODE(hipMemcpy(&seen, all, sizeof seen, hipMemcpyDeviceToHost)), VALUE(seen);
+  CODE(hipMemUnmap(all, 2 * size)), CODE(hipMemRelease(memory));
+  CODE(hipMemAddressFree(start, size)), CODE(hipMemAddressFree(all, 2 * size));
+}
+
+SECTION(active_contexts) {
+  // On ours a reset makes the context inactive again.
+  auto is_active = [] {
+    int state = 99;
+    return hipDevicePrimaryCtxGetState(1, nullptr, &state) ? -1 : state;
+  };
+  void *memory;
+  CODE(hipDevicePrimaryCtxReset(1));
+  CODE(hipSetDevice(1));
+  VALUE(is_active());
+  CODE(hipDevicePrimaryCtxReset(1));
+  CODE(hipMalloc(&memory, 64));
+  VALUE(is_active());
+  CODE(hipFree(memory));
+
+  hipCtx_t context;
+  unsigned flags = 99;
+  CODE(hipCtxCreate(&context, hipDeviceScheduleYield | hipDeviceMapHost, 1));
+  CODE(hipGetDeviceFlags(&flags));
+  VALUE(flags);
+  CODE(hipCtxPopCurrent(&context));
+}
+
+SECTION(unknown_streams) {
+  Sum sum;
+  hipStream_t stale;
+  hipStreamAttrValue value = {};
+  unsigned long long id;
+  CODE(hipStreamCreate(&stale));
+  CODE(hipStreamDestroy(stale));
+  CODE(hipStreamGetId(stale, &id));
+  CODE(hipStreamGetAttribute(stale, hipStreamAttributeSynchronizationPolicy, &value));
+  CODE(hipStreamSetAttribute(stale, hipStreamAttributeSynchronizationPolicy, &value));
+  CODE(hipStreamCopyAttributes(stale, nullptr));
+  CODE(hipStreamCopyAttributes(nullptr, stale));
+  void *from = sum.word, *to = sum.word + 1;
+  size_t bytes = 4, failed_at;
+  CODE(hipMemcpyBatchAsync(&to, &from, &bytes, 1, nullptr, nullptr, 0, &failed_at, stale));
+  CODE(hipExtLaunchKernel((void *)add, 1, 1, sum.arguments, 0, stale, nullptr, nullptr, 0));
+  DIFFERS(hipLaunchCooperativeKernel((void *)add, 1, 1, sum.arguments, 0, stale), hipErrorInvalidHandle, hipErrorInvalidValue,
+          "An unknown stream is an invalid value here, as in HIP 7.15");
+  VALUE(sum.take());
+}
+
+SECTION(executables) {
+  Sum sum;
+  hipGraph_t graphs[2], allocating;
+  hipGraphNode_t nodes[2], culprit;
+  hipGraphExec_t first, second;
+  hipGraphExecUpdateResult result;
+  hipKernelNodeParams launch = {dim3(1), nullptr, (void *)add, dim3(1), sum.arguments, 0};
+  for (int device : {1, 0}) {
+    CODE(hipSetDevice(device));
+    CODE(hipGraphCreate(&graphs[device], 0));
+    CODE(hipGraphAddKernelNode(&nodes[device], graphs[device], nullptr, 0, &launch));
+  }
+  CODE(hipGraphInstantiateWithFlags(&first, graphs[0], 0));
+  CODE(hipGraphInstantiateWithFlags(&second, graphs[0], 0));
+  CODE(hipGraphExecUpdate(first, graphs[1], &culprit, &result));
+  VALUE(int(result)), VALUE(culprit == nodes[1]);
+
+  hipKernelNodeAttrValue attribute = {};
+  attribute.cooperative = 2;
+  CODE(hipGraphKernelNodeSetAttribute(nodes[0], hipKernelNodeAttributeCooperative, &attribute));
+  attribute = {};
+  CODE(hipGraphKernelNodeGetAttribute(nodes[0], hipKernelNodeAttributeCooperative, &attribute));
+  VALUE(attribute.cooperative);
+
+  hipMemAllocNodeParams allocation = {};
+  allocation.poolProps.allocType = hipMemAllocationTypePinned;
+  allocation.poolProps.location = {hipMemLocationTypeDevice, 0};
+  allocation.bytesize = 4096;
+  CODE(hipGraphCreate(&allocating, 0));
+  CODE(hipGraphAddMemAllocNode(&culprit, allocating, nullptr, 0, &allocation));
+  CODE(hipGraphInstantiateWithFlags(&first, allocating, 0));
+  CODE(hipGraphInstantiateWithFlags(&second, allocating, 0));
+  CODE(hipGraphExecDestroy(first));
+  DIFFERS(hipGraphInstantiateWithFlags(&second, allocating, 0), hipErrorNotSupported, hipSuccess,
+          "A graph that allocates can be instantiated again once its executable is destroyed, as in CUDA");
+}
+
+SECTION(drawing) {
+  Sum sum;
+  hipGraph_t graph;
+  hipGraphNode_t node;
+  hipEvent_t event;
+  void *memory;
+  CODE(hipMalloc(&memory, 8));
+  CODE(hipEventCreate(&event));
+  hipKernelNodeParams launch = {dim3(1), nullptr, (void *)add, dim3(1), sum.arguments, 0};
+  hipMemsetParams fill = {memory, 1, 1, 8, 0, 8};
+  hipHostNodeParams host = {[](void *) {}, nullptr};
+  CODE(hipGraphCreate(&graph, 0));
+  CODE(hipGraphAddKernelNode(&node, graph, nullptr, 0, &launch));
+  CODE(hipGraphAddMemcpyNode1D(&node, graph, nullptr, 0, memory, sum.word, 8, hipMemcpyHostToDevice));
+  CODE(hipGraphAddMemsetNode(&node, graph, nullptr, 0, &fill));
+  CODE(hipGraphAddHostNode(&node, graph, nullptr, 0, &host));
+  CODE(hipGraphAddEmptyNode(&node, graph, nullptr, 0));
+  CODE(hipGraphAddEventRecordNode(&node, graph, nullptr, 0, event));
+  CODE(hipGraphAddEventWaitNode(&node, graph, nullptr, 0, event));
+  char path[] = "/tmp/graph-XXXXXX", text[8192] = "";
+  int file = mkstemp(path);
+  CODE(hipGraphDebugDotPrint(graph, path, hipGraphDebugDotFlagsVerbose));
+  VALUE(read(file, text, sizeof text - 1) > 0 && !unlink(path));
+  for (const char *word : {"KERNEL", "MEMCPY", "DtoH", "MEMSET", "HOST", "EMPTY", "EVENT_RECORD", "EVENT_WAIT"})
+    VALUE(strstr(text, word) ? word : "none");
+  DIFFERS(strstr(text, "HtoD") != nullptr, false, true, "A drawing gives the direction of a linear copy too");
+}
+
+SECTION(own_memory) {
+  void *memory = aligned_alloc(4096, 8192);
+  unsigned type = 99;
+  int is_read_mostly = 99;
+  DIFFERS(hipPointerGetAttribute(&type, HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, memory), hipErrorInvalidValue, hipSuccess,
+          "The program's own memory has the type 'unregistered', as in HIP 7.15");
+  VALUE(type);
+  CODE(hipHostRegister(memory, size_t(1) << 42, 0));
+  for (bool is_advised : {true, false}) {
+    CODE(hipHostRegister(memory, 8192, 0));
+    if (is_advised) CODE(hipMemAdvise(memory, 8192, hipMemAdviseSetReadMostly, 0));
+    CODE(hipMemRangeGetAttribute(&is_read_mostly, 4, hipMemRangeAttributeReadMostly, memory, 8192));
+    if (is_advised) VALUE(is_read_mostly);
+    else DIFFERS(is_read_mostly, 1, 0, "Advice on registered memory ends with its registration");
+    CODE(hipHostUnregister(memory));
+  }
+}
+
+SECTION(loose_arguments) {
+  size_t of_null = 1;
+  CODE(hipMemPtrGetInfo(nullptr, &of_null)), VALUE(of_null);
+  DIFFERS(hipFuncSetAttribute((void *)add, hipFuncAttribute(16), 90), hipErrorInvalidValue, hipSuccess,
+          "The end marker of the attributes has HIP 7.15's number");
+  size_t spare = 0;
+  CODE(hipOccupancyAvailableDynamicSMemPerBlock(&spare, (void *)add, 100, 256));
+  VALUE(spare > 0);
+
+  hipMemPoolProps properties = {};
+  properties.allocType = hipMemAllocationTypePinned;
+  properties.handleTypes = hipMemHandleTypePosixFileDescriptor;
+  properties.location = {hipMemLocationTypeDevice, 0};
+  hipMemPool_t pool, imported;
+  int64_t wide = int64_t(0x1234) << 32;
+  CODE(hipMemPoolCreate(&pool, &properties));
+  CODE(hipMemPoolExportToShareableHandle(&wide, pool, properties.handleTypes, 0));
+  CODE(hipMemPoolImportFromShareableHandle(&imported, (void *)wide, properties.handleTypes, 0));
+
+  if (!has_images()) return;
+  hipTextureObject_t texture;
+  HIP_RESOURCE_DESC resource = {HIP_RESOURCE_TYPE_LINEAR};
+  HIP_TEXTURE_DESC sampling = {};
+  CODE(hipMalloc(&resource.res.linear.devPtr, 1024));
+  resource.res.linear.format = HIP_AD_FORMAT_FLOAT, resource.res.linear.numChannels = 8;
+  for (size_t bytes : {0, 1024}) {
+    resource.res.linear.sizeInBytes = bytes;
+    CODE(hipTexObjectCreate(&texture, &resource, &sampling, nullptr));
+  }
+}
+
+SECTION(refused_in_a_capture) {
+  void *memory;
+  hipStreamAttrValue value = {};
+  value.syncPolicy = hipSyncPolicySpin;
+  CODE(hipMallocManaged(&memory, 4096));
+  for (bool is_advice : {true, false}) {
+    hipStream_t stream;
+    hipGraph_t graph;
+    CODE(hipStreamCreate(&stream));
+    CODE(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+    if (is_advice) CODE(hipMemAdvise_v2(memory, 4096, hipMemAdviseSetReadMostly, {hipMemLocationTypeDevice, 0}));
+    else CODE(hipStreamSetAttribute(stream, hipStreamAttributeSynchronizationPolicy, &value));
+    CODE(hipStreamEndCapture(stream, &graph));
+  }
+}

@@ -175,9 +175,10 @@ SECTION(attributes) {
       {hipDeviceAttributeMaxBlocksPerMultiProcessor, p.maxBlocksPerMultiProcessor},
       {hipDeviceAttributeHdpMemFlushCntl, (int64_t)p.hdpMemFlushCntl},
       {hipDeviceAttributeHdpRegFlushCntl, (int64_t)p.hdpRegFlushCntl}};
+  const int dma_buf_supported = 93, expert_scheduling = 10021;
   int64_t value;
   for (int which = -1; which < 10022; which = which == 93 ? 9999 : which + 1) {
-    if (which == hipDeviceAttributeClockInstructionRate) continue;
+    if (which == hipDeviceAttributeClockInstructionRate || which == dma_buf_supported || which == expert_scheduling) continue;
     if (!has_images() && (which == hipDeviceAttributeMaxTexture2DHeight || which == hipDeviceAttributeMaxTexture3DHeight ||
                           which == hipDeviceAttributeMaxTexture3DDepth)) continue;
     value = 0;
@@ -186,6 +187,8 @@ SECTION(attributes) {
     printf("%d: attribute %d -> %s %lld\n", __LINE__, which, hipGetErrorName(code), (long long)value);
   }
   DIFFERS(hipDeviceGetAttribute((int *)&value, hipDeviceAttributeClockInstructionRate, 0), hipErrorInvalidValue, hipSuccess, "Properties state what holds for the GPU under this runtime");
+  for (int newer : {dma_buf_supported, expert_scheduling})
+    DIFFERS_IN(7, hipDeviceGetAttribute((int *)&value, (hipDeviceAttribute_t)newer, 0), hipErrorInvalidValue, hipSuccess, "HIP 7.15's device attributes are answered");
   CODE(hipDeviceGetAttribute(nullptr, hipDeviceAttributeWarpSize, 0));
   CODE(hipDeviceGetAttribute((int *)&value, hipDeviceAttributeWarpSize, 2));
 }

@@ -68,7 +68,8 @@ SECTION(registered) {
   CODE(launch(1, {32, 32, 2}));
   CODE(launch(1u << 31, 2));
   CODE(launch(1, 1, 65537));
-  AMD_CRASHES(launch(1, 1, 0, stale_stream()), hipErrorContextIsDestroyed);
+  if (IS_HIP_7) AMD_CRASHES_IN(7, launch(1, 1, 0, stale_stream()), hipErrorInvalidValue);
+  else AMD_CRASHES_IN(6, launch(1, 1, 0, stale_stream()), hipErrorContextIsDestroyed);
   CODE(hipLaunchKernel(KERNEL(add), 1, 1, nullptr, 0, nullptr));
   CODE(hipLaunchKernel(KERNEL(bounded), 1, 128, nullptr, 0, nullptr));
   CODE(hipLaunchKernel(KERNEL(bounded), 1, 129, nullptr, 0, nullptr));

@@ -35,6 +35,8 @@ static std::string each_attribute(void *p) {
     if (IS_HIP_7 && number == HIP_POINTER_ATTRIBUTE_CONTEXT) continue;
     int64_t value = -1;
     hipError_t code = hipPointerGetAttribute(&value, (hipPointer_attribute)number, p);
+    // HIP 7.15 has a type for unknown memory, which `own_memory` in additions.hip looks at.
+    if (IS_HIP_7 && number == HIP_POINTER_ATTRIBUTE_MEMORY_TYPE && int(value) == 0) continue;
     if (number == HIP_POINTER_ATTRIBUTE_BUFFER_ID) value = 0;
     if (value > 1ll << 32) value -= (int64_t)p;
     all += std::to_string(number) + ":" + std::to_string(code) + "=" + std::to_string(value) + " ";

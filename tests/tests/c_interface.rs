@@ -111,6 +111,7 @@ fn each_bad_call_gives_hips_code_and_its_cause_and_the_next_launch_works() {
             let code = match abi {
                 Abi::HIP_7 if name.starts_with("module launch") => 1,
                 Abi::HIP_7 if name.ends_with("large block") => 9,
+                Abi::HIP_7 if name == "stale stream" => 1,
                 _ => code,
             };
             let words = match model {

@@ -54,6 +54,7 @@ constants! {
         TOPOLOGY_CHANGED = 2, hipGraphExecUpdateErrorTopologyChanged;
         NODE_TYPE_CHANGED = 3, hipGraphExecUpdateErrorNodeTypeChanged;
         PARAMETERS_CHANGED = 5, hipGraphExecUpdateErrorParametersChanged;
+        UNSUPPORTED_FUNCTION_CHANGE = 7, hipGraphExecUpdateErrorUnsupportedFunctionChange;
     }
 
     /// `hipGraphInstantiateFlags`.

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 
 use hip_rt::raw::prelude::*;
 
-use super::device::settings::{check_device_flags, chosen_flags, reset, set_flags};
+use super::device::settings::{
+    check_device_flags, chosen_flags, is_active, reset, set_context_flags, set_flags,
+};
 use crate::abi::HipError;
 use crate::entry::export;
 use crate::failure::{Result, failure, invalid_value};
@@ -62,7 +64,7 @@ fn hipCtxCreate(context: Out<Handle>, flags: u32, ordinal: i32) -> Result {
     check_device_flags(flags)?;
     // As in ROCm, flags that name two wait modes are no error here, and change nothing. Programs that declare HIP
     // 5's `hipDeviceLmemResizeToMax` themselves pass such flags to every release.
-    let _ = set_flags(device, flags);
+    let _ = set_context_flags(device, flags);
     push(ordinal)?;
     context.set(context_of(ordinal)?)
 }
@@ -143,10 +145,10 @@ fn hipDevicePrimaryCtxReset(ordinal: i32) -> Result {
 }
 
 #[export]
-fn hipDevicePrimaryCtxGetState(ordinal: i32, flags: Out<u32>, is_active: Out<i32>) -> Result {
+fn hipDevicePrimaryCtxGetState(ordinal: i32, flags: Out<u32>, active: Out<i32>) -> Result {
     let device = device(ordinal)?;
     flags.set_if_wanted(chosen_flags(device)?.unwrap_or(0));
-    is_active.set_if_wanted(device.has_been_used().into());
+    active.set_if_wanted(is_active(device)?.into());
     Ok(())
 }
 

@@ -86,6 +86,8 @@ pub(super) fn set_attribute(function: &Function, which: i32, value: i32) -> Resu
         (CLUSTER_MUST_BE_SET..=CLUSTER_POLICY, _) if release().has_later_attributes => {
             cluster::check_attribute(which, value)
         }
+        // ROCm lets the end marker of its enumeration pass, and programs that loop over them all count on that.
+        _ if release().has_later_attributes && which == CLUSTER_POLICY + 1 => Ok(()),
         _ => invalid_value!("attribute {which} cannot be set to {value}"),
     }
 }

@@ -190,7 +190,7 @@ fn hipMemAdvise(address: u64, size: usize, advice: u32, place: i32) -> Result {
     advise(address, size, advice, place)
 }
 
-#[export]
+#[export(capture = ImmediateIfStrict)]
 fn hipMemAdvise_v2(address: u64, size: usize, advice: u32, place: Location) -> Result {
     advise(address, size, advice, id_at(place)?)
 }
@@ -227,7 +227,10 @@ fn hipMemRangeGetAttribute(
 ) -> Result {
     let runtime = &process()?.runtime;
     let advised = runtime.advised_raw(address, size)?;
-    if attribute != range_attribute::COHERENCY_MODE {
+    let is_registered = |found: Allocation| found.kind == MemoryKind::Registered;
+    if attribute != range_attribute::COHERENCY_MODE
+        && !runtime.allocation_at(address)?.is_some_and(is_registered)
+    {
         check_is_managed(address)?;
     }
     get_range_attribute(value, room, attribute, &advised)

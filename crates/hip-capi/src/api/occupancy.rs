@@ -1,5 +1,7 @@
 //! How many blocks of a kernel a compute unit holds.
 
+use std::num::NonZero;
+
 use hip_rt::Function;
 
 use super::function::find_function;
@@ -40,8 +42,13 @@ fn hipOccupancyAvailableDynamicSMemPerBlock(
     let (bytes, function) = (bytes.required()?, find_function(function)?);
     let counts = u32::try_from(blocks)
         .ok()
-        .zip(u32::try_from(block_size).ok());
-    match counts.and_then(|(blocks, size)| function.spare_lds(blocks, size)) {
+        .zip(u32::try_from(block_size).ok().and_then(NonZero::new));
+    // As in ROCm, more blocks than a compute unit can hold count as all that it can.
+    let spare = |(blocks, size): (u32, NonZero<u32>)| {
+        let most = function.blocks_per_unit(size.get(), 0);
+        function.spare_lds(blocks.min(most), size.get())
+    };
+    match counts.and_then(spare) {
         Some(spare) => bytes.set(spare as usize),
         None => {
             invalid_value!("a compute unit cannot hold {blocks} blocks of {block_size} work-items")

@@ -84,6 +84,10 @@ releases! {
     reports_true_limits: bool = false, false, true;
     /// A device's L2 size is the sum over its XCCs, each of which has a cache of its own.
     sums_l2_caches: bool = false, false, true;
+    /// `HIP_POINTER_ATTRIBUTE_MEMORY_TYPE` has an answer for arrays and for the program's own memory.
+    types_every_pointer: bool = false, false, true;
+    /// `hipMemPtrGetInfo` takes the null pointer that an allocation of no bytes gives.
+    null_has_size_zero: bool = false, false, true;
     /// The stack's size is rounded up to a multiple of this.
     stack_alignment: usize = 1, 1, 16;
     /// Tools know a device by its KFD node, and not by its ordinal.
@@ -109,7 +113,8 @@ releases! {
     block_too_large: HipError = BAD_VALUE, BAD_VALUE, BAD_SHAPE;
     bad_module_launch_shape: HipError = BAD_SHAPE, BAD_SHAPE, BAD_VALUE;
     stale_launch_stream: HipError = BAD_VALUE, BAD_VALUE, DESTROYED;
-    stale_cooperative_stream: HipError = DESTROYED, DESTROYED, HipError::INVALID_HANDLE;
+    /// The same mistake, where the kernel is named by its host stub.
+    stale_stub_launch_stream: HipError = DESTROYED, DESTROYED, BAD_VALUE;
     more_kernels_than_devices: HipError = BAD_VALUE, BAD_VALUE, HipError::INVALID_DEVICE;
     stale_mipmap: HipError = BAD_VALUE, BAD_VALUE, HipError::INVALID_HANDLE;
     null_texture_description: HipError = BAD_VALUE, BAD_VALUE, HipError::INVALID_CHANNEL_DESCRIPTOR;

@@ -11,7 +11,7 @@ use kfd_ioctl::PAGE_SIZE;
 
 use super::Allocator;
 use super::migration::Migration;
-use super::table::Allocation;
+use super::table::{Allocation, MemoryKind};
 use crate::base::{Mutex, Result, error};
 
 const PAGE: u64 = PAGE_SIZE as u64;
@@ -96,7 +96,7 @@ impl Advised {
 
 #[derive(Default)]
 pub(super) struct AdviceTable {
-    /// For each managed allocation's address, what holds from each listed page up to the next.
+    /// For each managed or registered allocation's address, what holds from each listed page up to the next.
     notes: Mutex<HashMap<u64, BTreeMap<u64, Advised>>>,
     /// Relaxed: it is set before the pages go back to their heap, whose lock orders that before their reuse.
     has_left_any: AtomicBool,
@@ -116,7 +116,7 @@ fn pages_around(address: u64, size: usize) -> Range<u64> {
 impl Allocator {
     /// Drops the notes on an allocation that has ended. The driver's go when its pages are reused.
     pub(super) fn forget_advice(&self, ended: &Allocation) {
-        if self.advice.notes.lock().remove(&ended.address).is_some() {
+        if self.advice.notes.lock().remove(&ended.address).is_some() && ended.is_managed {
             self.advice.has_left_any.store(true, Ordering::Relaxed);
         }
     }
@@ -176,7 +176,7 @@ impl Allocator {
     }
 
     fn note(&self, allocation: &Allocation, pages: Range<u64>, change: impl Fn(&mut Advised)) {
-        if !allocation.is_managed {
+        if !allocation.is_managed && allocation.kind != MemoryKind::Registered {
             return;
         }
         (self.table).update(allocation.address, |found, _| found.has_attachments = true);

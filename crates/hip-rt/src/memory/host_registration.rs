@@ -259,6 +259,7 @@ impl Allocator {
             users = self.users_of(&found);
             (self.work_since(found.born, |gpu| Arc::ptr_eq(gpu, own))).wait()?;
             self.wait_patiently(&users)?;
+            self.forget_advice(&found);
         }
         let Registrations { state, is_any } = &self.registrations;
         let mut state = state.lock();

@@ -36,7 +36,9 @@ fn hipGetDevice(ordinal: Out<i32>) -> Result {
 
 #[export]
 fn hipSetDevice(ordinal: i32) -> Result {
-    set_current_device(ordinal).inspect(|()| HAS_SET_DEVICE.set(true))
+    set_current_device(ordinal)?;
+    HAS_SET_DEVICE.set(true);
+    settings::activate(current_device()?)
 }
 
 thread_local!(static HAS_SET_DEVICE: Cell<bool> = const { Cell::new(false) });

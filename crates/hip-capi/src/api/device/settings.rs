@@ -30,6 +30,8 @@ fn hipDeviceReset() -> Result {
 
 /// Marks flags that the program has set.
 const CHOSEN: u32 = 1 << 31;
+/// Marks a device that the program has chosen or allocated on.
+const ACTIVE: u32 = 1 << 30;
 
 /// The device's flags. Relaxed ordering is enough, since they guard no other data.
 fn flag_word(device: &Device) -> Result<&'static AtomicU32> {
@@ -39,7 +41,28 @@ fn flag_word(device: &Device) -> Result<&'static AtomicU32> {
 /// The flags that the program set, if it did.
 pub(crate) fn chosen_flags(device: &Device) -> Result<Option<u32>> {
     let word = flag_word(device)?.load(Ordering::Relaxed);
-    Ok((word & CHOSEN != 0).then_some(word & !CHOSEN))
+    Ok((word & CHOSEN != 0).then_some(word & !(CHOSEN | ACTIVE)))
+}
+
+/// Makes the device's context count as active. PyTorch skips devices whose contexts do not.
+#[inline]
+pub(crate) fn activate(device: &Device) -> Result {
+    let word = flag_word(device)?;
+    if word.load(Ordering::Relaxed) & ACTIVE == 0 {
+        word.fetch_or(ACTIVE, Ordering::Relaxed);
+    }
+    Ok(())
+}
+
+pub(crate) fn is_active(device: &Device) -> Result<bool> {
+    Ok(flag_word(device)?.load(Ordering::Relaxed) & ACTIVE != 0 || device.has_been_used())
+}
+
+/// As [`set_flags`], but all the flags are reported afterwards, and not only the wait mode.
+pub(crate) fn set_context_flags(device: &Device, flags: u32) -> Result {
+    set_flags(device, flags)?;
+    flag_word(device)?.fetch_or(flags & !device_flags::SCHEDULE_MASK, Ordering::Relaxed);
+    Ok(())
 }
 
 /// Only the wait mode has an effect. The other flags ask for what is always so.
@@ -62,7 +85,8 @@ pub(crate) fn set_flags(device: &Device, flags: u32) -> Result {
             return invalid_value!("the flags {flags:#x} name two ways to wait");
         }
     });
-    flag_word(device)?.store(schedule | CHOSEN, Ordering::Relaxed);
+    let keeping_mark = |word| word & ACTIVE | schedule | CHOSEN;
+    flag_word(device)?.update(Ordering::Relaxed, Ordering::Relaxed, keeping_mark);
     Ok(())
 }
 

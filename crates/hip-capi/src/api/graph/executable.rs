@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use hip_rt::raw::Action;
 use hip_rt::raw::prelude::*;
-use hip_rt::{Mismatch, Node};
+use hip_rt::{Graph, Mismatch, Node};
 use parking_lot::Mutex;
 
 use super::handles::{self, handle_of};
@@ -22,6 +23,9 @@ use crate::state::streams::with_stream;
 pub(super) struct Executable {
     pub(super) executable: hip_rt::Executable,
     flags: u64,
+    device: usize,
+    /// What its graph counts its executables by.
+    _token: Arc<()>,
     /// What the log has said of work that is not PM4.
     logged: Mutex<HashSet<String>>,
 }
@@ -55,6 +59,11 @@ pub(super) fn node_in(handle: Handle, node: Handle) -> Result<(Arc<Executable>, 
     Ok((executable(handle)?, node))
 }
 
+fn first_node(graph: &Graph, is_meant: impl Fn(&Action) -> bool) -> Option<Node> {
+    let mut nodes = graph.nodes().into_iter();
+    nodes.find(|&node| graph.work(node).is_ok_and(|work| is_meant(work.action())))
+}
+
 /// Node priorities are a hint, and nodes run at their stream's.
 fn instantiate(graph: Handle, flags: u64, allowed: u64) -> Result<Handle> {
     use instantiate_flags::*;
@@ -65,13 +74,25 @@ fn instantiate(graph: Handle, flags: u64, allowed: u64) -> Result<Handle> {
             "the flags {flags:#x} are more than one; as in ROCm, give one at most"
         ));
     }
-    let executable = handles::graph(graph)?.instantiate()?;
+    let graph = handles::graph(graph)?;
+    let token = handles::with_entry(&graph, |entry| entry.executables.clone());
+    let is_memory = |action: &Action| matches!(action, Action::Allocate(_) | Action::Free(_));
+    // The entry has one reference, and this call another.
+    if Arc::strong_count(&token) > 2 && first_node(&graph, is_memory).is_some() {
+        return Err(failure!(
+            NOT_SUPPORTED,
+            "a graph that allocates or frees has one executable at a time, since two would use the same addresses; destroy the other first"
+        ));
+    }
+    let executable = graph.instantiate()?;
     if flags & AUTO_FREE_ON_LAUNCH != 0 {
         executable.free_on_replay();
     }
     EXECUTABLES.insert(Executable {
         executable,
         flags,
+        device: graph.device().ordinal(),
+        _token: token,
         logged: Mutex::default(),
     })
 }
@@ -168,6 +189,17 @@ fn hipGraphExecUpdate(
     let (known, graph) = (executable(handle)?, handles::graph(graph)?);
     result.write(ERROR);
     error_node.write(Handle::NULL);
+    let needs_device = |action: &Action| !matches!(action, Action::Empty | Action::Host(_));
+    if graph.device().ordinal() != known.device
+        && let Some(node) = first_node(&graph, needs_device)
+    {
+        result.write(UNSUPPORTED_FUNCTION_CHANGE);
+        error_node.write(handle_of(node));
+        return Err(failure!(
+            GRAPH_EXEC_UPDATE_FAILURE,
+            "the graph was made on another device than the executable's; instantiate the graph instead"
+        ));
+    }
     let Err(mismatch) = known.executable.update(&graph)? else {
         return result.set(SUCCESS);
     };

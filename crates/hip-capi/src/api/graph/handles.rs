@@ -4,6 +4,7 @@
 //! node, and captured nodes have handles without anyone making them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use hip_rt::raw::WeakGraph;
 use hip_rt::raw::prelude::*;
@@ -25,6 +26,8 @@ pub(super) struct Entry {
     /// What C was given pointers into: kernel nodes' arguments, and streams' dependencies.
     pub(super) arguments: HashMap<u32, ArgumentView>,
     pub(super) dependencies: HashMap<u64, Vec<Handle>>,
+    /// Each live executable of the graph has a clone.
+    pub(super) executables: Arc<()>,
 }
 
 /// The graphs that C knows, by the low 32 bits of their numbers.
@@ -41,6 +44,7 @@ pub(super) fn with_entry<T>(graph: &Graph, work: impl FnOnce(&mut Entry) -> T) -
         graph: graph.downgrade(),
         arguments: HashMap::new(),
         dependencies: HashMap::new(),
+        executables: Arc::default(),
     }))
 }
 

@@ -1,6 +1,7 @@
 //! Kernel nodes.
 
 use std::cell::Cell;
+use std::num::NonZero;
 
 use hip_rt::raw::prelude::*;
 use hip_rt::raw::{Action, Arguments, PackedArguments};
@@ -26,6 +27,8 @@ use crate::state::release::release;
 #[derive(Clone, Copy, Default)]
 struct Hints {
     priority: i32,
+    /// The number that made it cooperative, which programs expect back.
+    cooperative: Option<NonZero<i32>>,
     window: AccessPolicyWindow,
 }
 
@@ -170,7 +173,10 @@ fn hipGraphKernelNodeSetAttribute(node: Handle, which: i32, value: Option<&Value
         // SAFETY: `which` says which field the C caller filled, and any bits are valid in each.
         unsafe {
             match which {
-                kernel_attribute::COOPERATIVE => *cooperative = value.number != 0,
+                kernel_attribute::COOPERATIVE => {
+                    hints.cooperative = NonZero::new(value.number);
+                    *cooperative = hints.cooperative.is_some();
+                }
                 kernel_attribute::PRIORITY => hints.priority = value.number,
                 kernel_attribute::ACCESS_POLICY_WINDOW => hints.window = checked(value.window)?,
                 kernel_attribute::CLUSTER_DIMENSION if release().has_later_attributes => {
@@ -200,7 +206,9 @@ fn hipGraphKernelNodeGetAttribute(node: Handle, which: i32, value: Option<&mut V
     let (value, work) = (required(value, "the value")?, work_of(node)?);
     let (config, hints) = (parts(&work)?.1, hints(&work));
     match which {
-        kernel_attribute::COOPERATIVE => value.number = config.cooperative.into(),
+        kernel_attribute::COOPERATIVE => {
+            value.number = (hints.cooperative).map_or(config.cooperative.into(), NonZero::get)
+        }
         kernel_attribute::PRIORITY => value.number = hints.priority,
         kernel_attribute::ACCESS_POLICY_WINDOW => value.window = hints.window,
         kernel_attribute::CLUSTER_DIMENSION if release().has_later_attributes => {

@@ -4,7 +4,9 @@ use hip_rt::raw::prelude::*;
 use hip_rt::raw::{Arguments, DeviceLaunch, HostWaits};
 use hip_rt::{ErrorKind, Function, LaunchConfig, Stream};
 
-use super::{Pointers, borrow_kernel, config, launch_loaded, module_refusal, refusal};
+use super::{
+    Pointers, borrow_kernel, config, launch_loaded, module_refusal, refusal, stub_launch_stream,
+};
 use crate::abi::launches::{FunctionLaunch, KernelLaunch, multi_device_flags};
 use crate::abi::{Dim3, HipError, stream_handle};
 use crate::api::function::as_unknown_symbol;
@@ -32,12 +34,7 @@ pub(crate) fn hipLaunchCooperativeKernel(
     stream: Handle,
 ) -> Result {
     // SAFETY: in HIP a stream must not be destroyed during a launch on it.
-    let stream = unsafe { borrow_stream(stream) }.map_err(|failure| {
-        failure.recode(
-            HipError::CONTEXT_IS_DESTROYED,
-            release().stale_cooperative_stream,
-        )
-    })?;
+    let stream = unsafe { stub_launch_stream(stream) }?;
     // SAFETY: in HIP a kernel's library must not be unloaded during its launch.
     let function = unsafe { borrow_kernel(host_stub, stream) }?;
     let config = cooperative(config(grid, block, dynamic_lds as usize));

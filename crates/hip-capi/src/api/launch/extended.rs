@@ -17,6 +17,7 @@ use crate::entry::export;
 use crate::failure::{Failure, Result, failure};
 use crate::foreign::check_flags;
 use crate::state::handles::Handle;
+use crate::state::streams::borrow_stream;
 
 /// A limit on a launch's attributes, far above the number of their kinds.
 const MAX_ATTRIBUTES: u32 = 1024;
@@ -65,7 +66,8 @@ fn hipExtLaunchKernel(
     // SAFETY: HIP requires that the stream and the kernel outlast the call, and that the arguments suit the
     // kernel.
     unsafe {
-        let stream = launch_stream(stream)?;
+        let stream = borrow_stream(stream)
+            .map_err(|f| f.recode(HipError::CONTEXT_IS_DESTROYED, HipError::INVALID_VALUE))?;
         let function = borrow_kernel(host_stub, stream)?;
         launch_between(stream, function, config, arguments, [start, stop], flags)
     }

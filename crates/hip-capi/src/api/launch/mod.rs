@@ -44,6 +44,22 @@ pub(crate) unsafe fn launch_stream<'a>(handle: Handle) -> Result<&'a Stream> {
     unsafe { borrow_stream(handle) }.map_err(recode)
 }
 
+/// As [`launch_stream`], for a kernel that is named by its host stub.
+///
+/// # Safety
+///
+/// As for [`launch_stream`].
+#[inline(always)]
+unsafe fn stub_launch_stream<'a>(handle: Handle) -> Result<&'a Stream> {
+    #[cold]
+    fn recode(failure: Failure) -> Failure {
+        let code = release().stale_stub_launch_stream;
+        failure.recode(HipError::CONTEXT_IS_DESTROYED, code)
+    }
+    // SAFETY: the caller promises the same.
+    unsafe { borrow_stream(handle) }.map_err(recode)
+}
+
 /// The code for a launch that was refused.
 #[cold]
 pub(crate) fn refusal(error: hip_rt::Error) -> Failure {
@@ -151,7 +167,7 @@ pub(crate) unsafe fn launch_registered(
 ) -> Result {
     // SAFETY: the stream and the kernel outlast this call, and the arguments suit the kernel.
     unsafe {
-        let stream = borrow_stream(stream)?;
+        let stream = stub_launch_stream(stream)?;
         let function = borrow_kernel(host_stub, stream)?;
         stream
             .launch_raw(function, config, arguments)

@@ -54,11 +54,18 @@ impl Untyped {
     pub(crate) fn descriptor(&self) -> Result<BorrowedFd<'_>> {
         let number = match self.typed::<u8>()?.addr().get().cast_signed() {
             number @ ..LOWEST_POINTER => number as i32,
+            // An export writes an `int`. If that went into a wider variable, the upper half is whatever it was.
+            number if is_open(number as i32) => number as i32,
             _ => self.get()?,
         };
         // SAFETY: the C caller keeps the descriptor open for the call, within which `self` lives.
         unsafe { borrow_descriptor(number) }
     }
+}
+
+fn is_open(number: i32) -> bool {
+    // SAFETY: this request takes no pointer, and any number will do.
+    unsafe { libc::fcntl(number, libc::F_GETFD) >= 0 }
 }
 
 /// # Safety

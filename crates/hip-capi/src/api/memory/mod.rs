@@ -10,10 +10,12 @@ use hip_rt::raw::prelude::*;
 use hip_rt::raw::{Pitched, RegisterOptions};
 use hsa_capi::announce;
 
+use super::device::settings::activate;
+use crate::abi::HipError;
 use crate::abi::memory::hip7_flags;
 use crate::abi::{host_malloc_flags, host_register_flags, malloc_flags};
 use crate::entry::export;
-use crate::failure::{Result, failure};
+use crate::failure::{Failure, Result, failure};
 use crate::foreign::{Out, check_flags, required};
 use crate::state::process::{current_device, process};
 use crate::state::release::release;
@@ -24,6 +26,7 @@ pub(super) fn allocate(address: Out<u64>, placement: Placement, size: usize, fla
     let address = address.required()?;
     address.write(0);
     let device = current_device()?;
+    activate(device)?;
     match size {
         0 => Ok(()),
         _ => {
@@ -205,8 +208,11 @@ fn hipHostRegister(start: Option<NonNull<u8>>, size: usize, flags: u32) -> Resul
         is_coarse_grained: flags & COARSE_GRAINED != 0,
     };
     // SAFETY: HIP requires that the memory stays mapped until it is unregistered.
-    unsafe { device.register_with_raw(start, size, flags, options) }?;
-    Ok(())
+    let registered = unsafe { device.register_with_raw(start, size, flags, options) };
+    // As in ROCm, a range that is too large to pin is an invalid value too.
+    registered.map(drop).map_err(|error| {
+        Failure::from(error).recode(HipError::OUT_OF_MEMORY, HipError::INVALID_VALUE)
+    })
 }
 
 #[export(capture = Immediate)]

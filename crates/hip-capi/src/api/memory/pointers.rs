@@ -9,6 +9,7 @@ use hip_rt::raw::{Allocation, GpuAddress, MemoryKind};
 use super::arguments::Untyped;
 use crate::abi::memory::{device_id, pointer_attribute};
 use crate::abi::{HipError, PointerAttributes, memory_type, memory_type_hip5};
+use crate::api::array::array;
 use crate::api::context::context_of;
 use crate::entry::export;
 use crate::failure::{Failure, Result, failure, invalid_value};
@@ -84,7 +85,10 @@ fn hipMemGetAddressRange(start: Out<u64>, size: Out<u64>, address: u64) -> Resul
 
 #[export]
 fn hipMemPtrGetInfo(address: u64, size: Out<u64>) -> Result {
-    size.set(find(address)?.size)
+    match address {
+        0 if release().null_has_size_zero => size.set(0),
+        _ => size.set(find(address)?.size),
+    }
 }
 
 #[export]
@@ -132,6 +136,12 @@ fn get_attribute(
     use pointer_attribute::*;
     let host_address = found.and_then(|found| on_host(found, address));
     match attribute {
+        MEMORY_TYPE if found.is_none() && release().types_every_pointer => {
+            return value.set(match array(address as usize) {
+                Ok(_) => memory_type::ARRAY,
+                Err(_) => memory_type::UNREGISTERED,
+            });
+        }
         MEMORY_TYPE => value.set(found.map_or(0, type_of)),
         DEVICE_POINTER => value.set(found.map_or(0, |found| on_device(found, address))),
         HOST_POINTER => value.set(host_address.unwrap_or(0)),

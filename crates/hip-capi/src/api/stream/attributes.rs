@@ -1,6 +1,6 @@
 //! What can be asked of a stream, and set on it.
 
-use hip_rt::{Priority, StreamKind, WaitPolicy};
+use hip_rt::{Priority, Stream, StreamKind, WaitPolicy};
 
 use crate::abi::launches::{launch_attribute, sync_policy};
 use crate::abi::{HipError, stream_flags};
@@ -70,10 +70,16 @@ fn hipGetStreamDeviceId(stream: Handle) -> i32 {
     ordinal
 }
 
+/// As [`with_any_stream`], with the code that HIP 7's new calls have for an unknown stream.
+fn with_known<T>(stream: Handle, work: impl FnOnce(&Stream) -> Result<T>) -> Result<T> {
+    with_any_stream(stream, work)
+        .map_err(|f| f.recode(HipError::CONTEXT_IS_DESTROYED, HipError::INVALID_HANDLE))
+}
+
 #[export]
 fn hipStreamGetId(stream: Handle, id: Out<u64>) -> Result {
     let id = id.required()?;
-    with_any_stream(stream, |stream| id.set(stream.id()))
+    with_known(stream, |stream| id.set(stream.id()))
 }
 
 #[export]
@@ -110,7 +116,7 @@ fn hipExtStreamGetCUMask(stream: Handle, words: u32, mask: *mut u32) -> Result {
 #[export]
 fn hipStreamGetAttribute(stream: Handle, which: i32, value: Out<i32>) -> Result {
     let value = value.required()?;
-    with_any_stream(stream, |stream| match which {
+    with_known(stream, |stream| match which {
         launch_attribute::PRIORITY => value.set(number(stream.priority())),
         launch_attribute::SYNCHRONIZATION_POLICY => {
             let known = POLICIES
@@ -125,9 +131,9 @@ fn hipStreamGetAttribute(stream: Handle, which: i32, value: Out<i32>) -> Result 
     })
 }
 
-#[export]
+#[export(capture = ImmediateIfStrict)]
 fn hipStreamSetAttribute(stream: Handle, which: i32, value: Option<&i32>) -> Result {
-    with_any_stream(stream, |stream| {
+    with_known(stream, |stream| {
         let settable = [(launch_attribute::SYNCHRONIZATION_POLICY, ())];
         choose(which, "attribute that can be set on a stream", &settable)?;
         let policy = *required(value, "the value")?;
@@ -138,8 +144,8 @@ fn hipStreamSetAttribute(stream: Handle, which: i32, value: Option<&i32>) -> Res
 
 #[export]
 fn hipStreamCopyAttributes(target: Handle, source: Handle) -> Result {
-    let policy = with_any_stream(source, |source| Ok(source.wait_policy()))?;
-    with_any_stream(target, |target| {
+    let policy = with_known(source, |source| Ok(source.wait_policy()))?;
+    with_known(target, |target| {
         target.set_wait_policy(policy);
         Ok(())
     })

@@ -9,7 +9,7 @@ use description::Description;
 use hip_rt::{Device, Surface, TEXTURE_ALIGNMENT, Texture};
 use parking_lot::Mutex;
 
-use super::array::surface_array;
+use super::array::{format_from_channels, surface_array};
 use crate::abi::HipError;
 use crate::abi::transfers::textures::{Resource, ResourceView, TextureDescription, mode};
 use crate::entry::export;
@@ -68,6 +68,9 @@ fn create_object(description: Description) -> Result<u64> {
                 INVALID_CHANNEL_DESCRIPTOR,
                 "a texture's memory must start at a multiple of {TEXTURE_ALIGNMENT} bytes, and not at null"
             ));
+        }
+        if kind == mode::LINEAR {
+            format_from_channels(Some(&source.format)).map_err(as_bad_description)?;
         }
         if is_placed && (width == 0 || kind == mode::PITCHED && height == 0) {
             return Ok(0);

@@ -4,6 +4,7 @@ use hip_rt::raw::prelude::*;
 use hip_rt::raw::{Memcpy, Place};
 
 use super::{in_array, in_bytes, unit};
+use crate::abi::HipError;
 use crate::abi::Position;
 use crate::abi::transfers::{BatchCopy3d, BatchOperand, CopyAttributes, batch, memcpy_flags};
 use crate::api::copy::Submission;
@@ -11,7 +12,7 @@ use crate::entry::export;
 use crate::failure::{Result, failure, invalid_value};
 use crate::foreign::{List, Out, check_flags, check_no_flags, choose};
 use crate::state::handles::Handle;
-use crate::state::streams::{unless_detached, with_stream};
+use crate::state::streams::with_stream;
 
 /// The flags that only say which engine should do the copy.
 const HINTS: u32 = memcpy_flags::PREFER_OVERLAP | memcpy_flags::PREFER_COPY_ENGINE;
@@ -49,7 +50,9 @@ fn swap(Submission(stream, completion): Submission, one: u64, other: u64, size: 
 }
 
 /// Runs `batch`, which updates the index of its current copy. A failure writes that index to `failed_at`.
-fn run(failed_at: Out<usize>, batch: impl FnOnce(&mut usize) -> Result) -> Result {
+fn run(failed_at: Out<usize>, stream: Handle, batch: impl FnOnce(&mut usize) -> Result) -> Result {
+    with_stream(stream, |_| Ok(()))
+        .map_err(|f| f.recode(HipError::CONTEXT_IS_DESTROYED, HipError::INVALID_HANDLE))?;
     let mut index = usize::MAX;
     let result = batch(&mut index);
     failed_at.set_if_wanted(if result.is_ok() { usize::MAX } else { index });
@@ -105,7 +108,7 @@ fn hipMemcpyBatchAsync(
             }
         })
     };
-    run(failed_at, batch).map_err(|failure| unless_detached(stream, failure))
+    run(failed_at, stream, batch)
 }
 
 /// A pointer's rows have `row_length` elements of `unit` bytes, or else the copy's `width`.
@@ -150,5 +153,5 @@ fn hipMemcpy3DBatchAsync(
             ))
         })
     };
-    run(failed_at, batch).map_err(|failure| unless_detached(stream, failure))
+    run(failed_at, stream, batch)
 }
