@@ -126,7 +126,7 @@ SECTION(refusals) {
   CODE(launch(1, 1025));
   hipStream_t stale;
   hipStreamCreate(&stale), hipStreamDestroy(stale);
-  CODE(launch(1, 1, 0, stale));
+  DIFFERS_IN(7, launch(1, 1, 0, stale), hipErrorInvalidHandle, hipErrorInvalidValue, "An unknown stream is an invalid value here, as in HIP 7.15");
   CODE(hipLaunchCooperativeKernel((void *)nullptr, 1, 1, values.pointers, 0, nullptr));
   CODE(hipLaunchCooperativeKernel((void *)is_valid, 1, 1, nullptr, 0, nullptr));
   CODE(hipDeviceSynchronize());

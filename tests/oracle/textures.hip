@@ -74,7 +74,12 @@ SECTION(objects) {
   CODE(try_texture(WITH(line, res.linear.devPtr = nullptr), &how));
   CODE(try_texture(WITH(line, res.linear.devPtr = memory + 1), &how));
   CODE(try_texture(WITH(line, res.linear.sizeInBytes = 0), &how));
+#if HIP_VERSION_MAJOR == 7
+  DIFFERS_IN(7, try_texture(WITH(line, res.linear.desc.x = 24), &how), hipErrorInvalidValue, hipErrorInvalidChannelDescriptor,
+             "A linear texture's bad format is blamed on its channels, as in HIP 7.15");
+#else
   CODE(try_texture(WITH(line, res.linear.desc.x = 24), &how));
+#endif
   CODE(try_texture(WITH(rows, res.pitch2D.devPtr = memory + 1), &how));
   CODE(try_texture(WITH(rows, res.pitch2D.pitchInBytes = 500), &how));
   CODE(try_texture(WITH(rows, res.pitch2D.width = 16385), &how));
