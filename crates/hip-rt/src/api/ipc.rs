@@ -37,6 +37,7 @@ impl<T: Pod> DeviceBuffer<T> {
         if self.view().size() == 0 {
             return Err(error!(InvalidValue, "an empty buffer cannot be shared"));
         }
+        self.0.state.allow_unknown_uses();
         self.device().allocator().share(self.0.state.address)
     }
 }

@@ -1,7 +1,6 @@
 //! Buffers that are allocated and freed in a stream's order.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use bytemuck::Pod;
 
@@ -11,7 +10,7 @@ use crate::queue::StreamKind;
 use crate::raw::StreamMemoryExt;
 use crate::resource::size_of_elements;
 use crate::resource::{BufferState, DeviceBuffer, Handle, MemoryPool, Mode, Owned, Use};
-use crate::stream::Stream;
+use crate::stream::{Stream, inherit};
 use crate::submit::await_use;
 
 impl Stream {
@@ -19,7 +18,7 @@ impl Stream {
     /// stream's later work. They hold leftovers until they are written.
     ///
     /// It can have memory that [`free`](Self::free) gave back, before the work on that has finished. Another
-    /// stream that uses the buffer waits for that work.
+    /// stream that uses the buffer waits for that work, even through an unordered view.
     ///
     /// ```
     /// # let device = hip_rt::Runtime::with_driver(kfd_sim::SoftwareGpu::from_env()?)?.device(0)?;
@@ -61,7 +60,8 @@ impl Stream {
     ///
     /// Dropping a buffer is safe too, but its memory is then reused only once the work in flight has
     /// finished. That is also what becomes of a buffer of no pool, of one that a graph or batch still
-    /// holds, and of one that has had an [unordered](crate::DeviceView::unordered) view.
+    /// holds, and of one that unknown work may have: by an [unordered](crate::DeviceView::unordered) view, or
+    /// by an [address](DeviceBuffer::address) that was asked for outside [`using`](Self::using).
     #[doc(alias = "hipFreeAsync")]
     pub fn free<T>(&self, buffer: DeviceBuffer<T>) -> Result<()> {
         let state = &buffer.0.state;
@@ -71,7 +71,7 @@ impl Stream {
         if is_pooled
             && state.is_allocated()
             && Arc::strong_count(state) == 1
-            && !state.had_unordered_view.load(Ordering::Relaxed)
+            && state.has_only_known_uses()
             && !self.is_capturing()
         {
             await_use(self, Use::whole(state, Mode::Write))?;
@@ -85,7 +85,6 @@ impl Stream {
 
 fn allocate_in_order(stream: &Stream, pool: &MemoryPool, size: usize) -> Result<Arc<BufferState>> {
     let state = BufferState::of_allocation(pool.device(), stream.allocate_raw(pool, size)?, size);
-    // The stream's earlier work may still be using the memory.
-    await_use(stream, Use::whole(&state, Mode::Write))?;
+    inherit(stream, &state)?;
     Ok(state)
 }

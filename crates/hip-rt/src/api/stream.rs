@@ -5,7 +5,7 @@ use crate::graph::{self, Executable, Graph};
 use crate::kernel::LaunchConfig;
 use crate::module::{Arg, Function, typed_fast_path};
 use crate::stream::Stream;
-use crate::submit::{Operation, submit, submit_ordered_launch, submit_record, submit_uses};
+use crate::submit::{Operation, submit, submit_ordered_launch, submit_record, submit_using};
 use crate::sync::{self, Event, Wait};
 
 impl Stream {
@@ -120,12 +120,12 @@ impl Stream {
     /// them, and a capture keeps them alive.
     ///
     /// It is for work that gets only their addresses: a HIP library's, or a kernel's that finds them in a
-    /// struct or a table.
+    /// struct or a table. An address that `work` asks one of them for is good only for work within `using`.
+    ///
+    /// Other threads' conflicting calls wait until `work` returns, so it must not wait for those. A call that is
+    /// itself within `using` does not wait so: name all that threads share to the outermost.
     pub fn using<T>(&self, buffers: &[&dyn Arg], work: impl FnOnce() -> T) -> Result<T> {
-        submit_uses(self, buffers)?;
-        let value = work();
-        submit_uses(self, buffers)?;
-        Ok(value)
+        submit_using(self, buffers, work)
     }
 
     /// Runs `executable` after the stream's earlier work and its own earlier replays.

@@ -11,7 +11,7 @@ use crate::base::Result;
 use crate::device::Device;
 use crate::module::Arg;
 use crate::resource::{BufferState, Mode, Use, merge_uses};
-use crate::stream::{Stream, ordered};
+use crate::stream::{Stream, UnlessHeld, ordered_despite_holds, try_ordered};
 
 struct Note(Vec<Use>);
 
@@ -51,7 +51,7 @@ pub(crate) fn uses_of_arguments(device: &Device, arguments: &[&dyn Arg]) -> Vec<
 pub(super) struct ReplayUses {
     /// Sorted by [`Use::key`].
     pub(super) all: Vec<Use>,
-    /// Whether it has a copy by address, which may be of pageable memory and so wait for the GPU.
+    /// Whether the host may wait for the GPU while it submits, and so must not have the ledgers' locks.
     may_wait: bool,
 }
 
@@ -59,27 +59,33 @@ impl ReplayUses {
     pub(super) fn of(tasks: &[Task]) -> Option<Arc<Self>> {
         let works = || tasks.iter().map(|task| &task.work);
         let all = works().flat_map(Work::uses);
-        let mut all = Vec::from_iter(all.filter(|it| it.access.mode != Mode::Unordered).cloned());
+        let needs_order = |it: &&Use| {
+            it.access.mode != Mode::Unordered || it.buffer.history.inherited().is_some()
+        };
+        let mut all = Vec::from_iter(all.filter(needs_order).cloned());
         merge_uses(&mut all);
         (!all.is_empty()).then(|| {
-            let is_by_address =
-                |it: &Work| matches!(it.action(), Action::Copy(_)) && it.uses().is_empty();
-            let may_wait = works().any(is_by_address);
+            let may_wait = works().any(|work| match work.action() {
+                // A copy by address may be of pageable memory.
+                Action::Copy(_) => work.uses().is_empty(),
+                Action::Kernel(function, ..) => function.plan.has_printf_buffer(),
+                _ => false,
+            });
             Arc::new(Self { all, may_wait })
         })
     }
 
-    /// Lets `replay` submit to `stream`, in the order that the buffers need.
+    /// Lets `replay` submit to `stream`, in the order that the buffers need. If one is held, nothing is done.
     pub(super) fn around(
         &self,
         stream: &Stream,
         replay: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
+    ) -> UnlessHeld<Result<()>> {
         if !self.may_wait {
-            return ordered(stream, &self.all, replay);
+            return try_ordered(stream, &self.all, replay);
         }
-        let mark = || ordered(stream, &self.all, || Ok(()));
-        mark()?;
-        replay().and(mark())
+        let begun = try_ordered(stream, &self.all, || Ok(()))?;
+        let end = || ordered_despite_holds(stream, &self.all, || Ok(()));
+        Ok(begun.and_then(|()| replay().and(end())))
     }
 }

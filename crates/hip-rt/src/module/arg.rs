@@ -21,6 +21,7 @@ use crate::resource::{DeviceBuffer, DeviceView, DeviceViewMut, Mode, PinnedBuffe
 /// | [`DeviceViewMut`], [`Surface`](crate::Surface) | Writes it |
 /// | [`DeviceBuffer`] | Writes it, since `&` and `&mut` look the same here. Pass `&buffer.view()` to let readers overlap. |
 /// | [`PinnedBuffer`] | Is not ordered by it, so that it can hold flags for the host and other kernels |
+/// | [Coherent memory](Device::allocate_in), or an [unordered](DeviceView::unordered) view | Is not ordered by it either |
 /// | [`PointerArg`](crate::PointerArg) | Does what its signature says |
 #[diagnostic::on_unimplemented(
     note = "a kernel takes `Pod` values, buffers and views; `Stream::upload` makes a buffer of a slice"
@@ -79,7 +80,7 @@ impl<T> sealed::Bytes for DeviceBuffer<T> {
 
     #[inline(always)]
     fn usage(&self) -> Option<UseRef<'_>> {
-        Some(Use::whole(&self.0.state, Mode::Write))
+        Some(self.used(Mode::Write))
     }
 }
 

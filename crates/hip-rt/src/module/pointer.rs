@@ -101,7 +101,7 @@ fn mode(writes: bool) -> Mode {
 impl<T> Points for DeviceBuffer<T> {
     #[inline]
     fn pointer(&self, writes: bool) -> PointerArg<'_> {
-        PointerArg::new(self, Use::whole(&self.0.state, mode(writes)))
+        PointerArg::new(self, self.used(mode(writes)))
     }
 }
 

@@ -11,6 +11,7 @@ use super::array::TEXTURE_ALIGNMENT;
 use super::growth::reserve_buffer;
 use super::pool::MemoryPool;
 use super::state::{BufferState, Handle};
+use super::uses::{Mode, Use, UseRef};
 use crate::base::{Result, error};
 use crate::device::Device;
 use crate::memory::{ALIGNMENT, MemoryKind, Placement, PoolSettings};
@@ -20,6 +21,7 @@ pub(crate) struct Owned<T> {
     /// The same as the state's, for launches.
     address: u64,
     pub(super) len: usize,
+    pub(super) is_ordered: bool,
     pub(crate) state: Arc<BufferState>,
     element: PhantomData<T>,
 }
@@ -50,6 +52,7 @@ impl<T> Owned<T> {
         Self {
             address: state.address,
             len,
+            is_ordered: !state.is_coherent,
             state,
             element: PhantomData,
         }
@@ -88,6 +91,9 @@ impl Device {
     }
 
     /// As [`allocate`](Self::allocate), in another kind of memory.
+    ///
+    /// Memory that stays coherent while kernels run is there to be shared with them. So streams are not ordered
+    /// by it, unless their work takes an [ordered](crate::DeviceView::ordered) view.
     #[doc(alias("hipExtMallocWithFlags", "hipMallocManaged"))]
     pub fn allocate_in<T: Pod>(&self, placement: Placement, len: usize) -> Result<DeviceBuffer<T>> {
         Owned::new(self, len, |size| self.memory().allocate(placement, size, 0)).map(DeviceBuffer)
@@ -172,6 +178,9 @@ impl<T> DeviceBuffer<T> {
     ///
     /// A graph whose kernel is given it, alone or in a struct, keeps the buffer alive. But streams are not
     /// ordered by a plain number: [`Stream::using`](crate::Stream::using) does that.
+    ///
+    /// Ask for it within `using` where you can. Any work may have an address from elsewhere, so
+    /// [`Stream::free`](crate::Stream::free) and captures then no longer reuse the memory early.
     pub fn address(&self) -> u64 {
         self.0.state.expose();
         self.0.address
@@ -187,6 +196,11 @@ impl<T> DeviceBuffer<T> {
     pub fn into_raw(self) -> u64 {
         self.0.state.handle.store(Handle::GivenUp);
         self.0.address
+    }
+
+    #[inline(always)]
+    pub(crate) fn used(&self, mode: Mode) -> UseRef<'_> {
+        Use::whole(&self.0.state, mode.unless_unordered(self.0.is_ordered))
     }
 
     pub(crate) fn address_bytes(&self) -> &[u8] {

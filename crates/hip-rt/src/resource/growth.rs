@@ -22,7 +22,7 @@ pub(super) fn reserve_buffer<T>(device: &Device, capacity: usize) -> Result<Devi
         .allocator()
         .reserve(reserved.unwrap_or(size), STEP, 0)?;
     let mapped = AtomicUsize::new(0);
-    let state = BufferState::new(device, address, size, Source::Reservation { mapped });
+    let state = BufferState::new(device, address, size, Source::Reservation { mapped }, false);
     Ok(DeviceBuffer(Owned::of(state, 0)))
 }
 

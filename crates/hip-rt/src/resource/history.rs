@@ -8,10 +8,15 @@
 //! All other work locks the ledger, clears the owner, and takes the owner's lock once. No launch can then be
 //! between its check and its write, so the log can be moved to the ledger. `stream/ordering.rs` does that.
 //!
+//! Work that is not ordered uses neither. It waits only for what the buffer has *inherited*: the work on a
+//! pool's memory from before its allocation.
+//!
 //! The log's words are atomic only to be shared, and are relaxed: the queue's lock and `owner` order them.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::thread::ThreadId;
 
 use aql_queue::{AtomicSequenceNumber, SequenceNumber};
 use smallvec::SmallVec;
@@ -32,7 +37,15 @@ pub(crate) struct History {
     writes: Log,
     /// It has no rank, since any number are held at once. It comes after an executable's locks.
     pub(crate) ledger: parking_lot::Mutex<Ledger>,
+    /// Tells that the ledger has lost a hold.
+    pub(crate) released: parking_lot::Condvar,
+    inherited: OnceLock<QueuePoint>,
+    /// Until that is seen to pass. Relaxed: it is set before the buffer is shared, and to see it set is harmless.
+    is_inheriting: AtomicBool,
 }
+
+/// The owner of what no launch on the fast path may use.
+static NOBODY: AtomicPtr<HardwareQueue> = AtomicPtr::new(std::ptr::null_mut());
 
 #[derive(Default)]
 struct Log {
@@ -64,6 +77,10 @@ pub(crate) struct Ledger {
     pub(crate) owner: Option<QueuePoint>,
     /// Oldest first.
     pub(crate) entries: SmallVec<[Entry; 2]>,
+    /// What threads are in the middle of submitting. The buffer has no owner meanwhile.
+    pub(crate) holds: Vec<(ThreadId, Access)>,
+    /// How many submissions unfinished work has kept from owning the buffer. It wraps.
+    pub(crate) refusals: u8,
 }
 
 #[derive(Clone, Copy)]
@@ -103,16 +120,32 @@ impl LogPlace<'_> {
 }
 
 impl History {
-    /// `None` if the access is not ordered.
+    /// `None` if the access has nothing to wait for or to log.
     #[inline(always)]
     pub(crate) fn place_for(&self, Access { span, mode }: Access) -> Option<LogPlace<'_>> {
-        let log = match mode {
-            Mode::Read => &self.reads,
-            Mode::Write => &self.writes,
+        let (owner, log) = match mode {
+            Mode::Read => (&self.owner, &self.reads),
+            Mode::Write => (&self.owner, &self.writes),
+            Mode::Unordered if self.is_inheriting.load(Relaxed) => (&NOBODY, &self.writes),
             Mode::Unordered => return None,
         };
-        let owner = &self.owner;
         Some(LogPlace { owner, log, span })
+    }
+
+    /// Makes all work on a new buffer, ordered or not, come after `point`.
+    pub(crate) fn inherit(&self, point: QueuePoint) {
+        self.inherited.get_or_init(|| point);
+        self.is_inheriting.store(true, Relaxed);
+    }
+
+    /// That point, unless it is known to be passed.
+    pub(crate) fn inherited(&self) -> Option<QueuePoint> {
+        let point = self.inherited.get().copied();
+        point.filter(|_| self.is_inheriting.load(Relaxed))
+    }
+
+    pub(crate) fn forget_inherited(&self) {
+        self.is_inheriting.store(false, Relaxed);
     }
 
     /// The caller holds the ledger's lock.

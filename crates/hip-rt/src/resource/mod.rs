@@ -4,6 +4,7 @@ mod array;
 mod buffer;
 mod growth;
 mod history;
+mod lending;
 mod managed_variable;
 mod physical;
 mod pool;
@@ -16,6 +17,7 @@ pub use array::{Array, ArrayExt, ArrayShape, Channel, Format, TEXTURE_ALIGNMENT}
 pub use buffer::{DeviceBuffer, PinnedBuffer};
 pub(crate) use buffer::{Owned, size_of_elements};
 pub(crate) use history::{Entry, Ledger, LogPlace, QueuePoint};
+pub(crate) use lending::{is_any_lent, lend};
 pub use managed_variable::ManagedVariable;
 pub use physical::PhysicalMemory;
 pub use pool::MemoryPool;

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::history::History;
+use super::lending::is_lent;
 use crate::device::Device;
 
 /// Frees the memory when dropped, for reuse after the work that can reach it.
@@ -20,9 +21,11 @@ pub(crate) struct BufferState {
     pub(crate) handle: AtomicCell<Handle>,
     /// Whether the program was told the address.
     is_exposed: AtomicBool,
-    /// Whether it had a view whose uses `history` does not know. Relaxed: it is read through an
-    /// exclusive borrow.
-    pub(crate) had_unordered_view: AtomicBool,
+    /// Whether it may have had work that `history` does not know. Relaxed: it is read once the program has
+    /// given the buffer up.
+    has_unknown_uses: AtomicBool,
+    /// Whether its memory is of a kind that running kernels share. Work on that is not ordered by default.
+    pub(super) is_coherent: bool,
     /// The texels, if this holds a texture's descriptor.
     pub(crate) texels: OnceLock<Arc<BufferState>>,
 }
@@ -46,7 +49,13 @@ pub(crate) enum Handle {
 }
 
 impl BufferState {
-    pub(super) fn new(device: &Device, address: u64, size: usize, source: Source) -> Arc<Self> {
+    pub(super) fn new(
+        device: &Device,
+        address: u64,
+        size: usize,
+        source: Source,
+        is_coherent: bool,
+    ) -> Arc<Self> {
         Arc::new(Self {
             history: History::default(),
             device: device.clone(),
@@ -55,15 +64,23 @@ impl BufferState {
             source,
             handle: AtomicCell::new(Handle::Held),
             is_exposed: AtomicBool::new(false),
-            had_unordered_view: AtomicBool::new(false),
+            has_unknown_uses: AtomicBool::new(is_coherent),
+            is_coherent,
             texels: OnceLock::new(),
         })
     }
 
     /// Takes over the allocation at `address`.
     pub(crate) fn of_allocation(device: &Device, address: u64, size: usize) -> Arc<Self> {
-        let id = id_at(device, address);
-        Self::new(device, address, size, Source::Allocation { id })
+        let found = device.allocator().allocation_at(address).ok().flatten();
+        let (id, is_coherent) = found.map_or((None, false), |it| (Some(it.id), it.is_coherent));
+        Self::new(
+            device,
+            address,
+            size,
+            Source::Allocation { id },
+            is_coherent,
+        )
     }
 
     /// Whether it has an allocation that no reset has freed.
@@ -80,11 +97,20 @@ impl BufferState {
             runtime.exposed.insert(self.address, self.size, this);
             self.is_exposed.store(true, Ordering::Release);
         }
+        if self.has_only_known_uses() && !is_lent(Arc::as_ptr(self).addr()) {
+            self.allow_unknown_uses();
+        }
     }
 
-    /// Whether all work on it was given the buffer itself, or an ordered view.
+    /// Whether all work on it was given the buffer itself, an ordered view, or an address within `using`.
+    #[inline]
     pub(crate) fn has_only_known_uses(&self) -> bool {
-        !self.is_exposed() && !self.had_unordered_view.load(Ordering::Relaxed)
+        !self.has_unknown_uses.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn allow_unknown_uses(&self) {
+        self.has_unknown_uses.store(true, Ordering::Relaxed);
     }
 
     fn is_exposed(&self) -> bool {

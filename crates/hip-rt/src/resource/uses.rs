@@ -41,6 +41,13 @@ pub(crate) enum Mode {
     Unordered,
 }
 
+impl Mode {
+    #[inline(always)]
+    pub(super) fn unless_unordered(self, is_ordered: bool) -> Self {
+        if is_ordered { self } else { Self::Unordered }
+    }
+}
+
 /// What is done with which part of a buffer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Access {

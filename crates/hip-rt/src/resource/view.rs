@@ -4,7 +4,6 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use bytemuck::Pod;
 
@@ -38,14 +37,14 @@ impl<T> DeviceBuffer<T> {
             address: self.0.state.address,
             len: self.len(),
             buffer: &self.0.state,
-            is_ordered: true,
+            is_ordered: self.0.is_ordered,
             element: PhantomData,
         }
     }
 
     /// All of it, to write.
     pub fn view_mut(&mut self) -> DeviceViewMut<'_, T> {
-        self.view().assume_writable()
+        self.view().into_mut()
     }
 
     /// The elements in `range`, to read. A range that is not within it is an error.
@@ -141,10 +140,15 @@ impl<'a, T> DeviceView<'a, T> {
 
     /// The same elements as a target, for a buffer that threads share, or that is also the source.
     ///
-    /// This is safe because the host has no reference into device memory. Work that threads submit at the
-    /// same time runs in either order. Only a call that waits, such as `write`, can overlap with another
-    /// thread's, and then leaves unknown contents.
+    /// The result is [unordered](Self::unordered), so it can reach a kernel that is running. Add
+    /// [`ordered`](DeviceViewMut::ordered) to make its work take turns with other streams'.
+    ///
+    /// This is safe because the host has no reference into device memory: a race only leaves unknown contents.
     pub fn assume_writable(self) -> DeviceViewMut<'a, T> {
+        self.unordered().into_mut()
+    }
+
+    fn into_mut(self) -> DeviceViewMut<'a, T> {
         DeviceViewMut(self, PhantomData)
     }
 
@@ -153,8 +157,17 @@ impl<'a, T> DeviceView<'a, T> {
     /// It is for kernels that run at the same time on purpose, and use atomics. Events still order them.
     #[must_use]
     pub fn unordered(mut self) -> Self {
-        (self.buffer.had_unordered_view).store(true, Ordering::Relaxed);
+        self.buffer.allow_unknown_uses();
         self.is_ordered = false;
+        self
+    }
+
+    /// The same elements, and work on them is [ordered](crate::Stream) against other streams' ordered work.
+    ///
+    /// That is the default, but for [coherent memory](Device::allocate_in).
+    #[must_use]
+    pub fn ordered(mut self) -> Self {
+        self.is_ordered = true;
         self
     }
 
@@ -172,11 +185,7 @@ impl<'a, T> DeviceView<'a, T> {
             true => Span::ALL,
             false => Span { start, end },
         };
-        let mode = if self.is_ordered {
-            mode
-        } else {
-            Mode::Unordered
-        };
+        let mode = mode.unless_unordered(self.is_ordered);
         let access = Access { span, mode };
         Use { buffer, access }
     }
@@ -219,18 +228,18 @@ impl<'a, T> DeviceViewMut<'a, T> {
 
     /// The same elements for a shorter time, after which this view can be used again.
     pub fn reborrow(&mut self) -> DeviceViewMut<'_, T> {
-        self.0.assume_writable()
+        self.0.into_mut()
     }
 
     /// As [`DeviceView::slice`].
     pub fn slice(self, range: impl RangeBounds<usize>) -> Result<Self> {
-        self.0.slice(range).map(DeviceView::assume_writable)
+        self.0.slice(range).map(DeviceView::into_mut)
     }
 
     /// As [`DeviceView::split_at`]. The halves can go to different streams or threads.
     pub fn split_at(self, middle: usize) -> Result<(Self, Self)> {
         let (front, back) = self.0.split_at(middle)?;
-        Ok((front.assume_writable(), back.assume_writable()))
+        Ok((front.into_mut(), back.into_mut()))
     }
 
     /// As [`DeviceView::cast`].
@@ -238,13 +247,19 @@ impl<'a, T> DeviceViewMut<'a, T> {
     where
         T: Pod,
     {
-        self.0.cast().map(DeviceView::assume_writable)
+        self.0.cast().map(DeviceView::into_mut)
     }
 
     /// As [`DeviceView::unordered`].
     #[must_use]
     pub fn unordered(self) -> Self {
-        self.0.unordered().assume_writable()
+        self.0.unordered().into_mut()
+    }
+
+    /// As [`DeviceView::ordered`].
+    #[must_use]
+    pub fn ordered(self) -> Self {
+        self.0.ordered().into_mut()
     }
 }
 

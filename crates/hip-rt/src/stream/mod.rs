@@ -18,7 +18,9 @@ use crate::queue::{HardwareQueue, Lease, StreamKind, StreamOrder};
 use capture_state::CaptureState;
 pub(crate) use capture_state::{Membership, Sink};
 pub use creation::NullStreamExt;
-pub(crate) use ordering::ordered;
+pub(crate) use ordering::{
+    UnlessHeld, holding, inherit, ordered, ordered_despite_holds, try_ordered,
+};
 pub(crate) use recorder::{Recorder, Recording, cannot_record};
 use sides::SideStreams;
 
@@ -38,7 +40,8 @@ use sides::SideStreams;
 /// ```
 ///
 /// Such a wait may also cover what the first stream was given since, up to its next [event](Self::record).
-/// Kernels that must run together on one buffer need an [unordered](crate::DeviceView::unordered) view.
+/// Kernels that must run together on one buffer need [coherent memory](Device::allocate_in), or an
+/// [unordered](crate::DeviceView::unordered) view.
 ///
 /// Streams are cheap: one takes a hardware queue only while it has work. When more have work than there
 /// are queues (`GPU_MAX_HW_QUEUES`, 4 by default), some take turns. Work goes on after its stream is dropped.

@@ -17,7 +17,7 @@ use crate::sync::{self, Event, ValueOperation};
 use crate::trace::{self, Label, Timing};
 use crate::transfer::{self, Completion, Memcpy, Memset};
 pub(crate) use ordered::{
-    await_use, submit_ordered_copy, submit_ordered_fill, submit_ordered_launch, submit_uses,
+    await_use, submit_ordered_copy, submit_ordered_fill, submit_ordered_launch, submit_using,
 };
 
 /// What is submitted to a stream, as an [`Observer`] is told.

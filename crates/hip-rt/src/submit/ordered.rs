@@ -1,5 +1,7 @@
 //! Work on Rust's buffers, which is ordered by them and keeps them alive in a capture.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use smallvec::SmallVec;
 
 use super::{Operation, submit};
@@ -8,8 +10,8 @@ use crate::graph::{self, Action, Work};
 use crate::kernel::LaunchConfig;
 use crate::launch;
 use crate::module::{Arg, Function};
-use crate::resource::{Use, UseRef};
-use crate::stream::{Stream, ordered};
+use crate::resource::{Use, UseRef, lend};
+use crate::stream::{Stream, holding, ordered, ordered_despite_holds};
 use crate::transfer::{self, Completion, Memcpy, Memset};
 
 type SortedUses<'a> = SmallVec<[UseRef<'a>; 32]>;
@@ -58,14 +60,22 @@ pub(crate) unsafe fn submit_ordered_launch(
     };
     let in_order = |slow_path: &dyn Fn() -> Result<()>| {
         let uses = sorted(arguments.iter().filter_map(|argument| argument.usage()));
-        ordered(stream, &uses, || {
+        let run = || {
             // SAFETY: each source has its parameter's size, and the kernel is safe to run.
             unsafe { launch::fast_path(stream, plan, &config, source) }.unwrap_or_else(slow_path)
-        })
+        };
+        match plan.has_printf_buffer() {
+            // The console is locked, and a thread that holds a buffer may need it.
+            true => ordered_despite_holds(stream, &uses, run),
+            false => ordered(stream, &uses, run),
+        }
     };
     wait_ahead_of_trace(stream, arguments.iter().filter_map(|it| it.usage()))?;
     let operation = Operation::Launch(function, &config);
     submit(stream, operation, Some(&capture), || {
+        if plan.has_printf_buffer() {
+            submit_uses(stream, arguments)?;
+        }
         // SAFETY: `write` stays within the parameters, and the kernel is safe to run.
         unsafe { launch::slow_path_within(stream, &function.plan, &config, &write, in_order) }
     })
@@ -121,8 +131,32 @@ pub(crate) fn await_use(stream: &Stream, usage: UseRef<'_>) -> Result<()> {
     ordered(stream, &[usage], || Ok(()))
 }
 
+/// Runs `work`, all of whose submissions count as one launch with `arguments`.
+pub(crate) fn submit_using<T>(
+    stream: &Stream,
+    arguments: &[&dyn Arg],
+    work: impl FnOnce() -> T,
+) -> Result<T> {
+    stream.device().check()?;
+    let uses = sorted(arguments.iter().filter_map(|argument| argument.usage()));
+    let work_and_mark = || {
+        lend(uses.iter().map(Use::key), || {
+            // What it has submitted before a panic uses the buffers too.
+            let value = catch_unwind(AssertUnwindSafe(work));
+            let marked = submit_uses(stream, arguments);
+            let value = value.unwrap_or_else(|panic| resume_unwind(panic));
+            marked.map(|()| value)
+        })
+    };
+    if !stream.is_capturing() {
+        return holding(stream, &uses, work_and_mark)?;
+    }
+    submit_uses(stream, arguments)?;
+    work_and_mark()
+}
+
 /// Submits or captures no work, but as if that had `arguments`.
-pub(crate) fn submit_uses(stream: &Stream, arguments: &[&dyn Arg]) -> Result<()> {
+fn submit_uses(stream: &Stream, arguments: &[&dyn Arg]) -> Result<()> {
     stream.device().check()?;
     if stream.is_capturing() {
         let uses = graph::uses_of_arguments(stream.device(), arguments);

@@ -2,6 +2,7 @@
 
 use crate::base::{Result, error};
 use crate::launch;
+use crate::resource::BufferState;
 use crate::stream::Stream;
 
 /// What a word in memory must be, against a value and under a mask, for a wait to end.
@@ -106,6 +107,14 @@ impl ValueOperation {
             Verb::Write => &kernels.write_value,
             Verb::Add => &kernels.add_value,
             Verb::Wait(comparison, mask) => {
+                // Buffers may order the word's writer after this stream's earlier work. It must find a marker
+                // for that ahead of the wait.
+                if BufferState::exposed_at(stream.device(), std::iter::once(address))
+                    .next()
+                    .is_some()
+                {
+                    queue.marker_covering(stream.order.end())?;
+                }
                 let (_hold, how) = (queue.into_hold()?, is_wide | (comparison as u64) << 32);
                 return run(&kernels.wait_value, &[address, value, mask, how]);
             }

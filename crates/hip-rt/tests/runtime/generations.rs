@@ -92,12 +92,14 @@ fn a_kernel_sees_an_engines_copy_in_its_own_stream_and_behind_an_unfenced_event(
             fresh.copy_from_slice(&Vec::from_iter(0..COUNT));
             for reader in [&writer, &other] {
                 let values = reader.upload(&vec![0u32; fresh.len()]).unwrap();
+                let address = values.address();
+                let values = values.view().unordered();
                 launch(reader, &mirror, config, &[&values]).unwrap();
                 device.synchronize().unwrap();
 
                 let before = gpu.counters().sdma_packets;
                 launch(&writer, &mirror, config, &[&values]).unwrap();
-                let copy = Memcpy::linear(&values, &fresh, 4 * fresh.len());
+                let copy = Memcpy::linear(address, &fresh, 4 * fresh.len());
                 // SAFETY: both buffers are that long, and outlive the download.
                 unsafe { writer.memcpy_raw(&copy, Completion::InStream) }.unwrap();
                 if std::ptr::eq(reader, &other) {
@@ -108,7 +110,7 @@ fn a_kernel_sees_an_engines_copy_in_its_own_stream_and_behind_an_unfenced_event(
                 launch(reader, &mirror, config, &[&values]).unwrap();
                 reader.synchronize().unwrap();
                 assert!(gpu.counters().sdma_packets > before, "{model}");
-                let found = reader.download(&values).unwrap();
+                let found = reader.download(values).unwrap();
                 assert_eq!(found[..64], Vec::from_iter((0..64).rev()), "{model}");
             }
         });

@@ -30,7 +30,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use hip_rt::{
-    Arg, Device, ErrorKind, Function, LaunchConfig, Module, PinnedBuffer, Runtime, Stream,
+    Arg, Device, DeviceBuffer, ErrorKind, Function, LaunchConfig, Module, PinnedBuffer, Runtime,
+    Stream,
 };
 use kfd_sim::{Config, Sanitize, SoftwareGpu};
 
@@ -191,6 +192,13 @@ fn launch(
     // SAFETY: the software GPU confines a kernel to the GPU's memory, and tests look at pinned
     // results only after waiting.
     unsafe { stream.launch(function, config, arguments) }
+}
+
+/// A buffer's address. Asking the buffer for it would keep its memory from being reused early.
+fn place_of<T>(buffer: &DeviceBuffer<T>) -> u64 {
+    let text = format!("{buffer:?}");
+    let (_, digits) = text.trim_end_matches(')').split_once("0x").unwrap();
+    u64::from_str_radix(digits, 16).unwrap()
 }
 
 /// What the `fold` kernel makes of `values`, from zero.

@@ -85,7 +85,7 @@ fn a_stream_that_moves_stays_in_order() {
     // Each wait sends the other streams of its queue away, with their work unfinished.
     for (value, waiter) in (0u32..).zip(&all) {
         for (stream, state) in all.iter().zip(&states) {
-            rig.run(stream, "fold", &[state, &value]);
+            rig.run(stream, "fold", &[&state.view().unordered(), &value]);
         }
         word.wait(waiter, 1);
     }
@@ -93,7 +93,10 @@ fn a_stream_that_moves_stays_in_order() {
     drop(gates);
     for (stream, state) in all.iter().zip(&states) {
         assert_finishes(stream);
-        assert_eq!(stream.download(state).unwrap(), [folded(0..8)]);
+        assert_eq!(
+            stream.download(state.view().unordered()).unwrap(),
+            [folded(0..8)]
+        );
     }
 }
 
@@ -204,6 +207,7 @@ fn threads_share_a_stream_that_others_keep_moving() {
     let rig = Rig::new(one_gpu().hostile(8));
     let (shared, all) = (rig.device.create_stream(NonBlocking), streams(&rig, 6));
     let state = shared.upload(&[0u32]).unwrap();
+    let state = state.view().unordered();
     std::thread::scope(|scope| {
         for _ in 0..2 {
             scope.spawn(|| {
@@ -223,5 +227,5 @@ fn threads_share_a_stream_that_others_keep_moving() {
         }
     });
     let expected = folded([1; 2 * ROUNDS as usize]);
-    assert_eq!(shared.download(&state).unwrap(), [expected]);
+    assert_eq!(shared.download(state).unwrap(), [expected]);
 }

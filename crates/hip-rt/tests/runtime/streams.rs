@@ -22,6 +22,7 @@ fn the_null_stream_and_blocking_streams_take_turns() {
         // More streams than queues, so that one shares the null stream's.
         let streams = [(); 5].map(|()| rig.device.create_stream(Blocking));
         let state = rig.null.upload(&[0u32]).unwrap();
+        let state = state.view().unordered();
         let gate = rig.gate(&streams[0]);
         for value in 0..20u32 {
             let turn = &streams[value as usize / 2 % 5];
@@ -33,7 +34,7 @@ fn the_null_stream_and_blocking_streams_take_turns() {
         }
         assert_held(&rig.null);
         drop(gate);
-        assert_eq!(rig.null.download(&state).unwrap(), [folded(0..20)]);
+        assert_eq!(rig.null.download(state).unwrap(), [folded(0..20)]);
     }
 }
 
@@ -260,6 +261,7 @@ fn each_priority_has_its_own_queues_and_masked_queues_are_reused() {
     use hip_rt::Priority::*;
     let rig = Rig::new(one_gpu());
     let state = rig.null.upload(&[0u32]).unwrap();
+    let state = state.view().unordered();
     let streams = [High, Low].map(|priority| {
         [(); 6].map(|()| rig.device.create_stream_with_priority(Blocking, priority))
     });
@@ -267,7 +269,7 @@ fn each_priority_has_its_own_queues_and_masked_queues_are_reused() {
         rig.run(stream, "fold", &[&state, &(2 * value)]);
         rig.run(&rig.null, "fold", &[&state, &(2 * value + 1)]);
     }
-    assert_eq!(rig.null.download(&state).unwrap(), [folded(0..24)]);
+    assert_eq!(rig.null.download(state).unwrap(), [folded(0..24)]);
     assert_eq!(rig.gpu.counters().queues_created, 9);
 
     for unit in 0..5 {

@@ -4,6 +4,7 @@ mod futures;
 mod memory;
 mod ordering;
 mod temporaries;
+mod threads;
 
 use hip_rt::ErrorKind::*;
 use hip_rt::{LaunchConfig, Runtime, StreamKind};

@@ -21,8 +21,11 @@ struct Known {
     uses: Vec<Captured>,
     /// How many references to the buffer were made for the capture's nodes.
     references: usize,
+    /// The last uses of the temporary that had the memory before. Work that is not ordered waits for them too.
+    inherited: Vec<Captured>,
 }
 
+#[derive(Clone)]
 struct Captured {
     access: Access,
     member: usize,
@@ -35,8 +38,11 @@ impl State {
     pub(super) fn await_uses(&mut self, member: usize, uses: &[Use]) {
         let earlier = uses.iter().flat_map(|new| {
             let known = self.buffers.known.get(&new.key());
-            let all = known.into_iter().flat_map(|known| &known.uses);
-            all.filter(|old| old.member != member && old.access.conflicts_with(new.access))
+            let all = known.into_iter().flat_map(|known| {
+                let uses = known.uses.iter();
+                (uses.filter(|old| old.access.conflicts_with(new.access))).chain(&known.inherited)
+            });
+            all.filter(|old| old.member != member)
         });
         let mut wanted = Vec::from_iter(earlier.flat_map(|old| old.nodes.iter().copied()));
         wanted.sort_unstable();
@@ -123,9 +129,11 @@ pub(crate) fn capture_temporary(
         let found = temporaries.iter().rfind(|(buffer, from)| {
             (buffer.size, &buffer.device, from.as_ref()) == (size, device, pool) && is_spare(buffer)
         });
-        Ok(found.map(|(buffer, _)| {
+        Ok(found.map(|(buffer, _)| buffer.clone()).inspect(|buffer| {
             buffer.handle.store(Handle::Held);
-            buffer.clone()
+            if let Some(known) = state.buffers.known.get_mut(&Arc::as_ptr(buffer).addr()) {
+                known.inherited.clone_from(&known.uses);
+            }
         }))
     })?;
     if let Some(reused) = reused {

@@ -90,7 +90,8 @@ pub(in crate::graph) fn capture_tasks<'a>(
             } else {
                 &before
             };
-            let is_empty = matches!(task.work.action(), Action::Empty | Action::Child(_));
+            let is_empty = matches!(task.work.action(), Action::Empty | Action::Child(_))
+                && task.work.uses().is_empty();
             ends[index as usize] = match (task.is_enabled && !is_empty, &before[..]) {
                 (true, _) => Some(graph.add(task.work.clone(), after)?),
                 (false, [] | [_]) => before.first().copied(),

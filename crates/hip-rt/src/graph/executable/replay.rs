@@ -141,18 +141,23 @@ impl Drop for Replays {
 /// As for [`launch`](Stream::launch), for each kernel. Memory that its work names by address
 /// alone must still be allocated.
 pub(crate) unsafe fn replay(stream: &Stream, executable: &Executable) -> Result<()> {
-    let mut replays = executable.replays.lock();
-    let version = replays.take_version(executable);
-    let uses = replays.uses.clone();
-    // SAFETY: the kernels are safe to run, and their memory is allocated.
-    let mut submit = || unsafe { replays.submit(stream, &version, &executable.device) };
-    let outcome = match &uses {
-        Some(uses) => uses.around(stream, submit),
-        None => submit(),
-    };
-    // If a change has replaced that version, its drop may run the program's code.
-    drop(replays);
-    outcome
+    loop {
+        let mut replays = executable.replays.lock();
+        let version = replays.take_version(executable);
+        let uses = replays.uses.clone();
+        // SAFETY: the kernels are safe to run, and their memory is allocated.
+        let mut submit = || unsafe { replays.submit(stream, &version, &executable.device) };
+        let outcome = match &uses {
+            Some(uses) => uses.around(stream, submit),
+            None => Ok(submit()),
+        };
+        // If a change has replaced that version, its drop may run the program's code.
+        drop(replays);
+        match outcome {
+            Ok(outcome) => return outcome,
+            Err(held) => held.wait(),
+        }
+    }
 }
 
 /// Builds now what the next replay on this stream would have to.

@@ -91,6 +91,7 @@ fn a_chain_through_many_streams_is_its_kernels_on_one_queue() {
     let traced = Traced::new();
     let rig = &traced.rig;
     let state = rig.null.upload(&[0u32]).unwrap();
+    let state = state.view().unordered();
     let graph = forked(rig, 5, |main, sides| {
         for (value, side) in (0u32..).zip(sides) {
             follow(side, main)?;
@@ -104,7 +105,7 @@ fn a_chain_through_many_streams_is_its_kernels_on_one_queue() {
     let kinds = Vec::from_iter(packets.iter().map(|it| &*it.kind));
     assert_eq!(kinds, packets_of_chain(5));
     assert!(packets.iter().all(|it| it.queue == packets[0].queue));
-    assert_eq!(rig.null.download(&state).unwrap(), [folded(0..5)]);
+    assert_eq!(rig.null.download(state).unwrap(), [folded(0..5)]);
 }
 
 #[test]

@@ -236,13 +236,14 @@ fn a_graph_longer_than_the_ring_runs_whole() {
 fn a_capture_follows_events_into_other_streams_and_back() {
     let rig = Rig::new(one_gpu().hostile(3));
     let [main, side] = [Blocking, NonBlocking].map(|kind| rig.device.create_stream(kind));
-    let [state, other] = [(); 2].map(|()| rig.null.upload(&[0u32]).unwrap());
+    let buffers = [(); 2].map(|()| rig.null.upload(&[0u32]).unwrap());
+    let [state, other] = buffers.each_ref().map(|it| it.view().unordered());
     let event = Event::new();
     let fork = || {
         rig.run(&main, "fold", &[&state, &1u32]);
         main.record(&event)?;
         side.wait_for(&event)?;
-        side.copy(other.view().assume_writable(), &state)?;
+        side.copy(other.assume_writable(), state)?;
         rig.run(&side, "fold", &[&other, &2u32]);
         side.record(&event)
     };
@@ -256,7 +257,7 @@ fn a_capture_follows_events_into_other_streams_and_back() {
     let graph = main.capture(|| {
         fork()?;
         main.wait_for(&event)?;
-        main.copy(state.view().assume_writable(), &other)
+        main.copy(state.assume_writable(), other)
     });
     let graph = graph.unwrap();
     let edges = Vec::from_iter(
@@ -267,11 +268,11 @@ fn a_capture_follows_events_into_other_streams_and_back() {
     );
     assert_eq!(edges, [(0, 1), (0, 3), (1, 2), (2, 3)]);
     assert_eq!(
-        rig.outcome(&graph.instantiate().unwrap(), &state),
+        rig.outcome(&graph.instantiate().unwrap(), &buffers[0]),
         folded([1, 2])
     );
     rig.run(&side, "store", &[&other, &7u32]);
-    assert_eq!(side.download(&other).unwrap(), [7]);
+    assert_eq!(side.download(other).unwrap(), [7]);
 }
 
 #[test]
@@ -313,6 +314,7 @@ fn a_capture_that_waits_for_outside_work_makes_its_replay_wait() {
     let rig = Rig::new(one_gpu());
     let [outside, stream] = [(); 2].map(|()| rig.device.create_stream(NonBlocking));
     let (state, event) = (rig.null.upload(&[0u32]).unwrap(), Event::new());
+    let state = state.view().unordered();
     let gate = rig.gate(&outside);
     rig.run(&outside, "fold", &[&state, &1u32]);
     outside.record(&event).unwrap();
@@ -323,7 +325,7 @@ fn a_capture_that_waits_for_outside_work_makes_its_replay_wait() {
     });
     replay(&stream, &graph.unwrap().instantiate().unwrap()).unwrap();
     drop(gate);
-    assert_eq!(stream.download(&state).unwrap(), [folded([1, 2])]);
+    assert_eq!(stream.download(state).unwrap(), [folded([1, 2])]);
 }
 
 #[test]

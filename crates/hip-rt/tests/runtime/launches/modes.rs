@@ -142,6 +142,7 @@ fn a_cooperative_grid_is_resident_and_takes_its_turn() {
         rig.device.create_stream(NonBlocking),
     );
     let arrived = stream.upload(&[1000u32]).unwrap();
+    let arrived = arrived.view().unordered();
     let cooperative = |blocks: u32| {
         let mut config = LaunchConfig::new(blocks, 1).with_dynamic_lds(65_536);
         config.cooperative = true;
@@ -160,7 +161,7 @@ fn a_cooperative_grid_is_resident_and_takes_its_turn() {
     cooperative(104).unwrap();
     rig.run(&stream, "fold", &[&arrived, &5u32]);
     drop(gate);
-    assert_eq!(stream.download(&arrived).unwrap(), [folded([104, 5])]);
+    assert_eq!(stream.download(arrived).unwrap(), [folded([104, 5])]);
 }
 
 #[test]

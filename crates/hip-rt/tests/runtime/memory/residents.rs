@@ -173,7 +173,7 @@ fn a_dropped_buffer_is_held_by_the_earlier_work_whose_memory_it_inherited() {
     let (gate, stream) = rig.resident();
     let allocate = |stream: &Stream| stream.allocate::<u32>(1).unwrap();
     let first = allocate(&stream);
-    let address = first.address();
+    let address = crate::place_of(&first);
     rig.run(&stream, "store", &[&first, &0xbad_u32]);
     stream.free(first).unwrap();
     assert_eq!(allocate(&stream).address(), address);

@@ -19,7 +19,7 @@ impl Worker {
 
     fn folding(&self, value: u32) -> Result<Work> {
         let (fold, one) = (self.kernel("fold")?, LaunchConfig::new(1, 1));
-        Work::kernel(&fold, one, &[&self.state, &value])
+        Work::kernel(&fold, one, &[&self.state(), &value])
     }
 
     /// The graph of what `work` does with a stream that no other thread has.
@@ -74,7 +74,7 @@ impl Worker {
         executable.set_enabled(first, false)?;
         self.replay(&executable)?;
         if needs_host {
-            assert_eq!(self.stream.download(&self.state)?, seen);
+            assert_eq!(self.stream.download(self.state())?, seen);
             assert_eq!(calls.load(Relaxed), 4);
         }
         Ok(())
@@ -108,10 +108,10 @@ impl Worker {
         let mut batch = self.stream.batch()?;
         for value in &values[1..] {
             // SAFETY: the state outlives the batch.
-            unsafe { batch.launch(&fold, one, &[&self.state, value]) }?;
+            unsafe { batch.launch(&fold, one, &[&self.state(), value]) }?;
         }
         // It overtakes the batch, which is not yet in the stream.
-        launch(&self.stream, &fold, one, &[&self.state, &values[0]])?;
+        launch(&self.stream, &fold, one, &[&self.state(), &values[0]])?;
         batch.submit()
     }
 }

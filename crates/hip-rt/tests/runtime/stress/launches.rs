@@ -13,11 +13,11 @@ impl Worker {
     pub(super) fn load_module(&mut self) -> Result<()> {
         self.module = self.device().load_module(KERNELS)?;
         self.expect([7]);
-        self.run("fold_variable", &[&self.state])?;
+        self.run("fold_variable", &[&self.state()])?;
         if self.random.bool() {
             let (variable, value) = (self.module.global("variable")?, self.next_value());
             self.stream.write_global(&variable, &[value])?;
-            self.run("fold_variable", &[&self.state])?;
+            self.run("fold_variable", &[&self.state()])?;
         }
         Ok(())
     }
@@ -31,7 +31,7 @@ impl Worker {
         let (value, mut config) = (self.next_value(), LaunchConfig::new(1, 1));
         config.cooperative = true;
         let print = module.function("fold_and_print")?;
-        launch(&self.stream, &print, config, &[&self.state, &value])
+        launch(&self.stream, &print, config, &[&self.state(), &value])
     }
 
     pub(super) fn launch_many(&mut self) -> Result<()> {
@@ -48,7 +48,7 @@ impl Worker {
         for _ in 0..self.length(5) {
             let mut words = [0; 4096];
             (words[0], words[4095]) = (1, self.next_value().wrapping_sub(1));
-            self.run("fold_large", &[&self.state, &words])?;
+            self.run("fold_large", &[&self.state(), &words])?;
         }
         Ok(())
     }

@@ -56,7 +56,8 @@ impl Worker {
         let (stream, event) = (self.any_stream(1 - self.device().ordinal())?, self.event());
         self.move_to(stream, &event)?;
         let mut state = self.device().allocate(1)?;
-        self.stream.copy(&mut state, &self.state)?;
+        self.stream
+            .copy(state.view_mut().unordered(), self.state())?;
         (self.state, self.module) = (state, self.site().module.clone());
         Ok(())
     }

@@ -108,6 +108,6 @@ impl Worker {
         let (x, y) = (self.random.usize(..width), self.random.usize(..height));
         self.expect([texels[y * width + x]]);
         let (handle, x, y) = (texture.handle(), x as u32, y as u32);
-        self.run("fold_texel", &[&self.state, &handle, &x, &y])
+        self.run("fold_texel", &[&self.state(), &handle, &x, &y])
     }
 }

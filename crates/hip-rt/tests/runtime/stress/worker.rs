@@ -8,8 +8,8 @@ use hip_rt::StreamKind::{Blocking, NonBlocking};
 use hip_rt::raw::prelude::*;
 use hip_rt::raw::{MemoryPool, PoolSettings};
 use hip_rt::{
-    Arg, Device, DeviceBuffer, Event, Executable, Function, Graph, LaunchConfig, Module, Node,
-    Placement, Result, Runtime, Stream, Work,
+    Arg, Device, DeviceBuffer, DeviceView, Event, Executable, Function, Graph, LaunchConfig,
+    Module, Node, Placement, Result, Runtime, Stream, Work,
 };
 use kfd_sim::SoftwareGpu;
 use parking_lot::Mutex;
@@ -57,7 +57,11 @@ impl Site {
         let (module, null) = (device.load_module(KERNELS)?, device.default_stream());
         let (graph, replayed) = (Graph::new(device), null.upload(&[0])?);
         let one = LaunchConfig::new(1, 1);
-        let work = Work::kernel(&module.function("increment")?, one, &[&replayed])?;
+        let work = Work::kernel(
+            &module.function("increment")?,
+            one,
+            &[&replayed.view().unordered()],
+        )?;
         let node = graph.add(work.clone(), &[])?;
         let [blocking, free] = [Blocking, NonBlocking].map(|kind| device.create_stream(kind));
         Ok(Self {
@@ -173,10 +177,15 @@ impl Worker {
     }
 
     pub(super) fn check(&mut self) -> Result<()> {
-        let (state, steps) = (self.stream.download(&self.state)?, &self.unchecked);
+        let (state, steps) = (self.stream.download(self.state())?, &self.unchecked);
         assert_eq!(state, [self.expected], "after {steps:?}");
         self.unchecked.clear();
         Ok(())
+    }
+
+    /// It is unordered, so that only the steps' own events and waits keep it right.
+    pub(super) fn state(&self) -> DeviceView<'_, u32> {
+        self.state.view().unordered()
     }
 
     pub(super) fn device(&self) -> Device {
@@ -224,7 +233,7 @@ impl Worker {
     /// Folds a new value with a kernel that takes just that.
     pub(super) fn fold_with(&mut self, kernel: &Function) -> Result<()> {
         let (value, one) = (self.next_value(), LaunchConfig::new(1, 1));
-        launch(&self.stream, kernel, one, &[&self.state, &value])
+        launch(&self.stream, kernel, one, &[&self.state(), &value])
     }
 
     /// Folds a sample of the words at `address`, which should be `words`.
@@ -232,7 +241,7 @@ impl Worker {
         let stride = (words.len() - 1).div_euclid(7).max(1);
         self.expect(words.iter().copied().step_by(stride));
         let (count, stride) = (words.len() as u32, stride as u32);
-        self.run("fold_words", &[&self.state, &address, &count, &stride])
+        self.run("fold_words", &[&self.state(), &address, &count, &stride])
     }
 
     pub(super) fn words(&mut self, count: usize) -> Vec<u32> {

@@ -4,7 +4,7 @@ use hip_rt::{CopyShape, ErrorKind, Event, IpcHandle, LaunchConfig, PoolSettings,
 
 use crate::{
     Rig, SUITE, assert_all_is_given_back, assert_fails, folded, launch, one_gpu, one_recent_gpu,
-    two_gpus,
+    place_of, two_gpus,
 };
 
 #[test]
@@ -13,20 +13,89 @@ fn a_pools_memory_is_reused_at_once_and_behind_every_stream_that_had_it() {
     let [owner, reader, writer] =
         [(); 3].map(|()| rig.device.create_stream(StreamKind::NonBlocking));
     let (mut old, mut seen) = (owner.allocate::<u32>(1).unwrap(), owner.zeros(1).unwrap());
-    let address = old.address();
+    let address = place_of(&old);
     owner.fill(&mut old, 5).unwrap();
     let gate = rig.gate(&reader);
     reader.copy(&mut seen, &old).unwrap();
     owner.free(old).unwrap();
 
     let mut new = owner.allocate::<u32>(1).unwrap();
-    assert_eq!(new.address(), address);
+    assert_eq!(place_of(&new), address);
     writer.fill(&mut new, 6).unwrap();
     rig.null.upload(&[0; 100_000]).unwrap();
     assert!(!writer.is_idle().unwrap());
     drop(gate);
     assert_eq!(owner.download(&seen).unwrap(), [5]);
     assert_eq!(owner.download(&new).unwrap(), [6]);
+}
+
+#[test]
+fn memory_that_work_has_by_its_address_is_reused_at_once_only_if_that_was_within_using() {
+    let rig = Rig::new(one_gpu());
+    let [owner, other] = [(); 2].map(|()| rig.device.create_stream(StreamKind::NonBlocking));
+    for way in ["launch", "replay", "using"] {
+        let old = owner.allocate::<u32>(1).unwrap();
+        let (address, gate) = (place_of(&old), rig.gate(&other));
+        let store = || {
+            launch(
+                &other,
+                &rig.kernel("store"),
+                LaunchConfig::new(1, 1),
+                &[&old.address(), &0xbad_u32],
+            )
+        };
+        match way {
+            "launch" => store(),
+            // SAFETY: the kernel sets one word.
+            "replay" => unsafe {
+                other.replay(&other.capture(store).unwrap().instantiate().unwrap())
+            },
+            _ => other.using(&[&old], store).unwrap(),
+        }
+        .unwrap();
+        owner.free(old).unwrap();
+        let mut new = owner.allocate::<u32>(1).unwrap();
+        assert_eq!(place_of(&new) == address, way == "using", "{way}");
+        owner.fill(&mut new, 6).unwrap();
+        drop(gate);
+        rig.device.synchronize().unwrap();
+        assert_eq!(owner.download(&new).unwrap(), [6], "{way}");
+    }
+}
+
+#[test]
+fn unordered_work_waits_for_the_memorys_earlier_buffer_and_no_longer() {
+    let rig = Rig::new(one_gpu());
+    let [owner, writer] = [(); 2].map(|()| rig.device.create_stream(StreamKind::NonBlocking));
+    for way in ["fill", "launch", "replay"] {
+        let (mut old, mut seen) = (owner.allocate::<u32>(1).unwrap(), owner.zeros(1).unwrap());
+        let address = place_of(&old);
+        owner.fill(&mut old, 5).unwrap();
+        let gate = rig.gate(&owner);
+        owner.copy(&mut seen, &old).unwrap();
+        owner.clear(&mut old).unwrap();
+        owner.free(old).unwrap();
+
+        let new = owner.allocate::<u32>(1).unwrap();
+        assert_eq!(place_of(&new), address);
+        let flag = || new.view().assume_writable();
+        rig.run(&owner, "gate", &[&flag()]);
+        // The writer's queue is then ready for the fast path.
+        rig.run(&writer, "bounded", &[]);
+        let fill = || writer.fill(flag(), 6);
+        match way {
+            "fill" => fill().unwrap(),
+            "launch" => rig.run(&writer, "store", &[&flag(), &6u32]),
+            // SAFETY: the graph is one fill.
+            _ => unsafe { writer.replay(&writer.capture(fill).unwrap().instantiate().unwrap()) }
+                .unwrap(),
+        }
+        super::ordering::assert_waits(&rig, &writer);
+        drop(gate);
+        crate::assert_finishes(&owner);
+        assert_eq!(owner.download(&seen).unwrap(), [5], "{way}");
+        writer.synchronize().unwrap();
+    }
 }
 
 #[test]

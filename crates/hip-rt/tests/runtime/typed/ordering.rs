@@ -8,13 +8,13 @@ use hip_rt::{Arg, DeviceBuffer, DeviceView, Event, LaunchConfig, PointerArg, Str
 use crate::counting::ALLOCATIONS;
 use crate::{Rig, SUITE, assert_finishes, folded, launch, one_gpu, two_gpus};
 
-fn streams<const N: usize>(rig: &Rig) -> [Stream; N] {
+pub(super) fn streams<const N: usize>(rig: &Rig) -> [Stream; N] {
     [(); N].map(|()| rig.device.create_stream(StreamKind::NonBlocking))
 }
 
 /// The null stream's kernel gives `stream` the time to finish, if nothing holds it.
 #[track_caller]
-fn assert_waits(rig: &Rig, stream: &Stream) {
+pub(super) fn assert_waits(rig: &Rig, stream: &Stream) {
     stream.is_idle().unwrap();
     rig.run(&rig.null, "bounded", &[]);
     rig.null.synchronize().unwrap();
@@ -207,6 +207,75 @@ fn kernels_can_signal_each_other_by_pinned_memory_or_an_unordered_view() {
         assert_finishes(&setter);
         assert_finishes(&waiter);
     }
+}
+
+#[test]
+fn a_running_kernel_gets_its_flag_in_coherent_memory_or_by_a_shared_view() {
+    use hip_rt::Placement::*;
+    let rig = Rig::new(one_gpu());
+    let [waiter, setter] = streams(&rig);
+    for placement in [FineGrained, Uncached, Managed, Pinned, Device] {
+        let mut flag = rig.device.allocate_in::<u32>(placement, 1).unwrap();
+        for way in 0..3 {
+            waiter.write(&mut flag, &[0]).unwrap();
+            rig.run(&waiter, "gate", &[&flag]);
+            let target = match placement {
+                Device => flag.view().assume_writable(),
+                _ => flag.view_mut(),
+            };
+            match way {
+                0 => rig.run(&setter, "store", &[&target, &1u32]),
+                1 => setter.fill(target, 1).unwrap(),
+                _ => setter.write(target, &[1]).unwrap(),
+            }
+            assert_finishes(&setter);
+            assert_finishes(&waiter);
+        }
+    }
+}
+
+#[test]
+fn coherent_memory_and_shared_views_can_be_ordered() {
+    let rig = Rig::new(one_gpu());
+    let [first, second] = streams(&rig);
+    let word = rig
+        .device
+        .allocate_in::<u32>(hip_rt::Placement::FineGrained, 1)
+        .unwrap();
+    let shared = || word.view().assume_writable().ordered();
+    let gate = rig.gate(&first);
+    first.fill(shared(), 5).unwrap();
+    rig.run(&second, "fold", &[&shared(), &1u32]);
+    assert_waits(&rig, &second);
+    drop(gate);
+    assert_eq!(first.download(&shared()).unwrap(), [folded([5, 1])]);
+}
+
+#[test]
+fn a_wait_for_a_value_does_not_hold_up_the_words_writer() {
+    use hip_rt::raw::prelude::*;
+    let rig = Rig::new(one_gpu());
+    let [waiter, setter] = streams(&rig);
+    let mut flag = waiter.zeros::<u32>(1).unwrap();
+    // SAFETY: the word outlives the wait.
+    unsafe { waiter.wait_for_value(flag.address(), hip_rt::raw::Comparison::Equal, 1u32, !0) }
+        .unwrap();
+    setter.fill(&mut flag, 1).unwrap();
+    assert_finishes(&waiter);
+}
+
+#[test]
+fn a_read_that_nobody_waits_for_is_still_seen_to_pass() {
+    let rig = Rig::new(one_gpu());
+    let [owner, reader] = streams(&rig);
+    let [mut x, mut once, mut often] = [1f32, 0.0, 0.0].map(|it| owner.upload(&[it]).unwrap());
+    add(&rig, &reader, x.view(), &mut once);
+    (0..100).for_each(|_| add(&rig, &owner, x.view(), &mut often));
+    // Unless the read was marked by now, a write has to wait for this too.
+    let _gate = rig.gate(&reader);
+    owner.fill(&mut x, 2.0).unwrap();
+    assert_finishes(&owner);
+    assert_eq!(owner.download(&once).unwrap(), [1.0]);
 }
 
 #[test]

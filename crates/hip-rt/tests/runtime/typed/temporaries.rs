@@ -9,7 +9,7 @@ use hip_rt::{
 };
 use kfd_sim::Config;
 
-use crate::{Rig, SUITE, folded, launch, one_gpu};
+use crate::{Rig, SUITE, folded, launch, one_gpu, place_of};
 
 fn sanitized() -> (Rig, Stream) {
     let rig = Rig::new(Config::new("gfx90a").unwrap());
@@ -55,13 +55,12 @@ fn a_replay_sets_its_temporaries_anew_and_overwrites_no_other_buffer() {
 fn temporaries_that_are_done_with_share_memory_and_no_others_do() {
     let (rig, stream) = sanitized();
     let mut results = stream.zeros::<u32>(20).unwrap();
-    // Asking for its address would keep a buffer from being shared.
     let mut places = std::collections::HashSet::new();
     let captured = stream.capture_with(|| {
         let held = stream.upload(&[100u32])?;
         for at in 0..10 {
             let (set, mut unset) = (stream.upload(&[at as u32])?, stream.allocate(1)?);
-            places.extend([format!("{set:?}"), format!("{unset:?}")]);
+            places.extend([place_of(&set), place_of(&unset)]);
             rig.run(&stream, "fold", &[&set, &1u32]);
             stream.copy(&mut unset, &set)?;
             stream.copy(results.slice_mut(2 * at..=2 * at)?, &unset)?;
@@ -78,6 +77,75 @@ fn temporaries_that_are_done_with_share_memory_and_no_others_do() {
     let expected = (0..10).flat_map(|at| [folded([at, 1]), 100]);
     assert_eq!(stream.download(&results).unwrap(), Vec::from_iter(expected));
     assert_eq!(stream.download(&state).unwrap(), [77]);
+}
+
+#[test]
+fn temporaries_share_memory_if_their_addresses_were_asked_for_within_using() {
+    let (rig, stream) = sanitized();
+    let sum = stream.zeros::<f32>(1).unwrap();
+    for (is_named, expected) in [(true, 1), (false, 4)] {
+        let mut places = std::collections::HashSet::new();
+        let graph = stream.capture(|| {
+            (1..=4u8).try_for_each(|value| {
+                let x = stream.upload(&[f32::from(value)])?;
+                places.insert(place_of(&x));
+                let add = || {
+                    rig.run(
+                        &stream,
+                        "axpy",
+                        &[&1f32, &x.address(), &sum.address(), &1u32],
+                    )
+                };
+                stream.using(&[&sum, if is_named { &x } else { &sum }], add)
+            })
+        });
+        assert_eq!(places.len(), expected);
+        replay(&stream, graph.unwrap(), 1);
+    }
+    assert_eq!(stream.download(&sum).unwrap(), [20.0]);
+}
+
+#[test]
+fn unordered_work_of_another_branch_waits_for_the_earlier_temporary() {
+    let (rig, main) = sanitized();
+    let (side, event) = (
+        rig.device.create_stream(StreamKind::NonBlocking),
+        hip_rt::Event::new(),
+    );
+    let mut seen = main.zeros::<u32>(1).unwrap();
+    let graph = main.capture(|| {
+        main.record(&event)?;
+        side.wait_for(&event)?;
+        let mut old = main.allocate::<u32>(1)?;
+        let address = place_of(&old);
+        main.fill(&mut old, 5)?;
+        main.copy(&mut seen, &old)?;
+        main.free(old)?;
+        let mut new = main.allocate::<u32>(1)?;
+        assert_eq!(place_of(&new), address);
+        side.fill(new.view_mut().unordered(), 6)?;
+        side.record(&event)?;
+        main.wait_for(&event)
+    });
+    let edges = graph.unwrap().edges().into_iter();
+    let edges = Vec::from_iter(edges.map(|(from, to)| (from.index, to.index)));
+    assert_eq!(edges, [(0, 1), (1, 2)]);
+}
+
+#[test]
+fn a_graph_within_another_keeps_what_was_named_to_using() {
+    let (rig, stream) = sanitized();
+    let word = stream.upload(&[0u32]).unwrap();
+    let address = place_of(&word);
+    let store = || rig.run(&stream, "store", &[&address, &7u32]);
+    let inner = stream.capture(|| stream.using(&[&word], store));
+    let inner = inner.unwrap().instantiate().unwrap();
+    // SAFETY: the kernel touches one word.
+    let outer = stream.capture(|| unsafe { stream.replay(&inner) }).unwrap();
+    drop((inner, word));
+    assert!((rig.device.runtime().allocation_at(address).unwrap()).is_some());
+    replay(&stream, outer, 1);
+    stream.synchronize().unwrap();
 }
 
 #[test]
