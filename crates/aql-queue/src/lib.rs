@@ -19,6 +19,7 @@ mod fmt;
 #[cfg_attr(loom, path = "loom_hardware.rs")]
 mod hardware;
 mod helper_thread;
+mod host_stores;
 mod interrupt_predictor;
 mod kernarg;
 mod lock;
@@ -47,6 +48,7 @@ pub use hardware::{
     default_kept_scratch, scratch_waves_per_engine,
 };
 pub use helper_thread::{join_helper, spawn_helper};
+pub use host_stores::expect_stores_through_bar;
 pub use kernarg::KERNARG_ALIGNMENT;
 pub use lock::{Guard as SpinGuard, SpinLock};
 pub use packet::{Dispatch, Scope};

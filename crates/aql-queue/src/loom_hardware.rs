@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use kfd_ioctl::GpuAddress;
 use loom::cell::UnsafeCell;
 
+use crate::host_stores::Owed;
 use crate::packet::Packet;
 use crate::scratch_demand::ScratchDemand;
 use crate::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
@@ -33,6 +34,7 @@ pub(crate) struct Shared {
     pub(crate) faulted: AtomicBool,
     /// Only a directory, and so outside loom's view.
     signals: std::sync::Mutex<HashMap<u64, std::sync::Arc<AtomicI64>>>,
+    owed: Owed,
     event: Mutex<bool>,
     event_set: Condvar,
 }
@@ -55,6 +57,7 @@ impl Shared {
             kernarg: std::array::from_fn(|_| UnsafeCell::new(0)),
             faulted: AtomicBool::new(false),
             signals: std::sync::Mutex::default(),
+            owed: Owed::new(),
             event: Mutex::new(false),
             event_set: Condvar::new(),
         })
@@ -124,6 +127,12 @@ impl Hardware {
     }
 
     pub(crate) fn flush_kernarg(&self) {}
+
+    pub(crate) fn owed(&self) -> &Owed {
+        &self.0.owed
+    }
+
+    pub(crate) fn flush_host_stores(&self) {}
 
     pub(crate) fn prefetch(&self, _header: &AtomicU64, _kernarg: *const u8) {}
 

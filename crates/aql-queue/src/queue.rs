@@ -23,6 +23,7 @@ use kfd_ioctl::GpuAddress;
 pub use slot::Slot;
 
 use crate::hardware::{Hardware, KERNARG_BYTES, RANGE_COMMANDS, SLOTS};
+use crate::host_stores::Paid;
 use crate::interrupt_predictor::Purpose;
 use crate::kernarg::KernargRing;
 use crate::lock::{Guard, SpinLock};
@@ -104,6 +105,7 @@ struct Producer {
     /// Whether the next dispatch or marker must acquire at system scope, because a copy engine or
     /// the host may have written memory that the GPU still has in its caches.
     acquire_pending: bool,
+    paid: Paid,
     /// Where the latest dispatches begin that are lent scratch memory, until those have finished.
     loans_from: Option<SequenceNumber>,
     /// Whether the queue is off the GPU until its next packet.
@@ -125,6 +127,7 @@ impl Producer {
             commands_used_until: [origin; _],
             last_marker: (origin, 0),
             acquire_pending: false,
+            paid: Paid::default(),
             loans_from: None,
             is_parked: false,
             predictor: SyncPredictor::new(origin),
@@ -264,7 +267,8 @@ impl Queue {
             && producer.kernarg.head() + KernargRing::room_for(needs.kernarg_size)
                 <= producer.fast_kernarg_limit
             && needs.scratch_per_wave <= producer.scratch_per_wave
-            && needs.code_version <= producer.code_version;
+            && needs.code_version <= producer.code_version
+            && self.hardware.owed().is_settled(&producer.paid);
         is_ready.then(|| self.slot(producer, needs))
     }
 
@@ -300,6 +304,11 @@ impl Queue {
         self.make_way_for(demands);
         loop {
             let mut producer = self.lock_with_room()?;
+            let flush = || self.hardware.flush_host_stores();
+            if self.hardware.owed().settle(&mut producer.paid, flush) {
+                (producer.acquire_pending, producer.fast_packet_limit) =
+                    (true, SequenceNumber::ZERO);
+            }
             let (sequence, kernarg) = (producer.ring.sequence_number(), producer.kernarg.head());
             let room = KernargRing::room_for(bytes);
             if sequence >= producer.marker_due_at_packet()
@@ -386,7 +395,8 @@ impl Queue {
     /// Takes the lock, and frees the slots and arguments behind the markers that were reached.
     fn lock_and_reap(&self) -> Guard<'_, Producer> {
         let mut producer = self.producer.lock();
-        if let Some((sequence, kernarg)) = producer.timeline.reap() {
+        if let Some((sequence, kernarg, is_on_kernel)) = producer.timeline.reap() {
+            (self.hardware.owed()).note_marker(is_on_kernel, &mut producer.paid);
             producer.ring.finish_through(sequence);
             producer.kernarg.release_through(kernarg);
             // They were submitted under one hold of the lock, so a later marker follows them all.

@@ -65,8 +65,9 @@ impl Marker {
 }
 
 pub(crate) struct Timeline {
-    /// Markers not yet seen reached, each with the kernarg ring's head at its submission.
-    pending: VecDeque<(Marker, u64)>,
+    /// Markers not yet seen reached, each with the kernarg ring's head at its submission, and
+    /// whether a kernel carries it.
+    pending: VecDeque<(Marker, u64, bool)>,
     /// The signals of barrier packets, each kept until this queue has passed its packet.
     retained: VecDeque<(SequenceNumber, Signal)>,
     /// The signals of timestamp markers not yet seen reached.
@@ -104,7 +105,20 @@ impl Timeline {
             purpose,
             is_on_dispatch,
         };
-        self.pending.push_back((marker.clone(), kernarg));
+        self.pending.push_back((marker.clone(), kernarg, false));
+        marker
+    }
+
+    /// As [`add`](Self::add), for a marker that a kernel carries, and so has no acquire after the work.
+    pub(crate) fn add_on_kernel(
+        &mut self,
+        signal: (Signal, Purpose),
+        at: (SequenceNumber, u64),
+    ) -> Marker {
+        let marker = self.add(signal, at, true);
+        if let Some((.., is_on_kernel)) = self.pending.back_mut() {
+            *is_on_kernel = true;
+        }
         marker
     }
 
@@ -136,22 +150,23 @@ impl Timeline {
 
     /// The earliest pending marker at or after `sequence`.
     pub(crate) fn first_covering(&self, sequence: SequenceNumber) -> Option<&Marker> {
-        let earlier = |(marker, _): &(Marker, u64)| marker.sequence < sequence;
+        let earlier = |(marker, ..): &(Marker, u64, bool)| marker.sequence < sequence;
         let index = self.pending.partition_point(earlier);
-        self.pending.get(index).map(|(marker, _)| marker)
+        self.pending.get(index).map(|(marker, ..)| marker)
     }
 
     /// Forgets the markers that were reached. Returns the last one's sequence number and kernarg
-    /// head.
-    pub(crate) fn reap(&mut self) -> Option<(SequenceNumber, u64)> {
+    /// head, and whether a kernel carried it.
+    pub(crate) fn reap(&mut self) -> Option<(SequenceNumber, u64, bool)> {
         let mut reached = None;
-        while let Some((marker, kernarg)) =
-            self.pending.pop_front_if(|(marker, _)| marker.is_reached())
+        while let Some((marker, kernarg, is_on_kernel)) = self
+            .pending
+            .pop_front_if(|(marker, ..)| marker.is_reached())
         {
-            reached = Some((marker.sequence, kernarg));
+            reached = Some((marker.sequence, kernarg, is_on_kernel));
             self.signals.give_back(marker.signal);
         }
-        let (sequence, _) = reached?;
+        let (sequence, ..) = reached?;
         while self
             .retained
             .pop_front_if(|retained| retained.0 <= sequence)

@@ -1,10 +1,10 @@
 //! Whether one GPU can be used, and where its faults show.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use kfd_ioctl::{Event, EventKind, EventPage, ForkSentinel, Gpu, QueueStopper};
+use kfd_ioctl::{Event, EventKind, EventPage, ForkSentinel, Gpu, HdpFlush, QueueStopper};
 use parking_lot::Mutex;
 
 use super::code_uploads::CodeUploads;
@@ -12,6 +12,7 @@ use super::control_page::ControlPage;
 use super::scratch_handler::ScratchHandler;
 use super::traces::Traces;
 use super::trap_page::{Trap, TrapPage};
+use crate::host_stores::Owed;
 use crate::{Error, Failure, Fault, Result};
 
 /// The values of the status word. A fork wipes it to zero.
@@ -89,6 +90,8 @@ pub struct Health {
     trap_pages: Mutex<Vec<TrapPage>>,
     pub(super) code_uploads: Mutex<CodeUploads>,
     pub(super) traces: Mutex<Traces>,
+    pub(super) owed: Owed,
+    host_data_path: OnceLock<Option<HdpFlush>>,
     recoveries: AtomicU64,
     /// The failure that the latest recovery ended.
     recovered_from: Mutex<Option<Arc<Failure>>>,
@@ -104,6 +107,8 @@ impl Health {
             trap_pages: Mutex::default(),
             code_uploads: Mutex::default(),
             traces: Mutex::default(),
+            owed: Owed::new(),
+            host_data_path: OnceLock::new(),
             recoveries: AtomicU64::new(0),
             recovered_from: Mutex::default(),
         }))
@@ -129,6 +134,18 @@ impl Health {
         let page = unsafe { TrapPage::install(&self.gpu, code, &self.error_event) }?;
         self.trap_pages.lock().push(page);
         Ok(())
+    }
+
+    /// Makes each queue flush before its next dispatch, if [stores are expected](crate::expect_stores_through_bar).
+    pub fn owe_flush(&self) {
+        self.owed.add_flush();
+    }
+
+    pub(super) fn flush_host_stores(&self) {
+        let find = || (self.gpu.node().large_bar).then(|| HdpFlush::new(&self.gpu).ok())?;
+        if let Some(path) = self.host_data_path.get_or_init(find) {
+            path.start();
+        }
     }
 
     /// Notes that code was written at `range`, and returns the [version](crate::Needs::code_version) for

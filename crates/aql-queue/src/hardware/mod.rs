@@ -34,6 +34,7 @@ pub(crate) use signal_memory::SignalMemory;
 use signal_memory::{AmdSignal, SignalSlabs};
 pub use traces::Trace;
 
+use crate::host_stores::Owed;
 use crate::packet::Packet;
 use crate::scratch_demand::ScratchDemand;
 use crate::{Fault, InstalledScratch, QueueOptions, Result};
@@ -273,6 +274,15 @@ impl Hardware {
     #[inline(always)]
     pub(crate) fn flush_kernarg(&self) {
         self.arguments.flush();
+    }
+
+    #[inline(always)]
+    pub(crate) fn owed(&self) -> &Owed {
+        &self.health.owed
+    }
+
+    pub(crate) fn flush_host_stores(&self) {
+        self.health.flush_host_stores();
     }
 
     pub(crate) fn set_compute_units(&self, mask: &[u32]) -> Result<()> {

@@ -81,11 +81,12 @@ impl Slot<'_> {
             && dispatch.in_order
             && let Ok(signal) = producer.timeline.signal_for(self.hardware, purpose)
         {
-            let marker = producer.timeline.add((signal, purpose), at, true);
+            let marker = producer.timeline.add_on_kernel((signal, purpose), at);
             packet = packet.with_marker(marker.signal.handle());
             producer.last_marker = at;
             // This packet acquires before its kernel runs. What the kernel reads stays cached, and
-            // the host may rewrite it after the wait, so the next dispatch must acquire again.
+            // the host may rewrite it after the wait, so the next dispatch must acquire again. Other
+            // queues learn of it when the marker is reaped.
             producer.acquire_pending = true;
         }
         packet
