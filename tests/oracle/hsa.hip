@@ -514,7 +514,9 @@ SECTION(virtual_memory) {
   VALUE(hsa_amd_vmem_handle_create(pools(gpu())[0], size, MEMORY_TYPE_PINNED, 0, &handle));
   VALUE(hsa_amd_vmem_get_alloc_properties_from_handle(handle, &pool, &type));
   VALUE((pool.handle == pools(gpu())[0].handle) + 2 * type);
+  VALUE(info(range).type);
   VALUE(hsa_amd_vmem_map(range, size, 0, handle, 0));
+  VALUE(hsa_amd_vmem_get_access(range, &permission, cpu()) ? -1 : permission);
   VALUE(hsa_amd_vmem_get_access(range, &permission, gpu()) ? -1 : permission);
   hsa_amd_memory_access_desc_t access = {HSA_ACCESS_PERMISSION_RW, gpu()};
   VALUE(hsa_amd_vmem_set_access(range, size, &access, 0));

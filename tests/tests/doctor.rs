@@ -259,6 +259,21 @@ fn a_programs_code_is_compared_with_each_gpu() {
 }
 
 #[test]
+fn imports_of_hsas_stubs_are_a_warning() {
+    for (function, expected) in [
+        (
+            "hsa_queue_create",
+            &[("warning imports", "does not implement: hsa_queue_create ")][..],
+        ),
+        ("hsa_signal_create", &[]),
+    ] {
+        let program = importing(function).link("-Wl,--no-as-needed").link(ours());
+        let program = program.link(dist().hsa_library()).compile();
+        assert_finds(&mut of_program("gfx90a", &program), expected);
+    }
+}
+
+#[test]
 fn imports_that_we_lack_are_named_with_the_file_that_has_them() {
     let scratch = tempfile::tempdir().unwrap();
     let folder = scratch.path();

@@ -144,6 +144,28 @@ fn a_copy_sees_what_the_host_stored_through_the_bar() {
 }
 
 #[test]
+fn a_kernel_on_another_stream_sees_what_the_host_stored_after_a_wait() {
+    for name in ["stores_to_pinned", "stores_to_device"] {
+        assert_passes(&mut case(&Run::on("gfx90a"), name));
+    }
+}
+
+#[test]
+fn a_range_that_is_rounded_out_to_pages_can_be_exported() {
+    assert_passes(&mut case(&Run::on("gfx90a"), "exports"));
+}
+
+#[test]
+fn virtual_memory_knows_its_reservation_its_pool_and_the_hosts_access() {
+    assert_passes(&mut case(&Run::on("gfx90a"), "virtual_memory"));
+}
+
+#[test]
+fn hip_reports_no_flags_for_hsas_memory() {
+    assert_passes(&mut case(&Run::on("gfx90a"), "flags"));
+}
+
+#[test]
 fn whoever_hooks_hsas_allocations_sees_hips() {
     let program = program().flag("-DINTERPOSES").link("-rdynamic").compile();
     let mut command = Run::on("gfx90a").command(program);

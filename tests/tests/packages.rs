@@ -42,6 +42,16 @@ fn an_install_runs_a_program_and_can_be_replaced() {
     let prefix = folder.path().join("new prefix");
     package().install(&prefix).unwrap();
     let first = files_below(&prefix);
+    fs::copy(
+        dist().hsa_library(),
+        prefix.join("lib/libhsa-runtime64.so.1"),
+    )
+    .unwrap();
+    symlink(
+        "libhsa-runtime64.so.1",
+        prefix.join("lib/libhsa-runtime64.so"),
+    )
+    .unwrap();
     package().install(&prefix).unwrap();
     assert_eq!(files_below(&prefix), first);
 
@@ -65,9 +75,20 @@ fn an_install_runs_a_program_and_can_be_replaced() {
     );
 
     for name in ["libhsa-runtime64.so.1", "libhsa-runtime64.so"] {
-        let installed = fs::read(prefix.join("lib").join(name)).unwrap();
+        assert!(!prefix.join("lib").join(name).exists());
+        let installed = fs::read(prefix.join("lib/barehip/hsa").join(name)).unwrap();
         assert!(installed == fs::read(system_tests::dist().hsa_library()).unwrap());
     }
+    let mut run = Command::new(prefix.join("bin/barehip"));
+    run.args(["run", "--sim", "gfx90a"]);
+    run.arg(
+        Program::c(&fixture("programs/hsa/sharing.c"))
+            .link("-ldl")
+            .compile(),
+    );
+    run.args(["hip_first", "7"])
+        .arg(fixture("kernels/squares.gfx90a.co"));
+    assert_eq!(finish(&mut run).succeeded().stdout, "ok\n");
 
     // It would follow a soname to the newest library that has it.
     finish(
@@ -160,6 +181,44 @@ fn the_notices_hold_the_terms_of_what_is_linked() {
         !notices.contains("\n  syn v"),
         "it only runs in the compiler"
     );
+}
+
+/// The program calls nothing of HSA's, as one that leaves that to UCX.
+#[test]
+#[ignore = "needs CMake and pkg-config"]
+fn a_program_that_is_linked_with_our_hsa_loads_it_with_no_launcher() {
+    let folder = tempfile::tempdir().unwrap();
+    let prefix = folder.path().join("prefix");
+    package().install(&prefix).unwrap();
+    let output = |program: &str, arguments: &[&str]| {
+        let mut command = Command::new(program);
+        command.current_dir(folder.path()).args(arguments);
+        command.env("CMAKE_PREFIX_PATH", &prefix);
+        command.env("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"));
+        finish(command.env("LD_LIBRARY_PATH", prefix.join("lib")))
+            .succeeded()
+            .stdout
+    };
+    let user = fixture("programs/cmake_user").display().to_string();
+    output("cmake", &["-B", "build", "-S", &user]);
+    output("cmake", &["--build", "build", "--target", "user_of_mpi"]);
+    let flags = output(
+        "pkg-config",
+        &["--cflags", "--libs", "barehip", "barehip-hsa"],
+    );
+    let source = format!("{user}/user.c");
+    let arguments = ["-Wl,--as-needed", &source].into_iter();
+    output(
+        "cc",
+        &Vec::from_iter(arguments.chain(flags.split_whitespace())),
+    );
+    for program in ["build/user_of_mpi", "./a.out"] {
+        let loaded = output("ldd", &[program]);
+        assert!(
+            loaded.contains("/lib/barehip/hsa/libhsa-runtime64.so.1"),
+            "{loaded}"
+        );
+    }
 }
 
 #[test]

@@ -12,6 +12,8 @@ pub(crate) struct Library {
     pub(crate) version_nodes: &'static [(&'static [u8], u32)],
     /// A library that is installed beside it with the same major version, and that ours may open.
     pub(crate) companion: Option<&'static [u8]>,
+    /// Where an installed prefix keeps ours, if not in the folder of libraries itself.
+    pub(crate) installed_below: Option<&'static [u8]>,
 }
 
 pub(crate) static LIBRARIES: [Library; 2] = [HIP, HSA];
@@ -21,6 +23,7 @@ pub(crate) const HSA: Library = Library {
     default_release: 1,
     version_nodes: &[(b"ROCR_1", 1)],
     companion: None,
+    installed_below: Some(b"/barehip/hsa/"),
 };
 
 pub(crate) const HIP: Library = Library {
@@ -28,6 +31,7 @@ pub(crate) const HIP: Library = Library {
     default_release: 6,
     version_nodes: &[(b"hip_6.5", 7), (b"hip_6.0", 6), (b"hip_4.2", 5)],
     companion: Some(b"libhiprtc"),
+    installed_below: None,
 };
 
 /// If `path` is a name of the library `stem`, the major version that it states, if any.

@@ -196,8 +196,18 @@ impl Redirector {
     }
 
     fn ours(&mut self, request: &Request<'_>, release: u32) -> &Text {
-        let parts = [self.folder.bytes(), b"/", request.library.stem, b".so."];
-        self.answer.set(&parts).push_number(release.into())
+        for below in request
+            .library
+            .installed_below
+            .into_iter()
+            .chain([&b"/"[..]])
+        {
+            let parts = [self.folder.bytes(), below, request.library.stem, b".so."];
+            if self.answer.set(&parts).push_number(release.into()).exists() {
+                break;
+            }
+        }
+        &self.answer
     }
 
     /// The release for a process that has none yet.

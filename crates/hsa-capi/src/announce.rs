@@ -127,7 +127,10 @@ pub fn mapped(address: u64, size: usize, memory: &PhysicalMemory) {
     call_through(Hook::Map, address, [address, size as u64, 0, memory.id()]);
 }
 
-/// HIP is about to unmap a range.
+/// HIP is about to unmap a range, unless it refuses that.
 pub fn unmapping(address: u64, size: usize) {
-    call_through(Hook::Unmap, address, [address, size as u64, 0, 0]);
+    let will_end = |runtime| hsa::is_whole_mappings(runtime, address, size);
+    if replacement(Hook::Unmap).is_some() && hsa::open_runtimes().any(will_end) {
+        call_through(Hook::Unmap, address, [address, size as u64, 0, 0]);
+    }
 }

@@ -17,7 +17,7 @@
 #define OK(expression) EXPECT(expression, 0)
 
 enum { NOT_SUPPORTED = 47, INVALID_ALLOCATION = 0x1003, OUT_OF_RESOURCES = 0x1008, NOT_INITIALIZED = 0x100b };
-enum { UNKNOWN, ALLOCATED, LOCKED, ATTACHED };
+enum { UNKNOWN, ALLOCATED, LOCKED, ATTACHED, RESERVED = 5 };
 enum { ANY_DIRECTION = 4, BDFID = 0xa006, BELOW = 2, WORDS = 192, BYTES = 4 * WORDS };
 
 static const char *major, *code_object;
@@ -317,6 +317,97 @@ static void host_stores(void) {
   }
 }
 
+/* After enough launches that are each waited for, the kernel itself carries the wait's signal. */
+static void store_then_launch(int *in) {
+  void *module, *function, *streams[2];
+  int offset = 0, *out;
+  void *arguments[] = {&in, &out, &offset};
+  OK(HIP(HostMalloc, &out, BYTES, 0));
+  OK(HIP(ModuleLoad, &module, code_object));
+  OK(HIP(ModuleGetFunction, &function, module, "squares"));
+  /* Streams of two priorities never share a queue. */
+  for (int at = 0; at < 2; at++) OK(HIP(StreamCreateWithPriority, &streams[at], 1, -at));
+  for (int round = 1; round <= 66; round++) {
+    void *stream = streams[round % 22 < 2];
+    in[0] = round;
+    OK(HIP(ModuleLaunchKernel, function, 1, 1, 1, 64, 1, 1, 0, stream, arguments, 0));
+    OK(HIP(StreamSynchronize, stream));
+    EXPECT(out[0], round * round);
+  }
+}
+
+/* No HSA is loaded here. */
+static void stores_to_pinned(void) {
+  const unsigned non_coherent = 0x80000000;
+  int *in;
+  OK(HIP(HostMalloc, &in, BYTES, non_coherent));
+  store_then_launch(in);
+}
+
+static void stores_to_device(void) {
+  int *in;
+  OK(HIP(Malloc, &in, BYTES));
+  OK(HSA(init));
+  store_then_launch(in);
+}
+
+/* RCCL rounds both ends, whatever else lies in those pages. */
+static void exports(void) {
+  char *first, *small, *large, *mapped;
+  long user, offset, size;
+  int fd, word = 77, found;
+  OK(HIP(Malloc, &first, 4)), OK(HIP(Malloc, &small, 4)), OK(HIP(Malloc, &large, 9000));
+  user = agent(1);
+  for (int round = 0; round < 4; round++, word++) {
+    char *buffer = round % 2 ? large : small, *start = buffer - (long)buffer % 4096;
+    long length = (buffer + (round % 2 ? 9000 : 4) - start + 4095) / 4096 * 4096;
+    if (round == 2) OK(HIP(Free, first));
+    OK(HIP(Memcpy, buffer, &word, 4, ANY_DIRECTION)), OK(HIP(DeviceSynchronize));
+    EXPECT(HSA(amd_portable_export_dmabuf, start, length + (1 << 20), &fd, &offset), INVALID_ALLOCATION);
+    OK(HSA(amd_portable_export_dmabuf, start, length, &fd, &offset));
+    OK(HSA(amd_interop_map_buffer, 1, &user, fd, 0, &size, &mapped));
+    copy(&found, mapped + offset + (buffer - start), 4);
+    EXPECT(found, word);
+    OK(HSA(amd_interop_unmap_buffer, mapped)), OK(HSA(amd_portable_close_dmabuf, fd));
+  }
+}
+
+static int access_of(void *address, long user) { int it; OK(HSA(amd_vmem_get_access, address, &it, user)); return it; }
+
+static void virtual_memory(void) {
+  OK(HSA(init));
+  long users[] = {agent(0), agent(1)}, handle, pool;
+  int *range, type;
+  OK(HSA(amd_vmem_address_reserve, &range, 8192, 0, 0));
+  for (int round = 0; round < 4; round++) {
+    List pools = {0};
+    Info it = info(range + 9);
+    EXPECT(it.type, RESERVED), EXPECT(it.base, 0), EXPECT(it.host_base, range), EXPECT(it.bytes, 8192);
+    OK(HSA(amd_agent_iterate_memory_pools, users[round / 2], append, &pools));
+    OK(HSA(amd_vmem_handle_create, pools.handles[round % 2], 4096, round % 2 == 0, 0, &handle));
+    OK(HSA(amd_vmem_map, range, 4096, 0, handle, 0));
+    OK(HSA(amd_vmem_handle_release, handle));
+    OK(HSA(amd_vmem_retain_alloc_handle, &handle, range));
+    OK(HSA(amd_vmem_get_alloc_properties_from_handle, handle, &pool, &type));
+    EXPECT(pool, pools.handles[round % 2]), EXPECT(type, round % 2 == 0);
+    EXPECT(access_of(range, users[0]), 0);
+    OK(HSA(amd_agents_allow_access, 2, users, 0, range));
+    EXPECT(access_of(range, users[0]), 3), EXPECT(access_of(range, users[1]), 3);
+    write_squares(range);
+    EXPECT(range[3], 16);
+    OK(HSA(amd_vmem_unmap, range, 4096)), OK(HSA(amd_vmem_handle_release, handle));
+  }
+}
+
+static void flags(void) {
+  struct { int type, device; void *on_device, *on_host; int is_managed; unsigned flags; } attributes;
+  unsigned flags;
+  OK(HSA(init));
+  OK(HIP(HostGetFlags, &flags, allocate(0, BYTES)));
+  OK(HIP(PointerGetAttributes, &attributes, allocate(1, BYTES)));
+  EXPECT(flags, 0), EXPECT(attributes.flags, 0);
+}
+
 #ifdef INTERPOSES
 static void *seen_address;
 static size_t seen_size;
@@ -332,6 +423,11 @@ int hsa_amd_memory_pool_free(void *address) {
   return HSA(amd_memory_pool_free, address);
 }
 
+int hsa_amd_vmem_unmap(void *address, size_t size) {
+  seen_address = address, seen_size = size;
+  return HSA(amd_vmem_unmap, address, size);
+}
+
 /* As with AMD's HIP, whoever hooks HSA's functions sees each allocation after it is made, and before it ends. */
 static void hooks(void) {
   void *memory;
@@ -343,6 +439,14 @@ static void hooks(void) {
     OK(form == 0 ? HIP(FreeAsync, memory, 0) : form == 3 ? HIP(DeviceReset) : HIP(Free, memory));
     EXPECT(seen_address, memory), EXPECT(seen_size, -512), EXPECT(info(memory).type, UNKNOWN);
   }
+  int on_device[8] = {1, 0, 1};
+  void *handle;
+  OK(HIP(MemAddressReserve, &memory, 16384, 0, 0, 0)), OK(HIP(MemCreate, &handle, 8192, on_device, 0));
+  OK(HIP(MemMap, memory, 8192, 0, handle, 0));
+  seen_size = 0;
+  EXPECT(HIP(MemUnmap, memory, 4096), 1), EXPECT(seen_size, 0);
+  OK(HIP(MemUnmap, memory, 8192));
+  EXPECT(seen_address, memory), EXPECT(seen_size, 8192);
 }
 #endif
 
@@ -359,6 +463,7 @@ int main(int count, char **arguments) {
   major = arguments[2], code_object = arguments[3];
   CASE(hsa_first); CASE(hsa_loaded_first); CASE(hip_first); CASE(hip_loaded_first); CASE(shut_down); CASE(forks);
   CASE(buses); CASE(two_gpus); CASE(processes); CASE(independence); CASE(host_stores); CASE(stubs); CASE(no_driver);
+  CASE(stores_to_pinned); CASE(stores_to_device); CASE(exports); CASE(virtual_memory); CASE(flags);
 #ifdef INTERPOSES
   CASE(hooks);
 #endif

@@ -9,10 +9,12 @@ use anyhow::{Context, Result, bail};
 
 use super::{Package, replace};
 use crate::abi::EXTENSION_NODE;
+use crate::hsa;
 
 /// Where distributions put libraries. Ours would overwrite those in the first, and hide the others.
 const LIBRARY_FOLDERS: [&str; 3] = ["lib", "lib64", "lib/x86_64-linux-gnu"];
-const ROCM_LIBRARIES: [&str; 2] = ["libamdhip64.so", "libhsa-runtime64.so"];
+const HSA_LIBRARY: &str = "libhsa-runtime64.so";
+const ROCM_LIBRARIES: [&str; 2] = ["libamdhip64.so", HSA_LIBRARY];
 
 impl Package<'_> {
     /// Installs it, or replaces an earlier barehip. If `prefix` holds ROCm, nothing is written.
@@ -26,13 +28,28 @@ impl Package<'_> {
         }
         for file in &self.files {
             let source = self.dist.root().join(file);
-            replace(&prefix.join(file), |new| match fs::read_link(&source) {
+            let aside = place_aside(file);
+            let place = prefix.join(aside.as_ref().unwrap_or(file));
+            replace(&place, |new| match fs::read_link(&source) {
                 Ok(target) => symlink(target, new),
                 Err(_) => fs::copy(&source, new).map(drop),
             })?;
+            // A copy in `lib` is ours, by the check above, and would go on hiding AMD's.
+            let copy = prefix.join(file);
+            if aside.is_some() && copy.symlink_metadata().is_ok() {
+                fs::remove_file(&copy)
+                    .with_context(|| format!("cannot remove {}", copy.display()))?;
+            }
         }
         Ok(())
     }
+}
+
+/// Where one of HSA's files goes. Every program may search a prefix's `lib`, and OpenCL and OpenMP need AMD's HSA.
+fn place_aside(file: &Path) -> Option<PathBuf> {
+    let name = file.strip_prefix("lib").ok()?;
+    (name.to_str()?.starts_with(HSA_LIBRARY))
+        .then(|| Path::new("lib").join(hsa::INSTALLED_FOLDER).join(name))
 }
 
 fn rocm_library_in(prefix: &Path) -> Result<Option<PathBuf>> {

@@ -32,6 +32,11 @@ impl<'a> Package<'a> {
         };
         package.add_filled("include/barehip.h", "barehip.h", DEFAULT_ABI)?;
         package.add_filled("lib/pkgconfig/barehip.pc", "barehip.pc", DEFAULT_ABI)?;
+        package.add_filled(
+            "lib/pkgconfig/barehip-hsa.pc",
+            "barehip-hsa.pc",
+            DEFAULT_ABI,
+        )?;
         for abi in ABIS {
             let path = format!("lib/pkgconfig/barehip-hip{}.pc", abi.major);
             package.add_filled(&path, "barehip.pc", abi)?;
@@ -67,6 +72,7 @@ impl<'a> Package<'a> {
     fn add_filled(&mut self, path: &str, template: &str, abi: Abi) -> Result<()> {
         let text = fs::read_to_string(workspace_root().join("xtask/package").join(template))?
             .replace("@VERSION@", VERSION)
+            .replace("@HSA_FOLDER@", crate::hsa::INSTALLED_FOLDER)
             .replace("@MAJOR@", &abi.major.to_string())
             .replace("@MAJORS@", &ABIS.map(|abi| abi.major.to_string()).join(" "));
         self.add(path, &text)

@@ -2,6 +2,7 @@
 
 mod access;
 mod host;
+mod hsa;
 mod machine;
 mod needed;
 mod needs;

@@ -11,6 +11,7 @@ use std::sync::LazyLock;
 use super::symbols::HostFile;
 
 pub(super) const HIP_LIBRARY: &str = "libamdhip64.so";
+pub(super) const HSA_LIBRARY: &str = "libhsa-runtime64.so";
 
 /// A library's soname, and its file unless none was found.
 pub(super) type Needed = (String, Option<PathBuf>);

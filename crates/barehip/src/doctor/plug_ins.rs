@@ -21,7 +21,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::needed::HIP_LIBRARY;
+use super::needed::{HIP_LIBRARY, HSA_LIBRARY};
 use super::symbols::HostFile;
 
 /// The most libraries that are looked at.
@@ -59,7 +59,9 @@ pub(super) fn find(loaded: &[PathBuf]) -> Vec<PathBuf> {
             _ => continue,
         }
         for library in std::mem::take(&mut finder.found).iter().filter_map(real) {
-            let is_runtime = name_of(&library).starts_with(HIP_LIBRARY.as_bytes());
+            let is_runtime = [HIP_LIBRARY, HSA_LIBRARY]
+                .iter()
+                .any(|it| name_of(&library).starts_with(it.as_bytes()));
             if !is_runtime && plug_ins.len() < MOST && seen.insert(library.clone()) {
                 pending.push(library.clone());
                 plug_ins.push(library);

@@ -8,7 +8,7 @@ use anyhow::Result;
 use hip_rt::Device;
 use hip_rt::raw::Choice;
 
-use super::needed::{self, HIP_LIBRARY, Needed};
+use super::needed::{self, HIP_LIBRARY, HSA_LIBRARY, Needed};
 use super::plug_ins;
 use super::report::Report;
 use super::symbols::HostFile;
@@ -33,7 +33,7 @@ pub(super) fn check_libraries(report: &mut Report) -> Option<PathBuf> {
 }
 
 /// A file's name with no folders, which may be private.
-fn name_of(path: &Path) -> String {
+pub(super) fn name_of(path: &Path) -> String {
     path.file_name()
         .unwrap_or(path.as_os_str())
         .to_string_lossy()
@@ -63,8 +63,12 @@ pub(super) fn check(
 
     let mut uses_hip = !program.releases.is_empty();
     let mut plug_ins = Vec::new();
+    let mut users_of_hsa = BTreeSet::from_iter(program.files.clone());
     for path in plug_ins::find(&program.files) {
         let mut needs = needs_of(&path);
+        if needs.iter().any(|need| need.0.starts_with(HSA_LIBRARY)) {
+            users_of_hsa.extend(Subject::new(path.clone(), needs.clone()).files);
+        }
         let is_hip = |(soname, _): &Needed| soname.starts_with(HIP_LIBRARY);
         if needs.iter().any(is_hip) {
             // What the program has loaded serves its plug-ins too. A process has one release of HIP.
@@ -94,6 +98,9 @@ pub(super) fn check(
         );
         judge(report, plug_in, libraries, devices, &mut judged);
     }
+    if let Some(libraries) = libraries {
+        super::hsa::check(report, &users_of_hsa, libraries);
+    }
 }
 
 /// A program or a plug-in, with all that is loaded together with it.
@@ -117,6 +124,7 @@ impl Subject {
         for (soname, file) in needs {
             match file {
                 _ if soname.starts_with(HIP_LIBRARY) => this.releases.push(soname),
+                Some(_) if soname.starts_with(HSA_LIBRARY) => {}
                 Some(file) => this.files.push(file),
                 None => this.missing.push(soname),
             }

@@ -9,7 +9,7 @@ use goblin::elf::header::{EI_CLASS, ELFCLASS64};
 use goblin::elf::section_header::SHN_UNDEF;
 use memmap2::Mmap;
 
-use super::needed::HIP_LIBRARY;
+use super::needed::{HIP_LIBRARY, HSA_LIBRARY};
 use crate::images;
 
 /// In our libraries, it names the exports that are not implemented. `hip-capi-link` writes it.
@@ -79,6 +79,19 @@ impl HostFile {
 
     /// Imports that may be HIP's, and whether their symbol versions make that certain.
     pub(super) fn hip_imports(&self) -> Result<Vec<(String, bool)>> {
+        self.imports_from(HIP_LIBRARY, is_named_like_hips)
+    }
+
+    /// The same for HSA.
+    pub(super) fn hsa_imports(&self) -> Result<Vec<(String, bool)>> {
+        self.imports_from(HSA_LIBRARY, |name| name.starts_with("hsa_"))
+    }
+
+    fn imports_from(
+        &self,
+        stem: &str,
+        is_named_so: fn(&str) -> bool,
+    ) -> Result<Vec<(String, bool)>> {
         let elf = self.elf()?;
         let mut library_of_version = BTreeMap::new();
         for needed in elf.verneed.iter().flat_map(|section| section.iter()) {
@@ -91,11 +104,11 @@ impl HostFile {
             let name = elf.dynstrtab.get_at(symbol.st_name)?;
             let version = elf.versym.as_ref().and_then(|table| table.get_at(index));
             let library = version.and_then(|version| library_of_version.get(&version.version()));
-            let is_hips = match library {
-                Some(library) => library.starts_with(HIP_LIBRARY),
-                None => is_named_like_hips(name),
+            let is_its = match library {
+                Some(library) => library.starts_with(stem),
+                None => is_named_so(name),
             };
-            is_hips.then(|| (name.into(), library.is_some()))
+            is_its.then(|| (name.into(), library.is_some()))
         });
         Ok(imports.collect())
     }

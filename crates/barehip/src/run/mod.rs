@@ -177,8 +177,15 @@ pub(crate) fn library_folder() -> Result<PathBuf> {
     Ok(Libraries::find()?.folder().into())
 }
 
-/// The `LD_LIBRARY_PATH` of a program that is given the libraries in `folder`.
+/// Where the HSA library is. An installed prefix keeps it out of `folder`, which all programs may search.
+pub(crate) fn hsa_folder(folder: &Path) -> PathBuf {
+    let apart = Some(folder.join("barehip/hsa")).filter(|it| it.exists());
+    apart.unwrap_or_else(|| folder.into())
+}
+
+/// An `LD_LIBRARY_PATH` that finds what a program gets when it is given the libraries in `folder`.
 pub(crate) fn search_path(folder: Option<&Path>) -> OsString {
-    let ours = folder.map(Path::to_owned).into_iter();
+    let apart = folder.map(hsa_folder).filter(|it| Some(&**it) != folder);
+    let ours = apart.into_iter().chain(folder.map(Path::to_owned));
     env::join_paths(ours.chain(inherited("LD_LIBRARY_PATH"))).unwrap_or_default()
 }

@@ -9,6 +9,8 @@ use crate::trampolines::{Archive, body};
 
 /// The library's file name, by which programs ask for it.
 pub const SONAME: &str = "libhsa-runtime64.so.1";
+/// Where an installed prefix has it, below `lib`. There it hides AMD's from no program that did not ask.
+pub const INSTALLED_FOLDER: &str = "barehip/hsa";
 /// AMD's one version node.
 pub const NODE: &str = "ROCR_1";
 /// The one export that is no function: an `r_debug`. Ours lists no code.
@@ -112,6 +114,8 @@ impl Archive {
         let slots = String::from_iter(implemented.iter().map(|it| format!(", {}", body(it))));
         let libraries = ABIS.map(|abi| format!("library_{}", abi.major)).join(", ");
         let (count, interface) = (implemented.len() + 1, self.interface());
+        let stubs = functions().filter(|name| !implemented.contains(name));
+        let stubs = String::from_iter(stubs.map(|name| format!(".asciz \"{name}\"\n")));
         let own = format!(
             ".section .note.GNU-stack, \"\", @progbits
              .text; .cfi_startproc; {code}
@@ -120,6 +124,7 @@ impl Archive {
              .cfi_endproc
              .bss; .balign 8; .globl {VARIABLE}; .type {VARIABLE}, @object; .size {VARIABLE}, 40
              {VARIABLE}: .zero 40
+             .section .barehip.stubs, \"\", @progbits; .byte 0; {stubs}
              .data; .balign 8; slots: .quad {UNIMPLEMENTED}{slots}
              library: .quad slots, {count}, hooked, {interface}
              hip_libraries: .quad {libraries}\n"

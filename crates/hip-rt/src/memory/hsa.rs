@@ -1,5 +1,6 @@
 //! What HSA asks of the allocator and HIP does not.
 
+use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
@@ -11,9 +12,6 @@ use super::placement::Placement;
 use super::table::{Allocation, Backing, MemoryKind};
 use super::{Allocator, DeviceAllocator};
 use crate::base::{Result, error};
-
-/// The tag of memory that HSA made, which a reset of its device leaves alone.
-pub(super) const MADE_BY_HSA: u32 = 1 << 16;
 
 const PAGE: u64 = PAGE_SIZE as u64;
 
@@ -54,7 +52,9 @@ impl DeviceAllocator<'_> {
     /// As `allocate`, on a page's boundary unless memory is being checked.
     pub(crate) fn allocate_pages(&self, placement: Placement, size: usize) -> Result<u64> {
         if placement.is_on_host() || self.allocator.guarded_edge().is_some() {
-            return self.allocate(placement, size, MADE_BY_HSA);
+            let address = self.allocate(placement, size, 0)?;
+            (self.allocator.table).update(address, |found, _| found.is_made_by_hsa = true);
+            return Ok(address);
         }
         let whole = (size as u64).saturating_add(PAGE - 1) & !(PAGE - 1);
         let mut fragment = self.allocate_fragment(placement, whole)?;
@@ -65,7 +65,8 @@ impl DeviceAllocator<'_> {
         let start = fragment.address.0.next_multiple_of(PAGE);
         let allocation = Allocation {
             is_coherent: placement.is_coherent(),
-            ..self.describe(MemoryKind::Device, start, size as u64, MADE_BY_HSA)
+            is_made_by_hsa: true,
+            ..self.describe(MemoryKind::Device, start, size as u64, 0)
         };
         (self.allocator.table).insert(allocation, Backing::Heap(placement, fragment));
         Ok(start)
@@ -101,7 +102,7 @@ impl DeviceAllocator<'_> {
             allocator: allocator.this.clone(),
             allocation: Allocation {
                 device_address: GpuAddress(pages.address() + address % PAGE),
-                ..self.describe(MemoryKind::Registered, address, size as u64, MADE_BY_HSA)
+                ..self.describe(MemoryKind::Registered, address, size as u64, 0)
             },
             pages: Some(pages),
         };
@@ -115,7 +116,7 @@ impl DeviceAllocator<'_> {
     pub(crate) fn lost_in_reset(&self) -> Vec<u64> {
         self.allocator.table.collect(|found, _| {
             let is_own = (found.kind, found.device) == (MemoryKind::Device, self.ordinal());
-            (is_own && found.tag != MADE_BY_HSA).then_some(found.address)
+            (is_own && !found.is_made_by_hsa).then_some(found.address)
         })
     }
 }
@@ -124,7 +125,7 @@ impl Allocator {
     /// The allocations and imports that HSA made.
     pub(crate) fn made_by_hsa(&self) -> Vec<u64> {
         (self.table).collect(|found, backing| {
-            (found.tag == MADE_BY_HSA && backing.is_owned()).then_some(found.address)
+            (found.is_made_by_hsa && backing.is_owned()).then_some(found.address)
         })
     }
 
@@ -162,7 +163,7 @@ impl Allocator {
         }
         let size = size.unwrap_or((memory.size() as u64).saturating_sub(offset));
         let address = importer.import(fd, offset, size, receipt)?;
-        (self.table).update(address, |found, _| found.tag = MADE_BY_HSA);
+        (self.table).update(address, |found, _| found.is_made_by_hsa = true);
         Ok(address)
     }
 
@@ -186,7 +187,23 @@ impl Allocator {
         })
     }
 
-    /// A dma-buf that holds `size` bytes of `found` at `address`, and their offset in it.
+    fn touching(&self, range: &Range<u64>) -> Vec<Allocation> {
+        self.table.collect(|found, _| {
+            let end = found.address + found.size;
+            (found.address < range.end && range.start < end).then_some(*found)
+        })
+    }
+
+    /// An allocation that `range` touches, and whose pages hold all of it.
+    pub(crate) fn in_pages_of(&self, range: Range<u64>) -> Option<Allocation> {
+        self.check_not_forked().ok()?;
+        self.touching(&range).into_iter().find(|found| {
+            found.address - found.address % PAGE <= range.start
+                && range.end <= (found.address + found.size).next_multiple_of(PAGE)
+        })
+    }
+
+    /// A dma-buf that holds `size` bytes of the pages of `found` at `address`, and their offset in it.
     pub(crate) fn export_around(
         &self,
         found: &Allocation,
@@ -194,18 +211,20 @@ impl Allocator {
         size: u64,
     ) -> Result<(OwnedFd, u64)> {
         self.device(found.device).check_sharing()?;
-        (self.table).update(address, |found, _| found.is_behind_bar = false);
+        for touched in self.touching(&(address..address + size)) {
+            (self.table).update(touched.address, |it, _| it.is_behind_bar = false);
+        }
         let exported = match self.mapping_at(address)? {
             Some((mapped, pages)) => (size <= mapped.end - address).then(|| {
                 let fd = self.device(pages.device).export_physical(&pages)?;
                 Ok((fd, address - mapped.start))
             }),
-            None => self.with_buffer(found, |buffer| {
-                Ok((
-                    buffer.export()?,
-                    buffer.export_offset() + address - buffer.address(),
-                ))
-            }),
+            None => (self.with_buffer(found, |buffer| {
+                let offset = address.checked_sub(buffer.address())?;
+                (offset + size <= buffer.size() as u64)
+                    .then(|| Ok((buffer.export()?, buffer.export_offset() + offset)))
+            }))
+            .flatten(),
         };
         exported.unwrap_or_else(|| {
             Err(error!(

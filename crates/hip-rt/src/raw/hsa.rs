@@ -4,6 +4,7 @@
 //! which costs a process nothing until HSA puts memory on one.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use crate::device::{Device, Runtime};
 pub use crate::device::{Machine, MachineGpu, open_hidden, open_runtimes};
 use crate::ipc::{self, IpcHandle, Subject, Ticket};
 pub use crate::memory::LockedPages;
-use crate::memory::{Allocation, Placement};
+use crate::memory::{Access, Allocation, Placement};
 use crate::stream::Stream;
 
 /// HSA's handles have half the size of HIP's.
@@ -30,6 +31,14 @@ pub fn gpu_of(device: &Device) -> &Arc<Gpu> {
 /// A stream that no work of the program's can hold up, and that no capture restricts.
 pub fn own_stream(device: &Device) -> Stream {
     device.private_stream()
+}
+
+/// Makes kernels that follow a wait see what the host has stored through a BAR, as HSA's users do.
+pub fn expect_host_stores() {
+    aql_queue::expect_stores_through_bar();
+    for context in open_runtimes().map(|runtime| &runtime.0.context) {
+        (context.gpus().iter()).for_each(|gpu| context.health(gpu).owe_flush());
+    }
 }
 
 /// Makes the stream's next work see what the host has stored in the memory of `owners` through their BARs.
@@ -92,7 +101,27 @@ pub fn has_access(runtime: &Runtime, allocation: &Allocation, user: &Device) -> 
     runtime.0.allocator.is_mapped_on(allocation, user.gpu())
 }
 
-/// A dma-buf that holds `size` bytes at `address`, which lie in `allocation`, and their offset in it.
+/// The reserved range that `address` lies in.
+pub fn reservation_at(runtime: &Runtime, address: u64) -> Option<Range<u64>> {
+    runtime.0.allocator.reservation_at(address)
+}
+
+/// Whether a range is made of whole mappings, as one that is unmapped must be.
+pub fn is_whole_mappings(runtime: &Runtime, address: u64, size: usize) -> bool {
+    runtime.0.allocator.is_whole_mappings(address, size)
+}
+
+/// What the host may do with the mapping that `address` lies in.
+pub fn host_access(runtime: &Runtime, address: u64) -> Result<Access> {
+    runtime.0.allocator.host_access(address)
+}
+
+/// An allocation that `range` touches, and whose pages hold all of it.
+pub fn in_pages_of(runtime: &Runtime, range: Range<u64>) -> Option<Allocation> {
+    runtime.0.allocator.in_pages_of(range)
+}
+
+/// A dma-buf that holds `size` bytes at `address`, which lie in the pages of `allocation`, and their offset in it.
 pub fn export(
     runtime: &Runtime,
     allocation: &Allocation,

@@ -11,7 +11,7 @@ use crate::entry::export;
 use crate::failure::{Result, failure};
 use crate::foreign::{List, Out, nonzero, required};
 use crate::state::agent::{Agent, any_runtime};
-use crate::state::memory::{Found, around, find};
+use crate::state::memory::{Found, around, around_pages, find};
 use crate::state::signal::Signal;
 use crate::state::system::System;
 
@@ -137,7 +137,7 @@ fn export_range(address: u64, size: usize, fd: Out<i32>, offset: Out<u64>, flags
     const OVER_PCIE: u64 = 1;
 
     let (fd, offset) = (fd.required()?, offset.required()?);
-    let found = around(
+    let found = around_pages(
         nonzero(address, "the address")?,
         nonzero(size, "the size")? as u64,
     )?;

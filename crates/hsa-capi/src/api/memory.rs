@@ -121,7 +121,11 @@ fn hsa_amd_agents_allow_access(
         "the list of agents",
     )?;
     let found = around(nonzero(address, "the address")?, 1)?;
-    allow_access(&found, &system.agents_in(agents)?)
+    let users = system.agents_in(agents)?;
+    match found.allocation.is_mapped {
+        true => super::virtual_memory::allow_access(&found, address, &users),
+        false => allow_access(&found, &users),
+    }
 }
 
 /// Each agent's access is coherent or made so by its waits, so none needs to own the memory.

@@ -74,6 +74,18 @@ fn describe_lock(system: &'static System, lock: &Lock) -> PointerInfo {
     }
 }
 
+/// A reserved range in which nothing is mapped at `address`.
+fn describe_reservation(system: &System, address: u64) -> Option<PointerInfo> {
+    let range = hsa::open_runtimes().find_map(|it| hsa::reservation_at(it, address))?;
+    Some(PointerInfo {
+        kind: pointer_type::RESERVED_ADDR,
+        host_base: range.start,
+        size_in_bytes: range.end - range.start,
+        is_registered: (system.reservations.lock().get(&range.start)).is_none_or(|it| it.1),
+        ..PointerInfo::default()
+    })
+}
+
 /// The GPUs that have the memory mapped. Locked memory is no allocation.
 fn users(system: &'static System, found: Option<&Found>) -> Vec<u64> {
     let has_access = |agent: &Agent| {
@@ -110,7 +122,9 @@ fn hsa_amd_pointer_info(
     let lock = || knows_locks.then(|| system.locks.around(address))?;
     let mut info = match &found {
         Some(found) => describe_allocation(system, found, address)?,
-        None => lock().map_or_else(PointerInfo::default, |it| describe_lock(system, &it)),
+        None => (lock().map(|it| describe_lock(system, &it)))
+            .or_else(|| describe_reservation(system, address))
+            .unwrap_or_default(),
     };
     info.size = room.min(size_of::<PointerInfo>() as u32);
     // SAFETY: both structs have that many bytes, and ours has no gaps.
@@ -124,7 +138,7 @@ fn hsa_amd_pointer_info(
     else {
         return Ok(());
     };
-    let users = if info.is_registered {
+    let users = if found.is_some() || info.kind == pointer_type::LOCKED {
         users(system, found.as_ref())
     } else {
         Vec::new()

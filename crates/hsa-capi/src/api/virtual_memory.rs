@@ -4,7 +4,7 @@
 use std::os::fd::IntoRawFd;
 
 use hip_rt::raw::prelude::*;
-use hip_rt::raw::{Access, PhysicalMemory};
+use hip_rt::raw::{Access, PhysicalMemory, hsa};
 
 use super::ipc::borrowed;
 use crate::abi::{AccessDescriptor, Status, permission};
@@ -13,29 +13,58 @@ use crate::entry::export;
 use crate::failure::{Failure, Result, failure};
 use crate::foreign::{List, Out, nonzero};
 use crate::state::agent::{Agent, any_runtime};
+use crate::state::memory::Found;
 use crate::state::pool::Pool;
 use crate::state::system::System;
 
 /// `MEMORY_TYPE_PINNED`. The driver never moves such memory, whichever type was asked for.
 const PINNED: u32 = 1;
+/// `HSA_AMD_VMEM_ADDRESS_NO_REGISTER`. The driver knows of no range of ours, so this only changes what is reported.
+const NO_REGISTER: u64 = 1;
 
-fn reserve(system: &System, address: Out<u64>, size: usize, wish: u64, alignment: usize) -> Result {
+/// Marks the tag of memory that HSA made. HIP's own tags lack this bit, and HIP reads nothing from ours.
+const HAS_ORIGIN: u32 = 1 << 15;
+
+/// Memory keeps its pool and type as its tag, since a program can ask for them after releasing its handle.
+fn tag_of(pool: Pool, kind: u32) -> u32 {
+    pool.owner.node() << 20 | (pool.grain as u32) << 17 | kind << 16 | HAS_ORIGIN
+}
+
+fn origin_of(system: &'static System, memory: &PhysicalMemory) -> Option<(Pool, u32)> {
+    let tag = memory.tag();
+    if tag & HAS_ORIGIN == 0 {
+        return Some((system.owner_of(memory)?.pools().next()?, PINNED));
+    }
+    let (mut pools, kind) = (system.agent_at((tag >> 20).into())?.pools(), tag >> 16 & 1);
+    Some((pools.find(|&pool| tag_of(pool, kind) == tag)?, kind))
+}
+
+fn reserve(
+    system: &System,
+    address: Out<u64>,
+    size: usize,
+    wish: u64,
+    alignment: usize,
+    flags: u64,
+) -> Result {
     let (address, size) = (address.required()?, nonzero(size, "the size")?);
     let start = any_runtime()?.reserve_raw(size, alignment, wish)?;
-    system.reservations.lock().insert(start, size);
+    system
+        .reservations
+        .lock()
+        .insert(start, (size, flags & NO_REGISTER == 0));
     address.set(start)
 }
 
-/// The one flag says that the range need not be registered with the driver, and ours never is.
 #[export]
 fn hsa_amd_vmem_address_reserve(
     system: &System,
     address: Out<u64>,
     size: usize,
     wish: u64,
-    _flags: u64,
+    flags: u64,
 ) -> Result {
-    reserve(system, address, size, wish, 0)
+    reserve(system, address, size, wish, 0, flags)
 }
 
 #[export]
@@ -45,9 +74,9 @@ fn hsa_amd_vmem_address_reserve_align(
     size: usize,
     wish: u64,
     alignment: usize,
-    _flags: u64,
+    flags: u64,
 ) -> Result {
-    reserve(system, address, size, wish, alignment)
+    reserve(system, address, size, wish, alignment, flags)
 }
 
 #[export]
@@ -109,7 +138,7 @@ fn hsa_amd_vmem_handle_create(
     } else {
         device_of(pool.owner)
     };
-    let memory = device?.create_physical(pool.placement(0)?, size, 0)?;
+    let memory = device?.create_physical(pool.placement(0)?, size, tag_of(pool, kind))?;
     handle.set(give_out(system, memory))
 }
 
@@ -142,9 +171,9 @@ fn hsa_amd_vmem_get_alloc_properties_from_handle(
     kind: Out<u32>,
 ) -> Result {
     let (pool, kind) = (pool.required()?, kind.required()?);
-    let owner = system.owner_of(&memory_of(system, handle)?);
-    pool.write((owner.and_then(|it| it.pools().next())).map_or(0, Pool::handle));
-    kind.set(PINNED)
+    let origin = origin_of(system, &memory_of(system, handle)?);
+    pool.write(origin.map_or(0, |it| it.0.handle()));
+    kind.set(origin.map_or(PINNED, |it| it.1))
 }
 
 #[export]
@@ -207,6 +236,23 @@ fn not_mapped(error: hip_rt::Error) -> Failure {
     Failure::from(error).recode(Status::INVALID_ARGUMENT, Status::INVALID_ALLOCATION)
 }
 
+fn set_access(user: Agent, address: u64, size: usize, access: Access) -> Result {
+    match user {
+        Agent::Cpu(_) => any_runtime()?.set_host_access_raw(address, size, access),
+        // It runs no kernel, and its copies need no access.
+        Agent::Gpu(_) if user.device_of_hip().is_none() => Ok(()),
+        Agent::Gpu(_) => device_of(user)?.set_access_raw(address, size, access),
+    }
+    .map_err(not_mapped)
+}
+
+/// Lets `users` read and write the mapping of `run` that `address` lies in and, as in ROCr, those after it.
+pub(super) fn allow_access(run: &Found, address: u64, users: &[Agent]) -> Result {
+    let start = (run.runtime.mapping_at(address)?).map_or(address, |(mapped, _)| mapped.start);
+    let size = (run.allocation.address + run.allocation.size - start) as usize;
+    (users.iter()).try_for_each(|&user| set_access(user, start, size, Access::ReadWrite))
+}
+
 #[export]
 fn hsa_amd_vmem_set_access(
     system: &'static System,
@@ -226,16 +272,7 @@ fn hsa_amd_vmem_set_access(
             permission::WRITE | permission::READ_WRITE => Access::ReadWrite,
             other => return Err(failure!(INVALID_ARGUMENT, "{other} is no kind of access")),
         };
-        match system.agent(wish.agent)? {
-            Agent::Cpu(_) => {
-                (any_runtime()?.set_host_access_raw(address, size, access)).map_err(not_mapped)?
-            }
-            // It runs no kernel, and its copies need no access.
-            agent @ Agent::Gpu(_) if agent.device_of_hip().is_none() => {}
-            agent => device_of(agent)?
-                .set_access_raw(address, size, access)
-                .map_err(not_mapped)?,
-        }
+        set_access(system.agent(wish.agent)?, address, size, access)?;
     }
     Ok(())
 }
@@ -249,6 +286,7 @@ fn hsa_amd_vmem_get_access(
 ) -> Result {
     let (address, permissions) = (nonzero(address, "the address")?, permissions.required()?);
     let access = match system.agent(agent)? {
+        Agent::Cpu(_) => hsa::host_access(any_runtime()?, address).map_err(not_mapped)?,
         agent @ Agent::Gpu(_) if agent.device_of_hip().is_none() => Access::None,
         agent => device_of(agent)?.access_raw(address).map_err(not_mapped)?,
     };

@@ -39,6 +39,21 @@ pub(crate) fn around(address: u64, size: u64) -> Result<Found> {
     })
 }
 
+/// As [`around`], for a range that may have been rounded out to pages. ROCr's allocations are whole pages,
+/// and ours share theirs.
+pub(crate) fn around_pages(address: u64, size: u64) -> Result<Found> {
+    around(address, size).or_else(|failure| {
+        let found = hsa::open_runtimes().find_map(|runtime| {
+            let allocation = hsa::in_pages_of(runtime, address..address.checked_add(size)?)?;
+            Some(Found {
+                runtime,
+                allocation,
+            })
+        });
+        found.ok_or(failure)
+    })
+}
+
 impl Found {
     /// The device that it was made for.
     pub(crate) fn device(&self) -> Device {

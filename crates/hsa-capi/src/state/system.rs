@@ -32,8 +32,8 @@ pub(crate) struct System {
     pub(crate) notes: Notes,
     /// The handles of virtual memory's pages, each with how often it was given out.
     pub(crate) physical: Mutex<HashMap<u64, (PhysicalMemory, u32)>>,
-    /// The size of each reserved range of addresses.
-    pub(crate) reservations: Mutex<HashMap<u64, usize>>,
+    /// The size of each reserved range of addresses, and whether it counts as registered.
+    pub(crate) reservations: Mutex<HashMap<u64, (usize, bool)>>,
     /// The size of each mapping in those.
     pub(crate) mappings: Mutex<BTreeMap<u64, usize>>,
     /// Relaxed: it changes under `turn`, and the program orders its calls after its start.
@@ -103,6 +103,7 @@ impl System {
 
     pub(crate) fn start() -> Result {
         let system = Self::get()?;
+        hsa::expect_host_stores();
         let _turn = system.turn.lock();
         match system.starts.load(Ordering::Relaxed).checked_add(1) {
             Some(starts) => system.starts.store(starts, Ordering::Relaxed),
@@ -150,7 +151,7 @@ impl System {
                 // SAFETY: in HSA the last shut-down ends all mappings.
                 let _ = unsafe { runtime.unmap_raw(start, size) };
             }
-            for (start, size) in reservations {
+            for (start, (size, _)) in reservations {
                 let _ = runtime.unreserve_raw(start, size);
             }
         }

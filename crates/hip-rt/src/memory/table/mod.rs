@@ -62,6 +62,8 @@ pub struct Allocation {
     pub(crate) is_behind_bar: bool,
     /// Whether the process could not write some of it when it was registered.
     pub(crate) has_read_only_pages: bool,
+    /// Whether HSA made it, so that a reset of its device leaves it alone.
+    pub(crate) is_made_by_hsa: bool,
     /// Only work that was submitted after this can have been given its address.
     pub(crate) born: Moment,
 }
@@ -84,6 +86,7 @@ impl Allocation {
             has_attachments: false,
             is_behind_bar: false,
             has_read_only_pages: false,
+            is_made_by_hsa: false,
             born: Moment::default(),
         }
     }

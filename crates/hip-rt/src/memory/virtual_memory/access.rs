@@ -58,14 +58,35 @@ impl Allocator {
             reservation.is_used_by_host = true;
             self.table
                 .update(address, |run, _| run.is_synchronous = true);
-            for (_, Mapping { buffer, .. }) in reservation.mappings.range_mut(range) {
+            for (
+                _,
+                Mapping {
+                    buffer,
+                    host_access,
+                    ..
+                },
+            ) in reservation.mappings.range_mut(range)
+            {
                 match access {
                     Access::None => buffer.unshare_import_with_host(),
                     _ => buffer.share_import_with_host(access == Access::ReadWrite)?,
                 }
+                *host_access = access;
             }
             Ok(())
         })
+    }
+
+    /// What the host may do with the mapping that `address` lies in.
+    pub(crate) fn host_access(&self, address: u64) -> Result<Access> {
+        self.access_at(address, |mapping| mapping.host_access)
+    }
+
+    fn access_at(&self, address: u64, pick: impl Fn(&Mapping) -> Access) -> Result<Access> {
+        self.check_not_forked()?;
+        let access = |it: &mut Reservation| it.mapping_at(address).map(pick);
+        (self.reservations.find(address, access).flatten())
+            .ok_or_else(|| error!(InvalidValue, "nothing is mapped at {address:#x}"))
     }
 
     fn any_mapping(&self, range: Range<u64>, is_meant: impl Fn(&Mapping) -> bool) -> bool {
@@ -117,10 +138,7 @@ impl DeviceAllocator<'_> {
 
     /// What this device may do with the mapping that `address` lies in.
     pub(crate) fn access(&self, address: u64) -> Result<Access> {
-        self.allocator.check_not_forked()?;
-        let access = |it: &mut Reservation| Some(it.mapping_at(address)?.access[self.ordinal()]);
-        (self.allocator.reservations.find(address, access).flatten())
-            .ok_or_else(|| error!(InvalidValue, "nothing is mapped at {address:#x}"))
+        (self.allocator).access_at(address, |mapping| mapping.access[self.ordinal()])
     }
 
     /// Whether it has read-only access to any part of `range`.

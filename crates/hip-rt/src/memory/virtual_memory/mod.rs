@@ -42,6 +42,7 @@ struct Mapping {
     pages: Arc<PhysicalPages>,
     /// By device.
     access: Box<[Access]>,
+    host_access: Access,
     born: Moment,
 }
 
@@ -227,6 +228,18 @@ impl Allocator {
         Ok(found.flatten())
     }
 
+    /// The reserved range that `address` lies in.
+    pub(crate) fn reservation_at(&self, address: u64) -> Option<Range<u64>> {
+        self.check_not_forked().ok()?;
+        (self.reservations).find(address, |it| it.range.address()..it.end())
+    }
+
+    /// Whether [`unmap`](Self::unmap) would take this range.
+    pub(crate) fn is_whole_mappings(&self, address: u64, size: usize) -> bool {
+        let check = |it: &mut Reservation, range| it.check_is_tiled(&range);
+        self.context.check().is_ok() && self.reservations.with(address, size, check).is_ok()
+    }
+
     /// The adjacent mappings around `address`.
     fn run_at(&self, reservation: &Reservation, address: u64) -> Option<Range<u64>> {
         reservation.mapping_at(address)?;
@@ -294,6 +307,7 @@ impl DeviceAllocator<'_> {
                 buffer: Buffer::import_part_at(gpu, exported, 0..size, &reservation.range, offset)?,
                 pages: pages.clone(),
                 access: vec![Access::None; self.allocator.devices.len()].into(),
+                host_access: Access::None,
                 born,
             };
             let before = allocator.run_at(reservation, address - 1);
