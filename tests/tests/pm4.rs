@@ -163,15 +163,21 @@ fn on_demand_each_register_on_gfx11_is_tinygrads_or_has_a_reason() {
 #[test]
 #[ignore = "needs ROCm, Python, LLVM 19 and tinygrad"]
 fn on_demand_a_kernel_costs_the_command_processor_no_more_than_in_tinygrad() {
-    let [(_, aql), (_, ours), (_, theirs)] = per_kernel(dist()).unwrap()[..] else {
-        panic!("there are three forms");
+    let rows = Vec::from_iter(per_kernel(dist()).unwrap().into_iter().map(|it| it.1));
+    println!("{rows:?}");
+    let (&[same, mixed], []) = rows.as_chunks() else {
+        panic!("there are two chains in three forms");
     };
-    assert_eq!((aql[0], ours[0]), (Some(1.0), Some(1.0 / 200.0)));
-    for (at, kind) in PER_KERNEL.iter().enumerate().skip(1) {
-        // Our buffer also waits once at its start, for the AQL dispatches before it.
-        let at_start = f64::from(*kind == "Waits");
-        let [own, limit] = [ours, theirs].map(|it| (200.0 * it[at].unwrap()).round());
-        assert!(own <= limit + at_start, "{kind}: {ours:?}, {theirs:?}");
+    // Another kernel takes more words, for its registers.
+    assert!(mixed[1][2] > same[1][2], "{rows:?}");
+    for [aql, ours, theirs] in [same, mixed] {
+        assert_eq!((aql[0], ours[0]), (Some(1.0), Some(1.0 / 200.0)));
+        for (at, kind) in PER_KERNEL.iter().enumerate().skip(1) {
+            // Our buffer also waits once at its start, for the AQL dispatches before it.
+            let at_start = f64::from(*kind == "Waits");
+            let [own, limit] = [ours, theirs].map(|it| (200.0 * it[at].unwrap()).round());
+            assert!(own <= limit + at_start, "{kind}: {ours:?}, {theirs:?}");
+        }
     }
 }
 

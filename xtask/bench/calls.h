@@ -114,6 +114,22 @@ static void replay_long(void) {
 
 static void one_replay(void) { replay(), synchronise(); }
 
+// Two kernels take turns. A factor that is no number leaves one in `y` too, which opens the gate.
+static void one_mixed_replay(void) {
+  void *gate, *graph, *executable;
+  HIP(hipModuleGetFunction(&gate, module, "gate"));
+  a = __builtin_nanf("");
+  HIP(hipStreamBeginCapture(stream, 0));
+  for (int i = 0; i < GRAPH_KERNELS / 2; i++) {
+    module_launch();
+    HIP(hipModuleLaunchKernel(gate, 1, 1, 1, 32, 1, 1, 0, stream, (void *[]){&y}, NULL));
+  }
+  HIP(hipStreamEndCapture(stream, &graph));
+  HIP(hipGraphInstantiate(&executable, graph, NULL, NULL, 0));
+  HIP(hipGraphLaunch(executable, stream));
+  synchronise();
+}
+
 static void capture_and_destroy(void) { HIP(hipGraphDestroy(capture(GRAPH_KERNELS))); }
 
 // Each step gives every kernel another argument, as a token's position does.

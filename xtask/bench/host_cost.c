@@ -31,6 +31,7 @@ static const struct { const char *name; void (*run)(void); } SCENES[] = {
     {"wait", long_wait},       {"allocations", many_allocations}, {"kernels", many_kernels},
     {"streams", many_streams}, {"nodes", large_graphs},           {"library", large_library},
     {"leak", many_launches},   {"counts", mark_calls},            {"one-replay", one_replay},
+    {"one-mixed-replay", one_mixed_replay},
     {0}};
 
 static bool is_among(const char *name, char **words) {

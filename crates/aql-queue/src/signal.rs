@@ -33,6 +33,17 @@ impl Signal {
         self.0.interrupts()
     }
 
+    /// Begins to take its cache line back from the GPU, so that the store that arms it need not wait.
+    #[inline]
+    fn prefetch(&self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: it is only a hint, which cannot fault.
+        unsafe {
+            let line = std::ptr::from_ref(self.0.value());
+            std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+        }
+    }
+
     /// When its packet ended, in GPU ticks.
     pub(crate) fn end_time(&self) -> Option<u64> {
         // Relaxed: the time is written before the decrement that `is_done` acquires.
@@ -74,6 +85,10 @@ impl SignalPool {
         })
     }
 
+    pub(crate) fn has_free(&self, interrupts: bool) -> bool {
+        !self.free[usize::from(interrupts)].is_empty()
+    }
+
     /// An armed signal.
     pub(crate) fn take(&mut self, hardware: &Hardware, interrupts: bool) -> Result<Signal> {
         if self.reserve.is_none() {
@@ -100,6 +115,9 @@ impl SignalPool {
         };
         // Relaxed: the header of the packet that names the signal publishes this.
         signal.0.value().store(1, Ordering::Relaxed);
+        if let Some(next) = self.free[usize::from(interrupts)].front() {
+            next.prefetch();
+        }
         Ok(signal)
     }
 

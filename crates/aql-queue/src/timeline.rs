@@ -64,6 +64,10 @@ impl Marker {
     }
 }
 
+/// So many timestamp markers gather before their signals are read. The GPU has written those, so each read
+/// misses the cache, and misses that come together overlap.
+const TIMESTAMP_BATCH: usize = SignalPool::WARM / 2;
+
 pub(crate) struct Timeline {
     /// Markers not yet seen reached, each with the kernarg ring's head at its submission, and
     /// whether a kernel carries it.
@@ -81,7 +85,7 @@ impl Timeline {
         Ok(Self {
             pending: VecDeque::with_capacity(SignalPool::WARM),
             retained: VecDeque::new(),
-            timestamps: VecDeque::new(),
+            timestamps: VecDeque::with_capacity(TIMESTAMP_BATCH),
             signals: SignalPool::new(hardware)?,
             interrupts: InterruptPredictor::default(),
         })
@@ -89,7 +93,17 @@ impl Timeline {
 
     /// An armed signal for a marker of this purpose.
     pub(crate) fn signal_for(&mut self, hardware: &Hardware, purpose: Purpose) -> Result<Signal> {
-        self.signals.take(hardware, self.interrupts.take(purpose))
+        let interrupts = self.interrupts.take(purpose);
+        if !self.signals.has_free(interrupts) {
+            self.reap_timestamps();
+        }
+        self.signals.take(hardware, interrupts)
+    }
+
+    fn reap_timestamps(&mut self) {
+        while let Some(signal) = self.timestamps.pop_front_if(|signal| signal.is_done()) {
+            self.signals.give_back(signal);
+        }
     }
 
     /// A new marker, whose packet the caller submits next.
@@ -130,8 +144,8 @@ impl Timeline {
         sequence: SequenceNumber,
         is_on_dispatch: bool,
     ) -> Result<Marker> {
-        while let Some(signal) = self.timestamps.pop_front_if(|signal| signal.is_done()) {
-            self.signals.give_back(signal);
+        if (TIMESTAMP_BATCH..).contains(&self.timestamps.len()) {
+            self.reap_timestamps();
         }
         let purpose = Purpose::Point;
         let signal = self.signal_for(hardware, purpose)?;

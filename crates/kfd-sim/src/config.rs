@@ -284,7 +284,8 @@ impl Config {
 
     /// Reports the host's unflushed writes to device memory under any schedule, and does not take
     /// a system-scope acquire for a flush, as ROCm 5 does. On gfx12, also reports a dispatch with
-    /// no system-scope acquire, which ROCm 6.3 leaves out, and wrong flags on uncached memory or a copy
+    /// no system-scope acquire, which ROCm 6.3 leaves out (a vendor packet's buffer needs one at its start and
+    /// after each wait), and wrong flags on uncached memory or a copy
     /// engine's fence. On Vega and gfx908, reports a copy engine's poll that has to wait.
     #[must_use]
     pub fn strict_flush(self, strict_flush: bool) -> Self {

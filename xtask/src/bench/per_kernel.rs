@@ -26,29 +26,70 @@ const WORDS_A_PACKET: f64 = 16.0;
 /// Over a chain of 200 kernels, in the order of [`PER_KERNEL`]. `None` is for what the firmware decides.
 pub type Means = [Option<f64>; 6];
 
-/// Each form's name, and its counts.
+/// A chain of kernels.
+struct Chain {
+    /// Of its rows: as AQL, as PM4, and by tinygrad.
+    names: [&'static str; 3],
+    /// The measurement of `host_cost.c` that replays it.
+    measurement: &'static str,
+    /// What tinygrad repeats for the same.
+    launches: &'static [&'static str],
+}
+
+/// One kernel is the best case, since only its arguments' address changes.
+const CHAINS: [Chain; 2] = [
+    Chain {
+        names: [
+            "One kernel: barehip, AQL",
+            "One kernel: barehip, PM4",
+            "One kernel: tinygrad, PM4",
+        ],
+        measurement: "one-replay",
+        launches: &["axpy 1,1,1 64,1,1 y:256 x:256 u32=0 u32=64"],
+    },
+    Chain {
+        names: [
+            "Two in turn: barehip, AQL",
+            "Two in turn: barehip, PM4",
+            "Two in turn: tinygrad, PM4",
+        ],
+        measurement: "one-mixed-replay",
+        // The factor is a NaN, which opens the gate.
+        launches: &[
+            "axpy 1,1,1 64,1,1 y:256 x:256 u32=2143289344 u32=64",
+            "gate 1,1,1 32,1,1 y",
+        ],
+    },
+];
+
+/// For each chain, the name and the counts of its three forms.
 pub fn per_kernel(dist: &Dist) -> Result<Vec<(&'static str, Means)>> {
-    let program = Program::build(dist, Some(PM4_MODEL))?;
-    let ours = |as_pm4: &str| {
-        tally(&program, |options| {
-            let mut command = program.command(Runtime::Barehip, options);
-            command.arg("one-replay").env(PM4_VARIABLE, as_pm4);
-            command
-        })
-    };
-    let theirs = tally(&program, |options| {
-        let mut python = crate::clients::tinygrad(dist, PM4_MODEL, options);
-        python.arg(workspace_root().join("tests/programs/tinygrad_launch.py"));
-        python.arg(workspace_root().join(format!("xtask/bench/kernels/axpy.{PM4_MODEL}.co")));
-        python.args(["--launch", "axpy 1,1,1 64,1,1 y:256 x:256 u32=0 u32=64"]);
-        python.args(["--repeat", &KERNELS.to_string()]);
-        python
-    })?;
-    Ok(vec![
-        ("barehip, AQL", ours("0")?),
-        ("barehip, PM4", ours("1")?),
-        ("tinygrad, PM4", theirs),
-    ])
+    let (program, mut rows) = (Program::build(dist, Some(PM4_MODEL))?, Vec::new());
+    for chain in CHAINS {
+        let ours = |as_pm4: &str| {
+            tally(&program, |options| {
+                let mut command = program.command(Runtime::Barehip, options);
+                command.arg(chain.measurement).env(PM4_VARIABLE, as_pm4);
+                command
+            })
+        };
+        let theirs = tally(&program, |options| {
+            let mut python = crate::clients::tinygrad(dist, PM4_MODEL, options);
+            python.arg(workspace_root().join("tests/programs/tinygrad_launch.py"));
+            python.arg(workspace_root().join(format!("xtask/bench/kernels/axpy.{PM4_MODEL}.co")));
+            python.args(chain.launches.iter().flat_map(|it| ["--launch", it]));
+            let repeats = KERNELS as usize / chain.launches.len();
+            python.args(["--repeat", &repeats.to_string()]);
+            python
+        })?;
+        rows.extend(
+            chain
+                .names
+                .into_iter()
+                .zip([ours("0")?, ours("1")?, theirs]),
+        );
+    }
+    Ok(rows)
 }
 
 /// Counts the last 200 kernels of a program that gets these options for the model.

@@ -33,7 +33,10 @@ pub(crate) struct Piece {
 pub struct Commands {
     /// With whether waves must be privileged.
     format: (&'static Pm4Format, bool),
-    trace: GpuAddress,
+    /// Room for the names of a layer's kernels.
+    traces: Vec<GpuAddress>,
+    /// The most different kernels in any layer.
+    most_names: usize,
     /// What they were made for, and where the arguments lay. `None` if they must be made anew.
     made_for: Option<(Target, Range<u64>)>,
     out: Output,
@@ -52,7 +55,8 @@ impl Commands {
     pub fn new(chip: &Chip, trace: GpuAddress) -> Option<Self> {
         Some(Self {
             format: (chip.family.pm4.as_ref()?, chip.has_privileged_waves),
-            trace,
+            traces: vec![trace],
+            most_names: 0,
             made_for: None,
             out: Output::default(),
             pieces: Vec::new(),
@@ -74,6 +78,18 @@ impl Commands {
     /// The descriptors of the kernels that stay AQL, each with the reason.
     pub fn refusals(&self) -> impl Iterator<Item = (u64, Refusal)> {
         self.refusals.iter().copied()
+    }
+
+    /// How many more traces they need, to name all the kernels that may run together.
+    #[inline]
+    pub fn missing_traces(&self) -> usize {
+        (self.most_names.div_ceil(TRACED_KERNELS)).saturating_sub(self.traces.len())
+    }
+
+    /// Gives them one more trace, which they use from the next [`update`](Self::update) on.
+    pub fn add_trace(&mut self, trace: GpuAddress) {
+        self.traces.push(trace);
+        self.made_for = None;
     }
 
     /// The words that have changed since the last call.
@@ -138,6 +154,7 @@ impl Commands {
         self.out.addresses.clear();
         self.pieces.clear();
         self.refusals.clear();
+        self.most_names = 0;
         self.places.clear();
         self.places.resize(packets.len(), None);
         let refusal = |dispatch: &Dispatch, number| {
@@ -162,17 +179,15 @@ impl Commands {
             }
 
             let (encoder, is_new) = self.buffer_for(index, &mut open, target);
-            if is_new {
+            if is_new || dispatch.in_order && encoder.is_running {
                 encoder.barrier(&mut self.out, dispatch.acquire);
-            } else if dispatch.in_order && encoder.is_running {
-                encoder.barrier(&mut self.out, Scope::Agent);
             }
             if !encoder.is_running {
                 let later = packets[index + 1..].iter().map_while(Packet::as_dispatch);
                 let beside = (later.zip(dispatches..))
                     .take_while(|(it, number)| !it.in_order && refusal(it, *number).is_none());
-                let names = names(dispatch.kernel, beside.map(|(it, _)| it.kernel));
-                encoder.trace(&mut self.out, names);
+                let names = std::iter::once(dispatch.kernel).chain(beside.map(|(it, _)| it.kernel));
+                self.most_names = self.most_names.max(self.out.trace(&self.traces, names));
             }
             let launch = (&dispatch, kernel_of(number));
             let place = encoder.dispatch(&mut self.out, launch, packet.kernarg());
@@ -188,14 +203,14 @@ impl Commands {
         open: &'a mut Option<Encoder>,
         target: Target,
     ) -> (&'a mut Encoder, bool) {
-        let full = open.take_if(|it| it.is_full(&self.out));
+        let full = open.take_if(|it| it.is_full(&self.out, self.traces.len()));
         self.close(full);
         let is_new = open.is_none();
         match self.pieces.last_mut().filter(|_| !is_new) {
             Some(piece) => piece.packets.end = index + 1,
             None => self.begin_piece(index),
         }
-        let new = || Encoder::new(&mut self.out, self.format, target, self.trace);
+        let new = || Encoder::new(&mut self.out, self.format, target);
         (open.get_or_insert_with(new), is_new)
     }
 
@@ -215,24 +230,10 @@ impl Commands {
     }
 
     fn close(&mut self, open: Option<Encoder>) {
-        if let Some((mut encoder, piece)) = open.zip(self.pieces.last_mut()) {
-            encoder.finish(&mut self.out);
+        if let Some((encoder, piece)) = open.zip(self.pieces.last_mut()) {
+            encoder.finish(&mut self.out, &self.traces);
             piece.words = Some(encoder.start..self.out.words.len());
             piece.scratch = encoder.scratch;
         }
     }
-}
-
-/// The first few different kernels, and then zeros.
-fn names(first: u64, others: impl Iterator<Item = u64>) -> [u64; TRACED_KERNELS] {
-    let (mut names, mut count) = ([0; TRACED_KERNELS], 0);
-    for kernel in std::iter::once(first).chain(others) {
-        if count == TRACED_KERNELS {
-            break;
-        } else if !names[..count].contains(&kernel) {
-            names[count] = kernel;
-            count += 1;
-        }
-    }
-    names
 }

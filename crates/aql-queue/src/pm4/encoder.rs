@@ -8,8 +8,12 @@ use super::words::{self, halves};
 use super::{TRACED_KERNELS, Target};
 use crate::{Dispatch, InstalledScratch, Scope};
 
-/// More than the commands of any one dispatch and the end of its buffer.
+/// More than the commands of any one dispatch and the end of its buffer, but for their traces.
 const MOST_WORDS_A_DISPATCH: usize = 256;
+/// To fill a trace, and to clear it again.
+const MOST_WORDS_A_TRACE: usize = 2 * (4 + 2 * TRACED_KERNELS);
+/// So many names leave most of a buffer for dispatches.
+const MOST_NAMES: usize = 1 << 16;
 /// The vendor packet has 20 bits for the length.
 const MOST_WORDS: usize = (1 << 20) - 1;
 
@@ -26,6 +30,38 @@ pub(super) struct Output {
     pub(super) words: Vec<u32>,
     /// The places of the words that hold the low half of an address among the arguments.
     pub(super) addresses: Vec<u32>,
+    /// The kernels that the traces name after the last word.
+    traced: Vec<u64>,
+    /// Room for the next such list.
+    names: Vec<u64>,
+}
+
+impl Output {
+    /// Names the `kernels` that run until the next barrier, as far as the `traces` have room. Returns how
+    /// many different ones there are.
+    pub(super) fn trace(
+        &mut self,
+        traces: &[GpuAddress],
+        kernels: impl Iterator<Item = u64>,
+    ) -> usize {
+        self.names.clear();
+        self.names.extend(kernels);
+        self.names.sort_unstable();
+        self.names.dedup();
+        self.names.truncate(MOST_NAMES);
+        let (old, new) = (&self.traced, &self.names);
+        let name = |list: &[u64], at: usize| list.get(at).copied().unwrap_or(0);
+        let starts = (0..old.len().max(new.len())).step_by(TRACED_KERNELS);
+        for (first, &trace) in starts.zip(traces) {
+            let mut own = first..first + TRACED_KERNELS;
+            if let Some(last) = own.rfind(|&at| name(old, at) != name(new, at)) {
+                (self.words).extend(words::write_data(trace, 2 * (last + 1 - first)));
+                (self.words).extend((first..=last).flat_map(|at| halves(name(new, at))));
+            }
+        }
+        std::mem::swap(&mut self.traced, &mut self.names);
+        self.traced.len()
+    }
 }
 
 /// What the commands so far have left behind.
@@ -33,11 +69,9 @@ pub(super) struct Encoder {
     format: &'static Pm4Format,
     is_privileged: bool,
     target: Target,
-    trace: GpuAddress,
     /// The place of the buffer's first word.
     pub(super) start: usize,
     registers: Registers,
-    traced: [u64; TRACED_KERNELS],
     /// Whether a dispatch has come since the last wait.
     pub(super) is_running: bool,
     /// The scratch memory that its dispatches use, if any does.
@@ -50,7 +84,6 @@ impl Encoder {
         out: &mut Output,
         (format, is_privileged): (&'static Pm4Format, bool),
         target: Target,
-        trace: GpuAddress,
     ) -> Self {
         // Linux asks for no more than 256 bytes of any chip's buffers.
         let start = out.words.len().next_multiple_of(64);
@@ -59,32 +92,22 @@ impl Encoder {
             format,
             is_privileged,
             target,
-            trace,
             start,
             registers: Registers::unknown(),
-            traced: [0; _],
             is_running: false,
             scratch: None,
         }
     }
 
-    pub(super) fn is_full(&self, out: &Output) -> bool {
-        out.words.len() - self.start + MOST_WORDS_A_DISPATCH > MOST_WORDS
+    pub(super) fn is_full(&self, out: &Output, traces: usize) -> bool {
+        let next = MOST_WORDS_A_DISPATCH + traces * MOST_WORDS_A_TRACE;
+        out.words.len() - self.start + next > MOST_WORDS
     }
 
     pub(super) fn barrier(&mut self, out: &mut Output, scope: Scope) {
         out.words.extend(words::WAIT);
         out.words.extend(words::acquire(self.format, scope));
         self.is_running = false;
-    }
-
-    /// Names the `kernels` that run until the next barrier, with zeros after them.
-    pub(super) fn trace(&mut self, out: &mut Output, kernels: [u64; TRACED_KERNELS]) {
-        if let Some(last) = (0..TRACED_KERNELS).rfind(|&at| kernels[at] != self.traced[at]) {
-            (out.words).extend(words::write_data(self.trace, 2 * (last + 1)));
-            (out.words).extend(kernels[..=last].iter().flat_map(|&it| halves(it)));
-            self.traced = kernels;
-        }
     }
 
     /// Returns the place of its `DISPATCH_DIRECT`.
@@ -180,10 +203,10 @@ impl Encoder {
         self.set(out, first, values);
     }
 
-    pub(super) fn finish(&mut self, out: &mut Output) {
+    pub(super) fn finish(&self, out: &mut Output, traces: &[GpuAddress]) {
         if self.is_running {
             out.words.extend(words::WAIT);
         }
-        self.trace(out, [0; _]);
+        out.trace(traces, std::iter::empty());
     }
 }

@@ -6,7 +6,7 @@
 //!
 //! ```text
 //! CS_PARTIAL_FLUSH, ACQUIRE_MEM   at the start, and before each dispatch that must wait
-//! WRITE_DATA                      the kernels that now start, if they are others than before
+//! WRITE_DATA                      all kernels that now start, if they are others than before
 //! SET_SH_REG ...                  what differs from the dispatch before
 //! DISPATCH_DIRECT
 //! ...
@@ -30,8 +30,8 @@
 //! |---|---|
 //! | The vendor packet | ROCr's words, with the barrier bit as in IREE and tinygrad. A buffer has at most 2^20 - 1 words, and a longer run takes several. |
 //! | Its fences | A buffer does not rely on them. It begins with its own acquire, as hipfire's do, and ends with a wait, as IREE's do: the packet's signal follows the last command, not the last wave. |
-//! | Between dependent kernels | RADV's barrier: a wait, and then the scalar and vector caches and GL1 are invalidated. They write through to L2, which all kernels share. IREE invalidates instructions too, which a queue here does once after code is loaded. |
-//! | L2 | It is written back and invalidated where AQL has system scope for another's sake: at a fence, and on gfx12 at a buffer's start. hipfire also does so before two of its own kernels on gfx12; RADV, IREE and tinygrad have no such rule. |
+//! | Between dependent kernels | A wait, and then the acquire that the dispatch's own packet asks for. Before gfx12 that is RADV's barrier: the scalar and vector caches and GL1 are invalidated. They write through to L2, which all kernels share. IREE invalidates instructions too, which a queue here does once after code is loaded. |
+//! | L2 | It is written back and invalidated where AQL has system scope for another's sake: at a fence, and on gfx12 after every wait. There clr gives each dispatch a system-scope acquire (`rocvirtual.cpp`, ROCm/rocm-systems#966), and hipfire needed one in the middle of a buffer on gfx1201 (its issue 594). RADV, IREE and tinygrad do without. |
 //! | New arguments | The acquire at the start drops the old ones from the scalar cache. |
 //! | Registers | The first dispatch of a buffer sets all that it needs, since AQL dispatches lie between buffers. hipfire found them kept across preemption. The masks of compute units are the queue's, and are never written. |
 //! | Trap handler | `TRAP_PRESENT` is set before gfx12, as in kfdtest. The firmware would do that. |
@@ -51,5 +51,5 @@ mod words;
 pub use commands::{Commands, Target};
 pub use kernel::{Kernel, Refusal};
 
-/// How many kernels a buffer names at a time.
+/// How many kernels one trace names.
 pub(crate) const TRACED_KERNELS: usize = 8;

@@ -107,6 +107,25 @@ fn a_chain_has_the_words_of_radv_and_iree_and_repeats_no_register() {
 }
 
 #[test]
+fn each_wait_is_followed_by_the_acquire_of_its_own_dispatch() {
+    let scopes = [Scope::Agent, Scope::System, Scope::System, Scope::Agent];
+    let launches = scopes.map(|acquire| {
+        (
+            Dispatch {
+                acquire,
+                ..DISPATCH
+            },
+            KERNEL,
+        )
+    });
+    let words = Run::new("gfx1201", launches).words(Target::default());
+    let barriers = words.windows(10).filter(|it| it[..9] == BARRIER[..9]);
+    // GL2_INV and GL2_WB.
+    let on_l2 = Vec::from_iter(barriers.map(|it| it[9] & 0xc000));
+    assert_eq!(on_l2, [0, 0xc000, 0xc000, 0]);
+}
+
+#[test]
 fn commands_that_follow_a_change_are_those_made_after_it() {
     // The packet's address of one kernel lies in the register that has the next one's arguments.
     let reads_packet = Kernel {

@@ -122,21 +122,24 @@ impl Device {
     }
 
     fn kernels_in_flight(&self) -> String {
-        let mut queues = vec![self.state.agent.health.traced_kernels()];
-        queues.extend(self.queues().map(|it| it.unfinished_kernels()));
+        // Nothing says which kernel of an indirect buffer's layer is the likeliest, so all are shown.
+        let mut kernels = self.state.agent.health.traced_kernels();
+        kernels.sort_unstable();
+        kernels.dedup();
+        let most = kernels.len() + KERNELS_SHOWN;
+        let queues = Vec::from_iter(self.queues().map(|it| it.unfinished_kernels()));
         // Each queue lists its most likely culprit first, so the queues take turns.
         let ranks = 0..queues.iter().map(Vec::len).max().unwrap_or(0);
-        let mut kernels = Vec::new();
         for kernel in ranks.flat_map(|rank| queues.iter().filter_map(move |it| it.get(rank))) {
-            if kernels.len() <= KERNELS_SHOWN && !kernels.contains(kernel) {
+            if kernels.len() <= most && !kernels.contains(kernel) {
                 kernels.push(*kernel);
             }
         }
-        let shown = kernels.iter().take(KERNELS_SHOWN);
+        let shown = kernels.iter().take(most);
         let names = Vec::from_iter(shown.map(|&kernel| self.state.code.catalogue.name_of(kernel)));
         match kernels.len() {
             0 => "no kernel was in flight".to_owned(),
-            1..=KERNELS_SHOWN => format!("kernels in flight: {}", names.join(", ")),
+            count if count <= most => format!("kernels in flight: {}", names.join(", ")),
             _ => format!("kernels in flight: {} and more", names.join(", ")),
         }
     }

@@ -24,6 +24,15 @@ impl QueueMarker {
         Self { pool, marker }
     }
 
+    /// As `*place = Some(new(..))`, but it counts no reference if the pool stays the same.
+    #[inline]
+    pub(crate) fn put(place: &mut Option<Self>, pool: &Arc<QueuePool>, marker: Marker) {
+        match place {
+            Some(old) if Arc::ptr_eq(&old.pool, pool) => old.marker = marker,
+            _ => *place = Some(Self::new(pool, marker)),
+        }
+    }
+
     fn hardware_queue(&self) -> &HardwareQueue {
         (self.pool.queue_with(self.marker.sequence_number())).expect("the marker is of the pool")
     }

@@ -187,11 +187,11 @@ impl Recording {
 
     /// Puts the only dispatch of `other` in the place of one of its own, if that needs no more arguments and
     /// the same scratch memory. Returns where its arguments lie.
-    pub(crate) fn replace(
+    pub(crate) fn replace<'a>(
         &mut self,
         index: usize,
         other: &Self,
-        commands: Option<&mut Commands>,
+        commands: Option<impl Iterator<Item = &'a mut Commands>>,
     ) -> Option<Range<usize>> {
         let (old, [new]) = (&mut self.kept[index], &other.kept[..]) else {
             return None;
@@ -200,7 +200,7 @@ impl Recording {
         if new.bytes.len() > old.bytes.len() || new.demands(is_pm4) != old.demands(is_pm4) {
             return None;
         }
-        if let Some(commands) = commands {
+        for commands in commands.into_iter().flatten() {
             let [from, to] = [&*old, new].map(|it| (&it.dispatch, &it.kernel));
             commands.replace(old.packet, from, to);
         }

@@ -1,15 +1,16 @@
 //! Graphs as PM4.
 
 use std::process::Command;
+use std::sync::mpsc;
 
 use hip_rt::GraphForm::{Aql, Pm4};
 use hip_rt::StreamKind::NonBlocking;
 use hip_rt::raw::{Action, Memcpy, Memset};
-use hip_rt::{Arg, ErrorKind, Executable, Function, Graph, LaunchConfig, Work};
+use hip_rt::{Arg, ErrorKind, Executable, Function, Graph, LaunchConfig, Stream, Work};
 use kfd_sim::{Config, Counters};
 
 use crate::graphs::replay;
-use crate::{GPU_VARIABLE, Rig, assert_fails, assert_finishes, counting, folded, gpus};
+use crate::{DEADLINE, GPU_VARIABLE, Rig, assert_fails, assert_finishes, counting, folded, gpus};
 
 const CHIPS: [&str; 4] = ["gfx1030", "gfx1100", "gfx1151", "gfx1201"];
 
@@ -317,6 +318,154 @@ fn a_fault_names_the_kernel_that_ran_and_no_other() {
             assert_eq!(rig.device.reset().is_ok(), kind == ErrorKind::LaunchFailure);
         }
     }
+}
+
+#[test]
+fn a_fault_names_every_kernel_of_a_wide_layer_and_none_of_the_layer_before() {
+    let mut rig = Rig::new(strict("gfx1100", ""));
+    rig.expects_diagnostics = true;
+    let cells = rig.null.upload(&[0u32; 20]).unwrap();
+    // Each module has kernels of its own.
+    let modules = [(); 20].map(|()| rig.device.load_module(crate::suite(&rig.device)).unwrap());
+    let (graph, mut before) = (Graph::new(&rig.device), Vec::new());
+    for (name, width) in [("fold", 20), ("store", 11)] {
+        let add = |at: usize| {
+            let (kernel, cell) = (modules[at].function(name), cells.address() + 4 * at as u64);
+            let work = one(&kernel.unwrap(), &[&cell, &1u32]);
+            graph.add(work, &before).unwrap()
+        };
+        let layer = Vec::from_iter((0..width).map(add));
+        if name == "store" {
+            let culprit = rig.kernel_of(crate::faults::KERNELS, "illegal_instruction");
+            let work = Work::kernel(&culprit, LaunchConfig::new(2, 128), &[&0u64]);
+            graph.add(work.unwrap(), &before).unwrap();
+        }
+        before = layer;
+    }
+    let outcome = replay(&rig.null, &graph.instantiate_as(Pm4).unwrap());
+    let error = outcome.and_then(|()| rig.null.synchronize()).unwrap_err();
+    let text = error.to_string();
+    let names = [
+        "\"illegal_instruction\"",
+        "\"store\"",
+        "\"fold\"",
+        "and more",
+    ];
+    let counts = names.map(|it| text.matches(it).count());
+    assert_eq!(counts, [1, 11, 0, 0], "{text}");
+}
+
+/// Fails if `work` waits for what it gives to `stream`.
+fn while_held(stream: &Stream, work: impl FnOnce()) {
+    let (open, opened) = mpsc::channel();
+    let hold = move |_| _ = opened.recv_timeout(DEADLINE);
+    stream.run_on_host(hold).unwrap();
+    work();
+    open.send(()).expect("the host waited for the GPU");
+}
+
+/// A ring holds four replays of so many kernels.
+const QUARTER_RING: u32 = 4096;
+
+#[test]
+fn updates_run_as_far_ahead_of_the_gpu_as_with_aql_and_no_further() {
+    let rig = Rig::new(strict("gfx1100", "no-execute"));
+    let state = rig.device.allocate(1).unwrap();
+    let graph = rig.chain(&state, 0..QUARTER_RING);
+    let (executable, node) = (graph.instantiate_as(Pm4).unwrap(), graph.nodes()[0]);
+    let step = |number: u32| {
+        executable.set_work(node, rig.fold(&state, number)).unwrap();
+        replay(&rig.null, &executable).unwrap();
+    };
+    while_held(&rig.null, || (1..=6).for_each(step));
+    for number in 7..=9 {
+        step(number);
+        // Four superseded copies, the one that this step has superseded, and the new one.
+        let finished = rig.gpu.counters().pm4_dispatches / u64::from(QUARTER_RING);
+        assert!(u64::from(number) <= finished + 6, "{number}, {finished}");
+    }
+}
+
+#[test]
+fn with_no_memory_for_another_copy_a_replay_waits_for_the_old_one() {
+    let rig = Rig::new(strict("gfx1100", "no-execute,vram=268435456"));
+    let (state, add) = (
+        rig.device.allocate::<u32>(1).unwrap(),
+        rig.kernel("ends_of_block"),
+    );
+    let work = |value: u32| one(&add, &[&state, &[value; 4096]]);
+    // 1 MiB of arguments.
+    let graph = rig.in_turn(vec![work(0); 64]);
+    let (executable, node) = (graph.instantiate_as(Pm4).unwrap(), graph.nodes()[0]);
+    assert_eq!(rig.share(&executable), [64, 64]);
+    let mut all_the_rest = Vec::new();
+    for size in (16..28).rev().map(|bits| 1 << bits) {
+        all_the_rest.extend(std::iter::from_fn(|| rig.device.allocate::<u8>(size).ok()));
+    }
+    for value in 1..=16 {
+        executable.set_work(node, work(value)).unwrap();
+        replay(&rig.null, &executable).unwrap();
+    }
+    rig.null.synchronize().unwrap();
+    assert_eq!(rig.gpu.counters().pm4_dispatches, 17 * 64);
+}
+
+/// Two streams that each have a queue with scratch memory for `private_64`, which writes to `out`.
+fn streams_with_scratch(rig: &Rig, out: &dyn Arg) -> [Stream; 2] {
+    let streams = [(); 2].map(|()| rig.device.create_stream(NonBlocking));
+    while_held(&streams[0], || {
+        streams
+            .iter()
+            .for_each(|it| rig.run(it, "private_64", &[out]));
+    });
+    rig.device.synchronize().unwrap();
+    streams
+}
+
+#[test]
+fn streams_that_take_turns_with_a_scratch_kernel_take_no_new_copies() {
+    let rig = Rig::new(strict("gfx1100", "no-execute"));
+    let state = rig.device.allocate(1).unwrap();
+    let streams = streams_with_scratch(&rig, &state);
+    let graph = rig.chain(&state, 1..QUARTER_RING);
+    let private = one(&rig.kernel("private_64"), &[&state]);
+    (graph.add(private, &graph.nodes()[QUARTER_RING as usize - 2..])).unwrap();
+    let executable = graph.instantiate_as(Pm4).unwrap();
+    // Seven copies would have to wait for the first.
+    while_held(&streams[0], || {
+        for stream in streams.iter().cycle().take(7) {
+            replay(stream, &executable).unwrap();
+            assert_eq!(executable.fallbacks(), [""; 0]);
+        }
+    });
+}
+
+#[test]
+fn a_change_reaches_the_commands_of_every_queue() {
+    let rig = Rig::new(strict("gfx1201", "hostile=4"));
+    let [out, sums] = [(); 2].map(|()| rig.null.upload(&[0u32; 16]).unwrap());
+    let streams = streams_with_scratch(&rig, &sums);
+    let inputs = rig.kernel_of(include_bytes!("kernels/inputs.bundle"), "inputs");
+    let work = |blocks: u32| {
+        let config = LaunchConfig::new(blocks, 1).with_dynamic_lds(8);
+        Work::kernel(&inputs, config, &[&out]).unwrap()
+    };
+    let graph = rig.in_turn([work(1), one(&rig.kernel("private_64"), &[&sums])]);
+    let executable = graph.instantiate_as(Pm4).unwrap();
+    let before = rig.gpu.counters();
+    for blocks in 1..=3 {
+        executable.set_work(graph.nodes()[0], work(blocks)).unwrap();
+        while_held(&streams[0], || {
+            streams
+                .iter()
+                .for_each(|it| replay(it, &executable).unwrap());
+        });
+        assert_eq!(streams[1].download(&out).unwrap()[2], blocks);
+    }
+    assert_eq!(
+        rig.gpu.counters().pm4_dispatches - before.pm4_dispatches,
+        12
+    );
 }
 
 #[test]

@@ -55,8 +55,6 @@ pub(super) struct Processor {
     buffers: Buffers,
     registers: Registers,
     pipe: Pipe,
-    /// Whether L2 has not been invalidated since the vendor packet came up.
-    lacks_system_acquire: bool,
     costs: Costs,
     /// What `costs` was at the last dispatch.
     dispatched: Costs,
@@ -70,7 +68,6 @@ impl Processor {
             buffers: Buffers::default(),
             registers: Registers::default(),
             pipe: Pipe::default(),
-            lacks_system_acquire: false,
             costs: Costs::default(),
             dispatched: Costs::default(),
             schedule,
@@ -85,7 +82,7 @@ impl Processor {
     ) -> Box<Self> {
         let mut processor = Box::new(Self::new(Some(index), schedule));
         processor.buffers.begin(buffer);
-        processor.lacks_system_acquire = !acquires_system;
+        processor.pipe.lacks_system_acquire = !acquires_system;
         processor
     }
 
@@ -163,7 +160,7 @@ impl Processor {
             }
             Command::FlushHdp => pass.gpu.hdp.flush(),
             Command::Acquire(actions) => {
-                self.lacks_system_acquire &= actions.invalidate_l2.is_none();
+                self.pipe.lacks_system_acquire &= actions.invalidate_l2.is_none();
                 actions.apply(pass.gpu);
             }
             Command::Release(release) => {
@@ -201,7 +198,8 @@ impl Processor {
             self.pipe.add_dispatch(pass, None);
             return Ok(());
         }
-        if std::mem::take(&mut self.lacks_system_acquire)
+        if std::mem::take(&mut self.pipe.lacks_system_acquire)
+            && self.packet.is_some()
             && pass.machine.config.strict_flush
             && pass.gpu.chip.major() >= 12
         {

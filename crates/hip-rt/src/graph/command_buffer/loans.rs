@@ -43,6 +43,11 @@ impl Loans {
         self.distinct = None;
     }
 
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_task.is_empty()
+    }
+
     /// Whether all are reached as they were when they were noted.
     #[inline]
     pub(super) fn still_hold(&mut self, branches: &[Branch]) -> bool {

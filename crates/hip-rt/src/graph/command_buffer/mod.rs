@@ -1,6 +1,8 @@
 //! The steps of an executable's replay, with its packets and arguments built ahead.
 
 mod build;
+mod encodings;
+mod in_flight;
 mod loans;
 mod resident;
 mod run;
@@ -15,9 +17,9 @@ use super::tasks::Task;
 use super::work::{Action, Work, WorkExt, perform};
 use crate::base::Result;
 use crate::device::Device;
-use crate::queue::QueueMarker;
 use crate::stream::{Recorder, Recording};
 use crate::sync::Event;
+pub(super) use in_flight::InFlight;
 use loans::Loans;
 use run::Run;
 
@@ -143,6 +145,17 @@ impl CommandBuffer {
         self.loans.still_hold(&self.branches)
     }
 
+    /// Whether a replay has no memory to claim or to check.
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        self.memory.is_empty() && self.loans.is_empty()
+    }
+
+    /// How many dispatches are built ahead.
+    pub(super) fn dispatches(&self) -> usize {
+        self.runs.iter().map(|run| run.recording.len()).sum()
+    }
+
     /// A sentence for each reason why some of its `tasks` are not PM4.
     pub(super) fn fallbacks(&self, tasks: &[Task]) -> BTreeSet<String> {
         let mut all = BTreeSet::new();
@@ -166,13 +179,13 @@ impl CommandBuffer {
     }
 
     /// Uploads the arguments that depend on no queue.
-    pub(super) fn upload(&mut self, latest: Option<&QueueMarker>) -> Result<()> {
-        (self.runs.iter_mut()).try_for_each(|run| run.prepare(None, latest))
+    pub(super) fn upload(&mut self, in_flight: &InFlight) -> Result<()> {
+        (self.runs.iter_mut()).try_for_each(|run| run.prepare(None, in_flight))
     }
 
-    /// Frees its arguments, once the `latest` replay has finished.
-    pub(super) fn release(mut self, latest: Option<&QueueMarker>) {
-        self.runs.iter_mut().for_each(|run| run.release(latest));
+    /// Frees its arguments, once the latest replay has finished.
+    pub(super) fn release(mut self, in_flight: &InFlight) {
+        self.runs.iter_mut().for_each(|run| run.release(in_flight));
     }
 }
 

@@ -8,15 +8,20 @@ use std::ops::Range;
 
 use kfd_ioctl::GpuAddress;
 
+use super::InFlight;
 use crate::base::Result;
 use crate::device::Device;
 use crate::kernel::copy_argument;
 use crate::memory::{Fragment, Heap};
-use crate::queue::{QueueMarker, SyncPoint};
 
-/// The memory with its size, if there is any yet. Its owner must [`release`](Self::release) it.
+/// Its owner must [`release`](Self::release) it.
 #[derive(Default)]
-pub(super) struct Resident(Option<(Fragment, usize)>);
+pub(super) struct Resident {
+    /// With its size, if there is any yet.
+    memory: Option<(Fragment, usize)>,
+    /// How many replays came before that memory.
+    since: u64,
+}
 
 /// It is device memory if the host can write there.
 fn heap(device: &Device) -> &Heap {
@@ -29,27 +34,27 @@ fn heap(device: &Device) -> &Heap {
 impl Resident {
     #[inline]
     pub(super) fn address(&self) -> Option<GpuAddress> {
-        self.0.map(|(fragment, _)| fragment.address)
+        self.memory.map(|(fragment, _)| fragment.address)
     }
 
     /// Makes it a copy of the `size` bytes that `bytes_at` gives for its address, from which it differs only
-    /// within the `changes`. If the `latest` replay may still read it, or it is too small, it moves first.
+    /// within the `changes`. If the latest replay may still read it, or it is too small, it moves first.
     pub(super) fn upload<'a>(
         &mut self,
-        (device, latest): (&Device, Option<&QueueMarker>),
+        (device, in_flight): (&Device, &InFlight),
         size: usize,
         changes: &[Range<usize>],
         bytes_at: impl FnOnce(GpuAddress) -> &'a [u8],
     ) -> Result<()> {
-        if self.0.is_some_and(|(_, room)| room < size) || latest.is_some_and(|it| !it.is_past()) {
-            self.release(device, latest);
+        if self.memory.is_some_and(|(_, room)| room < size) || in_flight.may_read(self.since) {
+            self.release(device, in_flight);
         }
         let all = 0..size;
         let (address, changes) = match self.address() {
             Some(known) => (known, changes),
             None => {
                 let new = heap(device).allocate(size as u64)?;
-                self.0 = Some((new, size));
+                (self.memory, self.since) = (Some((new, size)), in_flight.count());
                 (new.address, std::slice::from_ref(&all))
             }
         };
@@ -66,13 +71,12 @@ impl Resident {
         Ok(())
     }
 
-    /// Frees the memory, behind the `latest` replay and no other work.
-    pub(super) fn release(&mut self, device: &Device, latest: Option<&QueueMarker>) {
-        if let Some((fragment, _)) = self.0.take()
+    /// Frees the memory, behind the latest replay and no other work.
+    pub(super) fn release(&mut self, device: &Device, in_flight: &InFlight) {
+        if let Some((fragment, _)) = self.memory.take()
             && !device.runtime.0.context.is_forked()
         {
-            let in_flight = latest.map_or_else(SyncPoint::default, QueueMarker::sync_point);
-            heap(device).free(fragment, in_flight);
+            heap(device).free(fragment, in_flight.supersede());
         }
     }
 }

@@ -3,14 +3,16 @@
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use aql_queue::pm4::{Commands, Refusal, Target};
+use aql_queue::pm4::{Refusal, Target};
 use aql_queue::{Marker, Queue};
 use kfd_ioctl::GpuAddress;
 
+use super::InFlight;
+use super::encodings::Encodings;
 use super::resident::Resident;
 use crate::base::Result;
 use crate::device::Device;
-use crate::queue::{Lease, QueueMarker};
+use crate::queue::Lease;
 use crate::stream::{Recording, Stream};
 
 pub(super) struct Run {
@@ -22,21 +24,23 @@ pub(super) struct Run {
     changed: Vec<Range<usize>>,
     /// The queue that the arguments suit, if some depend on one.
     bound_to: Weak<Queue>,
-    /// The indirect buffers that go to the ring in the packets' place, and the GPU's copy of them.
-    pm4: Option<Box<(Commands, Resident)>>,
+    /// The indirect buffers that go to the ring in the packets' place.
+    pm4: Option<Encodings>,
+    /// Whether the GPU's copies are up to date for every queue.
+    is_ready: bool,
 }
 
 impl Run {
     /// With the address of a `trace`, it goes as PM4.
     pub(super) fn new(device: &Device, trace: Option<GpuAddress>) -> Self {
-        let commands = trace.and_then(|trace| Commands::new(device.gpu().chip(), trace));
         Self {
             recording: Recording::default(),
             device: device.clone(),
             arguments: Resident::default(),
             changed: Vec::new(),
             bound_to: Weak::new(),
-            pm4: commands.map(|it| Box::new((it, Resident::default()))),
+            pm4: trace.map(Encodings::new),
+            is_ready: false,
         }
     }
 
@@ -52,13 +56,14 @@ impl Run {
         if other.needs_queue() {
             self.bound_to = Weak::new();
         }
-        let commands = self.pm4.as_mut().map(|it| &mut it.0);
+        let commands = self.pm4.as_mut().map(Encodings::commands);
         let bytes = self.recording.replace(dispatch, other, commands);
         bytes.map(|bytes| self.note_change(bytes)).is_some()
     }
 
     #[inline]
     fn note_change(&mut self, bytes: Range<usize>) {
+        self.is_ready = false;
         let count = self.changed.len();
         match self.changed.last_mut() {
             Some(last) if last.end == bytes.start => last.end = bytes.end,
@@ -77,8 +82,16 @@ impl Run {
     pub(super) fn prepare(
         &mut self,
         queue: Option<&Arc<Queue>>,
-        latest: Option<&QueueMarker>,
+        in_flight: &InFlight,
     ) -> Result<()> {
+        match self.is_ready {
+            true => Ok(()),
+            false => self.update(queue, in_flight),
+        }
+    }
+
+    #[inline(never)]
+    fn update(&mut self, queue: Option<&Arc<Queue>>, in_flight: &InFlight) -> Result<()> {
         if self.recording.needs_queue() {
             let Some(queue) = queue else { return Ok(()) };
             if self.bound_to.as_ptr() != Arc::as_ptr(queue) {
@@ -89,13 +102,20 @@ impl Run {
         }
         let size = self.recording.arguments().len();
         if self.arguments.address().is_none() && size > 0 || !self.changed.is_empty() {
-            self.upload_arguments(latest)?;
+            self.upload_arguments(in_flight)?;
         }
-        self.prepare_commands(queue, latest)
+        self.prepare_commands(queue, in_flight)?;
+        self.is_ready = !self.recording.needs_queue() && !self.commands_need_queue();
+        Ok(())
     }
 
-    fn upload_arguments(&mut self, latest: Option<&QueueMarker>) -> Result<()> {
-        let (recording, place) = (&mut self.recording, (&self.device, latest));
+    fn commands_need_queue(&self) -> bool {
+        let recording = &self.recording;
+        self.pm4.is_some() && (recording.reads_queue() || recording.packets.scratch_per_wave() > 0)
+    }
+
+    fn upload_arguments(&mut self, in_flight: &InFlight) -> Result<()> {
+        let (recording, place) = (&mut self.recording, (&self.device, in_flight));
         let size = recording.arguments().len();
         (self.arguments).upload(place, size, &self.changed, |address| {
             recording.move_arguments_to(address);
@@ -105,13 +125,9 @@ impl Run {
         Ok(())
     }
 
-    #[inline]
-    fn prepare_commands(
-        &mut self,
-        queue: Option<&Arc<Queue>>,
-        latest: Option<&QueueMarker>,
-    ) -> Result<()> {
-        let Some((commands, copy)) = self.pm4.as_deref_mut() else {
+    fn prepare_commands(&mut self, queue: Option<&Arc<Queue>>, in_flight: &InFlight) -> Result<()> {
+        let can_encode = queue.is_some() || !self.commands_need_queue();
+        let Some(encodings) = self.pm4.as_mut().filter(|_| can_encode) else {
             return Ok(());
         };
         let (recording, packets) = (&self.recording, &self.recording.packets);
@@ -120,30 +136,22 @@ impl Run {
                 queue: u64::from(recording.reads_queue()) * queue.descriptor_address(),
                 scratch: queue.installed_scratch(packets),
             },
-            None if recording.reads_queue() || packets.scratch_per_wave() > 0 => return Ok(()),
             None => Target::default(),
         };
-        recording.update_commands(commands, target);
-        let changes = commands.take_changes();
-        let bytes = bytemuck::cast_slice(commands.words());
-        if bytes.is_empty() || changes.is_none() && copy.address().is_some() {
-            return Ok(());
-        }
-        let changes = changes.map(|words| 4 * words.start..4 * words.end);
-        let place = (&self.device, latest);
-        copy.upload(place, bytes.len(), changes.as_slice(), |_| bytes)
+        encodings.prepare((&self.device, in_flight), recording, target)
     }
 
     /// The descriptors of the kernels that stay AQL in a run of PM4, each with the reason.
     pub(super) fn refusals(&self) -> impl Iterator<Item = (u64, Refusal)> {
-        self.pm4.iter().flat_map(|it| it.0.refusals())
+        let current = self.pm4.iter().filter_map(Encodings::current);
+        current.flat_map(|(commands, _)| commands.refusals())
     }
 
-    /// Frees the GPU's copies, behind the `latest` replay and no other work.
-    pub(super) fn release(&mut self, latest: Option<&QueueMarker>) {
-        self.arguments.release(&self.device, latest);
-        if let Some((_, copy)) = self.pm4.as_deref_mut() {
-            copy.release(&self.device, latest);
+    /// Frees the GPU's copies, behind the latest replay and no other work.
+    pub(super) fn release(&mut self, in_flight: &InFlight) {
+        self.arguments.release(&self.device, in_flight);
+        if let Some(encodings) = &mut self.pm4 {
+            encodings.release(&self.device, in_flight);
         }
     }
 
@@ -163,10 +171,10 @@ impl Run {
         let (packets, order) = (&self.recording.packets, &stream.order);
         let record = |sequence| order.end_dispatch_on(queue.hardware_queue, sequence);
         let version = order.pool.code_version();
-        let pm4 = self.pm4.as_deref();
+        let pm4 = self.pm4.as_ref().and_then(Encodings::current);
         // SAFETY: the kernels are safe to run, and their arguments and commands outlive them.
         Ok(unsafe {
-            match pm4.and_then(|(commands, copy)| Some((packets, commands, copy.address()?))) {
+            match pm4.and_then(|(commands, copy)| Some((packets, commands, copy?))) {
                 Some(buffers) => queue.submit_commands(buffers, version, tells_end, record),
                 None => queue.submit_packets(packets, version, tells_end, record),
             }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use aql_queue::Marker;
 use smallvec::SmallVec;
 
-use super::{CommandBuffer, Step};
+use super::{CommandBuffer, InFlight, Step};
 use crate::base::Result;
 use crate::graph::tasks::Task;
 use crate::graph::traced::perform_node;
-use crate::queue::QueueMarker;
 use crate::stream::Stream;
 use crate::sync::{self, Event};
 
@@ -18,21 +18,21 @@ impl CommandBuffer {
     ///
     /// # Safety
     ///
-    /// As for [`Stream::replay`]. It is up to date with `tasks`, and `latest` ends its last replay.
+    /// As for [`Stream::replay`]. It is up to date with `tasks`, and `in_flight` has all its replays.
     pub(in crate::graph) unsafe fn submit(
         &mut self,
         stream: &Stream,
         tasks: &[Task],
-        latest: Option<&QueueMarker>,
+        in_flight: &InFlight,
         needs_fence: bool,
-    ) -> Result<Option<QueueMarker>> {
-        // SAFETY: the kernels are safe to run, their memory is allocated, and `latest` is as required.
+    ) -> Result<Option<Marker>> {
+        // SAFETY: the kernels are safe to run, their memory is allocated, and `in_flight` is as required.
         unsafe {
             match (&self.branches[..], &self.steps[..]) {
                 ([only], &[(_, Step::Run(run))]) if only.device() == stream.device() => {
-                    self.submit_run(run, stream, latest, !needs_fence)
+                    self.submit_run(run, stream, in_flight, !needs_fence)
                 }
-                _ => self.fork_and_join(stream, tasks, latest).map(|()| None),
+                _ => self.fork_and_join(stream, tasks, in_flight).map(|()| None),
             }
         }
     }
@@ -41,12 +41,12 @@ impl CommandBuffer {
     pub(in crate::graph) fn prepare_for(
         &mut self,
         stream: &Stream,
-        latest: Option<&QueueMarker>,
+        in_flight: &InFlight,
     ) -> Result<()> {
         let (own, queue) = (self.branch_of(stream), stream.begin_work()?);
         for (branch, step) in &self.steps {
             if let Step::Run(run) = *step {
-                self.runs[run].prepare((own == Some(*branch)).then_some(&queue), latest)?;
+                self.runs[run].prepare((own == Some(*branch)).then_some(&queue), in_flight)?;
             }
         }
         Ok(())
@@ -64,24 +64,24 @@ impl CommandBuffer {
         &mut self,
         run: usize,
         stream: &Stream,
-        latest: Option<&QueueMarker>,
+        in_flight: &InFlight,
         tells_end: bool,
-    ) -> Result<Option<QueueMarker>> {
+    ) -> Result<Option<Marker>> {
         let (run, queue) = (&mut self.runs[run], stream.begin_work()?);
-        run.prepare(Some(&queue), latest)?;
+        run.prepare(Some(&queue), in_flight)?;
         // SAFETY: it was just prepared, and the executable releases it behind this replay.
-        let end = unsafe { run.submit(stream, &queue, tells_end) }?;
-        Ok(end.map(|marker| QueueMarker::new(&stream.order.pool, marker)))
+        unsafe { run.submit(stream, &queue, tells_end) }
     }
 
     /// # Safety
     ///
     /// As for [`submit`](Self::submit).
+    #[inline(never)]
     unsafe fn fork_and_join(
         &mut self,
         stream: &Stream,
         tasks: &[Task],
-        latest: Option<&QueueMarker>,
+        in_flight: &InFlight,
     ) -> Result<()> {
         let own = self.branch_of(stream);
         let mut sides = SmallVec::<[Option<Arc<Stream>>; 4]>::new();
@@ -103,7 +103,7 @@ impl CommandBuffer {
             (others().filter(|(branch, _)| self.branches[*branch].is_root))
                 .try_for_each(|(_, side)| sync::wait_event(side, &event))?;
             let stream_of = |branch: usize| sides[branch].as_deref().unwrap_or(stream);
-            self.submit_steps(stream_of, tasks, latest)
+            self.submit_steps(stream_of, tasks, in_flight)
         };
         let outcome = submit();
         // After an error, the step that was to wait for a branch may be missing.
@@ -123,14 +123,14 @@ impl CommandBuffer {
         &mut self,
         stream_of: impl Fn(usize) -> &'a Stream,
         tasks: &[Task],
-        latest: Option<&QueueMarker>,
+        in_flight: &InFlight,
     ) -> Result<()> {
         for index in 0..self.steps.len() {
             let stream = stream_of(self.steps[index].0);
             // SAFETY: the kernels are safe to run, and the memory that the work names is allocated.
             unsafe {
                 match self.steps[index].1 {
-                    Step::Run(run) => self.submit_run(run, stream, latest, false).map(drop),
+                    Step::Run(run) => self.submit_run(run, stream, in_flight, false).map(drop),
                     Step::Task(task) => perform_node(stream, &tasks[task].work),
                     Step::Record(event) => sync::record_event(stream, &self.events[event]),
                     Step::Wait(event) => sync::wait_event(stream, &self.events[event]),

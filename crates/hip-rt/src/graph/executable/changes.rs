@@ -138,6 +138,11 @@ impl Changes {
         }
     }
 
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
     /// Forgets them all, and yields each.
     pub(super) fn drain(&mut self) -> impl Iterator<Item = (usize, Change)> {
         let take = |task: u32| {

@@ -104,6 +104,11 @@ impl MemoryPlan {
         (Self(footprints.collect()), aliases)
     }
 
+    #[inline]
+    pub(in crate::graph) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Finds and maps the memory for a replay in `stream`. With `frees_first`, it may allocate what an
     /// earlier replay left allocated.
     #[inline]

@@ -48,6 +48,8 @@ pub(super) struct Pipe {
     overlapped: VecDeque<Ended>,
     /// Stores to host memory that L2 caches, since the last interrupt.
     for_host: Ranges,
+    /// Whether L2 has not been invalidated since the vendor packet came up, or dispatches were waited for.
+    pub(super) lacks_system_acquire: bool,
 }
 
 impl Pipe {
@@ -112,6 +114,7 @@ impl Pipe {
             return Ok(false);
         }
         self.release(pass, is_drained)?;
+        self.lacks_system_acquire |= self.has_unordered_dispatches();
         self.end(pass, self.issued).map(|()| true)
     }
 
@@ -151,6 +154,8 @@ impl Pipe {
         let before = self.releases.len();
         while is_drained && (self.releases.front()).is_some_and(|it| self.have_finished(it.0)) {
             let (count, release) = self.releases.pop_front().expect("it has a front");
+            self.lacks_system_acquire |= self.ended < count;
+            self.lacks_system_acquire &= release.actions.invalidate_l2.is_none();
             self.end(pass, count)?;
             release.actions.apply(pass.gpu);
             pass.report_unflushed_stores();

@@ -260,6 +260,29 @@ fn gfx12_needs_a_system_acquire_before_a_buffers_first_dispatch() {
 }
 
 #[test]
+fn gfx12_needs_another_after_each_wait_in_a_buffer() {
+    type Between = fn(u64) -> Vec<Vec<u32>>;
+    const MISSING: Option<&str> = Some("dispatch 1 of packet 0 has no system-scope acquire");
+    let cases: [(Between, Option<&str>); 6] = [
+        (|_| vec![], None),
+        (|_| vec![flush(), acquire(GL2_INV), flush()], None),
+        (|_| vec![flush(), acquire(FIRST_LEVEL)], MISSING),
+        (|_| vec![acquire(GL2_INV), flush()], MISSING),
+        (|at| vec![release(1 << 20, at, 1), wait_until(at, 1)], None),
+        (|at| vec![release(0, at, 1), wait_until(at, 1)], MISSING),
+    ];
+    for (between, report) in cases {
+        on(GFX1201, "strict-flush", |bench| {
+            let one = || bench.launch("one", 1, &[bench.page().address]).words();
+            let between = between(bench.page().address).concat();
+            let packet = bench.bare(&[flush(), one(), between, one(), flush()]);
+            bench.queue.run(packet.fences(SYSTEM, NONE));
+            bench.expect(report);
+        });
+    }
+}
+
+#[test]
 fn from_gfx12_on_the_processor_goes_past_l2() {
     for (model, value, report) in [
         (GFX1100, 1, None),
