@@ -2,7 +2,10 @@
 //
 // After every step a rank needs the nearest row of each neighbour. On one node the neighbour copies it straight into
 // this rank's GPU, through an IPC handle, and MPI carries no data. Between nodes, or with --no-ipc, it goes by MPI.
-// docs/memory.md has the commands.
+// The MPI library needs no GPU support, and the checksum is the same for any number of ranks.
+//
+//   hipcc -O2 --offload-arch=gfx90a halo_exchange.hip -o halo_exchange $(mpicc --showme:compile) $(mpicc --showme:link)
+//   mpirun -np 2 barehip run --sim gfx90a,gfx90a -- ./halo_exchange
 #define OMPI_SKIP_MPICXX
 #include <hip/hip_runtime.h>
 #include <mpi.h>

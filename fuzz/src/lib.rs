@@ -1,4 +1,11 @@
 //! What the targets that read images share.
+//!
+//! A finding is a panic, an overflow, a control character in a message, or 10 s or 1 GiB for one input. No corpus is committed.
+//!
+//! ```text
+//! fuzz/seed
+//! cargo fuzz run --sanitizer none elf -- -max_total_time=600 -timeout=10 -rss_limit_mb=1024
+//! ```
 
 use amdgpu_loader::{CodeObject, HostAllocator, bundles, image_size, parts_to_read, select};
 

@@ -1,6 +1,11 @@
 //! How soon rocRAND and tinygrad start, and how fast they launch, on our runtime and on AMD's.
 //!
-//! `docs/compatibility.md` has the command and the method.
+//! ```text
+//! BAREHIP_TEST_PROFILE=release cargo run -p system-tests --example client_speed
+//! ```
+//!
+//! These are host costs, on a software gfx90a that does not execute. Each is the median of seven interleaved rounds, with their
+//! range. AMD's runtime is 5.2.3 for rocRAND, and 6.3.3 for tinygrad. Launches come in batches that end in a synchronise.
 
 use std::process::Command;
 use std::time::SystemTime;

@@ -1,5 +1,11 @@
 // What the oracle's programs share. Each runs on AMD's runtime and on ours, and must print the same lines.
 // The arguments of a program, if it has any, name the sections to run.
+//
+// A file is built for HIP 7 on gfx90a and one later model, and for HIP 6 on gfx90a, and runs over two software GPUs. A
+// comment line in it that reads "oracle: also HIP 5" adds that release, and "oracle: only HIP 7" leaves out the others.
+//
+// A crash, or a step that takes over a minute, is reported with its line. After changing a DIFFERS or adding a function,
+// run `cargo xtask api`, which lists the differences with their reasons in reference/api-differences.md.
 #pragma once
 #include <dlfcn.h>
 #include <hip/hip_runtime.h>
@@ -25,7 +31,8 @@
 // Prints an expression and its value: an integer, a float or a string.
 #define VALUE(...) (oracle::reach(__LINE__), oracle::print(__LINE__, #__VA_ARGS__, (__VA_ARGS__)))
 
-// A known difference, in a code or a value. Each runtime must give its own result. Clears the last error.
+// A known difference, in a code or a value. Each runtime must give its own result, so a difference that has gone fails.
+// Clears the last error.
 #define DIFFERS(expression, amds, ours, reason) \
   (oracle::reach(__LINE__),                     \
    oracle::differs(__LINE__, #expression, oracle::text(expression), oracle::text(amds), oracle::text(ours)))

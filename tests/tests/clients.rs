@@ -1,4 +1,7 @@
 //! The HIP programs in `clients/`, built by real toolchains, on our runtime and on AMD's.
+//!
+//! barehip runs with the model's `strict-ring`, `strict-flush` and `evict`, which AMD's runtimes are not held to. A new client
+//! must build with each release of HIP.
 
 use system_tests::{Hip, Program, Run, client_names, models_for};
 

@@ -52,7 +52,11 @@ fn steps(run: Run, program: &Path) -> Vec<(String, Counts)> {
         .collect()
 }
 
-/// Our counts for the steps that are known to cost more than AMD's, which `docs/copies.md` explains.
+/// Our counts for the steps that are known to cost more than AMD's.
+///
+/// ROCm waits on a copy engine's own signal. Our copy ends in the stream's queue, whose fence lets every stream's kernels see
+/// the data, and that costs two more packets. After 16 copies in a row that were each waited for, a copy carries its own
+/// marker, which saves one.
 fn known_counts(step: &str) -> Option<Counts> {
     let (work, size) = step.rsplit_once(", ").unwrap();
     Some(match (work, size) {

@@ -63,6 +63,7 @@ fn a_dying_thread_can_call_from_each_kind_of_destructor() {
     check(ONE_GPU, "lifetime/dying_thread");
 }
 
+/// `BAREHIP_EXIT_RUNS` sets how many times the program runs.
 #[test]
 fn programs_that_call_from_destructors_and_leave_work_in_flight_exit_cleanly() {
     let runs = std::env::var("BAREHIP_EXIT_RUNS").unwrap_or_else(|_| "200".into());

@@ -1,4 +1,12 @@
 //! tinygrad's own KFD back end: a client that works on hardware, and shares no code with AMD's runtime or ours.
+//!
+//! It refuses gfx1030. In its AQL mode it grows scratch in a live queue, which the model refuses, so the tests stay within its
+//! first 128 bytes for a lane. To run it by hand:
+//!
+//! ```text
+//! LIBC_PATH=$PWD/target/dist/lib/libkfd_sim.so DEV=KFD+AMD:LLVM \
+//!     barehip run --sim gfx1151 --runtime system -- python3 tests/programs/tensors.py
+//! ```
 
 use serde_json::{Value, json};
 use system_tests::{finish, fixture, tinygrad};

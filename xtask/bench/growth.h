@@ -1,4 +1,6 @@
 // How costs change with the size of a program. Each is reported for a small one and for a large one.
+//
+// Only barehip is measured. A cost that is logarithmic from 100 to 100,000 grows 2.5 times, which is the limit for every row.
 
 enum { PROBED = 100 };
 

@@ -1,6 +1,10 @@
 //! ROCm 7.2, which the tests and the benchmark compare with. It lies in a [`Root`], and needs that root's C library.
 //!
 //! Programs run on it through the root's loader. Unlike a sandbox, that leaves them this machine's paths and GPUs.
+//!
+//! On real hardware, `$BAREHIP_ROCM` names an installed ROCm, such as `/opt/rocm`, to take its place in `cargo xtask test-gpu`
+//! and `cargo xtask bench --hardware`. The latter takes ROCm 6 or 7, and for ROCm 6 has kernels only for gfx90a, gfx942,
+//! gfx1030, gfx1100 and gfx1201. Everywhere else, that variable is the folder of the tests' ROCm 6.3.3.
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -1,4 +1,8 @@
 //! Debian roots that hold today's ROCm and its applications, which are newer than Debian 12's C library.
+//!
+//! Making one needs Debian or a derivative with `mmdebstrap` and `bubblewrap`, and root or `sudo`. The two roots take about
+//! 8 GB for `cargo xtask apps --quick`, and 20 GB for every application. Delete a root to get Debian's current versions.
+//! Applications in a root have no network but loopback; their models are downloaded beforehand, from huggingface.co.
 
 use std::env;
 use std::ffi::OsStr;

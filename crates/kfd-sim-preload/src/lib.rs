@@ -6,6 +6,9 @@
 //!
 //! `open`, `ioctl` and `syscall` are variadic in C. On the 64-bit ABIs of Linux, an integer or pointer
 //! arrives in the same place either way, so they are defined here with fixed arguments.
+//!
+//! It creates no files but the record and the findings. It sees only calls through the C library, by absolute path or
+//! from one of its own folders that is open, and `chdir` cannot enter those. Open MPI and UCX may overwrite `mmap`.
 
 /// Defines C functions that return what `$answer` gives, or if it is `None` pass the call on.
 /// Each has a module of its name, whose `next` is the definition that it hides.

@@ -11,6 +11,22 @@ use crate::quirks::Quirks;
 const MAX_GPUS: usize = 16;
 
 /// The GPUs to model, and how.
+///
+/// A machine has 1 to 16 GPUs, each named after a chip that barehip supports. Each is a model of one product, as in these
+/// examples. `gfx803` stands for a GPU that runtimes do not know: it is listed, and refuses every queue.
+///
+/// | Name | Product | Compute units | Memory |
+/// |---|---|---|---|
+/// | `gfx90a` | Instinct MI210 | 104 | 64 GiB |
+/// | `gfx942` | Instinct MI300X, in 8 XCCs | 304 | 192 GiB |
+/// | `mi300a` | Instinct MI300A, a gfx942 APU in 6 XCCs | 228 | Half of the host's |
+/// | `gfx950` | Instinct MI355X, in 8 XCCs, with less memory | 256 | 192 GiB |
+/// | `gfx1030` | Radeon RX 6900 XT | 80 | 16 GiB |
+/// | `gfx1100` | Radeon RX 7900 XTX | 96 | 24 GiB |
+/// | `gfx1151` | Radeon 8060S, in a Ryzen AI Max | 40 | Half of the host's |
+/// | `gfx1201` | Radeon RX 9070 XT | 64 | 16 GiB |
+///
+/// By default the BAR is large, and Instinct GPUs of one chip are joined by xGMI. No others can map each other's memory.
 #[derive(Debug, Clone)]
 pub struct Config {
     pub(crate) chips: Vec<&'static Chip>,
@@ -39,6 +55,52 @@ pub struct Config {
 }
 
 /// What the software GPU does about bugs in kernels.
+///
+/// [`FindingKind`](crate::FindingKind) lists the bugs, and [`Finding::to_json`](crate::Finding::to_json) has their JSON. Source lines need `-g`
+/// or `-gline-tables-only`. An access that faults on hardware still faults here.
+///
+/// # Order
+///
+/// Races are found from what orders the accesses, so it does not matter which wave ran first, nor whether the result
+/// came out wrong.
+///
+/// | Between | An access is ordered after an earlier one by |
+/// |---|---|
+/// | Waves, in LDS | A barrier; a loop in which the later wave waits for a flag; an atomic swap by both, as for a lock |
+/// | Waves of one work-group, in global memory | A barrier; an acquire; an atomic or volatile read |
+/// | Work-groups | An acquire of agent scope by the later one, such as `__threadfence()`. An atomic or volatile read by it also does, if the earlier access was no store or was followed by `__threadfence()`. |
+///
+/// # Uses
+///
+/// Correct kernels load what nobody wrote, to copy padding or to select it away, and compilers load ahead of a test of
+/// the index. So such a value is followed through registers, LDS and scratch, lane by lane. It is used when it, or
+/// something computed from it, decides a branch, is stored to global memory, goes into an atomic there, or is an address
+/// there. The finding names the load and that use.
+///
+/// # Limits
+///
+/// The model sees only the driver's buffers, from which a runtime cuts many allocations. barehip's runtime therefore takes
+/// its `exact` checking mode under the sanitizer, unless `BAREHIP_CHECK_MEMORY` is set. Without that mode, as on AMD's
+/// runtime, an overrun or a use after free goes unseen while it stays within a buffer, and reallocated memory counts as
+/// written.
+///
+/// | Kind | Not found |
+/// |---|---|
+/// | Races | Those within one wave, or between AQL launches; those that an unrelated lock, fence or atomic read happens to separate |
+/// | Races in global memory | A load that races only with atomics; volatile accesses on gfx942 and gfx1201; image and typed accesses; accesses with about 60 MiB of stores between them, which fill the 256 MiB of records |
+/// | Unwritten values | Those that pass through DPP, a matrix instruction, or a mask or integer product with a written register; a load of which some bytes are written; scratch that an earlier call wrote; host memory; the rest of a page that the program's own host code wrote before any GPU touched it |
+/// | Bounds | One array of LDS or scratch running into the next; what the checking mode does not cover |
+/// | Waits | Those for stores, images, 16-bit halves and loads into LDS; the hazards that need `s_nop` or `s_delay_alu` |
+///
+/// Correct code can be reported in these cases:
+///
+/// - It has relaxed atomics that compile to plain instructions, and that nothing else shows to be atomic. Those are stores
+///   of different values that the kernel never reads atomically, except on gfx942 and gfx1201, and loads of work-group
+///   scope outside a waiting loop or at `-O0`.
+/// - It has a race that it tolerates, such as a load that may see either value.
+/// - It computes on padding that nobody wrote, and stores the result to more padding.
+/// - Its waves are meant to meet at different barrier instructions, or the compiler has joined a store before an early
+///   `return` with one after the barrier.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Sanitize {
@@ -76,7 +138,7 @@ pub enum ConfigError {
          linux-6.1, linux-6.12, linux-7.3, pcie-peers, \
          no-atomics, no-gws, no-hdp, no-sdma, strict-ring, strict-flush, evict, vram=BYTES, \
          hostile=SEED, record=FILE, sanitize=MODE, findings=FILE, reset-at=N, driver=MAJOR.MINOR \
-         or fail=CALL:ERRNO, or a quirk that docs/software-gpu.md lists, with commas between them"
+         or fail=CALL:ERRNO, or a quirk that kfd-sim's quirks.rs lists, with commas between them"
     )]
     BadOption(String),
     /// A known option whose value is missing, unwanted or malformed.
@@ -160,18 +222,24 @@ impl Config {
         Self::new(gpus)?.options(&variable("KFD_SIM_OPTIONS"))
     }
 
-    /// Applies a comma-separated list of `fast`, `no-execute`, `small-bar`, `linux-6.1`, `strict-ring`,
-    /// `strict-flush`, `vram=BYTES`, `hostile=SEED`, `record=FILE` and `sanitize=off|report|stop`, which stand for the methods
-    /// below, and of `no-atomics`, `no-gws`, `no-hdp` and `no-sdma`, which each take away something
-    /// that not all machines have. `linux-6.12` and `linux-7.3` choose those kernels' interfaces.
-    /// With `pcie-peers`, GPUs that have no xGMI reach each other over
-    /// PCIe. With `evict`, shared memory moves, and leaves behind each mapping that Linux would not mend.
-    /// `driver=MAJOR.MINOR` changes only the version that the driver states, `findings=FILE` appends the
-    /// sanitizer's findings to a file as JSON lines, `reset-at=N`
-    /// resets GPU 0 once N kernels have started, and `fail=RULE`
-    /// [makes calls fail](crate::SoftwareGpu::fail). `docs/software-gpu.md` lists the quirks of
-    /// drivers and firmware, which are options too. Letter case, spaces
-    /// around the parts and empty items do not count.
+    /// Applies a comma-separated list of options. Letter case, spaces around the parts and empty items do not count.
+    ///
+    /// | Option | Effect |
+    /// |---|---|
+    /// | `fast`, `no-execute`, `small-bar`, `strict-ring`, `strict-flush`, `vram=BYTES`, `hostile=SEED`, `record=FILE` | Each stands for one of the methods below. |
+    /// | `sanitize=MODE` | [`Sanitize`], as `off`, `report` or `stop` |
+    /// | `findings=FILE` | The sanitizer's findings are appended to the file, as lines of JSON. |
+    /// | `linux-7.3` | KFD 1.23, with shared virtual memory. This is the default. Of the three `linux-` options, the last one given counts. |
+    /// | `linux-6.12` | KFD 1.17, built without shared virtual memory, and with no cooperative launch on gfx12 |
+    /// | `linux-6.1` | KFD 1.11. It also lacks RUNTIME_ENABLE, dma-buf export, event ages and the driver's checks of queue buffers. It is refused for gfx942, gfx950, gfx115x and gfx12. |
+    /// | `driver=MAJOR.MINOR` | Only the version that the driver states changes. |
+    /// | `no-atomics`, `no-gws`, `no-hdp`, `no-sdma` | PCIe carries no atomics, there is no global wave sync, there is no MMIO_REMAP page, or every queue of the copy engines is taken. |
+    /// | `pcie-peers` | GPUs with no xGMI between them can map each other's memory, if the BAR is large. |
+    /// | `evict` | Shared memory is evicted whenever that does harm. A render node's mapping then names other pages, unless the compute driver has the memory too and has not freed it. |
+    /// | `reset-at=N` | GPU 0 is [reset](crate::SoftwareGpu::reset) once N kernels have started. |
+    /// | `fail=RULE` | [Calls fail](crate::SoftwareGpu::fail). It may be repeated. |
+    ///
+    /// The quirks of drivers and firmware are options too. This crate's `src/quirks.rs` lists them.
     pub fn options(self, options: &str) -> Result<Self, ConfigError> {
         items(options).try_fold(self, Self::option)
     }
@@ -248,7 +316,8 @@ impl Config {
     }
 
     /// With `false`, packets retire without running their kernels, and the checks that cost time
-    /// for each packet are left out. The copy engine still copies.
+    /// for each packet are left out. The copy engine still copies, and PM4's commands still run and have their
+    /// registers checked. Doorbells lie a cache line apart, since real ones are not cached.
     #[must_use]
     pub fn execute(self, execute: bool) -> Self {
         Self { execute, ..self }
@@ -305,6 +374,15 @@ impl Config {
     }
 
     /// Delays and reorders all that hardware may, by choices drawn from `seed`.
+    ///
+    /// The model then delays packets and kernels, fetches packets before their doorbell, lets the read index lag, starts
+    /// work-groups out of order, varies time slices and raises spurious interrupts. It fails some waits with `EINTR`, except
+    /// in a process that has a PM4 queue and no `strict-ring`. The seed does not fix the host's timing, so a failure may
+    /// take several runs to repeat.
+    ///
+    /// By default, a wave that has read LDS lets the other waves of its work-group catch up before it writes there, since
+    /// waves on hardware leave a barrier together. Under this schedule it runs ahead, which shows a missing barrier
+    /// between one wave's read and another's write.
     #[must_use]
     pub fn hostile(self, seed: u64) -> Self {
         Self {
@@ -313,7 +391,7 @@ impl Config {
         }
     }
 
-    /// Appends all that the model is given to `file`, as JSON lines.
+    /// Appends all that the model is given to `file`, as JSON lines. This crate's `src/record.rs` has the format.
     #[must_use]
     pub fn record(self, file: impl Into<PathBuf>) -> Self {
         Self {

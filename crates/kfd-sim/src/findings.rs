@@ -1,4 +1,4 @@
-//! What the sanitizer has found on one machine. `docs/sanitizer.md` has the formats.
+//! What the sanitizer has found on one machine.
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
@@ -15,29 +15,43 @@ use crate::record::Recorder;
 /// How many unmapped buffers are remembered, to tell a use after free from a wild address.
 const MOST_FREED: usize = 16_384;
 
-/// A kind of bug.
+/// A kind of bug. [`Sanitize`](crate::Sanitize) says what orders two accesses, and what counts as a use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FindingKind {
     /// Two waves access a byte of LDS with no barrier between them, and one changes it.
+    ///
+    /// Atomics may race among themselves, and a wave may store the value that is there.
     LdsRace,
     /// Two waves of a launch access a byte of global memory with nothing to order them, and one changes it.
+    ///
+    /// Atomics may race. So may stores of one value from every wave, reads of it back, and `if (!*found) *found = true`.
     GlobalRace,
     /// A value from LDS that nobody wrote is used.
     UnwrittenLds,
     /// A value from device memory that nobody wrote is used.
+    ///
+    /// An atomic that computes from it counts too. A copy of it is allowed, and is unwritten itself.
     UnwrittenMemory,
     /// A value from scratch that the work-item did not write is used.
     UnwrittenScratch,
     /// An access past the end of LDS.
+    ///
+    /// It is a write past the launch's LDS, or a use of what was read there. A whole wave may read zeros at `0xF00000`,
+    /// as rocBLAS does to clear registers.
     LdsOutOfBounds,
     /// An access past the end of a work-item's scratch.
+    ///
+    /// It is a write there, or a use of what was read there.
     ScratchOutOfBounds,
     /// An access outside every allocation.
     GlobalOutOfBounds,
     /// An access to memory that is mapped no longer.
     UseAfterFree,
     /// A work-group's work-items do not reach a barrier alike.
+    ///
+    /// Waves meet at different barrier instructions, or work-items go round a barrier to an access or a barrier that the
+    /// others reach after it. Work-items may return early, since hardware leaves them out of the barrier.
     DivergentBarrier,
     /// A register is read before the wait for its load.
     MissingWait,
@@ -131,13 +145,14 @@ pub struct Finding {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Site {
-    /// `load`, `store`, `atomic`, `access`, `use`, `barrier` or `bypass`.
+    /// `load`, `store`, `atomic`, `access` (one that faulted), `use`, `barrier` or `bypass`.
     pub action: &'static str,
     /// The work-group.
     pub group: [u32; 3],
     /// The work-item, or for an instruction of a whole wave one of its own.
     pub item: [u32; 3],
-    /// The address in the code object, or in memory if no code object is found.
+    /// The address in the code object, which `llvm-objdump -d` and `llvm-addr2line` take, or in memory if no code
+    /// object is found.
     pub offset: u64,
     /// The instruction's text.
     pub instruction: Option<String>,
@@ -147,6 +162,18 @@ pub struct Site {
 
 impl Finding {
     /// The finding as one line of JSON.
+    ///
+    /// Its members, and those of each [`Site`] in `sites`, have the names of the fields, with `null` for `None`. `kind` is
+    /// the [`FindingKind`] as reports spell it, such as `lds-race` or `use-after-free`.
+    ///
+    /// ```text
+    /// {"kind": "lds-race", "kernel": "reverse", "address": 256, "sites": [
+    ///   {"action": "load", "group": [0, 0, 0], "item": [63, 0, 0], "offset": 41540,
+    ///    "instruction": "ds_read_b32 v2, v2", "source": "./reverse.hip:4"}, …]}
+    /// ```
+    ///
+    /// With `--sanitize --json`, `barehip run` prints an object with a list of these, as `findings`, on the last line of
+    /// standard error. If there are any, `barehip launch` prints `kernel` and `findings` in place of its usual report.
     pub fn to_json(&self) -> String {
         self.value().to_string()
     }

@@ -1,4 +1,7 @@
 //! rocBLAS and hipBLASLt, whose matrix products are assembly that was validated on real GPUs.
+//!
+//! On gfx90a, `--sanitize` finds a real missing wait in some of rocBLAS 6.4's kernels for double precision. They clear their
+//! accumulators with loads from LDS, and when `alpha` is zero they skip the loop that holds the wait for those loads.
 
 use std::fs::{self, File};
 use std::io::Read;

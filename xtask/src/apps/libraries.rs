@@ -45,6 +45,9 @@ pub(super) const ROCFFT: App = library("rocfft", &["librocfft0-tests"], |stage| 
     Ok(())
 });
 
+/// `POTRF` and the routines that use it have a race of rocSOLVER's own, in `potf2_simple`. Every wave reads a diagonal element
+/// from LDS, and one work-item overwrites it with its square root, with no barrier between. Waves on hardware leave the previous
+/// barrier together, which hides that. Under the hostile schedule, `checkin_lapack/POTRF.__float/12` and `/13` fail.
 pub(super) const ROCSOLVER: App = library(
     "rocsolver",
     &["librocsolver0-tests", blas::CPU_BLAS],

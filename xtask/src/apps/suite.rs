@@ -1,4 +1,7 @@
 //! Runs a sample of an application's own test suite, in batches on all cores.
+//!
+//! A crash fails the test that was running. Only light tests are drawn: matrix products up to about 140 on a side, tensors of
+//! some hundred thousand elements, and FFTs of 20,000 points.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::process::Command;

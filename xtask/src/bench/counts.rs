@@ -1,5 +1,8 @@
 //! What each runtime gives the GPU for each call, from the model's record. A real GPU takes
 //! microseconds over each of these, which no time on the host shows.
+//!
+//! The model really works meanwhile. An interrupt is a signal with a mailbox, or a copy engine's trap. Waits spin here, as
+//! ROCm's do by default. Our default waits sleep when they are long, and then have an interrupt each.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;

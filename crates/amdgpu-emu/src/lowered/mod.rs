@@ -4,6 +4,9 @@
 //! known by then. A step works in place on the wave's registers, with a few temporaries after them.
 //! What has no steps of its own, or meets a rare case, goes to the interpreter in [`exec`](crate::exec),
 //! which is also the reference that the steps are tested against.
+//!
+//! No code is generated. The interpreter keeps images, scratch, swizzled buffers, atomics, sparse and 4 by 4 matrices,
+//! rounding modes other than the default, and x86 hosts with no AVX2.
 
 mod addresses;
 mod block;

@@ -1,4 +1,7 @@
 //! The worked cases in `kernels/*_cases.s`. `kernels/cases.inc` describes their format.
+//!
+//! They cover all of gfx90a, where other chips differ from it, and buffers on each generation. The language model that wrote
+//! the emulator worked out their results from the manuals, so they are weaker evidence than the other tests.
 
 use std::ffi::CStr;
 

@@ -1,4 +1,7 @@
 //! The report. Each line reaches the disk before the work that it announces, since that may take the machine down.
+//!
+//! With `--json`, the command prints `software`, `steps` and `times`. A step has `name`, `result` and `seconds`. A time has
+//! `under`, `row`, and `microseconds`, which holds the 10th, 50th and 90th percentile.
 
 use std::fs::{self, File};
 use std::io::Write;

@@ -1,6 +1,17 @@
 //! `cargo xtask bench-sim`: how much faster the software GPU runs kernels than that of an earlier commit.
 //!
 //! `docs/performance.md` has the method.
+//!
+//! Both models run under today's runtime. Two cores are compared with one in wall time, and only the median of those ratios
+//! is judged.
+//!
+//! In profiles on a host with AVX2, the rows that miss their targets spend their time as follows:
+//!
+//! - llama.cpp's kernels mostly compute addresses and reduce across lanes. No kind of step takes much over a tenth of the
+//!   time, and a plain one is about 50 host instructions, of which 12 to 24 do its arithmetic.
+//! - rocBLAS in f32 with no matrix instructions spends a third in `v_fma_f32`, and half in loads from LDS and memory. In f16
+//!   with f32 sums, most goes to `v_dot2_f32_f16`, whose sum is rounded once and so is made in double precision.
+//! - Ordinary kernels spend up to two fifths in loads, much of it in the host's cache misses.
 
 mod baseline;
 mod report;

@@ -1,6 +1,13 @@
 //! Random kernels, each built for the GPU and for the host, whose outputs must be equal.
 //!
-//! `BAREHIP_RANDOM_KERNELS` chooses the seeds: a count, or `FIRST..END`.
+//! `BAREHIP_RANDOM_KERNELS` chooses the seeds: a count, or `FIRST..END`. The default is 100, and 340 cover every build:
+//!
+//! ```text
+//! BAREHIP_RANDOM_KERNELS=340 cargo test -p amdgpu-emu -- --ignored random_kernels
+//! ```
+//!
+//! A failing batch keeps its files. The fault may be the compiler's: the generator steers round several faults of LLVM,
+//! and clang 19 crashes on some kernels for gfx1100 with the DPP strategy for atomics.
 
 mod generator;
 
