@@ -106,6 +106,8 @@ fn after_preamble<'a>(source: &mut impl Source<'a>) -> Option<u64> {
 /// `read(offset, length)` returns those bytes of the image, or fewer if it knows that the image
 /// ends sooner. It is asked only for bytes that what it returned before has promised, so it may
 /// read through a bare pointer. Of several joined bundles, the first is measured.
+///
+/// A truncated image cannot be told from a whole one through a bare pointer.
 pub fn image_size<'a>(read: impl FnMut(u64, usize) -> &'a [u8]) -> Result<usize> {
     let source = &mut Reader(read);
     let size = match identify(source)? {

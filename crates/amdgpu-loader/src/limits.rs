@@ -1,4 +1,6 @@
 //! The largest inputs that are accepted. Past one, the error is [`Error::LimitExceeded`].
+//!
+//! Each is checked against the size that the image states, before anything is allocated for it.
 
 use crate::{Error, Result};
 

@@ -1,4 +1,18 @@
 //! The runtime's own threads.
+//!
+//! None starts until it is needed, and all sleep when they are idle.
+//!
+//! | Name | How many | Its job |
+//! |---|---|---|
+//! | `hip-host-work` | One for each queue that has run a host function or a prefetch | Runs them |
+//! | `hip-scratch` | One for each queue that has used scratch memory, or has stalled with an unknown code | Answers the firmware |
+//! | `hip-hostcall` | One for each device whose kernels have a hostcall buffer | Serves `printf` and `malloc` |
+//! | `hip-await` | One for each queue with a pending future, and for each awaited event of another process | Wakes futures, and ends the user objects of finished replays |
+//! | `hip-ipc` | One, once the process has made an IPC handle | Answers other processes |
+//! | `hip-peers` | One, while a stream waits for another process's event | Notices if that process ends |
+//! | `hsa-copies` | One for each GPU that has made an asynchronous copy for HSA | Lowers the copies' signals |
+//! | `hsa-deferred` | One | Starts HSA's copies that had to wait for signals |
+//! | `hsa-handlers` | One | Runs the handlers of HSA's signals |
 
 use std::io;
 use std::thread::{Builder, JoinHandle};

@@ -1,4 +1,17 @@
 //! The shipped queue under loom: `RUSTFLAGS="--cfg loom" cargo test -p aql-queue --lib loom`.
+//!
+//! Only the memory and the driver beneath the queue are replaced. A test fails if any of these is taken away:
+//!
+//! - For the ring: the lock's acquire or release, the release of a header or of the write index, and the read
+//!   index or its acquire.
+//! - For signals: the acquire of a completion, the release of a host barrier, either side of the finished
+//!   sequence number, and keeping a signal for a waiter or for another queue's barrier.
+//! - For arguments: the wait for the kernel that had their memory.
+//! - For sleepers: waking the others, and letting only one into the driver.
+//!
+//! loom tries up to two preemptions, or one where a ring wraps. It cannot see the store fence before a
+//! doorbell, a GPU's caches, or anything else in `hardware`, such as the answers to stalls for scratch
+//! memory.
 
 use std::sync::Arc;
 

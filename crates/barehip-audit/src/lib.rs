@@ -3,6 +3,12 @@
 //!
 //! It is loaded into every process, so it has no C library, heap or thread-local storage, and
 //! does not watch symbols. `cargo xtask dist` links it with the `audit` profile.
+//!
+//! A name with a version, such as a wheel's `libamdhip64-0f3a9c1e.so.7.2`, gets that release. A plain
+//! `libamdhip64.so` gets the first of these: the release that the process has, that of the file if a path is
+//! given, that of a loaded hipRTC, that of the file on the asker's run path or in `LD_LIBRARY_PATH`, 7 if
+//! that is installed, and 6. `dladdr` and `/proc/self/maps` then give barehip's file, and not the one that
+//! was asked for.
 
 #![cfg_attr(not(test), no_std)]
 

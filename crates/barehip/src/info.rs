@@ -1,4 +1,18 @@
 //! `barehip info`: the GPUs, as a HIP program would find them.
+//!
+//! `--json` prints `software`, which says whether they are software GPUs, `left_out`, which has a sentence
+//! for each GPU that a program would not get, and `gpus`. Each of those has these fields:
+//!
+//! | Field | Meaning |
+//! |---|---|
+//! | `name`, `target` | The product line, and what code must be compiled for |
+//! | `compute_units`, `clock_mhz` | The number of compute units, and their peak clock |
+//! | `wave_size`, `max_block_size` | The work-items in a wave, and the most in a block |
+//! | `lds_bytes` | The most LDS that a block can have |
+//! | `memory_bytes`, `free_bytes` | All device memory, and what could be allocated now |
+//! | `large_bar` | Whether the host can map all device memory |
+//! | `l2_cache_bytes` | The size of the level 2 cache, or 0 if the driver does not say |
+//! | `pci_address` | The address as Linux writes it, such as `0000:03:00.0` |
 
 use anyhow::Result;
 use hip_rt::Device;

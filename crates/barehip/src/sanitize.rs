@@ -45,6 +45,8 @@ impl Findings {
     }
 
     /// Prints the outcome on standard error, and returns whether there were no findings.
+    ///
+    /// As JSON, that is an object with one field, `findings`. kfd-sim's documentation describes each finding.
     pub(crate) fn end(self, as_json: bool) -> Result<bool> {
         let lines = serde_json::Deserializer::from_reader(io::BufReader::new(self.0));
         let findings = lines.into_iter().collect::<Result<Vec<Value>, _>>();

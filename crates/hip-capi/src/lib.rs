@@ -21,6 +21,9 @@
 //!
 //! The exported functions are called from C only. Each one's contract is HIP's: a pointer that is
 //! not null is valid for what the function does with it.
+//!
+//! After `dlclose` the library stays mapped, with its threads and memory, and a later `dlopen` finds the same
+//! runtime. A panic is printed and becomes `hipErrorUnknown`.
 
 // Under loom, `tests/loom.rs` compiles the two lock-free tables by themselves.
 #![cfg(not(loom))]

@@ -1,4 +1,14 @@
 //! The shipped handle table and address map under loom. They are small there, so that a test can fill them.
+//!
+//! Run them with `RUSTFLAGS="--cfg loom" cargo test -p hip-capi --test loom`. A test fails if any of these is
+//! taken away:
+//!
+//! - For handles: the release or acquire of a chunk or of a handle, and checking the handle again under its
+//!   slot's lock.
+//! - For addresses: the release or acquire of a table or of a value.
+//!
+//! Each test races two threads. The tables are compiled by themselves, so loom cannot see whether their
+//! callers keep HIP's rule that nothing is destroyed during a launch with it.
 
 #![cfg(loom)]
 

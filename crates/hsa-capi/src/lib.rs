@@ -20,6 +20,11 @@
 //!
 //! The exported functions are called from C only. Each one's contract is HSA's: a pointer that is
 //! not null is valid for what the function does with it.
+//!
+//! A GPU that HIP's variables hide is still an agent. Copies between its own allocations and a visible GPU's
+//! go through the host, and it has no virtual memory. Those variables may be set after `hsa_init`, until
+//! either library first allocates or locks memory. If the HSA library is loaded before HIP's, each HIP call
+//! takes one more jump.
 
 mod abi;
 pub mod announce;

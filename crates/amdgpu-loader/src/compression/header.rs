@@ -1,4 +1,7 @@
 //! The `CCOB` header of a compressed offload bundle. One zlib or zstd stream follows it.
+//!
+//! The header's hash of the content is not checked. That would take a second pass over the code for every
+//! target, and plain images have no such check either.
 
 use super::{Compression, Packed, STREAM, zlib, zstd};
 use crate::error::invalid;

@@ -1,4 +1,9 @@
 //! How the host learns that a queue has passed a sequence number.
+//!
+//! Firmware may stall a queue with a code that no runtime knows, as AMD's simulator does when one drains. The
+//! first such stall is cleared by a wait or a query, up to 50 ms late, and later ones at once by the queue's
+//! scratch thread. Until that first wait or query, a program that only spins on a flag in memory leaves the
+//! queue stalled.
 
 use std::time::Instant;
 

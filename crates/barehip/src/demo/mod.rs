@@ -1,4 +1,13 @@
 //! `barehip demo`: real kernels from the checked-in `kernels/demo.hip`, each checked against the CPU.
+//!
+//! `--json` prints these fields:
+//!
+//! | Field | Meaning |
+//! |---|---|
+//! | `target` | The GPU's target, such as `gfx90a:sramecc+:xnack-` |
+//! | `software` | Whether it is a software GPU |
+//! | `checks` | Each part of the demo, with its `name` and the `milliseconds` that it took |
+//! | `launch_nanoseconds` | The median time that a launch costs the host |
 
 mod arithmetic;
 mod launch_cost;

@@ -1,4 +1,26 @@
 //! The findings. They are meant for bug reports, so they name no home folder and no GPU's serial number.
+//!
+//! `--json` prints barehip's `version`, `software`, which says whether the GPUs are software ones, and
+//! `findings`. Each finding has a `status` of `ok`, `warning` or `problem`, a `message`, a `fix` or null, and
+//! the name of its `check`:
+//!
+//! | Check | What it looks for |
+//! |---|---|
+//! | `driver` | No AMD GPU, no amdgpu module, WSL, or a driver that is older than Linux 6.1's |
+//! | `container` | `/dev/kfd` or a render node that is missing or forbidden, though the driver has the GPU |
+//! | `permissions`, `groups` | A device that no group may use, a group to join, or a login that is older than the membership |
+//! | `gpu` | A GPU that is not supported, and an override that would run it |
+//! | `bar` | A small BAR |
+//! | `kernel`, `settings` | A card that amdgpu has not taken, and a Linux or a setting that is not what the GPU needs |
+//! | `memory` | How much of the host's memory an APU may use |
+//! | `xnack` | Why `HSA_XNACK=1` cannot be had |
+//! | `variables` | Each variable that is set, wrong names and values, and the GPUs that they hide |
+//! | `runtime` | Anything else that keeps the runtime from opening |
+//! | `libraries` | Whether `barehip run` has its libraries |
+//! | `program` | A file that is no program, a library that it lacks, and the plug-ins that it may open |
+//! | `abi` | A release of HIP that barehip lacks, or two at once |
+//! | `imports` | Functions that are imported, and that barehip lacks or does not implement |
+//! | `code` | Whether the program and each library have code for each GPU |
 
 use std::fmt::{self, Display};
 

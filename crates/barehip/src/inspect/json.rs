@@ -1,4 +1,35 @@
 //! The report, for programs.
+//!
+//! It has `code_objects`, and `unread` for the parts that could not be read. Each of those has a `reason`,
+//! and an `entry` that is the part's label, or null if the rest of the file is lost.
+//!
+//! | A code object's field | Meaning |
+//! |---|---|
+//! | `target`, `version` | What it was compiled for, and its code object version |
+//! | `bytes` | Its size, unpacked |
+//! | `compression` | `zlib`, `zstd` or null |
+//! | `archive` | The path of the archive in which a split binary has it, or null |
+//! | `occupancy_gpu` | The chip that occupancy is for, or null if the runtime drives no such chip |
+//! | `kernels` | The kernels that `--kernel` leaves |
+//! | `variables` | Each variable's `name` and `bytes` |
+//!
+//! | A kernel's field | Meaning |
+//! |---|---|
+//! | `name`, `demangled` | Its symbol, and the name as its source spells it |
+//! | `kind` | `normal`, or `init` or `fini` for a constructor or a destructor |
+//! | `arguments` | Each argument's `name` and `type`, which are null unless the compiler kept them, its `kind` as the metadata spells it, whether it is `hidden`, its `offset` and its `bytes` |
+//! | `argument_bytes` | The size of all arguments, hidden ones included |
+//! | `wave_size`, `max_block_size` | The work-items in a wave, and the most in a block |
+//! | `required_block` | The three sides that a block must have, or null |
+//! | `vgprs`, `agprs`, `sgprs` | The vector, accumulation and scalar registers that it uses |
+//! | `spilled_vgprs`, `spilled_sgprs` | The registers that it spills |
+//! | `lds_bytes`, `scratch_bytes` | Its LDS for a block, and its scratch memory for a work-item |
+//! | `dynamic_stack` | Whether it needs stack beyond that |
+//! | `occupancy` | Null if there is no such chip. Otherwise it has the `block_size` that it is for, the `blocks_per_unit` and `waves_per_simd` that are resident, the `max_waves_per_simd`, and `limited_by`. |
+//!
+//! `limited_by` is `wave slots` if every slot is taken. It is `VGPRs`, `SGPRs` or `LDS` if using fewer would
+//! let more blocks be resident, `block size` if whole blocks leave slots over or the kernel refuses such a
+//! block, and `scratch` if a wave needs more than it can have.
 
 use std::io::{self, Write};
 

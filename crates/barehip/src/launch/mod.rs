@@ -1,4 +1,17 @@
 //! `barehip launch`: one kernel, on data from the command line and from files.
+//!
+//! `--json` prints these fields, after anything that the kernel prints:
+//!
+//! | Field | Meaning |
+//! |---|---|
+//! | `kernel`, `target` | The kernel's symbol, and the GPU's target |
+//! | `software` | Whether it is a software GPU |
+//! | `grid`, `block` | The three sides of each |
+//! | `milliseconds` | The GPU's time from just before the kernel to its end |
+//! | `outputs` | The files that were written |
+//!
+//! If `--sanitize` finds a bug, it prints only `kernel` and `findings`, whose fields kfd-sim's documentation
+//! describes.
 
 mod declared;
 mod format;

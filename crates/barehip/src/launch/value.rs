@@ -1,4 +1,9 @@
 //! One argument from the command line, checked against its parameter.
+//!
+//! A parameter's type comes from OpenCL's metadata or from a C++ kernel's mangled name. A number or a vector
+//! takes only its own type, and nothing out of its range. A struct, enum or typedef takes a value that states
+//! its type, such as `i32:2`. There is no argument for OpenCL's images, samplers or pointers to LDS, nor for
+//! a pointer inside a struct.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

@@ -1,5 +1,4 @@
-//! `#[export]`, which only hip-capi can use, and hsa-capi's `#[export_hsa]`. hip-capi's `entry/properties.rs`
-//! says what each property means.
+//! `#[export]`, which only hip-capi can use, and hsa-capi's `#[export_hsa]`.
 
 use proc_macro::TokenStream;
 use quote::{ToTokens, quote};
@@ -7,6 +6,17 @@ use syn::punctuated::Punctuated;
 use syn::{ItemFn, Meta, ReturnType, Token, parse_macro_input};
 
 /// Exports a function to C under its own name, with the listed properties.
+///
+/// | Property | Meaning | Without it |
+/// |---|---|---|
+/// | `capture = Immediate` | A capture forbids it, since it takes effect outside any stream and a replay would not repeat it. | It is allowed. |
+/// | `capture = ImmediateIfStrict` | The same, in HIP 7 only. | |
+/// | `capture = Synchronize` | A capture forbids it, since it waits for all streams. | |
+/// | `capture = BlockingTransfer` | A capture forbids it, since it is a copy or fill that takes no stream. | |
+/// | `after_fork` | A forked child may call it, so it must take no lock there. | The child is refused. |
+/// | `waits` | A program learns from it that work has finished, so tools hear of that work first. | Tools may hear later. |
+/// | `quiet` | It leaves the thread's last error alone. | It sets the last error. |
+/// | `also = hipOther` | Another of HIP's functions is the same in all but its name. | |
 ///
 /// A function that returns `Result` gives C a `hipError_t`, and runs inside `entry::call`, or
 /// `entry::quietly` if it is `quiet`. Any other is exported as it is, and can pass its properties,

@@ -1,4 +1,9 @@
 //! The exported functions, grouped as in HIP's reference.
+//!
+//! A function refuses an argument with `invalid_value!`, and fails in any other way with `failure!`. It
+//! passes flags through `check_flags` and enumerations through `choose`, and reads what differs between
+//! releases from `release()`. Objects that a device's reset destroys are kept in a `Resettable`. It needs
+//! nothing for profilers, since hip-rt tells them of the work.
 
 pub(crate) mod array;
 mod cache_config;

@@ -1,4 +1,16 @@
 //! A device's properties in HIP's three forms. What the library does not offer reads as zero.
+//!
+//! The oracle compares them with ROCm's, field by field. These differ, since they state what holds here:
+//!
+//! | Property | Here | In ROCm, on the same driver |
+//! |---|---|---|
+//! | `name` | The product line | libdrm's name for the board |
+//! | `sharedMemPerMultiprocessor` | One unit's LDS | The whole GPU's, before HIP 7 |
+//! | `maxBlocksPerMultiProcessor` | Of the smallest blocks | Of the largest, before HIP 7 |
+//! | `ECCEnabled` | What the driver says | 0 |
+//! | `managedMemory`, `concurrentManagedAccess` | 1 | 0 without shared virtual memory |
+//! | `unifiedAddressing`, `canUseHostPointerForRegisteredMem` | 1 | 0 on a card that PCIe joins to the host |
+//! | `hdpMemFlushCntl`, `hdpRegFlushCntl` | Null | The registers |
 
 use std::sync::OnceLock;
 

@@ -1,4 +1,7 @@
 //! What the compiler's start-up code calls.
+//!
+//! With `-fgpu-rdc`, the files of one program or library form one image. Device symbols do not cross between
+//! libraries.
 
 use std::ptr::NonNull;
 use std::sync::LazyLock;

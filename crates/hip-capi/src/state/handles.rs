@@ -5,6 +5,11 @@
 //! slot without a lock, and compares the whole handle. Slots are never freed, so only the object needs
 //! protection: [`Table::get`] counts a reference, and [`Table::borrow`] relies on HIP's rule that nothing
 //! is destroyed during a call on it. Epochs would lift that rule, but cost each launch a fence.
+//!
+//! Launches, copies, fills and `hipEventRecord` borrow. Every other call counts a reference, and so either
+//! finishes or reports a stale handle if another thread destroys the object. Memory, arrays, mipmaps,
+//! textures and surfaces are not in a table. Their handles are addresses, so a stale one can come to name a
+//! newer object.
 
 use std::marker::PhantomData;
 use std::sync::Arc;

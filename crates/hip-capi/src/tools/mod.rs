@@ -2,6 +2,10 @@
 //!
 //! While a tool, the log or the trace wants calls, every trampoline leads to `watch`. That shows the
 //! call. The runtime tells `timing` of each launch, copy and fill that the call submits.
+//!
+//! Only calls that have a number in AMD's `hip_prof_str.h` are shown, which leaves out registration and most
+//! texture functions. A call that was shown entering is shown leaving, even if its callback was removed
+//! meanwhile. The tracer's record is untested for HIP 5, since HIP 5.2 predates it.
 
 mod activity;
 mod names;

@@ -1,5 +1,8 @@
 //! The profiler extension: a record of each call and of its work on the GPU, kept in chunks that the program reads
 //! in place, or is handed as they become complete.
+//!
+//! A graph's launch is one activity. Kernels' arguments are not kept, and functions that are newer than HIP
+//! 7.2 are not recorded.
 
 use std::collections::VecDeque;
 use std::ffi::CString;

@@ -2,6 +2,9 @@
 //!
 //! No thread waits for the events. Each watched call ends by reporting the work that has finished,
 //! so a program that has waited for its work has had it reported.
+//!
+//! Waits, queries and blocking copies take turns at reporting. So a tool's callback must not need a lock that
+//! another thread holds around one of those calls. Barriers and copies within the host get no record.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};

@@ -1,4 +1,8 @@
 //! Safe copies and fills of buffers and views.
+//!
+//! A call that waits for its copy, such as `read` or `write`, holds no lock meanwhile. It is therefore
+//! ordered after earlier work on its buffer, but not against work that another thread submits at the same
+//! time.
 
 use bytemuck::Pod;
 

@@ -1,4 +1,7 @@
 //! The runtime: the devices of a process, and what they share.
+//!
+//! A runtime is a value, so that each test can have its own. Only what belongs to the whole process is
+//! static, such as the runtime on the real driver and the numbers of graphs.
 
 use std::any::Any;
 use std::fmt;
@@ -62,6 +65,10 @@ impl Runtime {
     ///
     /// KFD allows one context for each process, so every call returns the same runtime. After
     /// a failure, the next call tries again.
+    ///
+    /// It fails if another runtime, such as AMD's HIP, HSA or OpenCL, already has a GPU in this process. A
+    /// child that is forked afterwards gets `ErrorKind::Forked`. If its parent had other threads in the
+    /// runtime, it should only `exec` or `_exit`, since dropping a value can take a lock.
     #[doc(alias = "hipInit")]
     pub fn open() -> Result<Self> {
         open_once(&VISIBLE, |opening| match HIDDEN.get() {
@@ -194,6 +201,12 @@ impl Runtime {
     ///
     /// Each allocation then ends where its pages do, so it is only as aligned as its size. Allocating
     /// and freeing call the driver every time. It cannot be turned off again.
+    ///
+    /// It covers device, pinned, managed and pool memory, up to 64 KiB past the end, and the host faults
+    /// there too. A stray access before the start is caught only from the previous page on. Memory that is
+    /// freed with work in flight is unmapped at the first wait or allocation after that work, and a use
+    /// before then is missed. It does not cover a pitch's padding, LDS, scratch memory, variables, registered
+    /// memory or what a kernel has from `malloc`.
     pub fn catch_overruns(&self) -> Result<()> {
         self.0.allocator.guard(Checking::End)
     }

@@ -1,4 +1,15 @@
 //! What one node of a graph does.
+//!
+//! Kernels, and copies and fills whose ends the GPU can reach, are built ahead as packets. A replay submits
+//! all other work as a stream would, between the runs of those packets.
+//!
+//! As PM4, a chain of up to about 55,000 kernels is one packet. So is a graph in layers that each wait for
+//! the whole layer before, unless its parallel kernels need scratch memory. Any other graph keeps its
+//! branches, and a replay costs the host something for each edge between them, for each allocating node, and
+//! in Rust for each distinct buffer.
+//!
+//! A kernel with scratch memory is PM4 only while its queue keeps enough for all such kernels of the run. So
+//! the first replay may be AQL for those, and they stay AQL if one needs a loan.
 
 use std::any::Any;
 use std::borrow::Borrow;

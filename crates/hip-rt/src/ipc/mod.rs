@@ -4,6 +4,15 @@
 //! process that made it, and one export there. Whoever opens it connects and gets a file descriptor:
 //! a dma-buf for memory, or a page of shared memory for an event. Both ends check that the other
 //! runs as the same user.
+//!
+//! The opener maps only the allocation's pages, but the descriptor that it gets is the whole block's. So this
+//! guards against mistakes, and not against malice.
+//!
+//! | When this ends | The other processes see |
+//! |---|---|
+//! | The maker of memory | What is open stays usable, and opening it anew fails |
+//! | An opener | Nothing. Memory that was freed under it is reused. |
+//! | The recorder of an event, or its GPU, before the record is reached | The event's queries and waits fail until its next record. Streams that wait for it go on within 100 ms, and the next wait or query for each fails once. |
 
 mod client;
 mod event;

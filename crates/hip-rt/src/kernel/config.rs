@@ -61,8 +61,13 @@ pub struct LaunchConfig {
     /// Bytes of LDS (shared memory) for each block, beyond what the kernel declares.
     pub dynamic_lds: usize,
     /// Whether all blocks are resident at once, and may wait for each other with `grid.sync()`.
+    ///
+    /// A device runs such launches one after another, and their streams' priorities and masks do not apply.
     pub cooperative: bool,
     /// Whether the kernel may start before the stream's earlier kernels have finished.
+    ///
+    /// It still waits for events, host functions and copy engines. A kernel with scratch memory stays in
+    /// order.
     pub any_order: bool,
     /// The work-items that the last block lacks, in each dimension.
     pub(crate) missing: [u32; 3],

@@ -1,4 +1,8 @@
 //! How many blocks of a kernel fit on the GPU at once.
+//!
+//! One model serves the occupancy functions, the checks of a launch and `barehip inspect`. The figure that
+//! LLVM prints can be higher. LLVM does not round down to whole blocks, and it counts 10 wave slots before
+//! gfx90a and 20 on RDNA 1, where this counts 8 and 16 as ROCm does.
 
 use amdgpu_loader::Kernel;
 use aql_queue::{MAX_KERNARG_SIZE, scratch_waves_per_engine};

@@ -3,6 +3,8 @@
 //! All blocks of a cooperative grid must be resident at once, so it runs on the one queue to which
 //! the driver gives the whole GPU. Its stream waits for that queue, which first waits for the stream.
 //! A blocked stream must not hold that queue up, so a host function submits its grid when its turn comes.
+//!
+//! If there is no memory for the grid by then, no call is left to report that, so the device fails.
 
 use std::sync::Arc;
 

@@ -1,4 +1,8 @@
 //! Cooperative launches on several devices, which form one multi-grid.
+//!
+//! These are never put off. So one in a blocked stream holds up the later cooperative launches of its
+//! devices. While a blocked stream has a launch on one device pending, the call waits for its streams
+//! instead.
 
 use std::sync::Arc;
 

@@ -1,4 +1,8 @@
 //! The checking mode, in which a stray access is a page fault.
+//!
+//! Pools keep no guarded memory, and a graph's temporaries share none. A graph's memory stays mapped after
+//! its free node, so a use of it there is missed. Linux's `vm.max_map_count` allows about 30,000 guarded
+//! allocations that the host can reach.
 
 use std::sync::atomic::{AtomicU8, Ordering};
 

@@ -1,5 +1,16 @@
 //! What the driver is told about memory that it can migrate: managed memory where it has shared
 //! virtual memory, and all of the program's own once GPUs retry their faults.
+//!
+//! | | Without shared virtual memory | With it | With retried faults too |
+//! |---|---|---|---|
+//! | A kernel uses pages that are on the host | Over the bus | Over the bus | They move to its device, 2 MiB at a time |
+//! | A prefetch | Moves nothing | Moves them in the stream's order | The same |
+//! | A preferred location, or a device that will use the pages | No effect | No effect | A fault leaves the pages there, or where they are |
+//! | Coarse-grained advice | No effect | Devices cache the pages | The same |
+//! | Memory from `malloc`, stacks and mapped files | Kernels fault | Kernels fault | Kernels use it, and it takes advice and prefetches |
+//!
+//! Linux leaves pages on the host if the device has no room or is an APU. Without retried faults, it also
+//! does so unless xGMI joins all visible devices.
 
 use std::ops::Range;
 use std::ptr::NonNull;

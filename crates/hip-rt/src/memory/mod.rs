@@ -2,6 +2,17 @@
 //!
 //! It is handed each device's queue pool, since freed memory is only reused once the work that
 //! could reach it has finished.
+//!
+//! | Freed memory | Is held by |
+//! |---|---|
+//! | Allocations, code, registrations, mappings and imports | Work that was submitted after it was made, on the GPUs that have it mapped. All GPUs map host memory. |
+//! | What a stream gives back to a pool | That stream's earlier work |
+//! | Staging memory | The copy's streams |
+//!
+//! After a fault from which a reset can recover, the unfinished work holds its memory until that reset. A
+//! device that is lost for good holds nothing back.
+//!
+//! To follow a free, read `allocation.rs`, `activity.rs`, `heap/mod.rs` and `quarantine.rs` in that order.
 
 mod activity;
 mod advice;

@@ -1,4 +1,8 @@
 //! The memory behind device `malloc`, which asks for slabs to cut up and for large blocks.
+//!
+//! A block outlives its kernel, and any kernel of the same device can free it. Copies and `hipFree` do not
+//! know it. A reset keeps the heap as the fault left it, which is not safe to use if a wave was stopped
+//! inside `malloc` or `free`.
 
 use std::collections::HashMap;
 use std::sync::Arc;

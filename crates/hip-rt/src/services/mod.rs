@@ -2,6 +2,17 @@
 //!
 //! AMD's device library makes its requests through a [`hostcall`] buffer, and waits for the answers
 //! of the device's [`server`] thread.
+//!
+//! A kernel's metadata says which services it needs, though an unoptimised kernel lists them all. Nothing is
+//! set up before it is needed, and later launches then allocate nothing:
+//!
+//! | First launch that lists | Cost |
+//! |---|---|
+//! | Hostcalls, on a device | The server's thread |
+//! | Hostcalls, on a hardware queue | 4 KiB of pinned memory for each wave that the GPU can hold, which is 13 MiB with 104 compute units |
+//! | The heap, on a device | 128 KiB of device memory |
+//!
+//! Any other hostcall, such as a host function's or the address sanitiser's, fails the device.
 
 mod buffered_printf;
 mod console;

@@ -1,4 +1,7 @@
 //! Gives each GPU the trap handler of its generation.
+//!
+//! It runs behind the driver's own handler, which needs `amdgpu.cwsr_enable=1`, the default. It steps over
+//! `__builtin_debugtrap`, and does not support a debugger.
 
 use amdgpu_loader::{CodeObject, HostAllocator};
 use kfd_ioctl::Generation;

@@ -2,6 +2,9 @@
 //!
 //! The C library says where each of its calls begins and ends. In a Rust program, each submission of
 //! a kernel, copy, fill, batch or replay stands as a call.
+//!
+//! A batch is one piece of work, so its kernels are not timed apart. Work is recorded by the first call after
+//! it has finished, or at a normal exit. A program that is killed therefore loses its last work.
 
 mod label;
 mod records;

@@ -1,4 +1,5 @@
-//! What lasts between calls. Each lock here is a leaf: no other is taken under it, and no callback runs.
+//! What lasts between calls. Each lock here but `System::turn` is a leaf: no other is taken under it, and no
+//! callback runs.
 
 pub(crate) mod agent;
 pub(crate) mod copy;

@@ -1,4 +1,8 @@
 //! `barehip run --trace`: the library appends records to a scratch file, and we convert them at the end.
+//!
+//! Each record costs the program three system calls. A call that never returns is missing, as is what a child
+//! does after the program has ended. Our memory grows only with the number of kernels' names and of streams.
+//! Perfetto's trace processor, version 52, imports the timeline with no errors.
 
 mod records;
 mod summary;

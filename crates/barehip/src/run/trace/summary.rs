@@ -1,4 +1,12 @@
 //! The time per kernel, as a table or as JSON.
+//!
+//! | Field | Meaning |
+//! |---|---|
+//! | `kernels` | Each kernel's symbol as its `name`, its `demangled` name and `short_name`, its `count` of launches, and their `total_nanoseconds` and `longest_nanoseconds`. The longest total comes first. |
+//! | `other_work` | The same for each kind of copy, fill and replay, without `demangled` and `short_name`. A replay's time is also in the rows of its nodes. |
+//! | `calls` | The number of calls |
+//! | `untimed` | The number of calls whose work has no record, as when the program was killed |
+//! | `damaged` | The number of records that could not be read |
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -1,4 +1,13 @@
 //! The memory of allocating nodes, and what a replay does to it.
+//!
+//! | Allocations | Share memory if |
+//! |---|---|
+//! | Temporaries of one graph, which it frees again | One is allocated after the other's free |
+//! | Temporaries of two graphs | They are replayed in the same stream, or one replay has finished |
+//! | One that outlives its replay, and any of another graph | It has been freed, and the work before that has finished |
+//!
+//! Work that touches a node's address before the first replay, or after a trim, faults. Before Linux 6.8, and
+//! in the checking mode, a node has its memory for all its life instead.
 
 mod layout;
 mod plan;

@@ -1,4 +1,6 @@
 //! Whether the process that recorded an event still runs.
+//!
+//! Its end is noticed only within one namespace of process ids, and only while no new process has its id.
 
 use std::hash::Hash;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};

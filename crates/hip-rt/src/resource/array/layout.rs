@@ -1,6 +1,10 @@
 //! Where the image hardware looks for the texels of a linear image, as AMD's addrlib has it.
 //!
 //! Each slice holds all its levels, and a level's sides are rounded up in memory, not down.
+//!
+//! This was compared with ROCm 6.3's addrlib on 4,000 random images for each of gfx9, gfx10.1, gfx10.3, gfx11
+//! and gfx12. addrlib differs in two ways that move no texel. On gfx12 it trims the padding after an image's
+//! only slice, and on gfx9 its offsets of levels wrap at 4 GiB.
 
 use kfd_ioctl::Generation;
 

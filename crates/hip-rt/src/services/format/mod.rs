@@ -3,6 +3,9 @@
 //!
 //! The C library formats numbers, so that results are C's own. It never sees the kernel's format
 //! string, only conversions that were rebuilt here from checked parts.
+//!
+//! `%n` takes its argument and stores nothing. `%ls` and `%lc` are treated as `%s` and `%c`. A numbered
+//! conversion such as `%1$d` stays as written, and a null string is printed as an empty one.
 
 use std::ffi::{c_char, c_int};
 
