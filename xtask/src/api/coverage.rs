@@ -38,11 +38,10 @@ pub(super) fn page(dist: &Dist) -> String {
         .unwrap();
         all.extend(names);
     }
-    for (heading, works) in [("Not implemented", false), ("Implemented", true)] {
-        write!(page, "\n## {heading}\n\n").unwrap();
-        let names = all.iter().filter(|name| dist.implements(name) == works);
-        let list: Vec<_> = names.map(|name| format!("`{name}`")).collect();
-        writeln!(page, "{}", textwrap::fill(&list.join(", "), 120)).unwrap();
-    }
-    page
+    let stubs = all.iter().filter(|name| !dist.implements(name));
+    let list = Vec::from_iter(stubs.map(|name| format!("`{name}`"))).join(", ");
+    format!(
+        "{page}\n## Not implemented\n\n{}\n",
+        textwrap::fill(&list, 120)
+    )
 }
