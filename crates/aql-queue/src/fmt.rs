@@ -27,4 +27,5 @@ print_by! {
     CopyEngines();
     Health(check);
     HostcallDoorbell();
+    Trace();
 }

@@ -11,6 +11,7 @@ use crate::base::{self, Result, Settings, from_environment};
 
 /// The machine's processors. Reading it acquires no GPU, so a program may still set
 /// `HIP_VISIBLE_DEVICES` afterwards, as many do once MPI has told them their rank.
+#[derive(Debug)]
 #[non_exhaustive]
 pub struct Machine {
     /// The driver.
@@ -26,6 +27,7 @@ pub struct Machine {
 }
 
 /// A GPU, which may be in no runtime yet.
+#[derive(Debug)]
 #[non_exhaustive]
 pub struct MachineGpu {
     /// What the topology says of it.

@@ -1,5 +1,6 @@
 //! What HSA asks of the allocator and HIP does not.
 
+use std::fmt;
 use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
@@ -24,6 +25,12 @@ pub struct LockedPages {
     /// It is in the address table only if devices have it at another address than the host's.
     allocation: Allocation,
     pages: Option<Buffer>,
+}
+
+impl fmt::Debug for LockedPages {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "LockedPages({:#x})", self.device_address())
+    }
 }
 
 impl LockedPages {
