@@ -29,3 +29,10 @@ print_by! {
     HostcallDoorbell();
     Trace();
 }
+
+#[cfg(not(loom))]
+impl Debug for crate::pm4::Commands {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        write!(f, "Commands({} words)", self.words().len())
+    }
+}
