@@ -18,7 +18,7 @@ use crate::failure::{Result, failure};
 use crate::foreign::{Out, check_flags, required};
 use crate::log;
 use crate::state::handles::{Handle, Kind, Object, Table};
-use crate::state::streams::{borrow_stream, with_stream};
+use crate::state::streams::with_stream;
 
 pub(super) struct Executable {
     pub(super) executable: hip_rt::Executable,
@@ -166,9 +166,11 @@ fn hipGraphUpload(handle: Handle, stream: Handle) -> Result {
 #[export]
 fn hipGraphLaunch(handle: Handle, stream: Handle) -> Result {
     let known = executable(handle)?;
-    // SAFETY: HIP requires that the stream outlasts the call, that the nodes' arguments suit their kernels, and
-    // that their memory outlasts the launch.
-    unsafe { borrow_stream(stream)?.replay(&known.executable) }?;
+    with_stream(stream, |stream| {
+        // SAFETY: HIP requires that the nodes' arguments suit their kernels, and that their memory outlasts the
+        // launch.
+        Ok(unsafe { stream.replay(&known.executable) }?)
+    })?;
     if log::shows_warnings() {
         known.log_fallbacks();
     }
