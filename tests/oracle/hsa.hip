@@ -516,7 +516,7 @@ SECTION(virtual_memory) {
   VALUE((pool.handle == pools(gpu())[0].handle) + 2 * type);
   VALUE(info(range).type);
   VALUE(hsa_amd_vmem_map(range, size, 0, handle, 0));
-  VALUE(hsa_amd_vmem_get_access(range, &permission, cpu()) ? -1 : permission);
+  DIFFERS(hsa_amd_vmem_get_access(range, &permission, cpu()) ? -1 : permission, -1, 0, "The host's access can be read, as in later releases of ROCr.");
   VALUE(hsa_amd_vmem_get_access(range, &permission, gpu()) ? -1 : permission);
   hsa_amd_memory_access_desc_t access = {HSA_ACCESS_PERMISSION_RW, gpu()};
   VALUE(hsa_amd_vmem_set_access(range, size, &access, 0));
