@@ -75,8 +75,8 @@ SECTION(objects) {
   CODE(try_texture(WITH(line, res.linear.devPtr = memory + 1), &how));
   CODE(try_texture(WITH(line, res.linear.sizeInBytes = 0), &how));
 #if HIP_VERSION_MAJOR == 7
-  DIFFERS_IN(7, try_texture(WITH(line, res.linear.desc.x = 24), &how), hipErrorInvalidValue, hipErrorInvalidChannelDescriptor,
-             "A linear texture's bad format is blamed on its channels, as in HIP 7.15");
+  CODE(try_texture(WITH(line, res.linear.desc.x = 24), &how));
+  CODE(try_texture(WITH(line, res.linear.desc.x = 0), &how));
 #else
   CODE(try_texture(WITH(line, res.linear.desc.x = 24), &how));
 #endif

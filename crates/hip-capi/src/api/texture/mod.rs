@@ -69,7 +69,8 @@ fn create_object(description: Description) -> Result<u64> {
                 "a texture's memory must start at a multiple of {TEXTURE_ALIGNMENT} bytes, and not at null"
             ));
         }
-        if kind == mode::LINEAR {
+        // AMD's runtime blames the channels only if a texel has no bytes.
+        if kind == mode::LINEAR && source.format.x < 8 {
             format_from_channels(Some(&source.format)).map_err(as_bad_description)?;
         }
         if is_placed && (width == 0 || kind == mode::PITCHED && height == 0) {
