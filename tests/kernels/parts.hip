@@ -1,6 +1,6 @@
 // A module with one variable of each kind.
 //
-// build: parts.bundle --offload-arch=gfx90a,gfx942,gfx1030,gfx1100,gfx1201
+// build: parts.bundle --offload-arch=gfx90a,gfx942,gfx1030,gfx1100,gfx1151,gfx1201
 // build: parts.zstd.bundle --offload-arch=gfx90a,gfx942,gfx1030,gfx1100,gfx1201 --offload-compress
 // build: parts.outside.bundle -DOUTSIDE --offload-arch=gfx90a,gfx942,gfx1030,gfx1100,gfx1201 --offload-compress
 
