@@ -34,6 +34,8 @@ pub(crate) struct Gpu {
     /// Whether a request has bound the process to it, which keeps it awake.
     pub is_bound: AtomicBool,
     space: RwLock<AddressSpace>,
+    /// Held by a thread that waits to write `space`.
+    turnstile: Mutex<()>,
 }
 
 impl Gpu {
@@ -68,16 +70,25 @@ impl Gpu {
                 if config.fast { 0 } else { l2_kib * 1024 },
                 hdp,
             )),
+            turnstile: Mutex::new(()),
         })
     }
 
-    /// Locks the address space for reading. A shader thread holds the lock for one time slice.
+    /// Locks the address space for reading.
     pub(crate) fn space(&self) -> RwLockReadGuard<'_, AddressSpace> {
         self.space.read().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// As [`space`](Self::space), for one time slice of a shader. It lets a waiting writer go first: the lock
+    /// alone would let a kernel that never ends take it again before that thread has woken.
+    pub(crate) fn space_for_slice(&self) -> RwLockReadGuard<'_, AddressSpace> {
+        drop(self.turnstile.lock());
+        self.space()
+    }
+
     /// Locks the address space for writing, which waits until no shader is running.
     pub(crate) fn space_mut(&self) -> RwLockWriteGuard<'_, AddressSpace> {
+        let _turn = self.turnstile.lock();
         self.space.write().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -129,7 +129,7 @@ impl Dispatch {
             return Slice::NothingToRun;
         }
         let gpu = &machine.gpus[self.queue.gpu];
-        let outcome = self.run_groups(machine, &gpu.space(), spare);
+        let outcome = self.run_groups(machine, &gpu.space_for_slice(), spare);
         if matches!(outcome, Slice::Slept | Slice::Worked)
             && (self.slices.fetch_add(1, SeqCst) + 1).is_multiple_of(SLICES_BETWEEN_EVICTIONS)
             && !machine.config.fast
